@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint test-real lock
+
+run: .venv/.run
+	$(BIN)/python main.py
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n 2
+
+# Downloads the embedded model the first time, and takes minutes on a CPU.
+test-real: .venv/.dev
+	$(BIN)/python -m pytest -m real_model
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. Keeps the pinned versions that still fit pyproject.toml.
+LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock"
+lock:
+	$(LOCK) -o requirements.txt
+	$(LOCK) --extra dev -c requirements.txt -o requirements-dev.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Calliope needs Python 3.11 or newer. Name one: make PYTHON=python3.12 run")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: requirements.txt pyproject.toml | $(BIN)/python
+	@echo "Installing into .venv. The first time takes a few minutes."
+	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+.venv/.dev: requirements-dev.txt .venv/.run
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,1 @@
+"""Calliope: data-analysis agents behind one HTTP API."""

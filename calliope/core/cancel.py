@@ -1,0 +1,38 @@
+import threading
+import time
+
+from calliope.core.errors import CalliopeError, Cancelled
+
+
+class CancelToken:
+    """Tells slow work (a model call, a query, a cell) to stop: on request, or when the run's time is up."""
+
+    def __init__(self, *, seconds: float | None = None) -> None:
+        self._requested = threading.Event()
+        self._seconds = seconds
+        self._started = time.monotonic()
+
+    def cancel(self) -> None:
+        self._requested.set()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._requested.is_set() or self._out_of_time
+
+    def raise_if_cancelled(self) -> None:
+        if self._requested.is_set():
+            raise Cancelled
+        if self._out_of_time:
+            raise CalliopeError(
+                "run_timeout",
+                f"The run did not finish within {self._seconds:g} seconds. Ask for less, or raise RUN_TIMEOUT_SECONDS.",
+            )
+
+    def sleep(self, seconds: float) -> None:
+        """Waits, but raises as soon as a cancel is requested."""
+        self._requested.wait(seconds)
+        self.raise_if_cancelled()
+
+    @property
+    def _out_of_time(self) -> bool:
+        return self._seconds is not None and time.monotonic() - self._started > self._seconds

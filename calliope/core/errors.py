@@ -1,0 +1,63 @@
+"""Failures that a caller can act on. Each message gives the cause and what to do."""
+
+
+class CalliopeError(Exception):
+    """Becomes `{"error": {"code", "message"}}` with the HTTP status `status`."""
+
+    status = 500
+
+    def __init__(self, code: str, message: str, *, status: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        if status is not None:
+            self.status = status
+
+
+class Forbidden(CalliopeError):
+    status = 403
+
+
+class NotFound(CalliopeError):
+    status = 404
+
+
+class Conflict(CalliopeError):
+    status = 409
+
+
+class Gone(CalliopeError):
+    status = 410
+
+
+class TooLarge(CalliopeError):
+    status = 413
+
+
+class InvalidInput(CalliopeError):
+    status = 422
+
+
+class TooMany(CalliopeError):
+    status = 429
+
+
+class Unavailable(CalliopeError):
+    status = 503
+
+
+class ModelError(CalliopeError):
+    """The model's provider failed: 502 for a bad reply or a refusal, 503 when out of reach, 504 when too slow."""
+
+    status = 502
+
+
+class Cancelled(CalliopeError):
+    status = 409
+
+    def __init__(self) -> None:
+        super().__init__("cancelled", "The run was cancelled.")
+
+
+class StartupError(Exception):
+    """Stops start-up. The message is one line that names the setting to change."""

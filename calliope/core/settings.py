@@ -1,0 +1,156 @@
+"""Every setting. A field's name in capitals is its environment variable; docs/settings.md explains each."""
+
+import ipaddress
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from calliope.core.errors import StartupError
+
+Role = Literal["router", "codeact", "sql"]
+ROLES: tuple[Role, ...] = ("router", "codeact", "sql")
+APP_NAME = "calliope-agents"
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+BaseUrl = Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)).rstrip("/"))]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class DatasourceSettings(BaseModel):
+    # An option that is not understood may be one that was meant to protect data, so none is ignored.
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^\w[\w .-]*$", max_length=100)
+    url: str = Field(repr=False)
+    description: str = ""
+    timeout_seconds: PositiveFloat | None = None
+
+
+class Settings(BaseSettings):
+    """Keyword arguments win over the environment."""
+
+    model_config = SettingsConfigDict(env_ignore_empty=True, allow_inf_nan=False, frozen=True)
+
+    calliope_host: str = "127.0.0.1"
+    port: int = Field(8484, ge=0, le=65535)
+    data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path(APP_NAME))
+    cors_origins: Annotated[list[BaseUrl], NoDecode] = []
+    api_keys_json: SecretStr | None = None
+    session_store: Literal["sqlite", "memory"] = "sqlite"
+    prompts_dir: Folder | None = None
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    llm_provider: str = "auto"
+    router_provider: str | None = None
+    codeact_provider: str | None = None
+    sql_provider: str | None = None
+    ollama_model: str | None = None
+    ollama_router_model: str | None = None
+    ollama_codeact_model: str | None = None
+    ollama_sql_model: str | None = None
+    gemini_model: str | None = None
+    gemini_router_model: str | None = None
+    gemini_codeact_model: str | None = None
+    gemini_sql_model: str | None = None
+    embedded_model: str | None = None
+    embedded_router_model: str | None = None
+    embedded_codeact_model: str | None = None
+    embedded_sql_model: str | None = None
+    ollama_base_url: BaseUrl = "http://127.0.0.1:11434"
+    gemini_base_url: BaseUrl | None = None
+    google_api_key: SecretStr | None = None
+    context_tokens: int | None = Field(None, ge=1024)
+    temperature: float = Field(0, ge=0, le=2)
+    model_timeout_seconds: PositiveFloat = 600
+    model_cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path(APP_NAME))
+    embedding_provider: Literal["local", "ollama", "gemini", "none"] = "local"
+    embedding_model: str | None = None
+    offline: bool = False
+
+    sql_agent_enabled: bool = True
+    sql_datasources_json: Annotated[list[DatasourceSettings] | None, NoDecode] = None
+    sql_timeout_seconds: PositiveFloat = 30
+    max_result_rows: PositiveInt = 5_000_000
+    max_result_mb: PositiveFloat = 1000
+
+    code_sandbox: Literal["auto", "bubblewrap", "landlock", "off"] = "auto"
+    code_approval: Literal["auto", "always", "never"] = "auto"
+    code_timeout_seconds: PositiveFloat = 120
+    code_max_cells: PositiveInt = 8
+    run_timeout_seconds: PositiveFloat = 1800
+    max_upload_mb: PositiveFloat = 1024
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name, *within = first["loc"]
+            place = str(name).upper() + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in within)
+            raise StartupError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+
+    def provider_for(self, role: Role) -> str:
+        provider: str | None = getattr(self, f"{role}_provider")
+        return provider or self.llm_provider
+
+    def model_for(self, provider: str, role: Role) -> str | None:
+        """A registered provider has no field here, so its model is read from the environment."""
+        for name in (f"{provider}_{role}_model", f"{provider}_model"):
+            model: str | None = getattr(self, name, os.environ.get(name.upper()))
+            if model:
+                return model
+        return None
+
+    @field_validator("calliope_host")
+    @classmethod
+    def _stay_on_loopback(cls, host: str) -> str:
+        if not is_loopback(host):
+            raise ValueError("the server has no API keys yet, so it listens on a loopback address only")
+        return host
+
+    @field_validator("api_keys_json")
+    @classmethod
+    def _refuse_keys(cls, keys: SecretStr | None) -> SecretStr | None:
+        if keys is not None:
+            raise ValueError("this version does not check API keys. Unset it: the server is for one user on loopback")
+        return keys
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _split_origins(cls, origins: Any) -> Any:
+        return origins.replace(",", " ").split() if isinstance(origins, str) else origins
+
+    @field_validator("sql_datasources_json", mode="before")
+    @classmethod
+    def _parse_datasources(cls, datasources: Any) -> Any:
+        return json.loads(datasources) if isinstance(datasources, str) else datasources
+
+    @field_validator("sql_datasources_json")
+    @classmethod
+    def _unique_names(cls, datasources: list[DatasourceSettings] | None) -> list[DatasourceSettings] | None:
+        names = [datasource.name for datasource in datasources or []]
+        if repeated := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"two datasources are named {min(repeated)!r}")
+        return datasources

@@ -1,0 +1,51 @@
+"""The table that the API returns, and the lossless JSON form of its values."""
+
+import base64
+import datetime
+import math
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+ColumnType = Literal[
+    "integer", "float", "decimal", "boolean", "text", "date", "time", "datetime", "binary", "json", "unknown"
+]
+SnapshotState = Literal["filling", "complete", "capped"]
+
+DEFAULT_PAGE_ROWS = 1000
+
+
+class Column(BaseModel):
+    name: str
+    type: ColumnType
+
+
+class Table(BaseModel):
+    id: str
+    columns: list[Column]
+    rows: list[list[Any]]
+    row_count: int | None
+    truncated: bool
+    snapshot: SnapshotState
+    sql: str | None = None
+    datasource: str | None = None
+
+
+def json_value(value: object) -> Any:
+    match value:
+        case float() if math.isnan(value):
+            return "NaN"
+        case float() if math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        case None | bool() | int() | float() | str():
+            return value
+        case bytes():
+            return base64.b64encode(value).decode()
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case list() | tuple():
+            return [json_value(item) for item in value]
+        case dict():
+            return {str(key): json_value(item) for key, item in value.items()}
+        case _:
+            return str(value)
