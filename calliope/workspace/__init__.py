@@ -1,0 +1,181 @@
+"""A session's folder. Model-written code fills it, so nothing here follows a link or trusts a name."""
+
+import itertools
+import mimetypes
+import os
+import re
+import shutil
+import stat
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from pydantic import BaseModel
+
+from calliope.core.errors import InvalidInput, NotFound
+
+_MAX_DEPTH = 32
+_MAX_NAME_BYTES = 240  # File systems allow 255; the rest is room for " (2)".
+_HAS_DIR_FD = os.open in os.supports_dir_fd
+# Without O_NONBLOCK, opening a FIFO waits for ever. Each system lacks one of these flags.
+_READ_FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_BAD_NAME = re.compile(r"\A\.{0,2}\Z|[\x00/\ud800-\udfff]")
+_BAD_WINDOWS_NAME = re.compile(r'[\\<>:"|?*]|[. ]\Z|\A(con|prn|aux|nul|com\d|lpt\d)(\.|\Z)', re.IGNORECASE)
+_EXTENSION = re.compile(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst))?\Z")
+
+# A table of our own, because the system's differs by machine: Windows calls a CSV file an Excel sheet.
+_MEDIA_TYPES = mimetypes.MimeTypes().types_map[True] | {
+    ".gz": "application/gzip",
+    ".jsonl": "application/jsonl",
+    ".md": "text/markdown",
+    ".parquet": "application/vnd.apache.parquet",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+class FileInfo(BaseModel):
+    path: str
+    media_type: str
+    bytes: int
+
+
+Snapshot = dict[str, tuple[int, ...]]
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @property
+    def files_dir(self) -> Path:
+        """The kernel's working directory: uploads, and whatever its cells write."""
+        return self._made("files")
+
+    @property
+    def inputs_dir(self) -> Path:
+        """Parquet that the host writes and the kernel can only read."""
+        return self._made("inputs")
+
+    def list_files(self) -> list[FileInfo]:
+        return self.changed_since({})
+
+    def snapshot(self) -> Snapshot:
+        """Each file's size, followed by whatever else differs after a write."""
+        return {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for path, s in self._walk(())}
+
+    def changed_since(self, before: Snapshot) -> list[FileInfo]:
+        return [_describe(path, now[0]) for path, now in sorted(self.snapshot().items()) if before.get(path) != now]
+
+    def open(self, path: str) -> BinaryIO:
+        with self._regular_file(path) as (name, folder_fd):
+            fd = os.open(name, _READ_FLAGS, dir_fd=folder_fd)
+            if not stat.S_ISREG(os.fstat(fd).st_mode):  # A cell swapped it after the first look.
+                os.close(fd)
+                raise FileNotFoundError
+            return os.fdopen(fd, "rb")
+
+    def save(self, name: str, source: BinaryIO) -> FileInfo:
+        """Stores an upload under its own name, or as `name (2).ext` when that is taken."""
+        name = re.split(r"[/\\]", name)[-1].strip()
+        if not _usable(name) or re.search(r"[\x00-\x1f\x7f]", name) or len(name.encode()) > _MAX_NAME_BYTES:
+            raise InvalidInput("invalid_file_name", f"{name[:80]!r} cannot be a file's name. Rename the file.")
+        files_dir = self.files_dir
+        partial = self.root / f"{uuid.uuid4().hex}.partial"  # Out of the kernel's reach until it is whole.
+        try:
+            with partial.open("xb") as target:
+                shutil.copyfileobj(source, target)
+                size = target.tell()
+            claimed = _claim_name(files_dir, name)
+            partial.replace(claimed)
+        finally:
+            partial.unlink(missing_ok=True)
+        return _describe(claimed.name, size)
+
+    def delete(self, path: str) -> None:
+        with self._regular_file(path) as (name, folder_fd):
+            os.unlink(name, dir_fd=folder_fd)
+
+    def destroy(self) -> None:
+        """Removes the whole folder. Stop the session's kernel first."""
+        with suppress(RecursionError):
+            shutil.rmtree(self.root, ignore_errors=True)
+        if self.root.exists() and sys.platform != "win32":
+            # A cell can leave folders without permissions, or nested deeper than rmtree goes.
+            subprocess.run(["chmod", "-R", "u+rwx", self.root.absolute()], capture_output=True)
+            subprocess.run(["rm", "-rf", self.root.absolute()], check=True)
+
+    def _made(self, name: str) -> Path:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.root / name).mkdir(exist_ok=True)
+        return self.root / name
+
+    def _walk(self, parts: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
+        found = {}
+        with suppress(OSError), self._folder(parts) as folder, os.scandir(folder) as entries:
+            for entry in entries:
+                if _usable(entry.name):
+                    with suppress(OSError):  # A cell may be deleting files meanwhile.
+                        found[(*parts, entry.name)] = entry.stat(follow_symlinks=False)
+        for path, status in found.items():
+            if stat.S_ISREG(status.st_mode):
+                yield "/".join(path), status
+            elif stat.S_ISDIR(status.st_mode) and len(path) <= _MAX_DEPTH:
+                yield from self._walk(path)
+
+    @contextmanager
+    def _regular_file(self, path: str) -> Iterator[tuple[str | Path, int | None]]:
+        """Yields a name and the `dir_fd` that goes with it. Any failure, in the block too, is NotFound."""
+        *parents, name = parts = path.split("/")
+        try:
+            if not all(map(_usable, parts)):
+                raise FileNotFoundError
+            with self._folder(parents) as folder:
+                target, folder_fd = (name, folder) if isinstance(folder, int) else (folder / name, None)
+                if not stat.S_ISREG(os.lstat(target, dir_fd=folder_fd).st_mode):
+                    raise FileNotFoundError
+                yield target, folder_fd
+        except OSError:
+            raise NotFound("file_not_found", f"This session has no file {path[:200]!r}.") from None
+
+    @contextmanager
+    def _folder(self, parts: Sequence[str]) -> Iterator[int | Path]:
+        """Goes down one step at a time. A descriptor, unlike a path, cannot be swapped for a link meanwhile."""
+        top = self.root / "files"
+        if not _HAS_DIR_FD:
+            folder = top.joinpath(*parts)
+            if os.path.realpath(folder) != str(self.root.resolve().joinpath("files", *parts)):
+                raise FileNotFoundError
+            yield folder
+            return
+        with ExitStack() as opened:
+            fd = os.open(top, _READ_FLAGS | os.O_DIRECTORY)
+            opened.callback(os.close, fd)
+            for part in parts:
+                fd = os.open(part, _READ_FLAGS | os.O_DIRECTORY, dir_fd=fd)
+                opened.callback(os.close, fd)
+            yield fd
+
+
+def _usable(name: str) -> bool:
+    return not (_BAD_NAME.search(name) or (sys.platform == "win32" and _BAD_WINDOWS_NAME.search(name)))
+
+
+def _describe(path: str, size: int) -> FileInfo:
+    media_type = _MEDIA_TYPES.get(PurePosixPath(path).suffix.lower(), "application/octet-stream")
+    return FileInfo(path=path, media_type=media_type, bytes=size)
+
+
+def _claim_name(folder: Path, name: str) -> Path:
+    """Creates an empty file under the first free name. Exclusive creation counts a link as taken."""
+    numbers = itertools.count(2)
+    candidate = folder / name
+    while True:
+        with suppress(FileExistsError):
+            if not os.path.lexists(candidate):
+                candidate.touch(exist_ok=False)
+                return candidate
+        candidate = folder / _EXTENSION.sub(rf" ({next(numbers)})\g<0>", name, count=1)
