@@ -1,0 +1,1 @@
+"""Chat models and embedders: one gateway in front of every provider."""

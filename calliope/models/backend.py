@@ -1,0 +1,72 @@
+"""What the gateway needs from a provider."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from langchain_core.messages import AIMessageChunk, BaseMessage
+
+from calliope.core.settings import Settings
+from calliope.models.tokens import LOCAL_PROMPT_TOKENS, Window
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["ready", "loading", "error"]
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Call:
+    messages: Sequence[BaseMessage]
+    stop: Sequence[str] = ()
+    max_tokens: int | None = None
+    prefill: str = ""
+    choices: Sequence[str] = ()
+
+    @property
+    def stop_without_prefill(self) -> list[str] | None:
+        """A model that has to write the opening fence itself must not be stopped by it."""
+        return [stop for stop in self.stop if stop not in self.prefill] or None
+
+
+class Backend(ABC):
+    """One model at one provider. Only `prefetch`, `diagnose` and `close` may block."""
+
+    default_prompt_tokens: ClassVar[int] = LOCAL_PROMPT_TOKENS
+    # Where every reply ends with a reason, one that has none was broken off.
+    reports_finish: ClassVar[bool] = True
+
+    def __init__(self, settings: Settings, provider: str, name: str) -> None:
+        self.settings = settings
+        self.provider = provider
+        self.name = name
+        self.status = Status("loading", "Starting.")
+        self.context_limit: int | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.provider} model {self.name!r}" if self.name else f"{self.provider} model"
+
+    @property
+    def window(self) -> Window:
+        return Window.fit(self.settings.context_tokens or self.default_prompt_tokens, self.context_limit)
+
+    @abstractmethod
+    def start(self) -> None:
+        """Begins whatever takes `status` out of "loading"."""
+
+    @abstractmethod
+    def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
+        """The whole reply, from the prefill on if the model continued it. Cancelling the task stops the work."""
+
+    @abstractmethod
+    def diagnose(self) -> tuple[bool, str]:
+        """Whether a call would work, and if not how to mend it. Loads and downloads nothing."""
+
+    def prefetch(self) -> None:  # noqa: B027
+        """Fetches whatever a start without a network needs."""
+
+    def close(self) -> None:  # noqa: B027
+        """Releases processes, threads and connections."""

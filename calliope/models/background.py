@@ -1,0 +1,73 @@
+"""The event loop on which model calls run.
+
+Calls are asynchronous underneath because cancelling a task closes its connection at once, even while the provider is
+silently reading the prompt. There is one loop for the process because a client's connections belong to one loop.
+"""
+
+import asyncio
+import contextvars
+import queue
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.05
+
+_loop: asyncio.AbstractEventLoop | None = None
+_loop_lock = threading.Lock()
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    global _loop
+    with _loop_lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            _loop.set_default_executor(_DaemonThreads())
+            threading.Thread(target=_loop.run_forever, name="models", daemon=True).start()
+    # In the caller's context, the inner model would find LangGraph's callbacks and report each token a second time.
+    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, coroutine, _loop)
+
+
+def iterate(source: AsyncIterator[T], check: Callable[[], None]) -> Iterator[T]:
+    """Reads `source` from ordinary code. `check` runs many times a second, and abandons the source by raising."""
+    items: queue.SimpleQueue[T] = queue.SimpleQueue()
+    arrived = threading.Event()
+
+    async def pump() -> None:
+        async for item in source:
+            items.put(item)
+            arrived.set()
+
+    pumping = submit(pump())
+    pumping.add_done_callback(lambda _: arrived.set())
+    try:
+        while not (pumping.done() and items.empty()):
+            check()
+            if items.empty():
+                arrived.wait(POLL_SECONDS)
+                arrived.clear()
+            else:
+                yield items.get()
+        pumping.result()
+    finally:
+        pumping.cancel()
+
+
+class _DaemonThreads(ThreadPoolExecutor):
+    """A blocking call that was abandoned must neither use up a pool nor keep the server from exiting."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, name="models-blocking", daemon=True).start()
+        return future

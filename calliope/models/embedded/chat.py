@@ -1,0 +1,68 @@
+"""The engine as a LangChain chat model."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import agenerate_from_stream
+from langchain_core.messages import AIMessageChunk, BaseMessage, UsageMetadata
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+
+from calliope.models import background
+from calliope.models.embedded.process import EngineProcess
+from calliope.models.tokens import REPLY_TOKENS
+
+_ROLES = {"system": "system", "ai": "assistant", "AIMessageChunk": "assistant"}
+
+
+class EmbeddedChatModel(BaseChatModel):
+    """Continues a last assistant message. Takes one call at a time, on the background event loop."""
+
+    engine: EngineProcess
+    temperature: float = 0
+
+    @property
+    def _llm_type(self) -> str:
+        return "mistralrs"
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        return background.submit(agenerate_from_stream(self._astream(messages, stop, **kwargs))).result()
+
+    async def _astream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        *,
+        max_tokens: int = REPLY_TOKENS,
+        choices: Sequence[str] = (),
+        **kwargs: Any,
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        request: dict[str, Any] = {
+            "messages": [{"role": _ROLES.get(message.type, "user"), "content": message.text} for message in messages],
+            "stop_seqs": stop or None,
+            "max_tokens": max_tokens,
+            "temperature": self.temperature,
+        }
+        if choices:
+            request |= {"grammar_type": "regex", "grammar": "|".join(map(re.escape, choices))}
+        async for answer in self.engine.generate(request):
+            if "text" in answer:
+                yield ChatGenerationChunk(message=AIMessageChunk(content=answer["text"]))
+                continue
+            read, written = answer["read"], answer["written"]
+            yield ChatGenerationChunk(
+                message=AIMessageChunk(
+                    content="",
+                    usage_metadata=UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written),
+                    response_metadata={"finish_reason": answer["finish_reason"]},
+                )
+            )

@@ -1,0 +1,83 @@
+"""What the loopback stand-ins for model providers share."""
+
+import json
+import select
+import threading
+from collections import deque
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+
+@dataclass
+class Reply:
+    text: str
+    finish: str | None = "stop"
+    # Says `text` and then nothing more, until the client hangs up.
+    stall: bool = False
+
+
+@dataclass
+class Failure:
+    status: int
+    message: str
+
+
+class Exchange(BaseHTTPRequestHandler):
+    stand_in: "StandIn"
+    body: dict[str, Any]
+
+    def do_POST(self) -> None:
+        self.body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        self.stand_in.answer(self)
+
+    do_GET = do_POST
+
+    def send(self, payload: Any, status: int = 200) -> None:
+        self._begin(status, "application/json")
+        self.wfile.write(json.dumps(payload).encode())
+
+    def stream(self, parts: list[Any], media_type: str, frame: str, reply: Reply) -> None:
+        if reply.text or not reply.stall:
+            self._begin(200, media_type)
+        for part in parts[:-1] if reply.stall else parts:
+            self.wfile.write(frame.format(json.dumps(part)).encode())
+        if reply.stall:
+            self.stand_in.stalled.set()
+            if select.select([self.connection], [], [], 30)[0]:
+                self.stand_in.hung_up.set()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keeps the test's output clean."""
+
+    def _begin(self, status: int, media_type: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", media_type)
+        self.end_headers()
+
+
+class StandIn:
+    def __init__(self, port: int = 0) -> None:
+        self.requests: list[dict[str, Any]] = []  # The body of each request that took a reply.
+        self.stalled, self.hung_up = threading.Event(), threading.Event()
+        self._replies: deque[Reply | Failure] = deque()
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), type("Handler", (Exchange,), {"stand_in": self}))
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def script(self, *replies: str | Reply | Failure) -> None:
+        self._replies.extend(Reply(reply) if isinstance(reply, str) else reply for reply in replies)
+
+    def next_reply(self, exchange: Exchange) -> Reply | Failure:
+        self.requests.append(exchange.body)
+        return self._replies.popleft() if self._replies else Failure(400, "the stand-in has no reply left")
+
+    def answer(self, exchange: Exchange) -> None:
+        raise NotImplementedError
