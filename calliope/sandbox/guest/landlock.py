@@ -36,8 +36,9 @@ _BEYOND_LANDLOCK = [
     Refuse("inotify_add_watch fanotify_init"),
     Refuse("mq_open mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop shmat shmctl shmget"),
     # Other processes of the same user are not to be slowed or limited. Process 0 is the caller.
-    Refuse("prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", argument=0, unless=True),
-    Refuse("setpriority ioprio_set"),
+    Refuse("prlimit64", argument=0, unless=True),
+    # Libraries tune their own threads with these, and ZeroMQ aborts on a failure: they too do nothing.
+    Refuse("sched_setaffinity sched_setattr sched_setparam sched_setscheduler setpriority ioprio_set", error=0),
     Refuse("setsid setpgid"),  # The warden ends the process group, so nothing may leave it.
 ]
 _NO_TRUNCATING = [

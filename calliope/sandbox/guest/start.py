@@ -33,8 +33,9 @@ def main() -> None:
 
 
 def _check_confinement(files: Path) -> None:
-    import zmq  # noqa: F401 (installed packages and their shared libraries must load)
+    import zmq
 
+    zmq.Context().socket(zmq.ROUTER).close()  # Installed packages must load, and be able to start their threads.
     (files / "inside").touch()
     try:
         (files.parent / "outside").touch()
