@@ -1,0 +1,7 @@
+"""Turns a checked specification into a Plotly figure and the code that draws it. No model-written code runs here."""
+
+from calliope.charts.default import default_spec
+from calliope.charts.figure import Chart, draw
+from calliope.charts.spec import ChartSpec, parse_spec
+
+__all__ = ["Chart", "ChartSpec", "default_spec", "draw", "parse_spec"]

@@ -1,0 +1,199 @@
+"""Gives each column its type. A column is converted only when every value fits, and in only one way."""
+
+import re
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calliope.ingest.dates import DAY_OR_MONTH_FIRST, SHORT_YEAR, read_dates
+from calliope.ingest.grid import STORED_NUMBERS, Grid, matches, where
+from calliope.ingest.numbers import MISSING, NUMBER_LIKE, TWO_WAYS, are_codes, read_numbers
+from calliope.ingest.reading import ReadOptions, listed
+
+SAMPLE = 300
+NOTES = {
+    "trimmed": "Spaces around values were removed in {}.",
+    "missing_values": "Markers such as NA and - were read as missing values in {}.",
+    "codes": "Kept as text, so that leading zeros and long ids survive: {}.",
+    "decimal_comma": "The comma was read as the decimal mark in {}. See `decimal`.",
+    "number_format": "Thousands separators, signs or brackets were read as parts of numbers in {}. See `decimal`.",
+    "currency": "Currency text was read as numbers in {}. Name a column in `text_columns` to keep it as written.",
+    "percent": "Percentages were read as fractions (15% is 0.15) in {}.",
+    "dates": "Read as dates: {}.",
+    "day_first": "Dates were read with the day first in {}. See `day_first`.",
+    "month_first": "Dates were read with the month first in {}. See `day_first`.",
+    "short_years": "Two-digit years were read as 1969 to 2068 in {}.",
+    "utc": "Times with a zone were converted to UTC in {}.",
+    "ambiguous_numbers": "Kept as text, since the mark could be a decimal mark or group thousands: {}. Set `decimal`"
+    ' to "." or "," to choose.',
+    "ambiguous_dates": "Kept as text, since day and month cannot be told apart: {}. Set `day_first` to true or "
+    "false to choose.",
+    "mixed_values": "Kept as text, since the values are not all numbers or all dates of one kind: {}.",
+}
+
+
+@dataclass
+class Candidate:
+    """One way to read a column, and the notes (code and detail) that go with it."""
+
+    values: pa.ChunkedArray
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+# A column's candidates by the convention each assumes: ".", ",", "day_first", "month_first", or "" for none.
+Candidates = dict[str, Candidate]
+
+
+def type_columns(grid: Grid, options: ReadOptions) -> pa.Table:
+    def read(position: int) -> tuple[Candidate, Candidates]:
+        column, written = grid.cells.field(position), grid.cells.column(position)
+        if column.name in options.text_columns:
+            return Candidate(_null_if(written, pc.equal(written, ""))), {}
+        return _read_column(written, grid, marks="." if column.metadata == STORED_NUMBERS else ".,")
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow's kernels release the GIL.
+        columns = list(pool.map(read, range(grid.cells.num_columns)))
+    conventions = _conventions({next(iter(ways)) for _, ways in columns if len(ways) == 1}, grid.separator, options)
+    typed, told = {}, defaultdict(list)
+    for name, (text, ways) in zip(grid.cells.column_names, columns, strict=True):
+        chosen = _choose(text, ways, conventions)
+        typed[name] = chosen.values
+        for code, detail in chosen.notes.items():
+            told[code].append(f"{listed([name])} ({detail})" if detail else listed([name]))
+    for code, names in told.items():
+        grid.note(code, NOTES[code].format(", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)))
+    return _exact_in_pandas(pa.table(typed))
+
+
+def _conventions(proven: set[str], separator: str | None, options: ReadOptions) -> set[str]:
+    """What settles a column that reads both ways: an option, else the file's other columns, else its separator."""
+    marks, orders = proven & {".", ","}, proven & {"day_first", "month_first"}
+    if options.decimal:
+        marks = {options.decimal}
+    elif len(marks) != 1:
+        marks = {",": {"."}, ";": set()}.get(separator or "", {"plain"})
+    if options.day_first is not None:
+        orders = {"day_first" if options.day_first else "month_first"}
+    return marks | (orders if len(orders) == 1 else set())
+
+
+def _choose(text: Candidate, ways: Candidates, conventions: set[str]) -> Candidate:
+    if len(ways) < 2:
+        return next(iter(ways.values()), text)
+    if settled := conventions & ways.keys():
+        return ways[settled.pop()]
+    if "plain" in conventions and "." in ways and not ways["."].notes.keys() & {"number_format", "currency"}:
+        return ways["."]
+    if "day_first" in ways and pc.all(matches(text.values, r"\d+\..*|[^0-9]*")).as_py():
+        return ways["day_first"]  # No country writes month.day.year.
+    code, pattern = ("ambiguous_numbers", TWO_WAYS) if "." in ways else ("ambiguous_dates", DAY_OR_MONTH_FIRST)
+    example = text.values.filter(matches(text.values, pattern))[:1].to_pylist()
+    return Candidate(text.values, text.notes | {code: listed(example)})
+
+
+def _read_column(written: pa.ChunkedArray, grid: Grid, marks: str) -> tuple[Candidate, Candidates]:
+    """The column as text, and every other way in which all of it can be read."""
+    trimmed = pc.utf8_trim_whitespace(written)
+    text = Candidate(_null_if(trimmed, pc.equal(trimmed, "")), {} if trimmed.equals(written) else {"trimmed": ""})
+    values = _null_if(text.values, pc.is_in(text.values, pa.array(MISSING)))
+    missing = {"missing_values": ""} if values.null_count > text.values.null_count else {}
+    sample = (values.drop_null() if values[:SAMPLE].null_count else values)[:SAMPLE]
+    if not len(sample):
+        return Candidate(values, missing), {}
+    if pc.all(matches(sample, NUMBER_LIKE)).as_py() and are_codes(values):
+        if pc.all(matches(values, NUMBER_LIKE)).as_py():
+            return Candidate(values, missing | {"codes": ""}), {}
+        return text, {}
+    for read in (lambda cells: _as_numbers(cells, marks), _as_dates, _as_booleans):
+        if read(sample) and (ways := read(values)):
+            for way in ways.values():
+                way.notes |= missing
+            return text, ways
+    if pc.all(matches(sample, "[0-9]+")).as_py() and pc.all(matches(values, "[0-9]+")).as_py():
+        return Candidate(values, missing | {"codes": ""}), {}
+    for pattern in (rf"\d{{4}}-\d\d-\d\d.*|{DAY_OR_MONTH_FIRST}", NUMBER_LIKE):
+        if pc.mean(matches(sample, pattern)).as_py() >= 0.5:
+            odd = where(pc.invert(matches(values, pattern)))[:1]
+            example = "".join(f"{listed([values[i].as_py()])} in row {grid.row_numbers[i]}" for i in odd)
+            text.notes["mixed_values"] = example
+            break
+    return text, {}
+
+
+def _as_numbers(values: pa.ChunkedArray, marks: str) -> Candidates:
+    ways: Candidates = {}
+    for mark in marks:
+        # One value such as 2.5 rules out the other mark, which saves a pass over the column.
+        if "." in ways and not re.search("[.,]", "".join(filter(None, values[:SAMPLE].to_pylist()))):
+            if pa.types.is_integer(ways["."].values.type) and not ways["."].notes:
+                break
+        if (
+            mark == ","
+            and read_numbers(values[:SAMPLE], mark) is None
+            and values[:SAMPLE].null_count < len(values[:SAMPLE])
+        ):
+            break
+        if numbers := read_numbers(values, mark):
+            notes = {}
+            if numbers.unit:
+                notes = {"percent": ""} if numbers.unit == "%" else {"currency": numbers.unit}
+            if mark == "," and pa.types.is_floating(numbers.values.type):
+                notes["decimal_comma"] = ""
+            elif numbers.respelt and not numbers.unit:
+                notes["number_format"] = ""
+            ways[mark] = Candidate(numbers.values, notes)
+    if (
+        len(ways) == 1
+        and "." in ways
+        and (len(marks) == 1 or (pa.types.is_integer(ways["."].values.type) and not ways["."].notes))
+    ):
+        return {"": ways["."]}
+    return {"": ways["."]} if len(ways) == 2 and ways["."].values.equals(ways[","].values) else ways
+
+
+def _as_dates(values: pa.ChunkedArray) -> Candidates:
+    ways: Candidates = {}
+    for order in ("day_first", "month_first"):
+        dates = read_dates(values, day_first=order == "day_first")
+        if dates is None:
+            continue
+        notes = {"utc" if getattr(dates.type, "tz", None) else "dates": ""}
+        # ISO dates, the usual case, are the ones with a dash after four digits.
+        spelt = values.filter(pc.not_equal(pc.find_substring(values, "-"), 4))
+        if pc.any(matches(spelt, SHORT_YEAR)).as_py():
+            notes["short_years"] = ""
+        if not pc.any(matches(spelt, DAY_OR_MONTH_FIRST)).as_py():
+            return {"": Candidate(dates, notes)}
+        notes.pop("dates", None)
+        ways[order] = Candidate(dates, notes | {order: ""})
+    same = len(ways) == 2 and ways["day_first"].values.equals(ways["month_first"].values)
+    return {"": ways["day_first"]} if same else ways
+
+
+def _as_booleans(values: pa.ChunkedArray) -> Candidates:
+    lowered = pc.utf8_lower(values)
+    if set(pc.unique(lowered).drop_null().to_pylist()) <= {"true", "false"}:
+        return {"": Candidate(pc.equal(lowered, "true"))}
+    return {}
+
+
+def _null_if(values: pa.ChunkedArray, mask: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(mask, None, values) if pc.any(mask).as_py() else values
+
+
+def _exact_in_pandas(table: pa.Table) -> pa.Table:
+    """pandas turns integers with gaps into floats, which rounds long ids, unless the metadata asks for Int64."""
+    long_ids = {
+        name: pd.Series(dtype="Int64")
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_integer(column.type)
+        and column.null_count
+        and max(pc.max(column).as_py(), -pc.min(column).as_py()) >= 2**53
+    }
+    if not long_ids:
+        return table
+    return table.replace_schema_metadata(pa.Schema.from_pandas(pd.DataFrame(long_ids), preserve_index=False).metadata)

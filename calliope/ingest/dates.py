@@ -1,0 +1,97 @@
+"""Reads a column of text as dates or timestamps, by respelling it as ISO 8601 for Arrow to check and parse."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calliope.ingest.grid import matches
+
+# English, German, French, Spanish, Italian, Dutch and Portuguese. A name may be cut short after three letters.
+MONTHS = (
+    "january januar janvier enero gennaio januari janeiro",
+    "february februar février febrero febbraio februari fevereiro",
+    "march märz mrz mars marzo maart mrt março",
+    "april avril abril aprile",
+    "may mai mayo maggio mei maio",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+MONTH_NUMBERS = {
+    name[:length]: str(number)
+    for number, names in enumerate(MONTHS, start=1)
+    for name in names.split()
+    for length in range(3, len(name) + 1)
+    if name[:length] != "jui"
+} | {f"{number:0{width}}": str(number) for number in range(1, 13) for width in (1, 2)}
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DAY, _MONTH_NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>\pL{3,})\.?", r"(?P<year>\d{4}|\d\d)"
+_TIME = (
+    r"(?:(?:t|,? +| at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\pZ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+)
+PARTS = ("year", "month", "day", "hour", "minute", "second", "half", "zone")
+# Two digits for the year need slashes or padding, or version numbers such as 1.2.10 would pass.
+DAY_OR_MONTH_FIRST = r"(?:\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d)(?:[ ,T].*)?"
+SHORT_YEAR = r"(?:\d\d?[-/. ]+[\pL\d]+|\pL+\.? \d\d?)[-/., ]+\d\d(?: .*)?"
+
+
+def read_dates(values: pa.ChunkedArray, *, day_first: bool) -> pa.ChunkedArray | None:
+    """All of `values` as dates or timestamps, or None."""
+    if (dates := _cast(values)) is not None:
+        return dates
+    distinct = pc.unique(values).drop_null()
+    lowered = pc.utf8_lower(distinct)
+    first, second = ("day", "month") if day_first else ("month", "day")
+    numeric = pc.if_else(matches(distinct, DAY_OR_MONTH_FIRST), lowered, None)
+    spellings = [
+        (numeric, rf"(?P<{first}>\d\d?)[-/.] ?(?P<{second}>\d\d?)[-/.] ?{_YEAR}"),
+        (lowered, r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?|\pL{3})[-/.月] ?(?P<day>\d\d?)日?"),
+        (lowered, rf"{_DAY}(?:[- /]| de )?{_MONTH_NAME}(?:[- /]|, | de )?{_YEAR}"),
+        (lowered, rf"{_MONTH_NAME}[- ]{_DAY}(?:,? |[-,]){_YEAR}"),
+    ]
+    iso = pa.nulls(len(distinct), pa.string())
+    for texts, pattern in spellings:
+        if iso.null_count:
+            iso = pc.coalesce(iso, _as_iso(pc.extract_regex(texts, f"^{_WEEKDAY}{pattern}{_TIME}$")))
+    dates = None if iso.null_count else _cast(iso)
+    if dates is None:
+        return None
+    if not pc.any(pc.match_substring(distinct, ":")).as_py():
+        dates = dates.cast(pa.date32())
+    return dates.take(pc.index_in(values, distinct))
+
+
+def _as_iso(found: pa.StructArray) -> pa.Array:
+    def two_digits(digits: pa.Array) -> pa.Array:
+        return pc.utf8_lpad(digits, 2, "0")
+
+    def join(*pieces: pa.Array | str, between: str = "") -> pa.Array:
+        return pc.binary_join_element_wise(*pieces, between)
+
+    year, month, day, hour, minute, second, half, zone = (pc.struct_field(found, part) for part in PARTS)
+    year = pc.if_else(
+        pc.equal(pc.binary_length(year), 2), join(pc.if_else(pc.less(year, "69"), "20", "19"), year), year
+    )
+    month = pa.array(MONTH_NUMBERS.values()).take(pc.index_in(month, pa.array(MONTH_NUMBERS)))
+    hours = two_digits(hour).cast(pa.int64())
+    hours = pc.if_else(pc.and_(pc.not_equal(half, ""), pc.equal(hours, 12)), 0, hours)
+    hours = pc.if_else(pc.and_(pc.equal(half, "p"), pc.less(hours, 12)), pc.add(hours, 12), hours)
+    second = two_digits(pc.replace_substring(second, ",", "."))
+    date = join(year, two_digits(month), two_digits(day), between="-")
+    time = join(two_digits(hours.cast(pa.string())), two_digits(minute), second, between=":")
+    return join(date, "T", time, pc.if_else(pc.ascii_is_alpha(zone), "Z", zone))
+
+
+def _cast(iso: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    for kind in (pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))):
+        try:
+            iso[:100].cast(kind)  # Arrow is slow to fail on many values.
+            return iso.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None

@@ -1,0 +1,161 @@
+"""Splits CSV and its relatives into cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from calliope.core.errors import InvalidInput
+from calliope.ingest.grid import Grid, cells_from_rows, check_width
+from calliope.ingest.layout import kind_of
+from calliope.ingest.reading import Reading, ReadOptions
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+# Of two that fit equally well the earlier wins, since commas are the likeliest to be part of a value.
+SEPARATORS = "\t;|,"
+SAMPLE_ROWS = 200
+SAMPLE_BYTES = 1 << 20
+# Never in text, so each line stays one cell.
+NO_SEPARATOR = "\x1f"
+
+csv.field_size_limit(2**31 - 1)  # The default refuses a cell of over 128 KB.
+
+
+def read_delimited(text: bytes, options: ReadOptions, reading: Reading, *, may_be_prose: bool) -> list[Grid]:
+    separator, quote = options.separator, options.quote
+    if declared := re.match(rb'"?sep=([\t -~])"?[,;\t]*(\r\n?|\n)', text, re.IGNORECASE):
+        separator, text = separator or declared[1].decode(), text[declared.end() :]
+    if separator is None:
+        separator = _find_separator(text, quote, SEPARATORS + " " * may_be_prose)
+        if may_be_prose and options.header_row is None and _is_prose(_sample(text, separator, quote), separator):
+            return []
+    if not options.separator and separator not in (",", NO_SEPARATOR):
+        reading.note("separator", f"Cells were split at {separator!r}. Set `separator` to change that.")
+    cells = _split(text, separator, quote)
+    line_count = (text.count(b"\n") or text.count(b"\r")) + (not text.endswith((b"\n", b"\r")))
+    if quote and cells.num_rows < line_count:
+        _check_quotes(text, separator, quote)
+    return [Grid(cells, separator=separator)]
+
+
+def _rows(text: bytes, separator: str, quote: str, *, strict: bool = False) -> "Reader":
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", errors="ignore", newline="")
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
+
+
+def _sample(text: bytes, separator: str, quote: str) -> list[list[str]]:
+    rows = (row for row in _rows(text[:SAMPLE_BYTES], separator, quote) if any(row))
+    sample = list(islice(rows, SAMPLE_ROWS))
+    return [row for row in sample if not row[0].startswith("#")] if len(sample) > 1 else sample
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
+
+
+def _find_separator(text: bytes, quote: str, candidates: str) -> str:
+    def fit(separator: str) -> float:
+        rows = _sample(text, separator, quote)
+        width, count = _usual_width(rows)
+        if not count:
+            return 0
+        if len(rows[0]) == 1:  # Titles above a table, or a single column whose values hold the separator.
+            split = [row for row in rows if len(row) > 1]
+            has_header = count > 1 and all(kind_of(cell) in ("label", "blank", "year") for cell in split[0])
+            has_values = any(kind_of(cell) not in ("label", "blank") for row in split for cell in row)
+            is_number = all(kind_of(separator.join(row)) == "number" for row in split)
+            is_table = (has_header and has_values) or (count > len(rows) / 2 and (width > 2 or separator != ","))
+            if is_number or not is_table:
+                return 0
+        return count / len(rows) * (0.5 if separator == " " else 1)
+
+    best = max(candidates, key=fit)
+    return best if fit(best) else NO_SEPARATOR
+
+
+def _is_prose(rows: list[list[str]], separator: str) -> bool:
+    width, count = _usual_width(rows)
+    table = [row for row in rows if len(row) == width]
+    if len(table) < 2:
+        return True
+    has_values = any(
+        all(kind_of(cell) != "label" for cell in column) and any(column) for column in zip(*table[1:], strict=True)
+    )
+    if separator in (" ", NO_SEPARATOR):
+        return not has_values or len(table) < 0.9 * len(rows)
+    has_sentences = any(cell.endswith((".", "!")) or len(cell.split()) > 4 for cell in table[0])
+    return count < len(rows) / 2 or not (has_values or (count >= 0.9 * len(rows) and not has_sentences))
+
+
+def _split(text: bytes, separator: str, quote: str) -> pa.Table:
+    """One row for each record, blank or ragged ones too, so that row numbers are those a spreadsheet shows."""
+    padded_quotes = quote and f"{separator} {quote}".encode() in text[:SAMPLE_BYTES]
+    if separator == " " or padded_quotes:  # Arrow cannot skip the spaces before a cell.
+        return cells_from_rows(row or [""] for row in _rows(text, separator, quote))
+
+    width, _ = _usual_width(_sample(text, separator, quote))
+    check_width(width)
+    names = [str(position) for position in range(width)]
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader(text),
+        # Arrow knows a ragged row's number only on one thread, and a row may not span more than two blocks.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=16 << 20),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char=quote or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    if not ragged:
+        return cells
+    others = cells_from_rows(_rows("\n".join(ragged.values()).encode(), separator, quote))
+    regular = np.delete(np.arange(cells.num_rows + len(ragged)), list(ragged))
+    order = np.argsort(np.concatenate([regular, list(ragged)]), kind="stable")
+    return pa.concat_tables([cells, others], promote_options="default").take(order)
+
+
+def _check_quotes(text: bytes, separator: str, quote: str) -> None:
+    """A quote that is never closed makes the parser swallow the following rows into one cell."""
+    rows = _rows(text, separator, quote, strict=True)
+    while True:
+        first_line = rows.line_num + 1
+        try:
+            next(rows)
+        except StopIteration:
+            return
+        except csv.Error:
+            if rows.line_num > first_line:
+                raise InvalidInput(
+                    "unclosed_quote",
+                    f"A quote opens on line {first_line} and is not closed where its cell ends. "
+                    'Mend that line, or set `quote` to "" if quotes are ordinary text in this file.',
+                ) from None

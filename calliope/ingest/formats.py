@@ -1,0 +1,115 @@
+"""Picks the reader for a file, by its content first and its name second, and runs the passes on what that gives."""
+
+import codecs
+import re
+from pathlib import Path, PurePath
+
+import chardet
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from calliope.core.errors import InvalidInput, TooLarge
+from calliope.ingest.columns import type_columns
+from calliope.ingest.delimited import read_delimited
+from calliope.ingest.grid import Grid
+from calliope.ingest.layout import LAYOUT_PASSES, unique_names
+from calliope.ingest.reading import NamedTable, Reading, ReadOptions, listed
+from calliope.ingest.records import read_json
+from calliope.ingest.workbook import MAX_UNPACKED_BYTES, read_workbook
+
+DELIMITED = {".csv", ".tsv", ".tab", ".psv"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+JSON = {".json", ".jsonl", ".ndjson"}
+PARQUET = {".parquet", ".pq"}
+TABLES = DELIMITED | WORKBOOKS | JSON | PARQUET
+MAYBE_TABLES = {".txt", ".dat", ""}
+
+
+def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
+    """Reads the file at `path`, which its owner calls `name`."""
+    reading = Reading()
+    suffix = PurePath(name.strip()).suffix.lower()
+    try:
+        if suffix in TABLES | MAYBE_TABLES:
+            _read(path, suffix, options, reading)
+    except InvalidInput as error:
+        if suffix in TABLES or options != ReadOptions():
+            raise
+        reading = Reading()
+        reading.note(error.code, error.message)
+    if not reading.tables:
+        reading.note("not_a_table", f"{name!r} was not read as a table. It is kept as a file, which code can open.")
+    return reading
+
+
+def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> None:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if suffix in PARQUET or start.startswith(b"PAR1\x15"):
+        reading.tables.append(NamedTable(None, _read_parquet(path, reading)))
+        return
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        grids = read_workbook(path, options, reading)
+    else:
+        grids = _read_text(_decode(path, options, reading), suffix, options, reading)
+    for grid in grids:
+        for tidy in () if grid.has_names else LAYOUT_PASSES:
+            tidy(grid, options)
+        reading.tables.append(NamedTable(grid.name, type_columns(grid, options)))
+        reading.notes += grid.notes
+    names = [name for table in reading.tables for name in table.data.column_names]
+    if unknown := [name for name in options.text_columns if name not in names]:
+        raise InvalidInput(
+            "unknown_column", f"text_columns names {listed(unknown)}, but the columns are {listed(names, 30)}."
+        )
+
+
+def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:
+    if not text or text.isspace():
+        raise InvalidInput("empty_file", "The file is empty. Save or export it again, and upload that.")
+    if re.match(rb"\s*<(!doctype|html|head|body|table|meta|div|!--|\?xml)", text, re.IGNORECASE):
+        raise InvalidInput(
+            "web_page",
+            f"This is a web page or XML, not a {'workbook' if suffix in WORKBOOKS else 'table'}. If it is a sign-in "
+            "page, download the file again; if it opens in a spreadsheet, save it from there as XLSX or CSV.",
+        )
+    if suffix in JSON or re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text):
+        return read_json(text, reading, lines=suffix in (".jsonl", ".ndjson"))
+    return read_delimited(text, options, reading, may_be_prose=suffix not in DELIMITED)
+
+
+def _decode(path: Path, options: ReadOptions, reading: Reading) -> bytes:
+    """The file's text as UTF-8, which is what Arrow parses."""
+    raw = path.read_bytes().removesuffix(b"\x1a")  # The end-of-file mark of DOS programs.
+    # chardet is not shown the first word, since it takes "BMI,..." for a bitmap and "ID3,..." for music.
+    shown = re.sub(rb"\A[A-Za-z]{2,}", b"", raw, count=1)
+    encoding = options.encoding or chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False)["encoding"]
+    if encoding is None:
+        raise InvalidInput(
+            "not_text", "The file holds binary data, not text. Export it again, or name its encoding with `encoding`."
+        )
+    try:
+        text = raw.decode(encoding).encode()
+    except UnicodeError as error:
+        raise InvalidInput(
+            "wrong_encoding", f"The file is not valid {encoding} ({error}). Set `encoding`, or save it as UTF-8."
+        ) from None
+    if text != raw and not options.encoding and encoding != "utf-8-sig":
+        reading.note("encoding", f"The text was read as {encoding}. If letters look wrong, set `encoding`.")
+    return text.removeprefix(codecs.BOM_UTF8)
+
+
+def _read_parquet(path: Path, reading: Reading) -> pa.Table:
+    try:
+        with pq.ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > MAX_UNPACKED_BYTES:
+                raise TooLarge("too_large", f"The file unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Split it.")
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).replace(str(path), "the file")
+        raise InvalidInput("bad_parquet", f"This is not a whole Parquet file ({cause}). Export it again.") from None
+    if len(set(table.column_names)) < table.num_columns:
+        table = table.rename_columns(unique_names(table.column_names))
+        reading.note("renamed_columns", f"Repeated column names were numbered: {listed(table.column_names, 30)}.")
+    return table

@@ -1,0 +1,84 @@
+"""The form in which every format hands over its cells, before the header and the types are known."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calliope.core.errors import TooLarge
+from calliope.core.notice import Notice
+
+MAX_COLUMNS = 20_000
+# Marks a column whose numbers the format stored as numbers: their point is a decimal point in any locale.
+STORED_NUMBERS = {b"stored": b"numbers"}
+
+
+@dataclass
+class Grid:
+    """Cells as text. An empty cell is "", and one that a short row lacks is null."""
+
+    cells: pa.Table
+    name: str | None = None
+    separator: str | None = None
+    has_names: bool = False
+    notes: list[Notice] = field(default_factory=list)
+    row_numbers: npt.NDArray[np.int64] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.row_numbers = np.arange(1, self.cells.num_rows + 1)
+
+    def note(self, code: str, message: str) -> None:
+        self.notes.append(Notice(code=code, message=f"In {self.name!r}: {message}" if self.name else message))
+
+    def rows(self, start: int, stop: int) -> list[list[str]]:
+        columns = [column.to_pylist() for column in self.cells[start:stop].columns]
+        return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+
+    def keep(self, start: int, stop: int | None = None) -> None:
+        self.cells, self.row_numbers = self.cells[start:stop], self.row_numbers[start:stop]
+
+    def drop(self, positions: npt.NDArray[np.int64]) -> None:
+        kept = np.ones(self.cells.num_rows, dtype=bool)
+        kept[positions] = False
+        self.cells, self.row_numbers = self.cells.filter(kept), self.row_numbers[kept]
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise TooLarge(
+            "too_many_columns",
+            f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Save it with one record a row.",
+        )
+
+
+def cells_from_rows(rows: Iterable[Sequence[object]]) -> pa.Table:
+    columns = list(zip_longest(*rows))
+    return cells_from_columns([str(position) for position in range(len(columns))], columns)
+
+
+def cells_from_columns(names: Sequence[str], columns: Sequence[Sequence[object]]) -> pa.Table:
+    check_width(len(columns))
+    fields = [
+        pa.field(name, pa.string(), metadata=STORED_NUMBERS if float in set(map(type, column)) else None)
+        for name, column in zip(names, columns, strict=True)
+    ]
+    return pa.table([pa.array(map(_text, column), pa.string()) for column in columns], schema=pa.schema(fields))
+
+
+def _text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def matches(values: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(values, f"^(?:{pattern})$")
+
+
+def where(mask: pa.ChunkedArray) -> npt.NDArray[np.int64]:
+    return np.flatnonzero(mask.fill_null(False).to_numpy(zero_copy_only=False))

@@ -1,0 +1,255 @@
+"""Finds the table among the cells: its header, and the rows and columns that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median_high
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calliope.core.errors import InvalidInput
+from calliope.ingest.grid import Grid, matches, where
+from calliope.ingest.numbers import MISSING, NUMBER_LIKE, read_numbers
+from calliope.ingest.reading import ReadOptions, listed
+
+HEAD_ROWS = 200
+FOOT_ROWS = 20
+KINDS = {
+    "blank": re.compile(""),
+    "year": re.compile(r"(19|20)\d\d"),
+    "date": re.compile(r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4}([T ].*)?|\d{4}-\d\d"),
+    "number": re.compile(NUMBER_LIKE),
+}
+TOTAL = (
+    r"(?i:(?:grand |sub-? ?)?(?:totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt|gesamtsumme|insgesamt|razem"
+    r"|итого|всего|合计|合計|总计|總計|합계)(?:[ :(].*)?|.+ total)"
+)
+FOOTNOTE = re.compile(
+    r"[*#©†]|(sources?|notes?|quelle|generated|exported|printed|end of)\b.*[ :]|\(?\d+ (rows?|records?)\b", re.I
+)
+
+
+def kind_of(cell: str) -> str:
+    return next((kind for kind, pattern in KINDS.items() if pattern.fullmatch(cell.strip())), "label")
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    taken, unique = set(names), dict[str, None]()
+    for position, written in enumerate(names, start=1):
+        name = stem = written or f"column_{position}"
+        number = 1
+        while name in unique or (name != written and name in taken):
+            number += 1
+            name = f"{stem}_{number}"
+        unique[name] = None
+    return list(unique)
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell]
+
+
+def _rows_equal_to(grid: Grid, cells: Sequence[str]) -> npt.NDArray[np.int64]:
+    """Narrows column by column, so that only one column is read in full."""
+    positions = np.arange(grid.cells.num_rows)
+    for column, cell in zip(grid.cells.columns, cells, strict=True):
+        if positions.size:
+            candidates = column if positions.size == len(column) else column.take(positions)
+            positions = positions[where(pc.equal(pc.utf8_trim_whitespace(candidates).fill_null(""), cell))]
+    return positions
+
+
+def drop_blank_rows(grid: Grid, options: ReadOptions) -> None:
+    blank = _rows_equal_to(grid, [""] * grid.cells.num_columns)
+    if blank.size == grid.cells.num_rows:
+        raise InvalidInput("empty_file", "The file is empty: no cell holds a value. Export it again.")
+    if blank.size:
+        grid.drop(blank)
+    if inner := [row for row in (blank + 1).tolist() if grid.row_numbers[0] < row < grid.row_numbers[-1]]:
+        grid.note("blank_rows", f"Blank rows were skipped: {listed(inner)}.")
+
+
+def drop_blank_margins(grid: Grid, options: ReadOptions) -> None:
+    def is_blank(column: pa.ChunkedArray) -> bool:
+        return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(column), "")).as_py()
+
+    kept = [i for i, column in enumerate(grid.cells.columns) if not (is_blank(column[:9]) and is_blank(column))]
+    grid.cells = grid.cells.select(kept)
+
+
+def take_header(grid: Grid, options: ReadOptions) -> None:
+    if options.header_row is None:
+        head = grid.rows(0, HEAD_ROWS)
+        start = _table_start(head, grid.row_numbers)
+        has_header = not _is_data(head[start], head[start + 1 :])
+    else:
+        start, has_header = int(np.searchsorted(grid.row_numbers, options.header_row)), options.header_row > 0
+        if has_header and options.header_row not in grid.row_numbers:
+            raise InvalidInput(
+                "bad_header_row", f"Row {options.header_row} is blank or past the end. Set `header_row`."
+            )
+    number = grid.row_numbers[start]
+    if start:
+        titles = listed(" ".join(_filled(row)) for row in grid.rows(0, start))
+        grid.note("title_rows", f"Rows above the header (row {number}) were skipped: {titles}. See `header_row`.")
+    if not has_header and options.header_row is None:
+        grid.note("no_header", f"Row {number} looks like data, so columns are numbered. Else set `header_row`.")
+    grid.keep(start)
+    if has_header:
+        _check_row_lengths(grid)
+    drop_blank_margins(grid, options)
+    written = grid.rows(0, 1)[0] if has_header else [""] * grid.cells.num_columns
+    if has_header:
+        grid.keep(1)
+        if (repeats := _rows_equal_to(grid, written)).size and len(written) > 1:
+            grid.note(
+                "repeated_header", f"Rows that repeat the header were skipped: {listed(grid.row_numbers[repeats])}."
+            )
+            grid.drop(repeats)
+    cleaned = [" ".join(name.split()) for name in written]
+    names = unique_names(cleaned)
+    grid.cells = grid.cells.rename_columns(names)
+    if has_header and (made := [name for name, old in zip(names, cleaned, strict=True) if name != old]):
+        grid.note("renamed_columns", f"Columns with a blank or repeated name were named {listed(made)}.")
+
+
+def _table_start(head: list[list[str]], row_numbers: npt.NDArray[np.int64]) -> int:
+    """The first row that is about as wide as the table and is not a comment or a "Label:, value" line."""
+    widths = [len(_filled(row)) for row in head]
+    usual = median_high([width for width in widths if width > 1] or [1])
+
+    def is_title(position: int) -> bool:
+        row, cells = head[position], _filled(head[position])
+        later = range(position + 1, min(position + 10, len(head) - 1))
+        if usual == 1:
+            return bool(later) and (row[0].startswith("# ") or _gap_after(position)) and not _gap_after(position + 1)
+        if not row[0] and all(row[1:]):  # pandas and R leave the corner above the row labels empty.
+            return False
+        if len(cells) == 1 or (len(cells) == 2 and cells[0].endswith(":") and not cells[1].endswith(":")):
+            return True
+        if any(kind_of(cell) == "label" for cell in cells) and len(cells) >= usual and not cells[0].startswith("#"):
+            return any(_gap_after(i - 1) and is_header(i) for i in later) and not is_header(position) and position < 9
+        is_sparse = len(cells) < usual or cells[0].startswith("#")
+        return is_sparse and any(is_header(i) and widths[i] > len(cells) - cells[0].startswith("#") for i in later)
+
+    def _gap_after(position: int) -> bool:
+        return bool(row_numbers[position + 1] - row_numbers[position] > 1)
+
+    def is_header(position: int) -> bool:
+        """A full row of labels that names a column of values."""
+        cells = _filled(head[position])
+        if len(cells) < usual or any(kind_of(cell) != "label" or cell in MISSING for cell in cells):
+            return False
+        return any(kind_of(cell) != "label" for row in head[position + 1 : position + 2] for cell in _filled(row))
+
+    return next((position for position in range(len(head)) if not is_title(position)), 0)
+
+
+def _is_data(first: list[str], below: list[list[str]]) -> bool:
+    """Whether the first row holds the same kinds of values as the rows under it."""
+    kinds = []
+    for position, cell in enumerate(first):
+        counts = Counter(kind_of(row[position]) for row in below if row[position] not in MISSING)
+        usual = max(counts, key=counts.__getitem__, default="label")
+        if usual != "label" and cell not in MISSING:
+            kinds.append((kind_of(cell), usual))
+    numbers = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 5]
+    counts_up = len(numbers) > 1 and numbers[0] < 2 and all(b == a + 1 for a, b in pairwise(numbers))
+    is_numbered = counts_up and len(numbers) >= len(first) - 1 and (len(numbers) > 2 or numbers[0] == 0)
+    return not is_numbered and all(kind != "label" for kind, _ in kinds) and any(a == b for a, b in kinds)
+
+
+def _check_row_lengths(grid: Grid) -> None:
+    """A row longer than the header has a stray separator, which puts its values in the wrong columns."""
+    width = sum(column[0].is_valid for column in grid.cells.columns)
+    for column in grid.cells.columns[width:]:
+        if (long := where(pc.not_equal(pc.utf8_trim_whitespace(column), ""))).size:
+            raise InvalidInput(
+                "long_row",
+                f"Row {grid.row_numbers[long[0]]} has more cells than the header's {width}: "
+                f"{listed(_filled(grid.rows(long[0], long[0] + 1)[0]), 12)}. Put quotes around a value that holds "
+                "the separator, or name every column, or set `separator` or `header_row` (0 reads every cell).",
+            )
+
+
+def drop_footnotes(grid: Grid, options: ReadOptions) -> None:
+    count = grid.cells.num_rows
+    if options.keep_footer or grid.cells.num_columns < 2:
+        return
+    foot = grid.rows(max(count - FOOT_ROWS, 0), count)
+    lone = next((i for i, row in enumerate(reversed(foot)) if any(row[1:])), 0)
+    under_values = all(kind_of(row[0]) != "label" or re.fullmatch(TOTAL, row[0]) for row in foot[: len(foot) - lone])
+    for position in range(count - lone, count):
+        text = foot[position - count][0]
+        after_gap = grid.row_numbers[position] - grid.row_numbers[position - 1] > 1
+        if FOOTNOTE.match(text) or (kind_of(text) == "label" and " " in text and (after_gap or under_values)):
+            notes = listed(row[0] for row in foot[position - count :])
+            grid.note("footnotes", f"Notes under the table were set aside: {notes}. Set `keep_footer` to keep them.")
+            grid.keep(0, position)
+            return
+
+
+def drop_total_row(grid: Grid, options: ReadOptions) -> None:
+    count = grid.cells.num_rows
+    if options.keep_footer or count < 2:
+        return
+    last = grid.rows(count - 1, count)[0]
+    labelled = any(re.fullmatch(TOTAL, cell) for cell in last)
+    if labelled or (count > 3 and not last[0] and all(kind_of(cell) != "label" for cell in last)):
+        sums = [_ends_in_its_sum(column) for column, cell in zip(grid.cells.columns, last, strict=True) if cell]
+        if any(sums) if labelled else all(sums):
+            grid.note(
+                "total_row",
+                f"The total row (row {grid.row_numbers[-1]}: {listed(_filled(last))}) was set aside, since it sums "
+                "the rows above. Set `keep_footer` to keep it.",
+            )
+            grid.keep(0, count - 1)
+
+
+def _ends_in_its_sum(column: pa.ChunkedArray) -> bool:
+    values = pc.utf8_trim_whitespace(column).drop_null()
+    values = values.filter(pc.invert(pc.is_in(values, pa.array(MISSING))))
+    if len(values) < 2 or column[-1].as_py().strip() in MISSING:
+        return False
+    for mark in ".,":
+        if numbers := read_numbers(values, mark):
+            *_, total = amounts = numbers.values.to_numpy().astype(float)
+            # Each row may have been rounded for display after the total was made.
+            places = len(f"{total:.6f}".rstrip("0").partition(".")[2])
+            slack = min(0.5 * len(amounts) * 10**-places, 0.005 * abs(total))
+            if total and np.isfinite(amounts).all() and abs(amounts[:-1].sum() - total) <= slack:
+                return True
+    return False
+
+
+def flag_doubtful_rows(grid: Grid, options: ReadOptions) -> None:
+    """Rows that stay, though a reader should look at them."""
+    if not grid.cells.num_rows:
+        grid.note("no_rows", "The table has a header and no rows.")
+        return
+    if (short := where(grid.cells.columns[-1].is_null())).size:
+        grid.note("short_rows", f"Rows with too few cells end in missing values: {listed(grid.row_numbers[short])}.")
+    first, *below = grid.rows(0, HEAD_ROWS)
+    labels = grid.cells.column(0)
+    if any(kind_of(row[0]) == "label" for row in [first, *below[-1:], *grid.rows(len(labels) - 1, len(labels))]):
+        if (totals := where(matches(labels, TOTAL))).size:
+            rows = listed(grid.row_numbers[totals])
+            grid.note("total_kept", f"Rows labelled as totals were kept, so a sum may count values twice: {rows}.")
+    above_values = [
+        kind_of(cell) == "label" and cell not in MISSING
+        for cell, *rest in zip(first, *below, strict=True)
+        if cell and any(rest) and all(value in MISSING or kind_of(value) != "label" for value in rest)
+    ]
+    if len(below) > 1 and above_values and all(above_values):
+        grid.note(
+            "second_header",
+            f"Row {grid.row_numbers[0]} may be a second header row. It was kept as data, which leaves its columns "
+            "as text. Set `header_row` to use it as the header.",
+        )
+
+
+LAYOUT_PASSES = (drop_blank_rows, drop_blank_margins, take_header, drop_footnotes, drop_total_row, flag_doubtful_rows)

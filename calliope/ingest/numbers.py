@@ -1,0 +1,73 @@
+"""Reads a column of text as numbers, however they are spelt."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calliope.ingest.grid import matches
+
+_WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing")
+_SPREADSHEET_ERRORS = ("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MISSING = (
+    *("", "-", "--", "–", "—", "?", ".", "..", "NaN", "NaT", "<NA>", "\\N"),
+    *(spelling for word in _WORDS for spelling in (word, word.upper(), word.title())),
+    *_SPREADSHEET_ERRORS,
+)
+
+# These patterns are read by both Python and RE2.
+SPACE = "[ \u00a0\u202f\u2009]"
+UNIT = r"(?:R|US|CA|AU?|NZ|HK|C)?\$|[€£¥₹₩₽₺₪%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|zł|Kč|kr\.?"
+_DECORATION = rf"(?:{UNIT}|{SPACE}|[-+−()])*"
+NUMBER_LIKE = rf"{_DECORATION}[.,]?[0-9](?:[0-9.,'’]|{SPACE})*(?:[eE][-+]?[0-9]+)?{_DECORATION}"
+TWO_WAYS = r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: pa.ChunkedArray
+    unit: str = ""
+    respelt: bool = False
+
+
+def are_codes(values: pa.ChunkedArray) -> bool:
+    """Whether a number would lose something: a leading zero, a telephone's plus, or digits of a long id."""
+    suspects = pc.or_(pc.less(values, "1"), pc.greater(pc.binary_length(values), 18))
+    codes = matches(values.filter(suspects), r"-?0[0-9]+|\+[0-9 ]{8,}")
+    return bool(pc.any(codes).as_py())
+
+
+def read_numbers(values: pa.ChunkedArray, decimal: str) -> Numbers | None:
+    """All of `values` as numbers with this decimal mark, or None."""
+    if decimal == "." and (plain := _cast(values)) is not None:
+        return Numbers(plain)
+    if not pc.all(matches(values, NUMBER_LIKE)).as_py():
+        return None
+    units = pc.unique(pc.struct_field(pc.extract_regex(values, f"(?P<unit>{UNIT})"), "unit")).to_pylist()
+    unit, *other_units = [unit for unit in units if unit] or [""]
+    bare = pc.replace_substring_regex(values, f"{SPACE}*(?:{UNIT}){SPACE}*", "") if unit else values
+    if other_units or (unit == "%" and not pc.all(pc.match_substring(values, "%")).as_py()):
+        return None
+    bare = pc.replace_substring_regex(bare, rf"^(?:\({SPACE}*(.*?){SPACE}*\)|−(.*)|(.*)-)$", r"-\1\2\3")
+    group = f"(?:[{',' if decimal == '.' else '.'}'’]|{SPACE})"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+{group}[0-9]{{3}}"
+    if not pc.all(matches(bare, rf"[-+]?(?:{whole})?(?:[{decimal}][0-9]*)?(?:[eE][-+]?[0-9]+)?")).as_py():
+        return None
+    digits = pc.replace_substring(pc.replace_substring_regex(bare, rf"^\+|{group}", ""), decimal, ".")
+    numbers = _cast(pc.binary_join_element_wise(digits, "e-2", "") if unit == "%" else digits)
+    return None if numbers is None else Numbers(numbers, unit, respelt=not digits.equals(values))
+
+
+def _cast(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    try:
+        floats = values.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if pc.all(pc.equal(pc.floor(floats), floats)).as_py():
+        try:
+            return pc.utf8_ltrim(values, "+").cast(pa.int64())
+        except pa.ArrowInvalid:
+            pass
+    huge = values.filter(pc.greater_equal(pc.abs(floats), 2.0**53))
+    # A float would round a long id, and turn a code such as 12E345 into infinity.
+    return None if pc.any(matches(huge, r"[-+]?[0-9]+(?:[eE][0-9]+)?")).as_py() else floats

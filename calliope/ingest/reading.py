@@ -1,0 +1,57 @@
+"""What the reader takes and gives."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from calliope.core.notice import Notice
+
+
+class ReadOptions(BaseModel):
+    """Overrides for what the reader infers. The names are public API."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    encoding: str | None = Field(default=None, description="Text encoding, such as utf-8 or cp1252.")
+    separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$", description="The character between cells.")
+    quote: Literal['"', "'", ""] = Field(default='"', description="The character around cells; empty for none.")
+    sheet: str | None = Field(default=None, description="Read only this sheet of a workbook.")
+    header_row: int | None = Field(default=None, ge=0, description="The row of column names, from 1; 0 for none.")
+    keep_footer: bool = Field(default=False, description="Keep a total row and notes under the table as data.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark in numbers such as 1,234.")
+    day_first: bool | None = Field(default=None, description="Whether 03/04/2026 is the 3rd of April.")
+    text_columns: list[str] = Field(default=[], description="Columns to keep as written.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if encoding is None else encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not a text encoding; try utf-8, utf-16 or cp1252") from None
+        return encoding
+
+
+@dataclass(frozen=True)
+class NamedTable:
+    name: str | None
+    data: pa.Table
+
+
+@dataclass
+class Reading:
+    tables: list[NamedTable] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
+
+    def note(self, code: str, message: str) -> None:
+        self.notes.append(Notice(code=code, message=message))
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """Names, values or row numbers for a message, kept short however many or long they are."""
+    every = list(items)
+    shown = [repr(item[:80] + "…" * (len(item) > 80)) if isinstance(item, str) else str(item) for item in every[:most]]
+    return ", ".join(shown) + (f" and {len(every) - most:,} more" if len(every) > most else "")
