@@ -21,7 +21,8 @@ def default_spec(frame: pd.DataFrame, title: str = "") -> ChartSpec:
 
     distinct = {name: frame[name].astype(str).nunique(dropna=False) for name in times + labels}
     # A name says more than its id, and a column with one value says nothing.
-    labels.sort(key=lambda name: (distinct[name] == 1, is_identifier(frame[name])))
+    ids = [name for name in labels if is_identifier(frame[name])]
+    labels.sort(key=lambda name: (distinct[name] == 1, name in ids))
     axes = [name for name in times if distinct[name] > 1] + labels
     if measures and axes:
         x = axes[0]

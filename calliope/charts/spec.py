@@ -72,7 +72,8 @@ def check_spec(spec: ChartSpec, frame: pd.DataFrame) -> ChartSpec:
         color = None
     x = _column(x, frame) if x else None
     measures = list(dict.fromkeys(_column(name, frame) for name in measures))
-    color = _column(color, frame) if color else None
+    no_color = color is None or (color.lower() in ("none", "null") and color not in frame.columns)
+    color = _column(color, frame) if color and not no_color else None
     if kind in ("bar", "pie") and x and len(measures) == 1 and is_numeric(frame[x]):
         with_labels = frame[measures[0]].notna().any() and not is_numeric(frame[measures[0]])
         if with_labels:  # A horizontal bar chart, as models often write it.

@@ -1,6 +1,7 @@
 """Gives each column its type. A column is converted only when every value fits, and in only one way."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,11 +16,16 @@ from calliope.ingest.numbers import MISSING, NUMBER_LIKE, TWO_WAYS, are_codes, r
 from calliope.ingest.reading import ReadOptions, listed
 
 SAMPLE = 300
+ACCENT = r"[\x{300}-\x{36f}]"
+DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|day|fecha)(?![a-z])")
 NOTES = {
     "trimmed": "Spaces around values were removed in {}.",
+    "accents": "Accents stored as separate characters were joined to their letters in {}.",
+    "serial_dates": "Kept as numbers, but perhaps spreadsheet dates, which count days from 1899-12-30: {}.",
     "missing_values": "Markers such as NA and - were read as missing values in {}.",
     "codes": "Kept as text, so that leading zeros and long ids survive: {}.",
     "decimal_comma": "The comma was read as the decimal mark in {}. See `decimal`.",
+    "decimal_point": "The point was read as the decimal mark in {}. If it groups thousands, set `decimal` to a comma.",
     "number_format": "Thousands separators, signs or brackets were read as parts of numbers in {}. See `decimal`.",
     "currency": "Currency text was read as numbers in {}. Name a column in `text_columns` to keep it as written.",
     "percent": "Percentages were read as fractions (15% is 0.15) in {}.",
@@ -53,7 +59,10 @@ def type_columns(grid: Grid, options: ReadOptions) -> pa.Table:
         column, written = grid.cells.field(position), grid.cells.column(position)
         if column.name in options.text_columns:
             return Candidate(_null_if(written, pc.equal(written, ""))), {}
-        return _read_column(written, grid, marks="." if column.metadata == STORED_NUMBERS else ".,")
+        stored = column.metadata == STORED_NUMBERS
+        text, ways = _read_column(written, grid, column.name, marks="." if stored else ".,")
+        # Stored numbers say nothing of how the file's text is written.
+        return text, {"": ways["."]} if stored and "." in ways and not ways["."].notes else ways
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow's kernels release the GIL.
         columns = list(pool.map(read, range(grid.cells.num_columns)))
@@ -70,7 +79,10 @@ def type_columns(grid: Grid, options: ReadOptions) -> pa.Table:
 
 
 def _conventions(proven: set[str], separator: str | None, options: ReadOptions) -> set[str]:
-    """What settles a column that reads both ways: an option, else the file's other columns, else its separator."""
+    """What settles a column that reads both ways: an option, else the file's other columns, else its separator.
+
+    With tabs or no separator at all ("plain"), 1.234 is taken as written and 1,234 stays in doubt.
+    """
     marks, orders = proven & {".", ","}, proven & {"day_first", "month_first"}
     if options.decimal:
         marks = {options.decimal}
@@ -87,7 +99,7 @@ def _choose(text: Candidate, ways: Candidates, conventions: set[str]) -> Candida
     if settled := conventions & ways.keys():
         return ways[settled.pop()]
     if "plain" in conventions and "." in ways and not ways["."].notes.keys() & {"number_format", "currency"}:
-        return ways["."]
+        return Candidate(ways["."].values, ways["."].notes | {"decimal_point": ""})
     if "day_first" in ways and pc.all(matches(text.values, r"\d+\..*|[^0-9]*")).as_py():
         return ways["day_first"]  # No country writes month.day.year.
     code, pattern = ("ambiguous_numbers", TWO_WAYS) if "." in ways else ("ambiguous_dates", DAY_OR_MONTH_FIRST)
@@ -95,63 +107,75 @@ def _choose(text: Candidate, ways: Candidates, conventions: set[str]) -> Candida
     return Candidate(text.values, text.notes | {code: listed(example)})
 
 
-def _read_column(written: pa.ChunkedArray, grid: Grid, marks: str) -> tuple[Candidate, Candidates]:
+def _read_column(written: pa.ChunkedArray, grid: Grid, name: str, marks: str) -> tuple[Candidate, Candidates]:
     """The column as text, and every other way in which all of it can be read."""
-    trimmed = pc.utf8_trim_whitespace(written)
-    text = Candidate(_null_if(trimmed, pc.equal(trimmed, "")), {} if trimmed.equals(written) else {"trimmed": ""})
+    text = _tidy(written)
     values = _null_if(text.values, pc.is_in(text.values, pa.array(MISSING)))
     missing = {"missing_values": ""} if values.null_count > text.values.null_count else {}
+    # Most readings fail on the first few values, which spares a pass over the rest.
     sample = (values.drop_null() if values[:SAMPLE].null_count else values)[:SAMPLE]
     if not len(sample):
         return Candidate(values, missing), {}
-    if pc.all(matches(sample, NUMBER_LIKE)).as_py() and are_codes(values):
-        if pc.all(matches(values, NUMBER_LIKE)).as_py():
-            return Candidate(values, missing | {"codes": ""}), {}
-        return text, {}
-    for read in (lambda cells: _as_numbers(cells, marks), _as_dates, _as_booleans):
-        if read(sample) and (ways := read(values)):
-            for way in ways.values():
-                way.notes |= missing
-            return text, ways
-    if pc.all(matches(sample, "[0-9]+")).as_py() and pc.all(matches(values, "[0-9]+")).as_py():
-        return Candidate(values, missing | {"codes": ""}), {}
+
+    def all_match(pattern: str) -> bool:
+        return all(pc.all(matches(cells, pattern)).as_py() for cells in (sample, values))
+
+    codes = Candidate(values, missing | {"codes": ""})
+    ways = _as_dates(sample) and _as_dates(values)
+    if not ways and (likely := _as_numbers(sample, marks)):
+        if are_codes(values):
+            return codes if all_match(NUMBER_LIKE) else text, {}
+        ways = _as_numbers(values, "".join(likely) or marks)
+    ways = ways or (_as_booleans(sample) and _as_booleans(values))
+    for way in ways.values():
+        way.notes |= missing | _serial_dates(name, way.values)
+    if not ways and all_match("[0-9]+"):  # Too long for an integer.
+        return codes, {}
+    if not ways:
+        text.notes |= _odd_value(values, sample, grid)
+    return text, ways
+
+
+def _tidy(written: pa.ChunkedArray) -> Candidate:
+    values = pc.utf8_trim_whitespace(written)
+    notes = {} if values.equals(written) else {"trimmed": ""}
+    if pc.any(pc.match_substring_regex(values.filter(pc.invert(pc.string_is_ascii(values))), ACCENT)).as_py():
+        composed = [value and unicodedata.normalize("NFC", value) for value in values.to_pylist()]
+        values, notes = pa.chunked_array([composed], pa.string()), notes | {"accents": ""}
+    return Candidate(_null_if(values, pc.equal(values, "")), notes)
+
+
+def _odd_value(values: pa.ChunkedArray, sample: pa.ChunkedArray, grid: Grid) -> dict[str, str]:
+    """Names what keeps a column of mostly dates or mostly numbers as text."""
     for pattern in (rf"\d{{4}}-\d\d-\d\d.*|{DAY_OR_MONTH_FIRST}", NUMBER_LIKE):
         if pc.mean(matches(sample, pattern)).as_py() >= 0.5:
             odd = where(pc.invert(matches(values, pattern)))[:1]
-            example = "".join(f"{listed([values[i].as_py()])} in row {grid.row_numbers[i]}" for i in odd)
-            text.notes["mixed_values"] = example
-            break
-    return text, {}
+            return {"mixed_values": "".join(f"{listed([values[i].as_py()])} in row {grid.row_numbers[i]}" for i in odd)}
+    return {}
+
+
+def _serial_dates(name: str, values: pa.ChunkedArray) -> dict[str, str]:
+    if not (DATE_NAME.search(name) and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type))):
+        return {}
+    return {"serial_dates": ""} if pc.min(values).as_py() > 20_000 and pc.max(values).as_py() < 60_000 else {}
 
 
 def _as_numbers(values: pa.ChunkedArray, marks: str) -> Candidates:
     ways: Candidates = {}
     for mark in marks:
-        # One value such as 2.5 rules out the other mark, which saves a pass over the column.
-        if "." in ways and not re.search("[.,]", "".join(filter(None, values[:SAMPLE].to_pylist()))):
-            if pa.types.is_integer(ways["."].values.type) and not ways["."].notes:
-                break
-        if (
-            mark == ","
-            and read_numbers(values[:SAMPLE], mark) is None
-            and values[:SAMPLE].null_count < len(values[:SAMPLE])
-        ):
-            break
-        if numbers := read_numbers(values, mark):
-            notes = {}
-            if numbers.unit:
-                notes = {"percent": ""} if numbers.unit == "%" else {"currency": numbers.unit}
-            if mark == "," and pa.types.is_floating(numbers.values.type):
-                notes["decimal_comma"] = ""
-            elif numbers.respelt and not numbers.unit:
-                notes["number_format"] = ""
-            ways[mark] = Candidate(numbers.values, notes)
-    if (
-        len(ways) == 1
-        and "." in ways
-        and (len(marks) == 1 or (pa.types.is_integer(ways["."].values.type) and not ways["."].notes))
-    ):
-        return {"": ways["."]}
+        numbers = read_numbers(values, mark)
+        if numbers is None:
+            continue
+        is_whole = pa.types.is_integer(numbers.values.type)
+        if numbers.unit:
+            notes = {"percent": ""} if numbers.unit == "%" else {"currency": numbers.unit}
+        else:
+            notes = {"number_format": ""} if numbers.respelt and (mark == "." or is_whole) else {}
+        if mark == "," and not is_whole:
+            notes["decimal_comma"] = ""
+        ways[mark] = Candidate(numbers.values, notes)
+        if is_whole and not numbers.respelt:  # Plain integers hold neither mark.
+            return {"": ways[mark]}
     return {"": ways["."]} if len(ways) == 2 and ways["."].values.equals(ways[","].values) else ways
 
 

@@ -29,19 +29,21 @@ MONTH_NUMBERS = {
 } | {f"{number:0{width}}": str(number) for number in range(1, 13) for width in (1, 2)}
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_DAY, _MONTH_NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>\pL{3,})\.?", r"(?P<year>\d{4}|\d\d)"
+_DAY, _MONTH_NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-zà-ÿ]{3,})\.?", r"(?P<year>\d{4}|\d\d)"
 _TIME = (
     r"(?:(?:t|,? +| at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"\pZ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+    r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 PARTS = ("year", "month", "day", "hour", "minute", "second", "half", "zone")
 # Two digits for the year need slashes or padding, or version numbers such as 1.2.10 would pass.
 DAY_OR_MONTH_FIRST = r"(?:\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d)(?:[ ,T].*)?"
-SHORT_YEAR = r"(?:\d\d?[-/. ]+[\pL\d]+|\pL+\.? \d\d?)[-/., ]+\d\d(?: .*)?"
+SHORT_YEAR = r"(?:\d\d?[-/. ]+[A-Za-zà-ÿ\d]+|[A-Za-z]+\.? \d\d?)[-/., ]+\d\d(?: .*)?"
 
 
 def read_dates(values: pa.ChunkedArray, *, day_first: bool) -> pa.ChunkedArray | None:
     """All of `values` as dates or timestamps, or None."""
+    if not pc.all(matches(values[:100], r".*\d.*[^\d.].*\d.*|.*\d\..*\..*"), min_count=0).as_py():
+        return None  # A date holds at least two numbers; this spares most columns the patterns below.
     if (dates := _cast(values)) is not None:
         return dates
     distinct = pc.unique(values).drop_null()
@@ -50,7 +52,7 @@ def read_dates(values: pa.ChunkedArray, *, day_first: bool) -> pa.ChunkedArray |
     numeric = pc.if_else(matches(distinct, DAY_OR_MONTH_FIRST), lowered, None)
     spellings = [
         (numeric, rf"(?P<{first}>\d\d?)[-/.] ?(?P<{second}>\d\d?)[-/.] ?{_YEAR}"),
-        (lowered, r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?|\pL{3})[-/.月] ?(?P<day>\d\d?)日?"),
+        (lowered, r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?|[a-z]{3})[-/.月] ?(?P<day>\d\d?)日?"),
         (lowered, rf"{_DAY}(?:[- /]| de )?{_MONTH_NAME}(?:[- /]|, | de )?{_YEAR}"),
         (lowered, rf"{_MONTH_NAME}[- ]{_DAY}(?:,? |[-,]){_YEAR}"),
     ]
@@ -91,7 +93,9 @@ def _cast(iso: pa.ChunkedArray) -> pa.ChunkedArray | None:
     for kind in (pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))):
         try:
             iso[:100].cast(kind)  # Arrow is slow to fail on many values.
-            return iso.cast(kind)
+            dates = iso.cast(kind)
         except pa.ArrowInvalid:
             continue
+        years = pc.min_max(pc.year(dates)).as_py()
+        return dates if (years["min"] or 0) >= 1 and years["max"] <= 9999 else None  # Python's range.
     return None

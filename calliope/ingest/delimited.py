@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from calliope.core.errors import InvalidInput
-from calliope.ingest.grid import Grid, cells_from_rows, check_width
-from calliope.ingest.layout import kind_of
+from calliope.ingest.grid import Grid, cells_from_rows, check_size
+from calliope.ingest.layout import FOOTNOTE, kind_of
 from calliope.ingest.reading import Reading, ReadOptions
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 SEPARATORS = "\t;|,"
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 1 << 20
+ROW_BYTES = 16 << 20
 # Never in text, so each line stays one cell.
 NO_SEPARATOR = "\x1f"
 
@@ -40,11 +41,30 @@ def read_delimited(text: bytes, options: ReadOptions, reading: Reading, *, may_b
             return []
     if not options.separator and separator not in (",", NO_SEPARATOR):
         reading.note("separator", f"Cells were split at {separator!r}. Set `separator` to change that.")
-    cells = _split(text, separator, quote)
+    if _escapes_with_backslash(text, separator, quote):
+        text = re.sub(rb'\\(["\\])', lambda escaped: escaped[1].replace(b'"', b'""'), text)
+        reading.note("escaped_quotes", 'A backslash before a quote was read as an escape. Else set `quote` to "".')
+    try:
+        cells = _split(text or b"\n", separator, quote)
+    except pa.ArrowInvalid as error:
+        _check_quotes(text, separator, quote)
+        raise InvalidInput(
+            "bad_csv", f"The text cannot be split into rows ({error}). A row may hold {ROW_BYTES >> 20} MB at most."
+        ) from None
     line_count = (text.count(b"\n") or text.count(b"\r")) + (not text.endswith((b"\n", b"\r")))
     if quote and cells.num_rows < line_count:
         _check_quotes(text, separator, quote)
+    if separator == NO_SEPARATOR and not options.separator and re.search(rb"[,;|\t]", text[:SAMPLE_BYTES]):
+        reading.note("one_column", "Each line was read as one value. If the lines hold several, set `separator`.")
     return [Grid(cells, separator=separator)]
+
+
+def _escapes_with_backslash(text: bytes, separator: str, quote: str) -> bool:
+    """Database exports write \\" inside a quoted cell, where spreadsheets double the quote."""
+    mark = re.escape(separator)
+    pattern = rf'(?m)(?:^|{mark})"[^"\n]*\\"[^"{mark}\r\n]'.encode()
+    sample = text[:SAMPLE_BYTES]
+    return quote == '"' and b'\\"' in sample and re.search(pattern, sample) is not None
 
 
 def _rows(text: bytes, separator: str, quote: str, *, strict: bool = False) -> "Reader":
@@ -62,9 +82,8 @@ def _rows(text: bytes, separator: str, quote: str, *, strict: bool = False) -> "
 
 
 def _sample(text: bytes, separator: str, quote: str) -> list[list[str]]:
-    rows = (row for row in _rows(text[:SAMPLE_BYTES], separator, quote) if any(row))
-    sample = list(islice(rows, SAMPLE_ROWS))
-    return [row for row in sample if not row[0].startswith("#")] if len(sample) > 1 else sample
+    sample = list(islice(filter(None, _rows(text[:SAMPLE_BYTES], separator, quote)), SAMPLE_ROWS))
+    return [row for row in sample if any(row) and not row[0].startswith("#")] or sample
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
@@ -74,23 +93,30 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _find_separator(text: bytes, quote: str, candidates: str) -> str:
+    """The candidate that gives the most rows of one width."""
+
     def fit(separator: str) -> float:
         rows = _sample(text, separator, quote)
-        width, count = _usual_width(rows)
-        if not count:
+        _, count = _usual_width(rows)
+        if not count or (len(rows[0]) == 1 and _is_one_column(rows, separator)):
             return 0
-        if len(rows[0]) == 1:  # Titles above a table, or a single column whose values hold the separator.
-            split = [row for row in rows if len(row) > 1]
-            has_header = count > 1 and all(kind_of(cell) in ("label", "blank", "year") for cell in split[0])
-            has_values = any(kind_of(cell) not in ("label", "blank") for row in split for cell in row)
-            is_number = all(kind_of(separator.join(row)) == "number" for row in split)
-            is_table = (has_header and has_values) or (count > len(rows) / 2 and (width > 2 or separator != ","))
-            if is_number or not is_table:
-                return 0
         return count / len(rows) * (0.5 if separator == " " else 1)
 
     best = max(candidates, key=fit)
     return best if fit(best) else NO_SEPARATOR
+
+
+def _is_one_column(rows: list[list[str]], separator: str) -> bool:
+    """Tells a list of values such as 1,5 or Smith, Jo from a table under a title: both start with one cell."""
+    width, count = _usual_width(rows)
+    header, *body = split = [row for row in rows if len(row) > 1]
+    if separator == "," and all(kind_of(",".join(row)) == "number" for row in split):
+        return True
+    names_values = all(kind_of(cell) in ("label", "blank", "year") for cell in header) and any(
+        kind_of(cell) not in ("label", "blank") for row in body for cell in row
+    )
+    is_set_off = FOOTNOTE.match(rows[0][0]) or len(rows[0][0].split()) > 2  # Too wordy for a column's name.
+    return not (names_values or (count > len(rows) / 2 and (width > 2 or separator != "," or is_set_off)))
 
 
 def _is_prose(rows: list[list[str]], separator: str) -> bool:
@@ -114,7 +140,7 @@ def _split(text: bytes, separator: str, quote: str) -> pa.Table:
         return cells_from_rows(row or [""] for row in _rows(text, separator, quote))
 
     width, _ = _usual_width(_sample(text, separator, quote))
-    check_width(width)
+    check_size(1, width)
     names = [str(position) for position in range(width)]
     ragged: dict[int, str] = {}
 
@@ -125,7 +151,7 @@ def _split(text: bytes, separator: str, quote: str) -> pa.Table:
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(text),
         # Arrow knows a ragged row's number only on one thread, and a row may not span more than two blocks.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=16 << 20),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=ROW_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             quote_char=quote or False,
@@ -137,7 +163,8 @@ def _split(text: bytes, separator: str, quote: str) -> pa.Table:
     )
     if not ragged:
         return cells
-    others = cells_from_rows(_rows("\n".join(ragged.values()).encode(), separator, quote))
+    others = cells_from_rows(next(_rows(row.encode(), separator, quote)) for row in ragged.values())
+    check_size(cells.num_rows + others.num_rows, others.num_columns)
     regular = np.delete(np.arange(cells.num_rows + len(ragged)), list(ragged))
     order = np.argsort(np.concatenate([regular, list(ragged)]), kind="stable")
     return pa.concat_tables([cells, others], promote_options="default").take(order)

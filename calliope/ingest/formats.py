@@ -30,7 +30,7 @@ def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
     reading = Reading()
     suffix = PurePath(name.strip()).suffix.lower()
     try:
-        if suffix in TABLES | MAYBE_TABLES:
+        if suffix in TABLES | MAYBE_TABLES or options.separator:
             _read(path, suffix, options, reading)
     except InvalidInput as error:
         if suffix in TABLES or options != ReadOptions():
@@ -65,6 +65,8 @@ def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> No
 
 
 def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:
+    if fenced := re.fullmatch(rb"(?s)\s*```\w*(\r?\n.*)```\s*", text):  # Copied from a chat or a README.
+        text = fenced[1]
     if not text or text.isspace():
         raise InvalidInput("empty_file", "The file is empty. Save or export it again, and upload that.")
     if re.match(rb"\s*<(!doctype|html|head|body|table|meta|div|!--|\?xml)", text, re.IGNORECASE):
@@ -82,14 +84,14 @@ def _decode(path: Path, options: ReadOptions, reading: Reading) -> bytes:
     """The file's text as UTF-8, which is what Arrow parses."""
     raw = path.read_bytes().removesuffix(b"\x1a")  # The end-of-file mark of DOS programs.
     # chardet is not shown the first word, since it takes "BMI,..." for a bitmap and "ID3,..." for music.
-    shown = re.sub(rb"\A[A-Za-z]{2,}", b"", raw, count=1)
+    shown = raw[word.end() :] if (word := re.match(rb"[A-Za-z]{2,}", raw)) else raw
     encoding = options.encoding or chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False)["encoding"]
     if encoding is None:
         raise InvalidInput(
             "not_text", "The file holds binary data, not text. Export it again, or name its encoding with `encoding`."
         )
     try:
-        text = raw.decode(encoding).encode()
+        text = raw if encoding == "ascii" and raw.isascii() else raw.decode(encoding).encode()
     except UnicodeError as error:
         raise InvalidInput(
             "wrong_encoding", f"The file is not valid {encoding} ({error}). Set `encoding`, or save it as UTF-8."

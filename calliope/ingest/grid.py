@@ -14,6 +14,7 @@ from calliope.core.errors import TooLarge
 from calliope.core.notice import Notice
 
 MAX_COLUMNS = 20_000
+MAX_CELLS = 500_000_000
 # Marks a column whose numbers the format stored as numbers: their point is a decimal point in any locale.
 STORED_NUMBERS = {b"stored": b"numbers"}
 
@@ -48,21 +49,24 @@ class Grid:
         self.cells, self.row_numbers = self.cells.filter(kept), self.row_numbers[kept]
 
 
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
+def check_size(rows: int, columns: int, most_cells: int = MAX_CELLS) -> None:
+    """Called before cells are laid out, since a small file can describe a vast, mostly empty table."""
+    if columns > MAX_COLUMNS or rows * columns > most_cells:
         raise TooLarge(
-            "too_many_columns",
-            f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Save it with one record a row.",
+            "table_too_large",
+            f"The table spans {rows:,} rows and {columns:,} columns; the limits are {MAX_COLUMNS:,} columns and "
+            f"{most_cells:,} cells. Delete stray cells far from the data, or split the file.",
         )
 
 
 def cells_from_rows(rows: Iterable[Sequence[object]]) -> pa.Table:
-    columns = list(zip_longest(*rows))
+    every = list(rows)
+    check_size(len(every), max(map(len, every), default=0))
+    columns = list(zip_longest(*every))
     return cells_from_columns([str(position) for position in range(len(columns))], columns)
 
 
 def cells_from_columns(names: Sequence[str], columns: Sequence[Sequence[object]]) -> pa.Table:
-    check_width(len(columns))
     fields = [
         pa.field(name, pa.string(), metadata=STORED_NUMBERS if float in set(map(type, column)) else None)
         for name, column in zip(names, columns, strict=True)

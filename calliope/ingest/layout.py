@@ -1,6 +1,7 @@
 """Finds the table among the cells: its header, and the rows and columns that are not data."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -104,13 +105,14 @@ def take_header(grid: Grid, options: ReadOptions) -> None:
     drop_blank_margins(grid, options)
     written = grid.rows(0, 1)[0] if has_header else [""] * grid.cells.num_columns
     if has_header:
-        grid.keep(1)
+        # Markdown and SQL consoles draw a rule under the header.
+        grid.keep(1 + any(all(re.fullmatch(r":?-{3,}:?", cell) for cell in row) for row in grid.rows(1, 2)))
         if (repeats := _rows_equal_to(grid, written)).size and len(written) > 1:
             grid.note(
                 "repeated_header", f"Rows that repeat the header were skipped: {listed(grid.row_numbers[repeats])}."
             )
             grid.drop(repeats)
-    cleaned = [" ".join(name.split()) for name in written]
+    cleaned = [unicodedata.normalize("NFC", " ".join(name.split())) for name in written]
     names = unique_names(cleaned)
     grid.cells = grid.cells.rename_columns(names)
     if has_header and (made := [name for name, old in zip(names, cleaned, strict=True) if name != old]):
@@ -118,45 +120,47 @@ def take_header(grid: Grid, options: ReadOptions) -> None:
 
 
 def _table_start(head: list[list[str]], row_numbers: npt.NDArray[np.int64]) -> int:
-    """The first row that is about as wide as the table and is not a comment or a "Label:, value" line."""
+    """The position of the first row that is not a title, a comment or a "Label:, value" line."""
     widths = [len(_filled(row)) for row in head]
     usual = median_high([width for width in widths if width > 1] or [1])
+    gap_after = [*(np.diff(row_numbers[: len(head)]) > 1), False]
+
+    def names_values(position: int) -> bool:
+        """A full row of labels, over a row that holds a number or a date."""
+        cells, below = _filled(head[position]), head[position + 1 : position + 2]
+        is_labels = len(cells) >= usual and all(kind_of(cell) == "label" and cell not in MISSING for cell in cells)
+        return is_labels and any(kind_of(cell) != "label" for row in below for cell in _filled(row))
 
     def is_title(position: int) -> bool:
         row, cells = head[position], _filled(head[position])
         later = range(position + 1, min(position + 10, len(head) - 1))
         if usual == 1:
-            return bool(later) and (row[0].startswith("# ") or _gap_after(position)) and not _gap_after(position + 1)
+            is_set_off = gap_after[position] and " " in cells[0] and not any(gap_after[position + 1 :])
+            return bool(later) and (cells[0].startswith("# ") or is_set_off)
         if not row[0] and all(row[1:]):  # pandas and R leave the corner above the row labels empty.
             return False
         if len(cells) == 1 or (len(cells) == 2 and cells[0].endswith(":") and not cells[1].endswith(":")):
             return True
-        if any(kind_of(cell) == "label" for cell in cells) and len(cells) >= usual and not cells[0].startswith("#"):
-            return any(_gap_after(i - 1) and is_header(i) for i in later) and not is_header(position) and position < 9
-        is_sparse = len(cells) < usual or cells[0].startswith("#")
-        return is_sparse and any(is_header(i) and widths[i] > len(cells) - cells[0].startswith("#") for i in later)
+        if len(cells) < usual or cells[0].startswith("# "):
+            return any(names_values(i) for i in later)
+        return not names_values(position) and any(gap_after[i - 1] and names_values(i) for i in later[:4])
 
-    def _gap_after(position: int) -> bool:
-        return bool(row_numbers[position + 1] - row_numbers[position] > 1)
-
-    def is_header(position: int) -> bool:
-        """A full row of labels that names a column of values."""
-        cells = _filled(head[position])
-        if len(cells) < usual or any(kind_of(cell) != "label" or cell in MISSING for cell in cells):
-            return False
-        return any(kind_of(cell) != "label" for row in head[position + 1 : position + 2] for cell in _filled(row))
-
-    return next((position for position in range(len(head)) if not is_title(position)), 0)
+    start = next((position for position in range(len(head)) if not is_title(position)), 0)
+    # When most rows look like titles, they are a list with a remark beside the odd entry.
+    return start if start <= len(head) / 2 or names_values(start) else 0
 
 
 def _is_data(first: list[str], below: list[list[str]]) -> bool:
     """Whether the first row holds the same kinds of values as the rows under it."""
+    if not below:
+        return all(kind_of(cell) in ("number", "date") for cell in first)
     kinds = []
     for position, cell in enumerate(first):
         counts = Counter(kind_of(row[position]) for row in below if row[position] not in MISSING)
         usual = max(counts, key=counts.__getitem__, default="label")
         if usual != "label" and cell not in MISSING:
             kinds.append((kind_of(cell), usual))
+    # Columns that are numbered 0, 1, 2 are named by those numbers.
     numbers = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 5]
     counts_up = len(numbers) > 1 and numbers[0] < 2 and all(b == a + 1 for a, b in pairwise(numbers))
     is_numbered = counts_up and len(numbers) >= len(first) - 1 and (len(numbers) > 2 or numbers[0] == 0)
@@ -177,20 +181,36 @@ def _check_row_lengths(grid: Grid) -> None:
 
 
 def drop_footnotes(grid: Grid, options: ReadOptions) -> None:
-    count = grid.cells.num_rows
-    if options.keep_footer or grid.cells.num_columns < 2:
+    """Among the last rows that hold only a few words, notes begin at the first that cannot be a record."""
+    count, width = grid.cells.shape
+    if options.keep_footer or width < 2:
         return
     foot = grid.rows(max(count - FOOT_ROWS, 0), count)
-    lone = next((i for i, row in enumerate(reversed(foot)) if any(row[1:])), 0)
-    under_values = all(kind_of(row[0]) != "label" or re.fullmatch(TOTAL, row[0]) for row in foot[: len(foot) - lone])
-    for position in range(count - lone, count):
-        text = foot[position - count][0]
+
+    def is_wordy(row: list[str]) -> bool:
+        return len(_filled(row)) <= max(1, width // 3) and all(kind_of(cell) == "label" for cell in _filled(row))
+
+    wordy = next((i for i, row in enumerate(reversed(foot)) if not is_wordy(row)), 0)
+    body, tail = foot[: len(foot) - wordy], foot[len(foot) - wordy :]
+    under_values = any(
+        row[i] not in MISSING and _holds_values([above[i] for above in body if not re.fullmatch(TOTAL, above[i])])
+        for row in tail
+        for i in range(width)
+    )
+    texts = [" ".join(_filled(row)) for row in tail]
+    for offset, text in enumerate(texts):
+        position = count - wordy + offset
         after_gap = grid.row_numbers[position] - grid.row_numbers[position - 1] > 1
-        if FOOTNOTE.match(text) or (kind_of(text) == "label" and " " in text and (after_gap or under_values)):
-            notes = listed(row[0] for row in foot[position - count :])
+        if FOOTNOTE.match(text) or (after_gap and " " in text) or (under_values and " " in " ".join(texts)):
+            notes = listed(texts[offset:])
             grid.note("footnotes", f"Notes under the table were set aside: {notes}. Set `keep_footer` to keep them.")
             grid.keep(0, position)
             return
+
+
+def _holds_values(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell not in MISSING]
+    return bool(present) and all(kind_of(cell) != "label" for cell in present)
 
 
 def drop_total_row(grid: Grid, options: ReadOptions) -> None:
@@ -233,22 +253,16 @@ def flag_doubtful_rows(grid: Grid, options: ReadOptions) -> None:
         return
     if (short := where(grid.cells.columns[-1].is_null())).size:
         grid.note("short_rows", f"Rows with too few cells end in missing values: {listed(grid.row_numbers[short])}.")
+    if (totals := where(matches(grid.cells.column(0), TOTAL))).size:
+        rows = listed(grid.row_numbers[totals])
+        grid.note("total_kept", f"Rows labelled as totals were kept, so a sum may count values twice: {rows}.")
     first, *below = grid.rows(0, HEAD_ROWS)
-    labels = grid.cells.column(0)
-    if any(kind_of(row[0]) == "label" for row in [first, *below[-1:], *grid.rows(len(labels) - 1, len(labels))]):
-        if (totals := where(matches(labels, TOTAL))).size:
-            rows = listed(grid.row_numbers[totals])
-            grid.note("total_kept", f"Rows labelled as totals were kept, so a sum may count values twice: {rows}.")
-    above_values = [
-        kind_of(cell) == "label" and cell not in MISSING
-        for cell, *rest in zip(first, *below, strict=True)
-        if cell and any(rest) and all(value in MISSING or kind_of(value) != "label" for value in rest)
-    ]
-    if len(below) > 1 and above_values and all(above_values):
+    tops = [top for top, *rest in zip(first, *below, strict=True) if top not in MISSING and _holds_values(rest)]
+    if tops and len(tops) + len(below) > 2 and all(kind_of(top) == "label" for top in tops):
         grid.note(
             "second_header",
-            f"Row {grid.row_numbers[0]} may be a second header row. It was kept as data, which leaves its columns "
-            "as text. Set `header_row` to use it as the header.",
+            f"Row {grid.row_numbers[0]} may hold units or a second header: {listed(tops)}. It was kept as data, which "
+            "leaves those columns as text. Delete it, or set `header_row` to use it as the header.",
         )
 
 

@@ -10,7 +10,7 @@ from calliope.ingest.grid import matches
 _WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing")
 _SPREADSHEET_ERRORS = ("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING = (
-    *("", "-", "--", "–", "—", "?", ".", "..", "NaN", "NaT", "<NA>", "\\N"),
+    *("", "-", "--", "–", "—", "?", ".", "..", "NaN", "NaT", "<NA>", "\\N", "0000-00-00", "0000-00-00 00:00:00"),
     *(spelling for word in _WORDS for spelling in (word, word.upper(), word.title())),
     *_SPREADSHEET_ERRORS,
 )
@@ -31,10 +31,11 @@ class Numbers:
 
 
 def are_codes(values: pa.ChunkedArray) -> bool:
-    """Whether a number would lose something: a leading zero, a telephone's plus, or digits of a long id."""
-    suspects = pc.or_(pc.less(values, "1"), pc.greater(pc.binary_length(values), 18))
-    codes = matches(values.filter(suspects), r"-?0[0-9]+|\+[0-9 ]{8,}")
-    return bool(pc.any(codes).as_py())
+    """Whether these only look like numbers: postcodes with leading zeros, telephone numbers, IP addresses."""
+    suspects = values.filter(pc.and_not(pc.less(values, "1"), pc.starts_with(values, "0.")))  # Spares the regex.
+    if pc.any(matches(suspects, r"-?0[0-9][0-9 ]*|\+[0-9 ]{10,}")).as_py():
+        return True
+    return bool(pc.all(matches(values[:100], r"(?:(?:1?[1-9]?[0-9]|10[0-9]|2[0-5][0-9])(?:\.|$)){4}")).as_py())
 
 
 def read_numbers(values: pa.ChunkedArray, decimal: str) -> Numbers | None:

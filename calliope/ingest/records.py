@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from calliope.core.errors import InvalidInput
-from calliope.ingest.grid import Grid, cells_from_columns, cells_from_rows, check_width
+from calliope.ingest.grid import Grid, cells_from_columns, cells_from_rows, check_size
 from calliope.ingest.layout import unique_names
 from calliope.ingest.reading import Reading, listed
 
 Record = dict[str, Any]
+MAX_JSON_CELLS = 100_000_000
 NEXT_VALUE = re.compile(r"[^\s,]")
 
 
-def read_json(text: bytes, reading: Reading, *, lines: bool = False) -> list[Grid]:
+def read_json(text: bytes, reading: Reading, *, lines: bool) -> list[Grid]:
     try:
         values = list(_values(text.decode()))
         document = values[0] if len(values) == 1 and not (lines and isinstance(values[0], dict)) else values
@@ -85,7 +86,7 @@ def _from_records(records: list[Record]) -> Grid:
     if nested:
         records = [dict(_flatten(record)) for record in records]
     keys = list(dict.fromkeys(key for record in records for key in record))
-    check_width(len(keys))
+    check_size(len(records), len(keys), MAX_JSON_CELLS)
     columns = [[record.get(key) for record in records] for key in keys]
     grid = Grid(cells_from_columns(unique_names(keys), columns), has_names=True)
     if nested:

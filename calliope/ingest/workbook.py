@@ -1,25 +1,43 @@
 """Reads the sheets of a workbook into cells."""
 
+import re
 import zipfile
+import zlib
+from collections import Counter
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
-from calliope.core.errors import InvalidInput
-from calliope.ingest.grid import Grid, cells_from_rows
+from calliope.core.errors import InvalidInput, TooLarge
+from calliope.ingest.grid import Grid, cells_from_rows, check_size
 from calliope.ingest.reading import Reading, ReadOptions, listed
 
 MAX_UNPACKED_BYTES = 4 << 30
+MAX_SHEET_CELLS = 50_000_000
+DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+# calamine gives each of these as an empty cell, so they are counted in the XML.
+UNREADABLE_CELLS = {
+    "error_cells": (rb' t="e"', "Cells that show an error such as #DIV/0! were read as missing values: {}."),
+    "unsaved_formulas": (
+        rb"</f>(?:<v ?/>|<v></v>)?</c>",
+        "Formulas with no stored result were read as missing values: {}. Open the workbook and save it again.",
+    ),
+}
 
 
 def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Grid]:
     try:
+        if zipfile.is_zipfile(path):
+            _inspect_xlsx(path, reading)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             grids = [_grid(book.get_sheet_by_name(name)) for name in _chosen(book.sheet_names, options.sheet)]
             hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
     except PasswordError:
         raise InvalidInput("protected_workbook", "The workbook has a password. Save a copy without one.") from None
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except BaseException as error:
+        # Some damage makes calamine panic, and that exception can be neither imported nor caught as an Exception.
+        if not isinstance(error, DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise InvalidInput(
             "bad_workbook", f"The file is damaged, or is not a workbook ({error}). Save it again as XLSX or CSV."
         ) from None
@@ -32,6 +50,26 @@ def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Gr
         if grid.name in hidden:
             grid.note("hidden_sheet", "This sheet is hidden in the workbook. It was read like the others.")
     return filled
+
+
+def _inspect_xlsx(path: Path, reading: Reading) -> None:
+    """Checks sizes first, because calamine allocates the whole rectangle up to a sheet's farthest cell."""
+    counts = Counter[str]()
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise TooLarge("too_large", f"The workbook unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Split it.")
+        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            rows = columns = 0
+            with archive.open(name) as sheet:
+                while xml := sheet.read(16 << 20):
+                    # Cells that hold something; an empty one with only a style closes itself.
+                    for letters, row in dict(re.findall(rb'<c r="([A-Z]{1,3})(\d+)"[^>/]*>', xml)).items():
+                        column = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+                        rows, columns = max(rows, int(row)), max(columns, column)
+                    counts.update({code: len(re.findall(mark, xml)) for code, (mark, _) in UNREADABLE_CELLS.items()})
+            check_size(rows, columns, MAX_SHEET_CELLS)
+    for code, count in (+counts).items():
+        reading.note(code, UNREADABLE_CELLS[code][1].format(f"{count:,} in the workbook"))
 
 
 def _chosen(names: list[str], wanted: str | None) -> list[str]:

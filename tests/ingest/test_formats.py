@@ -1,0 +1,168 @@
+import io
+import json
+import zipfile
+from datetime import date
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from calliope.core.errors import InvalidInput, TooLarge
+
+SALES = {"city": ["Köln", "Rome"], "sales": [1.234, 12.0]}
+SALES_ROWS = [["city", "sales"], ["Köln", 1.234], ["Rome", 12]]
+
+
+def workbook(sheets, change=None):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+        if change:
+            change(sheet)
+    return file.getvalue()
+
+
+def tables(reading):
+    return {table.name: table.data.to_pydict() for table in reading.tables}
+
+
+def codes(reading):
+    return {note.code for note in reading.notes}
+
+
+def test_every_sheet_becomes_a_table(read):
+    days = [["Opening days"], [], ["", "day", "zip", "open"], ["", date(2026, 3, 4), "02134", True]]
+    reading = read(workbook({"Sales": SALES_ROWS, "Blank": [], "Days": days}, lambda sheet: sheet.hide()), "a.XLSX")
+    assert tables(reading) == {"Sales": SALES, "Days": {"day": [date(2026, 3, 4)], "zip": ["02134"], "open": [True]}}
+    assert {"empty_sheets", "hidden_sheet", "title_rows"} <= codes(reading)
+
+
+def test_one_sheet_can_be_chosen(read):
+    content = workbook({"First": [["a"], [1]], "Sales": SALES_ROWS})
+    assert tables(read(content, "a.xlsx", sheet="sales")) == {"Sales": SALES}
+    with pytest.raises(InvalidInput, match="'First', 'Sales'"):
+        read(content, "a.xlsx", sheet="Costs")
+
+
+def test_the_decimal_option_leaves_stored_numbers_alone(read):
+    content = workbook({"S": [["stored", "typed"], [1.234, "1.234"]]})
+    assert tables(read(content, "a.xlsx", decimal=",")) == {"S": {"stored": [1.234], "typed": [1234]}}
+
+
+def merge_the_sales(sheet):
+    sheet.merge_range("B2:B3", "", sheet.default_url_format)
+    sheet.write("B2", 1.234)
+
+
+@pytest.mark.parametrize(
+    ("change", "note"),
+    [
+        (lambda sheet: sheet.write_formula("B3", "=1/0", None, "#DIV/0!"), "error_cells"),
+        (lambda sheet: sheet.write_formula("B3", "=1+1", None, ""), "unsaved_formulas"),
+        (merge_the_sales, "merged_cells"),
+    ],
+)
+def test_cells_without_a_value_are_told(read, change, note):
+    reading = read(workbook({"S": SALES_ROWS}, change), "a.xlsx")
+    assert tables(reading)["S"]["sales"] == [1.234, None]
+    assert note in codes(reading)
+
+
+def test_a_sheet_with_a_far_cell_is_refused_before_it_is_laid_out(read):
+    with pytest.raises(TooLarge, match="1,048,576 rows and 52 columns"):
+        read(workbook({"S": SALES_ROWS}, lambda sheet: sheet.write("AZ1048576", "x")), "a.xlsx")
+
+
+def test_content_counts_for_more_than_the_name(read):
+    assert tables(read(workbook({"S": SALES_ROWS}), "a.csv")) == {"S": SALES}
+    assert tables(read("city\tsales\nKöln\t1.234\nRome\t12\n", "a.xls")) == {None: SALES}
+    assert tables(read(pd.DataFrame(SALES).to_parquet(), "export")) == {None: SALES}
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "split", "lines", "lists", "rows", "envelope"])
+def test_usual_json_shapes_give_the_same_table(read, orient):
+    frame = pd.DataFrame(SALES)
+    others = {
+        "lines": frame.to_json(orient="records", lines=True),
+        "lists": json.dumps(SALES),
+        "rows": json.dumps(SALES_ROWS),
+        "envelope": json.dumps({"count": 2, "page": {"results": frame.to_dict("records")}}),
+    }
+    assert tables(read(others.get(orient) or frame.to_json(orient=orient), "a.json")) == {None: SALES}
+
+
+def test_nested_and_uneven_records_lose_nothing(read):
+    reading = read('{"id": 9007199254740993, "at": {"zip": "007"}}\n\n{"tags": ["é", 1]}\n', "a.jsonl")
+    assert tables(reading)[None] == {
+        "id": [9007199254740993, None],
+        "at.zip": ["007", None],
+        "tags": [None, '["é", 1]'],
+    }
+
+
+def test_several_lists_of_records_are_several_tables(read):
+    assert tables(read('{"a": [{"n": 1}], "b": [{"m": 2}]}', "a.json")) == {"a": {"n": [1]}, "b": {"m": [2]}}
+
+
+def test_parquet_keeps_its_own_types(read):
+    table, file = pa.table({"zip": ["1"], "price": [Decimal("1.10")], "tags": [[1, 2]]}), io.BytesIO()
+    pq.write_table(table, file)
+    assert read(file.getvalue(), "a.parquet").tables[0].data.to_pydict() == table.to_pydict()
+
+
+@pytest.mark.parametrize("content", ["city,sales\nKöln,1.234\nRome,12\n", "city   sales\n  Köln  1.234\nRome 12 \n"])
+def test_a_txt_file_may_be_a_table(read, content):
+    assert tables(read(content, "a.txt")) == {None: SALES}
+
+
+def zipped():
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("a.csv", "a,b\n1,2\n")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.png", b"\x89PNG\r\n\x1a\n"),
+        ("a.py", "a, b = 1, 2\nc, d = 3, 4\n"),
+        ("a.zip", zipped()),
+        ("shop", b"SQLite format 3\x00" + bytes(100)),
+        ("a.txt", ""),
+        ("a.txt", "Dear Bo,\n\nThe figures, at last, are in.\nWe sold 3, maybe 4.\n\nYours, Ada\n"),
+        ("a.txt", "First, open the file.\nThen, close it.\n"),
+        ("a.txt", 'He said\n"never mind\nand left\n'),
+        ("a.json", '{"debug": true, "paths": ["a", "b"], "log": {"level": 1}}'),
+        ("a.json", "[1, 2]"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "bytes",
+)
+def test_other_files_are_fine_uploads_with_no_table(read, name, content):
+    reading = read(content, name)
+    assert not reading.tables
+    assert "not_a_table" in codes(reading)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.xlsx", workbook({"S": SALES_ROWS})[:900], "damaged"),
+        ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "damaged"),
+        ("a.xlsx", zipped(), "not a workbook"),
+        ("a.xlsx", workbook({"S": []}), "empty"),
+        ("a.parquet", pd.DataFrame(SALES).to_parquet()[:-9], "not a whole Parquet"),
+        ("a.jsonl", '{"a": 1}\n{"a": \n', "not valid JSON.*line 3"),
+        ("a.json", "[" * 100_000, "not valid JSON"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "bytes",
+)
+def test_damaged_files_are_refused_with_the_cause(read, name, content, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(content, name)
