@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,10 @@ class ModelFiles:
 
     def sizes(self) -> dict[str, int]:
         """Asks the hub how large each file is."""
-        return {file.filename: file.file_size or 0 for file in self._snapshot(dry_run=True, tqdm_class=_bar(None))}
+        return {
+            file.filename: file.file_size or 0
+            for file in self._snapshot(dry_run=True, tqdm_class=_bar(None, ExitStack()))
+        }
 
     def download(self, total: int, report: Callable[[str], None] = lambda message: None) -> Path:
         def progress(done: float) -> None:
@@ -56,7 +60,8 @@ class ModelFiles:
 
         log.warning("Downloading %s (%s) from Hugging Face. This happens once.", self._name, format_size(total))
         progress(0)
-        return self._checked(Path(self._snapshot(tqdm_class=_bar(progress))))
+        with ExitStack() as bars:
+            return self._checked(Path(self._snapshot(tqdm_class=_bar(progress, bars))))
 
     def _snapshot(self, **options: Any) -> Any:
         from huggingface_hub import errors, snapshot_download
@@ -83,7 +88,7 @@ class ModelFiles:
         return ModelError("model_not_found", f"{self._setting}: {self._name!r} {reason}.", status=503)
 
 
-def _bar(progress: Callable[[float], None] | None) -> type:
+def _bar(progress: Callable[[float], None] | None, bars: ExitStack) -> type:
     """The hub draws three bars. This shows only the one that counts bytes written, and passes its count on."""
     from tqdm import tqdm
 
@@ -93,6 +98,7 @@ def _bar(progress: Callable[[float], None] | None) -> type:
             options.pop("name", None)
             options.update(disable=not shown, desc="Downloading", mininterval=1)
             super().__init__(*args, **options)
+            bars.callback(self.close)  # The hub leaves it open.
 
         def update(self, n: float | None = 1) -> bool | None:
             drawn = super().update(n)

@@ -10,7 +10,7 @@ REPLY_TOKENS = 2048
 THINKING_TOKENS = 8192
 
 # Dividing the length by four undercounts what this service sends most: numbers, punctuation and identifiers.
-_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,3}| {2,8}| ?[!-/:-@\[-`{-~]|.", re.DOTALL)
+_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,7}| ?[A-Z]{1,4}|[ \r\n]{2,8}| ?[!-/:-@\[-`{-~]{1,2}|.", re.DOTALL)
 
 
 def estimate_tokens(text: str) -> int:

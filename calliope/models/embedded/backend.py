@@ -54,7 +54,8 @@ class EmbeddedBackend(Backend):
             raise explain(error, self.settings, self.provider, self.name) from None
 
     async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
-        opening = "" if call.choices else call.prefill
+        # Whole lines only: the engine trims the first token, which would glue it to a prefill's last word.
+        opening = "" if call.choices else call.prefill[: call.prefill.rfind("\n") + 1]
         messages = [*call.messages, AIMessage(opening)] if opening else call.messages
         async with self._turn:
             model = EmbeddedChatModel(engine=await self._engine(), temperature=self.settings.temperature)

@@ -47,22 +47,27 @@ class EmbeddedChatModel(BaseChatModel):
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         request: dict[str, Any] = {
-            "messages": [{"role": _ROLES.get(message.type, "user"), "content": message.text} for message in messages],
-            "stop_seqs": stop or None,
+            "messages": [
+                {"role": _ROLES.get(message.type, "user"), "content": _encodable(message.text)} for message in messages
+            ],
+            "stop": stop or [],
             "max_tokens": max_tokens,
             "temperature": self.temperature,
         }
         if choices:
             request |= {"grammar_type": "regex", "grammar": "|".join(map(re.escape, choices))}
         async for answer in self.engine.generate(request):
-            if "text" in answer:
-                yield ChatGenerationChunk(message=AIMessageChunk(content=answer["text"]))
-                continue
-            read, written = answer["read"], answer["written"]
-            yield ChatGenerationChunk(
-                message=AIMessageChunk(
-                    content="",
-                    usage_metadata=UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written),
-                    response_metadata={"finish_reason": answer["finish_reason"]},
+            chunk = AIMessageChunk(content=answer.get("text", ""))
+            if "finish_reason" in answer:
+                chunk.response_metadata = {"finish_reason": answer["finish_reason"]}
+            if "usage" in answer:
+                read, written = answer["usage"]
+                chunk.usage_metadata = UsageMetadata(
+                    input_tokens=read, output_tokens=written, total_tokens=read + written
                 )
-            )
+            yield ChatGenerationChunk(message=chunk)
+
+
+def _encodable(text: str) -> str:
+    """JSON can carry a lone surrogate, which the engine refuses."""
+    return text.encode(errors="replace").decode()

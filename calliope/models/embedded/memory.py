@@ -15,7 +15,8 @@ _CGROUP_FILES = (
 
 def available_memory(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     """In a container the host's free memory says little, so the limits of this cgroup and its parents count too."""
-    return min([psutil.virtual_memory().available, *_room_in_cgroups(cgroups, membership)])
+    on_host = psutil.virtual_memory().available + psutil.swap_memory().free
+    return min([on_host, *_room_in_cgroups(cgroups, membership)])
 
 
 def _room_in_cgroups(cgroups: Path, membership: Path) -> Iterator[int]:

@@ -18,10 +18,14 @@ from calliope.models.failures import WAYS_OUT_OF_MEMORY
 WORKER = Path(__file__).with_name("worker.py")
 # The engine can be stopped only between tokens. While it is still reading a prompt, the one way is to kill it.
 GRACE_SECONDS = 1.5
+_NO_MEMORY = re.compile("memory allocation|MemoryError|does not fit")
 ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
     "NO_COLOR": "1",
+    "RUST_BACKTRACE": "0",
     "RUST_LOG": "error",
+    # Makes glibc hand freed tensors back to the system, rather than keep them for later.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
 }
 
 
@@ -48,7 +52,16 @@ class EngineProcess:
         )
         engine = cls(process, log)
         try:
-            await engine._receive()
+            if error := (await engine._receive()).get("error"):
+                detail = " ".join(error.split())[:300]
+                if _NO_MEMORY.search(error):
+                    raise ModelError("model_out_of_memory", f"{detail} {WAYS_OUT_OF_MEMORY}", status=503)
+                raise ModelError(
+                    "model_load_failed",
+                    f"mistralrs could not load {job.get('serve') or job['quantise']}. If its files are damaged, delete "
+                    f"that folder; otherwise name a supported text model in EMBEDDED_MODEL: {detail}",
+                    status=503,
+                )
         except BaseException:
             await engine.kill()
             raise
@@ -85,11 +98,7 @@ class EngineProcess:
         if not self._log.closed:
             self._log.seek(0)
             output = " ".join(self._log.read()[-2000:].decode(errors="replace").strip().splitlines()[-2:])[-300:]
-        if self.killed:
-            return ModelError("model_crashed", "The embedded model was stopped.", status=503)
-        if re.search(r"memory allocation|MemoryError|does not fit", output) or (
-            os.name == "posix" and status == -signal.SIGKILL
-        ):
+        if _NO_MEMORY.search(output) or (os.name == "posix" and status == -signal.SIGKILL):
             message = f"The embedded model was killed, most likely for lack of memory. {WAYS_OUT_OF_MEMORY}"
             return ModelError("model_out_of_memory", message, status=503)
         message = f"The embedded model stopped with status {status}; the next call starts it again. {output}"

@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 PATTERNS = ("config.json", "generation_config.json", "*token*.json", "chat_template.*", "model*.safetensors*")
 # Memory needed, as multiples of the size of the files that are loaded; docs/models.md has the measurements.
-MEMORY_TO_QUANTISE = 1.6
-MEMORY_TO_SERVE = 1.7
+MEMORY_TO_QUANTISE = 1.3
+MEMORY_TO_SERVE = 2.4
 
 # Put round a model's own chat template, these leave a last assistant message open for the model to continue.
 _HOLD_PREFILL = (
