@@ -16,6 +16,11 @@ def held(column: pd.Series) -> str:
     return pd.api.types.infer_dtype(column.dropna())
 
 
+def is_drawable(column: pd.Series) -> bool:
+    """Binary values have no label, and a column with no name cannot be asked for."""
+    return bool(column.name) and not (column.dtype == object and bytes in set(map(type, column)))
+
+
 def is_numeric(column: pd.Series) -> bool:
     return held(column) in NUMERIC and bool(column.notna().any())
 

@@ -2,21 +2,24 @@
 
 import pandas as pd
 
-from calliope.charts.columns import is_identifier, is_numeric, is_period, is_time
+from calliope.charts.columns import held, is_drawable, is_identifier, is_numeric, is_period, is_time
 from calliope.charts.spec import ChartSpec
 from calliope.core.errors import InvalidInput
 
 MAX_DEFAULT_SERIES = 12
+# A few distinct whole numbers, such as ratings, are what the query grouped by.
+MAX_NUMBERED_BARS = 30
 
 
 def default_spec(frame: pd.DataFrame, title: str = "") -> ChartSpec:
-    filled = [name for name in frame.columns if frame[name].notna().any()]
+    filled = [name for name in frame.columns if is_drawable(frame[name]) and frame[name].notna().any()]
     times = [name for name in filled if is_time(frame[name]) or is_period(frame[name])]
     numbers = [name for name in filled if is_numeric(frame[name])]
     measures = [name for name in numbers if name not in times and not is_identifier(frame[name])]
     labels = [name for name in filled if name not in times + measures]
 
-    if len(frame) == 1 and (shown := measures or numbers * (len(filled) == 1)):
+    shown = numbers if len(filled) == 1 else measures
+    if len(frame) == 1 and shown and (len(filled) == 1 or not labels):
         return ChartSpec(kind="number", y=_one_or_all(shown), title=title)
 
     distinct = {name: frame[name].astype(str).nunique(dropna=False) for name in times + labels}
@@ -36,7 +39,9 @@ def default_spec(frame: pd.DataFrame, title: str = "") -> ChartSpec:
         y = measures[0] if color else _one_or_all(_of_like_size(frame, measures))
         return ChartSpec(kind="line" if x in times else "bar", x=x, y=y, color=color, title=title)
     if len(measures) > 1:
-        return ChartSpec(kind="scatter", x=measures[0], y=measures[1], title=title)
+        first = frame[measures[0]]
+        is_grouped = held(first) == "integer" and first.is_unique and len(first) <= MAX_NUMBERED_BARS
+        return ChartSpec(kind="bar" if is_grouped else "scatter", x=measures[0], y=measures[1], title=title)
     if measures:
         return ChartSpec(kind="histogram", x=measures[0], title=title)
     if repeating := [name for name in axes if 1 < distinct[name] <= len(frame) / 2]:

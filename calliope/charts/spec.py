@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import pandas as pd
 from pydantic import BaseModel, ValidationError, field_validator, model_validator
 
-from calliope.charts.columns import is_numeric, is_time
+from calliope.charts.columns import is_drawable, is_numeric, is_time
 from calliope.core.errors import InvalidInput
 
 Kind = Literal["bar", "line", "scatter", "pie", "histogram", "number"]
@@ -103,11 +103,13 @@ def check_spec(spec: ChartSpec, frame: pd.DataFrame) -> ChartSpec:
 
 
 def _column(name: str, frame: pd.DataFrame) -> str:
-    if name in frame.columns:
-        return name
     alike = [column for column in frame.columns if column.strip().casefold() == name.strip().casefold()]
+    if name in alike:
+        alike = [name]
     if len(alike) != 1:
         raise _invalid(f"There is no column {name!r}. The columns are {', '.join(map(repr, frame.columns))}.")
+    if not is_drawable(frame[alike[0]]):
+        raise _invalid(f"The column {name!r} holds binary values or has no name, so it cannot be drawn.")
     return alike[0]
 
 

@@ -137,9 +137,10 @@ def _read_column(written: pa.ChunkedArray, grid: Grid, name: str, marks: str) ->
 
 
 def _tidy(written: pa.ChunkedArray) -> Candidate:
-    values = pc.utf8_trim_whitespace(written)
+    is_ascii = pc.all(pc.string_is_ascii(written)).as_py()
+    values = pc.ascii_trim_whitespace(written) if is_ascii else pc.utf8_trim_whitespace(written)
     notes = {} if values.equals(written) else {"trimmed": ""}
-    if pc.any(pc.match_substring_regex(values.filter(pc.invert(pc.string_is_ascii(values))), ACCENT)).as_py():
+    if not is_ascii and pc.any(pc.match_substring_regex(values, ACCENT)).as_py():
         composed = [value and unicodedata.normalize("NFC", value) for value in values.to_pylist()]
         values, notes = pa.chunked_array([composed], pa.string()), notes | {"accents": ""}
     return Candidate(_null_if(values, pc.equal(values, "")), notes)

@@ -148,21 +148,24 @@ def _split(text: bytes, separator: str, quote: str) -> pa.Table:
         ragged[row.number - 1] = row.text
         return "skip"
 
-    cells = pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        # Arrow knows a ragged row's number only on one thread, and a row may not span more than two blocks.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=ROW_BYTES),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            quote_char=quote or False,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-    )
-    if not ragged:
-        return cells
+    def parse(*, regular: bool) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=regular, block_size=ROW_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char=quote or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=None if regular else set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+
+    try:
+        return parse(regular=True)
+    except pa.ArrowInvalid:
+        cells = parse(regular=False)  # Arrow knows a ragged row's number only on one thread.
     others = cells_from_rows(next(_rows(row.encode(), separator, quote)) for row in ragged.values())
     check_size(cells.num_rows + others.num_rows, others.num_columns)
     regular = np.delete(np.arange(cells.num_rows + len(ragged)), list(ragged))

@@ -82,7 +82,10 @@ def test_an_unsuitable_reply_is_refused_with_the_reason(reply, reason):
         ({"name": ["a", "b"], "orders_per_year": [1, 2]}, {"kind": "bar", "x": "name", "y": "orders_per_year"}),
         ({"id": [7, 9], "name": ["a", "b"], "n": [1, 2], "sum": [900, 5]}, {"kind": "bar", "x": "name", "y": "n"}),
         ({"CustomerID": [7, 9], "n": [Decimal(1), Decimal(2)]}, {"kind": "bar", "x": "CustomerID", "y": "n"}),
-        ({"stars": [1, 2, 3], "count": [5, 9, 2]}, {"kind": "scatter", "x": "stars", "y": "count"}),
+        ({"stars": [1, 2, 3], "count": [5, 9, 2]}, {"kind": "bar", "x": "stars", "y": "count"}),
+        ({"kg": [1.5, 2.5], "price": [5, 9]}, {"kind": "scatter", "x": "kg", "y": "price"}),
+        ({"name": ["a"], "n": [1]}, {"kind": "bar", "x": "name", "y": "n"}),
+        ({"photo": [b"\xff", b"a"], "": ["a", "b"], "n": [1, 2]}, {"kind": "histogram", "x": "n"}),
         ({"price": [1.5, 2.5]}, {"kind": "histogram", "x": "price"}),
         ({"city": ["a", "b", "a", "a"]}, {"kind": "bar", "x": "city"}),
         (
@@ -102,6 +105,11 @@ def test_some_results_have_nothing_to_chart(columns):
     with pytest.raises(InvalidInput) as refusal:
         default_spec(pd.DataFrame(columns))
     assert refusal.value.code == "nothing_to_chart"
+
+
+def test_binary_values_are_refused():
+    with pytest.raises(InvalidInput, match="binary"):
+        draw(ChartSpec(kind="bar", x="photo"), pd.DataFrame({"photo": [b"\xff"]}))
 
 
 def test_bars_sum_repeated_categories_and_say_so():
