@@ -108,9 +108,9 @@ class Kernel:
             report, error = self._execute(self._shell, code, tables, seconds, cancel)
             if report is not None:
                 self.variables = report.variables
-            cancel.raise_if_cancelled()
             self._output.ended.wait(2)
             stdout = self._output.take()
+        cancel.raise_if_cancelled()
         files = self._workspace.changed_since(before)
         if len(files) > _MAX_FILES:
             stdout += f"\n[The cell wrote {len(files):,} files. The first {_MAX_FILES} are listed.]\n"

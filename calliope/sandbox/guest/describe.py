@@ -47,6 +47,13 @@ def describe_error(error: BaseException, is_cell: Callable[[str], bool]) -> str:
 
 
 def _describe(value: Any) -> str:
+    try:
+        return _shape(value)
+    except Exception:  # A half-built or odd object must not cost the cell its reply.
+        return type(value).__name__
+
+
+def _shape(value: Any) -> str:
     """Never the value's repr, which may be slow or huge."""
     kind = type(value)
     pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")

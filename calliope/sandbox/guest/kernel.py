@@ -55,6 +55,9 @@ class _Shell(ZMQInteractiveShell):
 
     showsyntaxerror = showindentationerror = showtraceback
 
+    def _format_exception_for_storage(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {}  # Nothing reads IPython's history, and colouring a traceback for it is slow.
+
 
 class _Kernel(IPythonKernel):
     shell_class = Type(_Shell)
