@@ -24,6 +24,8 @@ WATCH_SECONDS = 5
 # Ollama's own five minutes would drop the model, and its cached prompt, while an analyst reads an answer.
 KEEP_ALIVE = "30m"
 JSON_QUOTING_TOKENS = 8
+# A choice comes as a JSON string, after which the grammar lets a model write white space until it is cut off.
+AFTER_JSON_STRING = ('" ', '"\n')
 
 # Building this is most of the cost of a new client.
 _tls_context = cache(httpx.create_ssl_context)
@@ -81,8 +83,8 @@ class OllamaBackend(Backend):
             "num_predict": (call.max_tokens or self.window.reply) + (JSON_QUOTING_TOKENS if call.choices else 0),
             "temperature": self.settings.temperature,
         }
-        if call.stop:
-            options["stop"] = list(call.stop)
+        if stop := AFTER_JSON_STRING if call.choices else call.stop:
+            options["stop"] = list(stop)
         schema = {"type": "string", "enum": list(call.choices)} if call.choices else None
         async for chunk in self._model.astream(call.messages, model=self.name, options=options, format=schema):
             yield chunk.model_copy(update={"content": chunk.text.replace('"', "").strip("\n")}) if schema else chunk

@@ -49,10 +49,10 @@ class OllamaStandIn(StandIn):
         body, text = exchange.body, reply.text
         if (last := body["messages"][-1])["role"] == "assistant" and self.continues_replies:
             text = text.removeprefix(last["content"])
+        if body.get("format"):
+            text = f'"{text}"\n\n\t\t'  # Real models pad their JSON.
         for stop in body["options"].get("stop", []):
             text = text.partition(stop)[0]
-        if body.get("format"):
-            text = f'"{text}"'
 
         def line(content: str, **more: Any) -> dict[str, Any]:
             return {"model": body["model"], "message": {"role": "assistant", "content": content}, "done": False} | more

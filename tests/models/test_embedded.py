@@ -10,7 +10,7 @@ from calliope.core.cancel import CancelToken
 from calliope.core.errors import Cancelled, ModelError
 from calliope.core.settings import Settings
 from calliope.models.catalog import Models
-from calliope.models.embedded import weights
+from calliope.models.embedded import process, weights
 from calliope.models.embedded.memory import available_memory
 from calliope.models.embedded.process import WORKER
 from calliope.models.embedded.worker import split_at_stop
@@ -154,6 +154,15 @@ class TestTinyModel:
         assert failure_of(models, "word " * 6000).code == "model_timeout"
         wait_until(lambda: not is_worker(reading))
         wait_until(lambda: workers() and models.health()["status"] == "ready")
+
+    def test_a_full_prompt_cache_restarts_the_process_between_calls(self, models, monkeypatch):
+        monkeypatch.setattr(process, "MOST_CACHE_BYTES", -1e12)
+        monkeypatch.setattr(process, "LEAST_CACHE_BYTES", -1e12)
+        settled_health(models)
+        (first,) = workers()
+        for word in ("yes", "no"):
+            assert models.for_role("sql").invoke("Pick one.", choices=[word]).text == word
+            assert not is_worker(first)
 
     def test_a_crash_is_reported_and_the_next_call_recovers(self, models):
         stream = models.for_role("sql").stream(STORY)

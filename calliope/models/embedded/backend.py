@@ -64,6 +64,9 @@ class EmbeddedBackend(Backend):
             ):
                 yield chunk.model_copy(update={"content": opening + chunk.text})
                 opening = ""
+            if model.engine.cache_is_full:
+                log.info("Restarting the embedded model to free its cached prompts.")
+                await model.engine.kill()
 
     async def _engine(self) -> EngineProcess:
         """The running engine. One that crashed or failed to load is started again."""
@@ -91,7 +94,7 @@ class EmbeddedBackend(Backend):
                 ended = await engine.failure()
                 if not engine.killed:
                     raise ended
-                # It was killed to cancel a call, so have it ready again for the next.
+                # It was killed to cancel a call or to free memory, so have it ready again for the next.
                 self._loaded = asyncio.get_running_loop().create_future()
         except Exception as error:
             failure = explain(error, self.settings, self.provider, self.name)

@@ -12,12 +12,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from calliope.core.errors import ModelError
+from calliope.models.embedded.memory import available_memory
 from calliope.models.failures import WAYS_OUT_OF_MEMORY
 
 WORKER = Path(__file__).with_name("worker.py")
 # The engine can be stopped only between tokens. While it is still reading a prompt, the one way is to kill it.
 GRACE_SECONDS = 1.5
+# On a CPU the engine keeps every prompt that it has read, whatever `prefix_cache_n` says, and only a restart frees
+# them. That costs a reload and a second reading of each prompt, so the cache may grow while there is room.
+MOST_CACHE_BYTES = 3e9
+LEAST_CACHE_BYTES = 0.5e9
 _NO_MEMORY = re.compile("memory allocation|MemoryError|does not fit")
 ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
@@ -37,6 +44,7 @@ class EngineProcess:
         assert process.stdout
         self._process, self._requests, self._answers, self._log = process, process.stdin, process.stdout, log
         self.killed = False
+        self._resident_when_loaded = 0
 
     @classmethod
     async def start(cls, job: dict[str, str]) -> "EngineProcess":
@@ -65,11 +73,18 @@ class EngineProcess:
         except BaseException:
             await engine.kill()
             raise
+        engine._resident_when_loaded = engine._resident()
         return engine
 
     @property
     def alive(self) -> bool:
         return self._process.returncode is None and not self.killed
+
+    @property
+    def cache_is_full(self) -> bool:
+        """Whether cached prompts hold more than their limit, or more than the memory still free."""
+        cached = self._resident() - self._resident_when_loaded
+        return cached > max(LEAST_CACHE_BYTES, min(MOST_CACHE_BYTES, available_memory()))
 
     async def generate(self, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
         self._send(request)
@@ -112,6 +127,12 @@ class EngineProcess:
                     pass
         except (TimeoutError, ModelError):
             await self.kill()
+
+    def _resident(self) -> int:
+        try:
+            return psutil.Process(self._process.pid).memory_info().rss
+        except psutil.NoSuchProcess:
+            return 0
 
     def _send(self, message: dict[str, Any]) -> None:
         self._requests.write(json.dumps(message).encode() + b"\n")

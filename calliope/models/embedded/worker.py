@@ -19,8 +19,6 @@ from pathlib import Path
 from typing import Any
 
 QUANTISATION = "Q4K"
-# Each cached prompt holds its keys and values. One turn makes several calls, and all should still be there at the next.
-CACHED_PROMPTS = 8
 PR_SET_PDEATHSIG = 1
 
 
@@ -83,7 +81,6 @@ def _load(job: dict[str, str]) -> Any:
         engine.Which.Plain(model_id=str(folder), from_uqff=[str(shard) for shard in sorted(folder.glob("*.uqff"))]),
         jinja_explicit=str(folder / "prefill.jinja"),
         max_seqs=1,
-        prefix_cache_n=CACHED_PROMPTS,
         token_source="none",
     )
 
