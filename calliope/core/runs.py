@@ -1,0 +1,102 @@
+"""A run, its steps and its events, as the API shows them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from calliope.core.notice import Notice
+from calliope.core.table import Table
+
+RunStatus = Literal["queued", "running", "needs_approval", "completed", "failed", "cancelled"]
+Outcome = Literal["answered", "needs_clarification", "cannot_answer"]
+
+WORKING: tuple[RunStatus, ...] = ("queued", "running")
+UNFINISHED: tuple[RunStatus, ...] = (*WORKING, "needs_approval")
+
+
+class RunOptions(BaseModel):
+    """What the caller asked of one run, beside the message."""
+
+    agent: str | None = None
+    datasource: str | None = None
+    instructions: str | None = None
+    summarize: bool = True
+    chart: bool | None = None  # None: when the message asks for one
+    followups: bool = False
+    require_approval: bool = False
+
+
+class Usage(BaseModel):
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            model_calls=self.model_calls + other.model_calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+        )
+
+
+class Step(BaseModel):
+    id: str
+    parent_id: str | None
+    name: str
+    status: RunStatus = "running"
+    code: str | None = None
+    error: Notice | None = None
+    seconds: float = 0
+    usage: Usage = Usage()
+
+
+class StepDetail(Step):
+    input: Any = None
+    output: Any = None
+
+
+class Approval(BaseModel):
+    id: str
+    kind: str
+    code: str | None = None
+
+
+class Decision(BaseModel):
+    """A person's reply to an approval."""
+
+    approved: bool
+    reason: str | None = None
+    rest_of_run: bool = False
+
+
+class Event(BaseModel):
+    id: int
+    run_id: str
+    type: str
+    data: dict[str, Any]
+
+
+class Run(BaseModel):
+    run_id: str
+    session_id: str
+    status: RunStatus
+    created_at: datetime
+    outcome: Outcome | None = None
+    agent: str | None = None
+    answer: str | None = None
+    output: Any = None
+    sql: str | None = None
+    datasource: str | None = None
+    stdout: str = ""
+    tables: list[Table] = []
+    charts: list[dict[str, Any]] = []
+    files: list[dict[str, Any]] = []
+    followups: list[str] = []
+    warnings: list[Notice] = []
+    used_items: list[str] = []
+    steps: list[Step] = []
+    approvals: list[Approval] = []
+    tool_calls: list[dict[str, Any]] = []
+    usage: Usage = Usage()
+    error: Notice | None = None

@@ -1,0 +1,1 @@
+"""The record: one SQLAlchemy database under Alembic, and result tables as Parquet."""

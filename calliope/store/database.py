@@ -1,0 +1,54 @@
+"""Opens the store, bringing it up to date."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from calliope.core.errors import StartupError
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+def open_database(path: Path | None) -> sa.Engine:
+    """With no path, the database lives in memory, on one connection that threads take in turn."""
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path or ":memory:")),
+        poolclass=sa.QueuePool,
+        pool_size=5 if path else 1,
+        max_overflow=-1 if path else 0,
+        connect_args={"check_same_thread": False, "timeout": 30},
+    )
+    sa.event.listen(engine, "connect", _prepare_connection)
+    try:
+        _migrate(engine)
+    except CommandError:
+        raise StartupError(f"DATA_DIR: {path} was written by a newer Calliope. Upgrade to open it.") from None
+    except sa.exc.DatabaseError as error:
+        raise StartupError(f"DATA_DIR: cannot open {path}: {error.orig}") from None
+    return engine
+
+
+def read_page(engine: sa.Engine, query: sa.Select[Any], limit: int, offset: int) -> tuple[list[sa.RowMapping], int]:
+    """One page of the query's rows, and how many there are in all."""
+    with engine.connect() as connection:
+        total = connection.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
+        return list(connection.execute(query.limit(limit).offset(offset)).mappings()), total
+
+
+def _prepare_connection(connection: sqlite3.Connection, _record: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _migrate(engine: sa.Engine) -> None:
+    with engine.begin() as connection:
+        # The driver would commit each CREATE alone, and a crash would leave half a migration.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, "head")

@@ -1,0 +1,197 @@
+"""Result tables: the first page at once, the rest filled into a snapshot in the background."""
+
+import json
+import logging
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+from calliope.core.errors import CalliopeError, Gone, NotFound, TooLarge
+from calliope.core.ids import new_id
+from calliope.core.principal import Principal
+from calliope.core.settings import Settings
+from calliope.core.table import DEFAULT_PAGE_ROWS, Column, SnapshotState, Table, json_value
+from calliope.store.schema import result_tables as tables
+from calliope.store.snapshot import Rows, SnapshotWriter, delete_snapshot, read_rows, write_arrow
+
+log = logging.getLogger(__name__)
+
+PAGE_BYTES = 32_000_000
+Batches = Generator[Rows, None, None]
+
+
+class ResultStore:
+    def __init__(self, engine: sa.Engine, folder: Path, settings: Settings) -> None:
+        self._engine = engine
+        self._folder = folder
+        self._settings = settings
+        self._filling: dict[str, threading.Thread] = {}
+        folder.mkdir(parents=True, exist_ok=True)
+        self._update(
+            tables.c.snapshot == "filling", snapshot="capped", cap_reason="the server stopped while storing it"
+        )
+
+    def store_query(self, principal: Principal, names: Sequence[str], batches: Batches, **origin: str | None) -> str:
+        """Returns the table's id once its first page is in. `origin` is its `sql`, `datasource` and `session_id`."""
+        table_id = new_id()
+        writer = SnapshotWriter(names, self._path(table_id))
+        batches = self._within_limits(batches, writer)
+        first_rows: list[Sequence[Any]] = []
+        ending: dict[str, Any] | None = None
+        try:
+            for batch in batches:
+                first_rows += batch
+                if len(first_rows) > DEFAULT_PAGE_ROWS or writer.size > PAGE_BYTES:
+                    break
+            else:
+                ending = _finish(writer, None)
+        except TooLarge as limit:
+            ending = _finish(writer, limit)
+        page = _page(first_rows, DEFAULT_PAGE_ROWS)
+        self._insert(principal, table_id, page, **(ending or _state(writer.columns, "filling")), **origin)
+        if ending is None:
+            filler = threading.Thread(target=self._fill, args=(table_id, writer, batches), daemon=True)
+            self._filling[table_id] = filler
+            filler.start()
+        return table_id
+
+    def store_upload(self, principal: Principal, session_id: str, data: pa.Table) -> str:
+        table_id = new_id()
+        columns = write_arrow(data, self._path(table_id))
+        page = _page(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)
+        self._insert(principal, table_id, page, **_state(columns, "complete", data.num_rows), session_id=session_id)
+        return table_id
+
+    def get(self, principal: Principal, table_id: str, max_rows: int = DEFAULT_PAGE_ROWS, offset: int = 0) -> Table:
+        record = self._record(principal, table_id)
+        rows = record["first_rows"]
+        if (
+            offset + max_rows <= len(rows)
+            or record["row_count"] == len(rows)
+            or (offset, max_rows) == (0, DEFAULT_PAGE_ROWS)
+        ):
+            rows = rows[offset : offset + max_rows]
+        else:
+            rows = _page(read_rows(self.snapshot(principal, table_id, allow_partial=True), offset), max_rows)
+            record = self._record(principal, table_id)
+        truncated = record["row_count"] is None or offset + len(rows) < record["row_count"]
+        return Table(**record, rows=rows, truncated=truncated)
+
+    def latest_query(self, session_id: str) -> str | None:
+        query = sa.select(tables.c.id).where(tables.c.session_id == session_id, tables.c.sql.is_not(None))
+        with self._engine.connect() as connection:
+            table_id: str | None = connection.scalar(query.order_by(tables.c.created_at.desc()).limit(1))
+        return table_id
+
+    def snapshot(self, principal: Principal, table_id: str, *, allow_partial: bool = False) -> Path:
+        """Waits for the whole result, and gives its Parquet file."""
+        if filler := self._filling.get(table_id):
+            filler.join()
+        record = self._record(principal, table_id)
+        if not self._path(table_id).exists():
+            raise Gone("table_expired", "The rows of this table are no longer stored. Run its query again.")
+        if record["snapshot"] == "capped" and not allow_partial:
+            raise TooLarge(
+                "table_capped",
+                f"Only part of this result is stored: {record['cap_reason']}. Narrow the query, or pass allow_partial.",
+            )
+        return self._path(table_id)
+
+    def frame(self, principal: Principal, table_id: str, *, allow_partial: bool = False) -> pd.DataFrame:
+        data = pq.read_table(self.snapshot(principal, table_id, allow_partial=allow_partial))
+        # A long id beside a null must not become a float.
+        frame: pd.DataFrame = data.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+        return frame
+
+    def delete(self, **matching: str) -> None:
+        self._delete(tables.delete().filter_by(**matching))
+
+    def delete_queries(self, session_id: str) -> None:
+        self._delete(tables.delete().where(tables.c.session_id == session_id, tables.c.sql.is_not(None)))
+
+    def _delete(self, statement: sa.Delete) -> None:
+        with self._engine.begin() as connection:
+            deleted = connection.scalars(statement.returning(tables.c.id)).all()
+        for table_id in deleted:
+            delete_snapshot(self._path(table_id))
+
+    def _within_limits(self, batches: Batches, writer: SnapshotWriter) -> Batches:
+        """Hands each batch to the writer as it goes by, and raises at a limit."""
+        most_rows, most_mb = self._settings.max_result_rows, self._settings.max_result_mb
+        with closing(batches):
+            for batch in batches:
+                if writer.size > most_mb * 2**20:
+                    raise TooLarge("table_capped", f"it is larger than MAX_RESULT_MB ({most_mb:g})")
+                if kept := batch[: most_rows - writer.row_count]:
+                    writer.add(kept)
+                    yield kept
+                if len(kept) < len(batch):
+                    raise TooLarge("table_capped", f"it has more rows than MAX_RESULT_ROWS ({most_rows:,})")
+
+    def _fill(self, table_id: str, writer: SnapshotWriter, batches: Batches) -> None:
+        try:
+            try:
+                deque(batches, maxlen=0)
+                ending = _finish(writer, None)
+            except CalliopeError as error:
+                ending = _finish(writer, error)
+        except OSError:
+            log.exception("Could not store table %s", table_id)
+            delete_snapshot(self._path(table_id))
+            ending = _state(writer.columns, "capped", cap_reason="it could not be written to disk")
+        if not self._update(tables.c.id == table_id, **ending):  # its session was deleted meanwhile
+            delete_snapshot(self._path(table_id))
+        del self._filling[table_id]
+
+    def _record(self, principal: Principal, table_id: str) -> sa.RowMapping:
+        with self._engine.connect() as connection:
+            query = sa.select(tables).filter_by(id=table_id, owner=principal.user)
+            record = connection.execute(query).mappings().first()
+        if record is None:
+            raise NotFound("table_not_found", f"table_id: there is no table {table_id!r}.")
+        return record
+
+    def _insert(self, principal: Principal, table_id: str, page: Rows, **values: Any) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(tables.insert().values(id=table_id, owner=principal.user, first_rows=page, **values))
+
+    def _update(self, where: sa.ColumnElement[bool], **values: Any) -> bool:
+        with self._engine.begin() as connection:
+            return connection.execute(tables.update().where(where).values(**values)).rowcount > 0
+
+    def _path(self, table_id: str) -> Path:
+        return self._folder / f"{table_id}.parquet"
+
+
+def _finish(writer: SnapshotWriter, stopped_by: CalliopeError | None) -> dict[str, Any]:
+    writer.finish()
+    if stopped_by:
+        return _state(writer.columns, "capped", cap_reason=stopped_by.message.rstrip("."))
+    return _state(writer.columns, "complete", writer.row_count)
+
+
+def _state(
+    columns: list[Column], snapshot: SnapshotState, row_count: int | None = None, cap_reason: str | None = None
+) -> dict[str, Any]:
+    described = [column.model_dump() for column in columns]
+    return {"columns": described, "snapshot": snapshot, "row_count": row_count, "cap_reason": cap_reason}
+
+
+def _page(rows: Iterable[Sequence[Any]], max_rows: int) -> list[list[Any]]:
+    """Rows in JSON form. Very wide rows make a shorter page."""
+    page, size = [], 0
+    for row in islice(rows, max_rows):
+        page.append([json_value(value) for value in row])
+        size += len(json.dumps(page[-1]))
+        if size > PAGE_BYTES:
+            break
+    return page

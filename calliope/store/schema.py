@@ -1,0 +1,122 @@
+"""The tables as they are today. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from calliope.core.runs import UNFINISHED
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcDateTime(sa.TypeDecorator[datetime]):
+    """SQLite forgets the time zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC)
+
+
+metadata = sa.MetaData()
+
+
+def _owned_table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        *parts,
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("created_at", UtcDateTime, nullable=False, default=now),
+    )
+
+
+def _session_id(*, nullable: bool = False) -> sa.Column[str]:
+    return sa.Column(
+        "session_id", sa.Text, sa.ForeignKey("sessions.id", ondelete="CASCADE"), nullable=nullable, index=True
+    )
+
+
+sessions = _owned_table(
+    "sessions",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("title", sa.Text),
+    sa.Column("updated_at", UtcDateTime, nullable=False, default=now, onupdate=now),
+)
+
+messages = _owned_table(
+    "messages",
+    sa.Column("id", sa.Integer, primary_key=True),
+    _session_id(),
+    sa.Column("run_id", sa.Text),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("content", sa.Text, nullable=False),
+    sa.Column("details", sa.JSON, nullable=False),
+)
+
+runs = _owned_table(
+    "runs",
+    sa.Column("id", sa.Text, primary_key=True),
+    _session_id(),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("job", sa.JSON, nullable=False),
+    sa.Column("cancel_requested", sa.Boolean, nullable=False, default=False),
+)
+# The database itself holds a session to one run at a time.
+sa.Index(
+    "one_unfinished_run_per_session",
+    runs.c.session_id,
+    unique=True,
+    sqlite_where=runs.c.status.in_(UNFINISHED),
+    postgresql_where=runs.c.status.in_(UNFINISHED),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("run_id", sa.Text, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("data", sa.JSON, nullable=False),
+    # Clients resume by id, so a deleted event's id must never come back.
+    sqlite_autoincrement=True,
+)
+
+result_tables = _owned_table(
+    "result_tables",
+    sa.Column("id", sa.Text, primary_key=True),
+    _session_id(nullable=True),
+    sa.Column("columns", sa.JSON, nullable=False),
+    sa.Column("first_rows", sa.JSON, nullable=False),
+    sa.Column("row_count", sa.BigInteger),
+    sa.Column("snapshot", sa.Text, nullable=False),
+    sa.Column("cap_reason", sa.Text),
+    sa.Column("sql", sa.Text),
+    sa.Column("datasource", sa.Text),
+)
+
+uploads = _owned_table(
+    "uploads",
+    sa.Column("table_id", sa.Text, sa.ForeignKey("result_tables.id", ondelete="CASCADE"), primary_key=True),
+    _session_id(),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("variable", sa.Text, nullable=False),
+)
+
+training_items = _owned_table(
+    "training_items",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, nullable=False, unique=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("datasource", sa.Text, index=True),
+    sa.Column("content", sa.Text, nullable=False),
+    sa.Column("question", sa.Text),
+    sa.Column("name", sa.Text),
+    sa.Column("description", sa.Text),
+    sa.Column("always", sa.Boolean, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("updated_at", UtcDateTime, nullable=False, default=now, onupdate=now),
+)

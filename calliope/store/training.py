@@ -1,0 +1,92 @@
+"""Training items. This table is the record; Chroma only indexes it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from calliope.core.errors import Conflict, NotFound
+from calliope.core.ids import new_id
+from calliope.core.principal import Principal
+from calliope.store.database import read_page
+from calliope.store.schema import training_items as items
+
+ItemKind = Literal["ddl", "documentation", "sql", "definition"]
+ItemStatus = Literal["active", "pending"]
+
+
+class Item(BaseModel):
+    id: str = Field(default_factory=new_id)
+    kind: ItemKind
+    datasource: str | None  # None: every datasource
+    content: str
+    question: str | None = None
+    name: str | None = None
+    description: str | None = None
+    always: bool = False
+    status: ItemStatus = "active"
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for the same item trained twice. A definition is known by its name."""
+        identity = [self.name.casefold()] if self.name else [self.question, self.content]
+        return hashlib.sha256(json.dumps([self.kind, self.datasource, *identity]).encode()).hexdigest()
+
+
+class TrainingStore:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def add(self, principal: Principal, added: Iterable[Item]) -> list[str]:
+        """Stores all of the items or none. One that is already there is updated, and keeps its id."""
+        ids = []
+        with self._engine.begin() as connection:
+            for item in added:
+                values = item.model_dump(exclude={"id"}) | {"fingerprint": item.fingerprint}
+                update = items.update().where(items.c.fingerprint == item.fingerprint).values(values)
+                known_id = connection.execute(update.returning(items.c.id)).scalar()
+                if known_id is None:
+                    connection.execute(items.insert(), {"id": item.id, "owner": principal.user, **values})
+                ids.append(known_id or item.id)
+        return ids
+
+    def get(self, item_id: str) -> Item:
+        found = self._select(sa.select(items).where(items.c.id == item_id))
+        if not found:
+            raise NotFound("item_not_found", f"id: there is no training item {item_id!r}.")
+        return found[0]
+
+    def replace(self, item: Item) -> None:
+        update = items.update().where(items.c.id == item.id).values(fingerprint=item.fingerprint, **item.model_dump())
+        try:
+            with self._engine.begin() as connection:
+                connection.execute(update)
+        except sa.exc.IntegrityError:
+            raise Conflict("item_exists", "The change would repeat another item. Delete one of the two.") from None
+
+    def delete(self, **matching: str) -> int:
+        with self._engine.begin() as connection:
+            return connection.execute(items.delete().filter_by(**matching)).rowcount
+
+    def page(self, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
+        rows, total = read_page(self._engine, self._oldest_first(**matching), limit, offset)
+        return [Item(**row) for row in rows], total
+
+    def active(self, **matching: str) -> list[Item]:
+        return self._select(self._oldest_first(status="active", **matching))
+
+    def revision(self) -> tuple[object, ...]:
+        """Differs after any change."""
+        with self._engine.connect() as connection:
+            return tuple(connection.execute(sa.select(sa.func.count(), sa.func.max(items.c.updated_at))).one())
+
+    @staticmethod
+    def _oldest_first(**matching: str) -> sa.Select[Any]:
+        return sa.select(items).filter_by(**matching).order_by(items.c.created_at, items.c.id)
+
+    def _select(self, query: sa.Select[Any]) -> list[Item]:
+        with self._engine.connect() as connection:
+            return [Item(**row) for row in connection.execute(query).mappings()]
