@@ -1,0 +1,1 @@
+"""The databases that questions are about: read-only, time-limited, with their live schema."""
