@@ -1,0 +1,1 @@
+"""Finds what a question needs: tables, cell values and training items."""

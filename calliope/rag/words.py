@@ -1,0 +1,29 @@
+"""Splits text in any script into comparable words."""
+
+import re
+import unicodedata
+
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: each character counts as a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_FILLER = re.compile(
+    "a|all|an|and|any|are|as|at|be|by|did|do|does|each|for|from|had|has|have|how|i|in|is|it|its|many|me|much|of|on|or"
+    "|our|show|that|the|their|there|this|to|us|was|we|were|what|when|where|which|who|with"
+)
+
+
+def words(text: str) -> list[str]:
+    """Without case or accents."""
+    letters = (
+        letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.category(letter).startswith("M")
+    )
+    return _WORD.findall("".join(letters).casefold())
+
+
+def search_terms(text: str) -> list[str]:
+    """`OrderItems`, `order_items` and "order item" give the same terms."""
+    return [_singular(word) for word in words(_CAMEL_HUMP.sub(" ", text)) if not _FILLER.fullmatch(word)]
+
+
+def _singular(word: str) -> str:
+    return re.sub(r"(?<=\w[^s])s$", "", re.sub(r"(?<=\w\w)ies$", "y", word))
