@@ -37,9 +37,23 @@ class ReadyNames:
         if name in self._namespace:
             return
         if name in self._tables:
-            self._namespace[name] = importlib.import_module("pandas").read_parquet(self._tables[name])
+            self._namespace[name] = _read_table(self._tables[name])
         elif name in _MODULES:
             self._namespace[name] = importlib.import_module(_MODULES[name])
+
+
+def _read_table(path: str) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = pq.read_table(path)
+    frame = table.to_pandas(date_as_object=False)
+    # pandas turns integers with gaps into floats, which would round a long id.
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.type == pa.int64() and column.null_count and (frame[name].abs() >= 2**53).any():
+            frame[name] = column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return frame
 
 
 def _names_read(tree: ast.AST) -> set[str]:
