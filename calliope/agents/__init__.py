@@ -1,0 +1,1 @@
+"""The router and the two built-in agents, as LangGraph graphs."""

@@ -1,0 +1,1 @@
+"""Answers by running Python in the session's sandboxed kernel."""

@@ -1,0 +1,33 @@
+"""planner → call_model → (approve) → execute_code → reflector ─┬─ call_model (fix, or next step)
+                                                             └─ answer
+
+Each node names its successor in the `Command` that it returns.
+"""
+
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph import START, MessagesState, StateGraph
+
+from calliope.agents.codeact import nodes
+from calliope.agents.codeact.state import CodeActState, OwnCellState
+from calliope.compose.context import Context
+from calliope.compose.registry import Graph
+
+DESCRIPTION = "runs Python on uploaded files or on an earlier result; statistics, models and calculations"
+
+
+def build_codeact_agent() -> Graph:
+    graph = StateGraph(CodeActState, context_schema=Context, input_schema=MessagesState, output_schema=MessagesState)
+    for node in (nodes.planner, nodes.call_model, nodes.approve, nodes.execute_code, nodes.reflector):
+        graph.add_node(node)
+    graph.add_edge(START, "planner")
+    return graph.compile()
+
+
+def build_cell_runner(checkpointer: BaseCheckpointSaver[Any]) -> Graph:
+    """Runs the user's own cell, with no model."""
+    graph = StateGraph(OwnCellState, context_schema=Context)
+    graph.add_node("execute_code", nodes.execute_own_code)
+    graph.add_edge(START, "execute_code")
+    return graph.compile(checkpointer)

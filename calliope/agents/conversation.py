@@ -1,0 +1,59 @@
+"""Reads the transcript that an agent is handed as `messages`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+
+from calliope.core.text import shorten
+
+RECALLED_CHARACTERS = 600
+# What the transcript keeps of an answer, beside its text.
+DETAILS = ("question", "agent", "sql", "datasource", "code")
+
+
+@dataclass
+class Turn:
+    question: str  # standing on its own, where an agent rewrote it
+    answer: str = ""
+    agent: str | None = None
+    sql: str | None = None
+    datasource: str | None = None
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Conversation:
+    message: str
+    earlier: list[Turn]
+    instructions: list[str]
+
+    @classmethod
+    def of(cls, messages: Sequence[AnyMessage], instructions: str | None) -> "Conversation":
+        turns: list[Turn] = []
+        for message in messages[:-1]:
+            if isinstance(message, HumanMessage):
+                turns.append(Turn(shorten(message.text, RECALLED_CHARACTERS)))
+            elif isinstance(message, AIMessage) and turns:
+                details = message.response_metadata
+                turns[-1] = Turn(
+                    shorten(details.get("question") or turns[-1].question, RECALLED_CHARACTERS),
+                    shorten(message.text, RECALLED_CHARACTERS),
+                    **{name: details.get(name) for name in DETAILS if name != "question"},
+                )
+        standing: list[str] = [message.text for message in messages if isinstance(message, SystemMessage)]
+        return cls(messages[-1].text, turns, [*standing, instructions] if instructions else standing)
+
+    @property
+    def last_query(self) -> Turn | None:
+        return next((turn for turn in reversed(self.earlier) if turn.sql), None)
+
+    @property
+    def datasource(self) -> str | None:
+        return self.last_query.datasource if self.last_query else None
+
+
+def answer(text: str, **details: Any) -> dict[str, Any]:
+    """The state update that ends an agent's turn. `details` come back in later turns as the fields of `Turn`."""
+    return {"messages": [AIMessage(text, response_metadata=details)]}

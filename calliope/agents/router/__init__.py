@@ -1,0 +1,1 @@
+"""Picks the agent for a message, or answers from what is already known."""

@@ -1,0 +1,1 @@
+"""Answers a question with one read-only query."""

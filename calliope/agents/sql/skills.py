@@ -1,0 +1,81 @@
+"""The SQL agent's model calls. Each can be made alone: the graph's nodes and the `/api/sql` routes both use them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from calliope.agents.conversation import Turn
+from calliope.agents.sql.profile import profile
+from calliope.agents.sql.state import Attempt
+from calliope.charts import Chart, default_spec, draw, parse_spec
+from calliope.core.errors import InvalidInput
+from calliope.models.gateway import ModelGateway
+from calliope.models.prompts import Prompts
+
+SQL_TOKENS = 1024
+SUMMARY_TOKENS = 300
+SHORT_REPLY_TOKENS = 160
+FOLLOWUPS = 3
+# A fifth of the prompt budget, at about three characters a token.
+PROFILE_CHARACTERS_PER_BUDGET_TOKEN = 0.6
+
+
+@dataclass(frozen=True)
+class SqlSkills:
+    model: ModelGateway
+    prompts: Prompts
+    system: str
+    instructions: Sequence[str] = ()
+
+    def rewrite_question(self, question: str, turns: Sequence[Turn]) -> str:
+        reply = self._ask("rewrite_question", {"max_tokens": SHORT_REPLY_TOKENS}, question=question, turns=turns)
+        first_line = next((line for line in reply.splitlines() if line.strip() and not line.endswith(":")), "")
+        return re.sub(r"^[\w ]*question:\s*", "", first_line, flags=re.IGNORECASE).strip(' "*`') or question
+
+    def write_sql(
+        self, question: str, knowledge: str, previous_sql: str | None = None, failures: Sequence[Attempt] = ()
+    ) -> str:
+        """The model's whole reply."""
+        return self._ask(
+            "generate_sql",
+            {"prefill": "```sql\n", "stop": ["```"], "max_tokens": SQL_TOKENS},
+            question=question,
+            knowledge=knowledge,
+            previous_sql=previous_sql,
+            failures=failures,
+            today=datetime.now().astimezone().date(),
+        )
+
+    def describe(self, frame: pd.DataFrame) -> str:
+        return profile(frame, int(self.model.prompt_budget * PROFILE_CHARACTERS_PER_BUDGET_TOKEN))
+
+    def summarize(self, question: str | None, result: str) -> str:
+        return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, question=question, result=result)
+
+    def chart(self, question: str | None, frame: pd.DataFrame) -> Chart:
+        """The model only picks a specification. When its pick does not fit the data, rules pick one."""
+        by_rule = default_spec(frame, question or "")
+        reply = self._ask(
+            "generate_chart",
+            {"prefill": "```json\n", "stop": ["```"], "max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True},
+            question=question,
+            result=self.describe(frame),
+        )
+        try:
+            return draw(parse_spec(reply, frame), frame)
+        except InvalidInput:
+            return draw(by_rule, frame)
+
+    def followups(self, question: str | None, result: str) -> list[str]:
+        options = {"max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True}
+        reply = self._ask("generate_followups", options, question=question, result=result, count=FOLLOWUPS)
+        lines = (re.sub(r"^\s*(\d+[.)]|[-*•])\s+", "", line).strip(' "*') for line in reply.splitlines())
+        return list(dict.fromkeys(line for line in lines if line.endswith(("?", "？"))))[:FOLLOWUPS]
+
+    def _ask(self, template: str, options: dict[str, Any], **values: object) -> str:
+        prompt = self.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
+        return self.model.invoke([("system", self.system), ("user", prompt)], **options).text.strip()

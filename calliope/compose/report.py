@@ -1,0 +1,68 @@
+"""How an agent adds to its run. Each call is stored as an event before it returns."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from langgraph.config import get_config
+
+from calliope.core.errors import CalliopeError
+from calliope.core.runs import Outcome
+
+
+def step_id_of(checkpoint_namespace: str) -> str:
+    """LangGraph's id for the innermost task in `agent:id|node:id`. A resumed task keeps it."""
+    return checkpoint_namespace.rpartition(":")[2]
+
+
+class Report:
+    def __init__(self, write: Callable[[str, dict[str, Any]], None], cut_off_steps: Collection[str] = ()) -> None:
+        self._write = write
+        self._cut_off_steps = cut_off_steps
+
+    def agent(self, name: str) -> None:
+        self._write("result", {"agent": name})
+
+    def outcome(self, outcome: Outcome) -> None:
+        self._write("result", {"outcome": outcome})
+
+    def query(self, sql: str, datasource: str) -> None:
+        self._write("query", {"step_id": _current_step(), "code": sql, "datasource": datasource})
+
+    def cell(self, code: str) -> None:
+        """Call it before the cell starts. It raises if a crash cut this cell off: it may have done half its work."""
+        if _current_step() in self._cut_off_steps:
+            raise CalliopeError(
+                "interrupted",
+                "The server stopped while a cell was running, and it was not run again. Retry to rerun it.",
+            )
+        self._write("cell", {"step_id": _current_step(), "code": code})
+
+    def step_failed(self, code: str, message: str) -> None:
+        """For a step that failed while its run goes on."""
+        self._write("step_failed", {"step_id": _current_step(), "error": {"code": code, "message": message}})
+
+    def stdout(self, text: str) -> None:
+        if text:
+            self._write("stdout", {"text": text})
+
+    def table(self, table_id: str) -> None:
+        self._write("table", {"id": table_id})
+
+    def chart(self, figure: dict[str, Any], code: str) -> None:
+        self._write("chart", {"figure": figure, "code": code})
+
+    def file(self, described: dict[str, Any]) -> None:
+        self._write("file", described)
+
+    def warning(self, code: str, message: str) -> None:
+        self._write("warning", {"code": code, "message": message})
+
+    def followups(self, questions: list[str]) -> None:
+        self._write("result", {"followups": questions})
+
+    def used_items(self, ids: Iterable[str]) -> None:
+        self._write("result", {"used_items": list(dict.fromkeys(ids))})
+
+
+def _current_step() -> str:
+    return step_id_of(get_config()["metadata"]["langgraph_checkpoint_ns"])

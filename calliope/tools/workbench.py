@@ -1,0 +1,66 @@
+"""A session's kernel, with its uploads and its last SQL result ready as DataFrames."""
+
+import shutil
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from calliope.core.cancel import CancelToken
+from calliope.core.principal import Principal
+from calliope.core.table import Table
+from calliope.sandbox.kernels import CellResult, Kernels
+from calliope.store.results import ResultStore
+from calliope.store.sessions import SessionStore
+from calliope.workspace import Workspace
+
+SQL_RESULT = "sql_result"
+SAMPLE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Frame:
+    variable: str
+    path: str | None  # the upload that it came from
+    table: Table
+
+
+@dataclass(frozen=True)
+class Workbench:
+    principal: Principal
+    session_id: str
+    workspace: Workspace
+    kernels: Kernels
+    sessions: SessionStore
+    results: ResultStore
+
+    def frames(self) -> list[Frame]:
+        sources: list[tuple[str, str | None, str]] = [
+            (upload.variable, upload.path, upload.table_id) for upload in self.sessions.uploads(self.session_id)
+        ]
+        if table_id := self.results.latest_query(self.session_id):
+            sources.append((SQL_RESULT, None, table_id))
+        return [Frame(name, path, self.results.get(self.principal, id_, SAMPLE_ROWS)) for name, path, id_ in sources]
+
+    def variables(self) -> dict[str, str]:
+        return self.kernels.variables(self.session_id)
+
+    def run(self, code: str, cancel: CancelToken) -> CellResult:
+        named = unicodedata.normalize("NFKC", code)
+        tables = {frame.variable: self._hand_over(frame.table.id) for frame in self.frames() if frame.variable in named}
+        return self.kernels.execute(self.session_id, self.workspace, code, tables=tables, cancel=cancel)
+
+    def forget_table(self, table_id: str) -> None:
+        self.results.delete(id=table_id)
+        self._copy_of(table_id).unlink(missing_ok=True)
+
+    def _copy_of(self, table_id: str) -> Path:
+        return self.workspace.inputs_dir / f"{table_id}.parquet"
+
+    def _hand_over(self, table_id: str) -> Path:
+        """The kernel cannot read the server's store, so it gets a copy."""
+        copy = self._copy_of(table_id)
+        if not copy.exists():
+            draft = copy.with_suffix(".draft")
+            shutil.copyfile(self.results.snapshot(self.principal, table_id), draft)
+            draft.replace(copy)
+        return copy
