@@ -1,0 +1,34 @@
+from apiflask import APIBlueprint
+from flask import Response
+from pydantic import Field
+
+from calliope.api.current import may_wait, principal, services
+from calliope.api.delivery import Delivery, deliver
+from calliope.api.fields import Text
+from calliope.core.runs import Run, RunOptions
+
+blueprint = APIBlueprint("chat", __name__)
+
+
+class ChatRequest(Delivery):
+    message: Text | None = Field(None, description="Leave it out to get a reply to what the session already holds.")
+    session_id: str | None = Field(None, description="Leave it out to start a session.")
+    agent: str | None = Field(
+        None, description="`sql`, `codeact` or a registered name, in place of the router's choice."
+    )
+    datasource: str | None = None
+    instructions: Text | None = Field(None, description="Lasts for this call.")
+    summarize: bool = True
+    chart: bool | None = Field(None, description="By default, a SQL answer is charted when the message asks for it.")
+    followups: bool = False
+    require_approval: bool = Field(False, description="Pause before each cell, whatever CODE_APPROVAL says.")
+
+
+@blueprint.post("/chat")
+@may_wait
+@blueprint.input(ChatRequest, arg_name="body", example={"message": "How many customers are there?"})
+@blueprint.output(Run)
+def chat(body: ChatRequest) -> Response:
+    """Ask a question"""
+    options = RunOptions(**body.model_dump())
+    return deliver(services().runs.chat(principal(), body.message, body.session_id, options), body)

@@ -1,0 +1,48 @@
+"""What a view needs from the request around it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+from flask import Response, current_app, g, make_response
+
+from calliope.core.errors import TooMany
+from calliope.core.principal import Principal
+from calliope.service.container import Services
+
+# Each request that waits holds a server thread. The rest of the threads are kept for health, cancel and reads.
+WAITING_REQUESTS = 48
+SERVER_THREADS = WAITING_REQUESTS + 16
+
+P = ParamSpec("P")
+
+
+def services() -> Services:
+    found: Services = current_app.extensions["services"]
+    return found
+
+
+def principal() -> Principal:
+    found: Principal = g.principal
+    return found
+
+
+def may_wait(view: Callable[P, Any]) -> Callable[P, Response]:
+    """Marks a view that waits for a model, a query or a cell, or that streams."""
+
+    @wraps(view)
+    def limited(*args: P.args, **kwargs: P.kwargs) -> Response:
+        slots = current_app.extensions["waiting"]
+        if not slots.acquire(blocking=False):
+            raise TooMany("too_many_requests", f"{WAITING_REQUESTS} requests are waiting already. Try again shortly.")
+        streaming = False
+        try:
+            response = make_response(view(*args, **kwargs))
+            if streaming := response.mimetype == "text/event-stream":
+                response.call_on_close(slots.release)
+            return response
+        finally:
+            if not streaming:
+                slots.release()
+
+    return limited

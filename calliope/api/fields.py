@@ -1,0 +1,48 @@
+"""The parts that request models are made of."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+LONGEST_TEXT = 200_000
+MOST_ROWS_IN_A_PAGE = 1_000_000
+LARGEST_OFFSET = 2**62
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text.strip()
+
+
+def _bindable(params: dict[str, Any]) -> dict[str, Any]:
+    for name, value in params.items():
+        if any(isinstance(each, list | dict) for each in (value if isinstance(value, list) else [value])):
+            raise ValueError(f"{name} must be a number, text, boolean or null, or a list of those")
+    return params
+
+
+Text = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_not_blank)]
+Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
+MaxRows = Annotated[int, Field(ge=0, le=MOST_ROWS_IN_A_PAGE)]
+Offset = Annotated[int, Field(ge=0, le=LARGEST_OFFSET)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Page(Query):
+    limit: int = Field(100, ge=0, le=1000)
+    offset: Offset = 0
+
+    def of(self, items: list[Any]) -> list[Any]:
+        return items[self.offset : self.offset + self.limit]
+
+
+class Deleted(BaseModel):
+    deleted: bool = True

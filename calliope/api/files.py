@@ -1,0 +1,74 @@
+from pathlib import PurePosixPath
+from typing import BinaryIO, cast
+
+from apiflask import APIBlueprint
+from apiflask.fields import UploadFile
+from flask import Response, request, send_file
+from pydantic import BaseModel, Field, ValidationError
+
+from calliope.api.current import may_wait, principal, services
+from calliope.api.errors import describe_fields
+from calliope.api.fields import Deleted, Page, Query
+from calliope.core.errors import InvalidInput
+from calliope.ingest import ReadOptions
+from calliope.service.files import Uploaded
+from calliope.workspace import FileInfo
+
+blueprint = APIBlueprint("files", __name__)
+
+
+class UploadForm(Query):
+    file: UploadFile | None = Field(description="The file, sent as multipart form data.")
+    options: str = Field("{}", description="JSON that overrides what is inferred; see docs/files.md.")
+
+
+class FileList(BaseModel):
+    files: list[FileInfo]
+    total: int
+
+
+@blueprint.post("/sessions/<session_id>/files")
+@may_wait
+@blueprint.input(UploadForm, location="files", arg_name="form")
+@blueprint.output(Uploaded, status_code=201)
+def upload(session_id: str, form: UploadForm) -> Uploaded:
+    """Upload a file; each table in it becomes a DataFrame"""
+    if form.file is None or len(request.files.getlist("file")) > 1 or set(request.files) - {"file", "options"}:
+        raise InvalidInput("invalid_request", "file: send one file, as the multipart field named file.")
+    # Some clients send every part as a file.
+    options = request.files["options"].read() if "options" in request.files else form.options
+    try:
+        parsed = ReadOptions.model_validate_json(options.strip() or "{}")
+    except ValidationError as error:
+        problems = {".".join(["options", *map(str, each["loc"])]): each["msg"] for each in error.errors()}
+        raise InvalidInput("invalid_request", describe_fields(problems)) from None
+    source = cast(BinaryIO, form.file.stream)
+    return services().files.upload(principal(), session_id, form.file.filename or "", source, parsed)
+
+
+@blueprint.get("/sessions/<session_id>/files")
+@blueprint.input(Page, location="query", arg_name="page")
+@blueprint.output(FileList)
+def list_files(session_id: str, page: Page) -> FileList:
+    """List the uploads, and the files that cells made"""
+    files = services().files.list(principal(), session_id)
+    return FileList(files=page.of(files), total=len(files))
+
+
+@blueprint.get("/sessions/<session_id>/files/<path:path>")
+def download(session_id: str, path: str) -> Response:
+    """Download a file"""
+    file = services().files.open(principal(), session_id, path)
+    name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(path).name)
+    # An attachment, so that a page which a cell wrote never runs with this server's origin.
+    response = send_file(file, as_attachment=True, download_name=name)
+    response.headers["Content-Security-Policy"] = "sandbox"
+    return response
+
+
+@blueprint.delete("/sessions/<session_id>/files/<path:path>")
+@blueprint.output(Deleted)
+def delete_file(session_id: str, path: str) -> Deleted:
+    """Delete a file"""
+    services().files.delete(principal(), session_id, path)
+    return Deleted()

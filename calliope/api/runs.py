@@ -1,0 +1,113 @@
+from apiflask import APIBlueprint
+from flask import Response, request
+from pydantic import BaseModel, Field
+
+from calliope.api.current import may_wait, principal, services
+from calliope.api.delivery import Delivery, deliver, event_stream
+from calliope.api.fields import Body, Page, Text
+from calliope.api.rag import Trained
+from calliope.core.errors import InvalidInput
+from calliope.core.runs import Decision, Run, RunStatus, StepDetail
+
+blueprint = APIBlueprint("runs", __name__)
+
+
+class RunFilter(Page):
+    session_id: str | None = None
+    status: RunStatus | None = None
+
+
+class ApproveRequest(Delivery):
+    approval_id: str
+    approved: bool
+    reason: str | None = Field(None, description="With a refusal: told to the model, which tries again.")
+    rest_of_run: bool = Field(False, description="With an approval: do not ask again during this run.")
+
+
+class FeedbackRequest(Body):
+    correct: bool
+    sql: Text | None = Field(None, description="The query that should have been run.")
+
+
+class RunList(BaseModel):
+    runs: list[Run]
+    total: int
+
+
+class StepList(BaseModel):
+    steps: list[StepDetail]
+    total: int
+
+
+@blueprint.get("/runs")
+@blueprint.input(RunFilter, location="query", arg_name="query")
+@blueprint.output(RunList)
+def list_runs(query: RunFilter) -> RunList:
+    """List runs, the newest first"""
+    runs, total = services().runs.page(principal(), **query.model_dump())
+    return RunList(runs=runs, total=total)
+
+
+@blueprint.get("/runs/<run_id>")
+@blueprint.output(Run)
+def get_run(run_id: str) -> Run:
+    """Get a run"""
+    return services().runs.get(principal(), run_id)
+
+
+@blueprint.get("/runs/<run_id>/steps")
+@blueprint.input(Page, location="query", arg_name="page")
+@blueprint.output(StepList)
+def list_steps(run_id: str, page: Page) -> StepList:
+    """List a run's steps, with the input and output of each"""
+    steps = services().runs.steps(principal(), run_id)
+    return StepList(steps=page.of(steps), total=len(steps))
+
+
+@blueprint.get("/runs/<run_id>/events")
+@may_wait
+def events(run_id: str) -> Response:
+    """Stream a run's events, from the start or after `Last-Event-ID`"""
+    after = request.headers.get("Last-Event-ID") or "0"
+    if not (after.isdecimal() and len(after) < 19):
+        raise InvalidInput("invalid_request", "Last-Event-ID: must be the id of an event.")
+    services().runs.get(principal(), run_id)
+    return event_stream(run_id, int(after))
+
+
+@blueprint.post("/runs/<run_id>/cancel")
+@blueprint.output(Run)
+def cancel(run_id: str) -> Run:
+    """Stop a run; one that has ended stays as it is"""
+    services().runs.cancel(principal(), run_id)
+    return services().runs.get(principal(), run_id)
+
+
+@blueprint.post("/runs/<run_id>/approve")
+@may_wait
+@blueprint.input(ApproveRequest, arg_name="body")
+@blueprint.output(Run)
+def approve(run_id: str, body: ApproveRequest) -> Response:
+    """Approve or refuse the cell that a run waits on"""
+    after = services().runs.last_event_id(principal(), run_id)
+    services().runs.approve(principal(), run_id, body.approval_id, Decision(**body.model_dump()))
+    return deliver(run_id, body, after=after)
+
+
+@blueprint.post("/runs/<run_id>/retry")
+@may_wait
+@blueprint.input(Delivery, arg_name="body")
+@blueprint.output(Run)
+def retry(run_id: str, body: Delivery) -> Response:
+    """Resume a failed run at the step that failed"""
+    after = services().runs.last_event_id(principal(), run_id)
+    services().runs.retry(principal(), run_id)
+    return deliver(run_id, body, after=after)
+
+
+@blueprint.post("/runs/<run_id>/feedback")
+@blueprint.input(FeedbackRequest, arg_name="body")
+@blueprint.output(Trained)
+def feedback(run_id: str, body: FeedbackRequest) -> Trained:
+    """Confirm or correct a SQL answer, which trains on it"""
+    return Trained(ids=services().training.feedback(principal(), run_id, correct=body.correct, sql=body.sql))

@@ -1,0 +1,78 @@
+"""Serves the API with Waitress, a production WSGI server that streams and runs on every platform."""
+
+import json
+import socket
+import threading
+from typing import Any
+
+from flask import Flask
+from waitress import wasyncore
+from waitress.channel import HTTPChannel
+from waitress.server import create_server
+from waitress.task import ErrorTask
+
+from calliope.api.current import SERVER_THREADS
+from calliope.api.protection import LARGEST_JSON_MB
+from calliope.core.errors import StartupError
+from calliope.core.settings import Settings
+
+CONNECTIONS = 400
+
+
+def listen(settings: Settings) -> socket.socket:
+    host, port = settings.calliope_host, settings.port
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise StartupError(f"PORT: cannot listen on {host}:{port} ({error.strerror}). Choose another.") from None
+
+
+class HttpServer:
+    def __init__(self, app: Flask, listener: socket.socket, settings: Settings) -> None:
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._sockets: dict[Any, Any] = {}
+        server: Any = create_server(
+            app,
+            map=self._sockets,
+            sockets=[listener],
+            threads=SERVER_THREADS,
+            connection_limit=CONNECTIONS,
+            asyncore_use_poll=True,
+            ident="calliope",
+            max_request_body_size=int(max(settings.max_upload_mb, LARGEST_JSON_MB) * 2**20) + 1,
+        )
+        server.channel_class = _Channel
+        self._server = server
+        self._thread = threading.Thread(target=self._server.run, name="http", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        # Sockets may be closed only from the loop's own thread. The loop ends when it has none.
+        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._sockets))
+        self._thread.join(timeout=2)
+        self._server.task_dispatcher.set_thread_count(0)
+
+
+class _JsonErrorTask(ErrorTask):
+    """Waitress refuses some requests before Flask sees them. Those get the API's error shape too."""
+
+    def execute(self: Any) -> None:
+        error = self.request.error
+        if error.code == 413:
+            notice = {
+                "code": "too_large",
+                "message": "The request is too large. MAX_UPLOAD_MB sets the limit for files.",
+            }
+        else:
+            notice = {"code": error.reason.lower().replace(" ", "_"), "message": f"{error.reason}: {error.body}"}
+        body = json.dumps({"error": notice}).encode()
+        self.status = f"{error.code} {error.reason}"
+        self.response_headers.append(("Content-Type", "application/json"))
+        self.set_close_on_finish()
+        self.content_length = len(body)
+        self.write(body)
+
+
+class _Channel(HTTPChannel):
+    error_task_class = _JsonErrorTask

@@ -1,0 +1,111 @@
+from apiflask import APIBlueprint
+from flask import Response
+from pydantic import BaseModel
+
+from calliope.api.current import may_wait, principal, services
+from calliope.api.delivery import Delivery, deliver
+from calliope.api.fields import Body, Deleted, Page, Text
+from calliope.core.runs import Run
+from calliope.store.sessions import Message, MessageRole, Session
+
+blueprint = APIBlueprint("sessions", __name__)
+
+
+class NewSession(Body):
+    title: Text | None = None
+
+
+class SessionChanges(Body):
+    title: Text
+
+
+class NewMessage(Body):
+    role: MessageRole = "user"
+    content: Text
+
+
+class CellRequest(Delivery):
+    code: Text
+
+
+class SessionList(BaseModel):
+    sessions: list[Session]
+    total: int
+
+
+class MessageList(BaseModel):
+    messages: list[Message]
+    total: int
+
+
+@blueprint.post("/sessions")
+@blueprint.input(NewSession, arg_name="body")
+@blueprint.output(Session, status_code=201)
+def create_session(body: NewSession) -> Session:
+    """Start a session"""
+    return services().sessions.create(principal(), body.title)
+
+
+@blueprint.get("/sessions")
+@blueprint.input(Page, location="query", arg_name="page")
+@blueprint.output(SessionList)
+def list_sessions(page: Page) -> SessionList:
+    """List sessions, the last used first"""
+    sessions, total = services().sessions.page(principal(), page.limit, page.offset)
+    return SessionList(sessions=sessions, total=total)
+
+
+@blueprint.get("/sessions/<session_id>")
+@blueprint.output(Session)
+def get_session(session_id: str) -> Session:
+    """Get a session"""
+    return services().sessions.get(principal(), session_id)
+
+
+@blueprint.patch("/sessions/<session_id>")
+@blueprint.input(SessionChanges, arg_name="body")
+@blueprint.output(Session)
+def rename_session(session_id: str, body: SessionChanges) -> Session:
+    """Rename a session"""
+    return services().sessions.rename(principal(), session_id, body.title)
+
+
+@blueprint.delete("/sessions/<session_id>")
+@blueprint.output(Deleted)
+def delete_session(session_id: str) -> Deleted:
+    """Delete a session, with its runs, tables and files"""
+    services().sessions.delete(principal(), session_id)
+    return Deleted()
+
+
+@blueprint.post("/sessions/<session_id>/reset")
+@blueprint.output(Session)
+def reset_session(session_id: str) -> Session:
+    """Forget the conversation and the variables, and keep the files"""
+    return services().sessions.reset(principal(), session_id)
+
+
+@blueprint.get("/sessions/<session_id>/messages")
+@blueprint.input(Page, location="query", arg_name="page")
+@blueprint.output(MessageList)
+def list_messages(session_id: str, page: Page) -> MessageList:
+    """Read the transcript, oldest first"""
+    messages, total = services().sessions.messages(principal(), session_id, page.limit, page.offset)
+    return MessageList(messages=messages, total=total)
+
+
+@blueprint.post("/sessions/<session_id>/messages")
+@blueprint.input(NewMessage, arg_name="body")
+@blueprint.output(Message, status_code=201)
+def add_message(session_id: str, body: NewMessage) -> Message:
+    """Add a message, with no reply"""
+    return services().sessions.add_message(principal(), session_id, Message(role=body.role, content=body.content))
+
+
+@blueprint.post("/sessions/<session_id>/execute")
+@may_wait
+@blueprint.input(CellRequest, arg_name="body")
+@blueprint.output(Run)
+def execute(session_id: str, body: CellRequest) -> Response:
+    """Run your own cell in the session's kernel"""
+    return deliver(services().runs.execute(principal(), session_id, body.code), body)

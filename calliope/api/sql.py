@@ -1,0 +1,187 @@
+from apiflask import APIBlueprint
+from flask import Response
+from pydantic import BaseModel, Field
+
+from calliope.api.current import may_wait, principal, services
+from calliope.api.delivery import Delivery, deliver
+from calliope.api.fields import Body, MaxRows, Page, Params, Text
+from calliope.charts import Chart
+from calliope.core.notice import Notice
+from calliope.core.runs import Run, RunOptions
+from calliope.core.table import DEFAULT_PAGE_ROWS, Table
+from calliope.datasources.base import Datasource
+from calliope.datasources.schema import TableSchema
+from calliope.service.health import DatasourceStatus
+from calliope.service.sql import AboutTable
+
+blueprint = APIBlueprint("sql", __name__, tag="SQL")
+
+
+class QuestionRequest(Body):
+    question: Text
+    datasource: str | None = None
+    hint: str | None = None
+
+
+class AskRequest(QuestionRequest, Delivery):
+    session_id: str | None = None
+    summarize: bool = False
+    chart: bool = False
+    followups: bool = False
+
+
+class FixRequest(QuestionRequest):
+    sql: Text
+    error: Text
+
+
+class RunSqlRequest(Body):
+    sql: Text
+    datasource: str | None = None
+    params: Params | None = Field(None, description="Values for `:name`; a list for `IN`.")
+    max_rows: MaxRows = DEFAULT_PAGE_ROWS
+    session_id: str | None = Field(None, description="Records the query as a turn of this session.")
+
+
+class RewriteRequest(Body):
+    question: Text
+    previous: Text | list[Text] = Field(description="The question before, or several, oldest first.")
+
+
+class TableRequest(Body, AboutTable):
+    pass
+
+
+class GeneratedSql(BaseModel):
+    sql: str
+    datasource: str
+
+
+class Rewritten(BaseModel):
+    question: str
+
+
+class Summary(BaseModel):
+    summary: str
+    warnings: list[Notice]
+
+
+class Followups(BaseModel):
+    questions: list[str]
+
+
+class DatasourceList(BaseModel):
+    datasources: list[DatasourceStatus]
+    total: int
+
+
+class DatasourceSchema(BaseModel):
+    name: str
+    dialect: str
+    tables: list[TableSchema]
+
+    @classmethod
+    def of(cls, source: Datasource) -> "DatasourceSchema":
+        return cls(name=source.name, dialect=source.dialect, tables=source.tables())
+
+
+@blueprint.post("/sql/ask")
+@may_wait
+@blueprint.input(AskRequest, arg_name="body")
+@blueprint.output(Run)
+def ask(body: AskRequest) -> Response:
+    """Ask the SQL agent, with no routing"""
+    options = RunOptions(**body.model_dump(), agent="sql", instructions=body.hint)
+    return deliver(services().runs.chat(principal(), body.question, body.session_id, options), body)
+
+
+@blueprint.post("/sql/generate_sql")
+@may_wait
+@blueprint.input(QuestionRequest, arg_name="body")
+@blueprint.output(GeneratedSql)
+def generate_sql(body: QuestionRequest) -> GeneratedSql:
+    """Write the SQL for a question, without running it"""
+    sql, datasource = services().sql.generate(principal(), body.question, body.datasource, body.hint)
+    return GeneratedSql(sql=sql, datasource=datasource)
+
+
+@blueprint.post("/sql/fix_sql")
+@may_wait
+@blueprint.input(FixRequest, arg_name="body")
+@blueprint.output(GeneratedSql)
+def fix_sql(body: FixRequest) -> GeneratedSql:
+    """Write the SQL again, knowing the error that it gave"""
+    sql, datasource = services().sql.generate(
+        principal(), body.question, body.datasource, body.hint, [{"sql": body.sql, "error": body.error}]
+    )
+    return GeneratedSql(sql=sql, datasource=datasource)
+
+
+@blueprint.post("/sql/run_sql")
+@may_wait
+@blueprint.input(RunSqlRequest, arg_name="body", example={"sql": "SELECT COUNT(*) FROM customers"})
+@blueprint.output(Table)
+def run_sql(body: RunSqlRequest) -> Table:
+    """Run one read-only query, as written"""
+    return services().sql.run(principal(), body.sql, body.datasource, body.params, body.max_rows, body.session_id)
+
+
+@blueprint.post("/sql/rewrite_question")
+@may_wait
+@blueprint.input(RewriteRequest, arg_name="body")
+@blueprint.output(Rewritten)
+def rewrite_question(body: RewriteRequest) -> Rewritten:
+    """Turn a follow-up into a question that stands on its own"""
+    previous = [body.previous] if isinstance(body.previous, str) else body.previous
+    return Rewritten(question=services().sql.rewrite(principal(), body.question, previous))
+
+
+@blueprint.post("/sql/generate_summary")
+@may_wait
+@blueprint.input(TableRequest, arg_name="body")
+@blueprint.output(Summary)
+def generate_summary(body: TableRequest) -> Summary:
+    """Put a table into words"""
+    summary, warnings = services().sql.summary(principal(), body)
+    return Summary(summary=summary, warnings=warnings)
+
+
+@blueprint.post("/sql/generate_chart")
+@may_wait
+@blueprint.input(TableRequest, arg_name="body")
+@blueprint.output(Chart)
+def generate_chart(body: TableRequest) -> Chart:
+    """Draw a table as a Plotly figure, with the code that draws it"""
+    return services().sql.chart(principal(), body)
+
+
+@blueprint.post("/sql/generate_followups")
+@may_wait
+@blueprint.input(TableRequest, arg_name="body")
+@blueprint.output(Followups)
+def generate_followups(body: TableRequest) -> Followups:
+    """Suggest questions to ask next"""
+    return Followups(questions=services().sql.followups(principal(), body))
+
+
+@blueprint.get("/sql/datasources")
+@blueprint.input(Page, location="query", arg_name="page")
+@blueprint.output(DatasourceList)
+def list_datasources(page: Page) -> DatasourceList:
+    """List the datasources"""
+    sources = services().sql.datasources(principal())
+    return DatasourceList(datasources=[DatasourceStatus.of(each) for each in page.of(sources)], total=len(sources))
+
+
+@blueprint.get("/sql/datasources/<name>/schema")
+@blueprint.output(DatasourceSchema)
+def schema(name: str) -> DatasourceSchema:
+    """Describe a datasource's tables and views"""
+    return DatasourceSchema.of(services().sql.datasource(principal(), name))
+
+
+@blueprint.post("/sql/datasources/<name>/refresh")
+@blueprint.output(DatasourceSchema)
+def refresh(name: str) -> DatasourceSchema:
+    """Read the schema and sample the values again"""
+    return DatasourceSchema.of(services().sql.datasource(principal(), name, refresh=True))

@@ -1,0 +1,36 @@
+from typing import Literal
+
+from apiflask import APIBlueprint
+from flask import Response, send_file
+from pydantic import Field
+
+from calliope.api.current import may_wait, principal, services
+from calliope.api.fields import MaxRows, Offset, Query
+from calliope.core.table import DEFAULT_PAGE_ROWS, Table
+
+blueprint = APIBlueprint("tables", __name__)
+
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+class TableQuery(Query):
+    format: Literal["json", "csv", "parquet", "xlsx"] = Field("json", description="A file holds all of the rows.")
+    max_rows: MaxRows = DEFAULT_PAGE_ROWS
+    offset: Offset = 0
+    allow_partial: bool = Field(False, description="Accept a file of a result that was capped.")
+
+
+@blueprint.get("/tables/<table_id>")
+@may_wait
+@blueprint.input(TableQuery, location="query", arg_name="query")
+@blueprint.output(Table)
+def get_table(table_id: str, query: TableQuery) -> Table | Response:
+    """Get a page of a result, or all of it as a file"""
+    if query.format == "json":
+        return services().tables.get(principal(), table_id, query.max_rows, query.offset)
+    file = services().export.open(principal(), table_id, query.format, allow_partial=query.allow_partial)
+    return send_file(file, MEDIA_TYPES[query.format], as_attachment=True, download_name=f"{table_id}.{query.format}")

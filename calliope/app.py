@@ -1,0 +1,188 @@
+"""All of the wiring: settings → back ends → graphs → service → HTTP."""
+
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import filelock
+import sqlalchemy as sa
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from calliope.agents.codeact import graph as codeact
+from calliope.agents.router.graph import build_router
+from calliope.agents.sql import graph as sql
+from calliope.api import create_api
+from calliope.api.server import HttpServer, listen
+from calliope.compose.context import Backends
+from calliope.compose.registry import Registry
+from calliope.core.address import forget_address, record_address
+from calliope.core.errors import StartupError
+from calliope.core.principal import LOCAL_USER
+from calliope.core.settings import DatasourceSettings, Settings
+from calliope.datasources import demo
+from calliope.datasources.catalog import Datasources
+from calliope.models.catalog import Models
+from calliope.models.embeddings import load_embedder
+from calliope.models.prompts import Prompts
+from calliope.rag.indexer import Indexer
+from calliope.rag.retrieval import Retriever
+from calliope.sandbox.kernels import Kernels
+from calliope.service.container import Services
+from calliope.service.executor import ThreadExecutor
+from calliope.service.export import Export
+from calliope.service.files import Files
+from calliope.service.health import HealthCheck
+from calliope.service.runner import Runner
+from calliope.service.runs import Runs
+from calliope.service.sessions import Sessions
+from calliope.service.sql import Sql
+from calliope.service.training import Training
+from calliope.service.workbenches import Workbenches
+from calliope.store.database import open_database
+from calliope.store.results import ResultStore
+from calliope.store.runs import RunStore
+from calliope.store.sessions import SessionStore
+from calliope.store.training import Item, TrainingStore
+from calliope.tools.query import QueryTool
+
+Register = Callable[[Registry], None]
+
+CONCURRENT_RUNS = 16
+
+
+@contextmanager
+def serving(settings: Settings, register: Register | None = None, *, load_models: bool = True) -> Iterator[str]:
+    """Serves in background threads for as long as the block lasts, and gives the address.
+
+    Without `load_models`, a chat model loads only when something asks for it.
+    """
+    with ExitStack() as stack:
+        registry = build_registry(settings, register)
+        models = stack.enter_context(closing(Models(settings, registry.providers)))
+        stack.enter_context(_own(settings.data_dir))
+        listener = stack.enter_context(listen(settings))
+        services = _build_services(settings, registry, models, stack)
+        server = stack.enter_context(closing(HttpServer(create_api(settings, services), listener, settings)))
+        record_address(settings.data_dir, server.url)
+        stack.callback(forget_address, settings.data_dir)
+        if load_models:
+            models.start()
+        services.runs.recover()
+        yield server.url
+
+
+def build_registry(settings: Settings, register: Register | None) -> Registry:
+    registry = Registry()
+    if settings.sql_agent_enabled:
+        registry.add_agent("sql", sql.build_sql_agent(), description=sql.DESCRIPTION)
+    registry.add_agent("codeact", codeact.build_codeact_agent(), description=codeact.DESCRIPTION)
+    if register:
+        register(registry)
+    return registry
+
+
+def _build_services(settings: Settings, registry: Registry, models: Models, stack: ExitStack) -> Services:
+    prompts = Prompts(settings.prompts_dir)
+    database = _open(settings.data_dir / "calliope.db", stack)
+    storage = _open_session_storage(settings, database, stack)
+    training, sessions, run_store = TrainingStore(database), SessionStore(storage.database), RunStore(storage.database)
+    results = ResultStore(storage.database, storage.folder / "tables", settings)
+
+    configured = settings.sql_datasources_json
+    if configured is None:
+        configured = [_ensure_demo(settings.data_dir / "demo.db", training)]
+    datasources = Datasources(configured, settings.sql_timeout_seconds)
+    indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
+    retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
+    backends = Backends(settings, models, prompts, datasources, retriever, queries, results)
+    kernels = stack.enter_context(closing(Kernels(settings)))
+    workbenches = Workbenches(storage.folder / "sessions", kernels, sessions, results)
+
+    runner = Runner(
+        backends,
+        run_store,
+        sessions,
+        workbenches,
+        storage.checkpointer,
+        router=build_router(registry.agents, storage.checkpointer),
+        cell_runner=codeact.build_cell_runner(storage.checkpointer),
+    )
+    executor = stack.enter_context(closing(ThreadExecutor(runner.execute, CONCURRENT_RUNS)))
+    stack.callback(runner.stop)
+    runs = Runs(run_store, sessions, results, datasources, registry.agents, runner, executor)
+    stack.enter_context(closing(indexer)).start()
+    return Services(
+        export=Export(results),
+        files=Files(workbenches),
+        health=HealthCheck(backends, indexer, kernels),
+        runs=runs,
+        sessions=Sessions(sessions, results, runs, workbenches),
+        sql=Sql(backends, indexer, runs, sessions),
+        tables=results,
+        training=Training(backends, training, indexer, runs, sessions),
+    )
+
+
+@dataclass(frozen=True)
+class _SessionStorage:
+    database: sa.Engine
+    checkpointer: BaseCheckpointSaver[Any]
+    folder: Path
+
+
+def _open_session_storage(settings: Settings, database: sa.Engine, stack: ExitStack) -> _SessionStorage:
+    # Checkpoints may hold only LangChain's and Python's plain types: loading one never runs other code.
+    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+    scratch = settings.data_dir / "scratch"
+    shutil.rmtree(scratch, ignore_errors=True)
+    if settings.session_store == "memory":
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        return _SessionStorage(_open(None, stack), InMemorySaver(serde=serde), scratch)
+    connection = sqlite3.connect(settings.data_dir / "checkpoints.db", check_same_thread=False)
+    saver = SqliteSaver(stack.enter_context(closing(connection)), serde=serde)
+    return _SessionStorage(database, saver, settings.data_dir)
+
+
+def _open(path: Path | None, stack: ExitStack) -> sa.Engine:
+    engine = open_database(path)
+    stack.callback(engine.dispose)
+    return engine
+
+
+@contextmanager
+def _own(data_dir: Path) -> Iterator[None]:
+    """Two processes on one Chroma folder would damage it, and each would take the other's runs for crashed."""
+    lock = filelock.FileLock(data_dir / "server.lock", timeout=0, thread_local=False)
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise StartupError(
+            f"DATA_DIR: another server is using {data_dir}. Stop it, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise StartupError(f"DATA_DIR: cannot write to {data_dir}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _ensure_demo(path: Path, training: TrainingStore) -> DatasourceSettings:
+    """Trains only when it makes the shop, so an item that the user deleted stays deleted."""
+    if not path.exists():
+        items = [Item(kind="documentation", datasource=demo.NAME, content=text) for text in demo.DOCUMENTATION]
+        items += [Item(kind="sql", datasource=demo.NAME, question=q, content=text) for q, text in demo.EXAMPLES.items()]
+        training.add(LOCAL_USER, items)
+        demo.create_demo(path, datetime.now().astimezone().date())
+    url = sa.URL.create("sqlite", database=str(path))
+    return DatasourceSettings(name=demo.NAME, url=url.render_as_string(), description=demo.DESCRIPTION)

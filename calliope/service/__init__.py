@@ -1,0 +1,1 @@
+"""Every use case, a module each. Nothing here knows of Flask."""

@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+
+from calliope.service.export import Export
+from calliope.service.files import Files
+from calliope.service.health import HealthCheck
+from calliope.service.runs import Runs
+from calliope.service.sessions import Sessions
+from calliope.service.sql import Sql
+from calliope.service.training import Training
+from calliope.store.results import ResultStore
+
+
+@dataclass(frozen=True)
+class Services:
+    """All that the HTTP layer may call."""
+
+    export: Export
+    files: Files
+    health: HealthCheck
+    runs: Runs
+    sessions: Sessions
+    sql: Sql
+    tables: ResultStore
+    training: Training

@@ -1,0 +1,68 @@
+"""Reads a Run out of its event log."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from calliope.core.errors import NotFound
+from calliope.core.runs import WORKING, Event, Run, Step, StepDetail, Usage
+from calliope.core.table import Table
+from calliope.store.runs import RunRecord
+
+STEP_EVENTS = ("step_started", "step_finished")
+
+
+def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[str], Table]) -> Run:
+    fields: dict[str, Any] = {"stdout": "", "usage": Usage()}
+    tables = []
+    # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
+    charts, files, warnings = {}, {}, {}
+    for event in events:
+        data = event.data
+        match event.type:
+            case "result" | "done":
+                fields |= data
+            case "query":
+                fields |= {"sql": data["code"], "datasource": data["datasource"]}
+            case "stdout":
+                fields["stdout"] += data["text"]
+            case "table":
+                with suppress(NotFound):  # a reset deletes the session's results
+                    tables.append(read_table(data["id"]))
+                    fields["sql"] = tables[-1].sql
+            case "chart":
+                charts[repr(data["figure"])] = data
+            case "file":
+                files[data["path"]] = data
+            case "warning":
+                warnings[data["message"]] = data
+            case "step_finished":
+                fields["usage"] += Usage(**data["usage"])
+    fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
+    return Run(
+        **fields,
+        run_id=record.id,
+        session_id=record.session_id,
+        status=record.status,
+        created_at=record.created_at,
+        tables=tables,
+        charts=list(charts.values()),
+        files=list(files.values()),
+        warnings=list(warnings.values()),
+        steps=[Step(**step.model_dump()) for step in build_steps(record, events)],
+    )
+
+
+def build_steps(record: RunRecord, events: Sequence[Event]) -> list[StepDetail]:
+    steps: dict[str, dict[str, Any]] = {}
+    for event in events:
+        if event.type == "step_started":
+            steps[event.data["id"]] = event.data
+        elif event.type == "step_finished":
+            steps[event.data["id"]] = event.data | {"input": steps[event.data["id"]]["input"]}
+    cells = {event.data["step_id"]: event.data["code"] for event in events if event.type == "cell"}
+    for step in steps.values():
+        step["code"] = step["code"] or cells.get(step["id"])
+        if step["status"] in (*WORKING, "needs_approval") and record.status in ("failed", "cancelled"):
+            step["status"] = record.status
+    return [StepDetail(**step) for step in steps.values()]

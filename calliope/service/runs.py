@@ -1,0 +1,195 @@
+"""Starting runs, following them, and steering them."""
+
+import time
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound
+from calliope.core.principal import Principal
+from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, RunStatus, Step, StepDetail
+from calliope.datasources.catalog import Datasources
+from calliope.service.executor import Executor
+from calliope.service.run_view import STEP_EVENTS, build_run, build_steps
+from calliope.service.runner import Runner
+from calliope.store.results import ResultStore
+from calliope.store.runs import Job, RunRecord, RunStore, session_busy
+from calliope.store.sessions import SessionStore
+
+POLL_SECONDS = 1
+HEARTBEAT_SECONDS = 10
+CANCEL_GRACE_SECONDS = 5
+
+
+def sql_agent_disabled() -> NotFound:
+    return NotFound("sql_agent_disabled", "agent: the sql agent is switched off. SQL_AGENT_ENABLED=true turns it on.")
+
+
+class Runs:
+    def __init__(
+        self,
+        store: RunStore,
+        sessions: SessionStore,
+        results: ResultStore,
+        datasources: Datasources,
+        agents: Collection[str],
+        runner: Runner,
+        executor: Executor,
+    ) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._results = results
+        self._datasources = datasources
+        self._agents = agents
+        self._runner = runner
+        self._executor = executor
+
+    def chat(self, principal: Principal, message: str | None, session_id: str | None, options: RunOptions) -> str:
+        self._check(options)
+        if message is None and not self._awaits_reply(principal, session_id):
+            raise InvalidInput("invalid_request", "message: required, unless the session ends with a user's message.")
+        if session_id is None:
+            session_id = self._sessions.create(principal).session_id
+        return self._start(principal, session_id, Job(options=options), message)
+
+    def execute(self, principal: Principal, session_id: str, code: str) -> str:
+        return self._start(principal, session_id, Job(cell=code), f"```python\n{code}\n```")
+
+    def approve(self, principal: Principal, run_id: str, approval_id: str, decision: Decision) -> None:
+        record = self._store.get(principal, run_id)
+        waiting = approval_id in [approval.id for approval in self._view(record).approvals]
+        job = record.job.model_copy(update={"reason": "decided", "decisions": {approval_id: decision}})
+        if not (waiting and self._requeue(record, job)):
+            raise Conflict("approval_stale", "approval_id: the run is not waiting for this approval.")
+
+    def retry(self, principal: Principal, run_id: str) -> None:
+        record = self._store.get(principal, run_id)
+        last_message = self._sessions.recent_messages(record.session_id, 1)
+        is_latest = self._store.latest(record.session_id) == record and any(
+            message.run_id == run_id or (message.created_at and message.created_at <= record.created_at)
+            for message in last_message
+        )
+        job = record.job.model_copy(update={"reason": "retried"})
+        if not (record.status == "failed" and is_latest and self._requeue(record, job)):
+            raise Conflict("not_retryable", "Only a session's latest run can be retried, and only if it failed.")
+
+    def cancel(self, principal: Principal, run_id: str) -> None:
+        """Returns once the run has ended."""
+        record = self._store.get(principal, run_id)
+        self._store.request_cancel(run_id)
+        self._runner.end_cancelled(record, only_from=("queued", "needs_approval"))
+        self._runner.interrupt(run_id)
+        self._wait(principal, run_id, CANCEL_GRACE_SECONDS)
+        # A custom agent may not heed the token. Nothing that it writes after this is kept.
+        self._runner.end_cancelled(record)
+
+    def make_way(self, principal: Principal, session_id: str, *, force: bool = False) -> None:
+        """Readies the session for a new turn. Only with `force` is a run that is working cancelled."""
+        self._sessions.get(principal, session_id)
+        if latest := self._store.latest(session_id):
+            if latest.status in WORKING and not force:
+                raise session_busy()
+            if latest.status in UNFINISHED:
+                self.cancel(principal, latest.id)
+            self._runner.forget_checkpoints(latest.id)
+
+    def recover(self) -> None:
+        """Call it at start-up: this server is the store's only one, so a run still marked as working was cut off."""
+        for record in self._store.working():
+            if record.job.reason == "recovered" and record.status == "running":
+                twice = CalliopeError(
+                    "interrupted", "The server stopped twice during this run. Retry it, or ask again."
+                )
+                self._runner.end_failed(record, twice)
+            elif record.status == "running":
+                self._requeue(record, record.job.model_copy(update={"reason": "recovered"}))
+            else:
+                self._executor.submit(record.id)
+
+    def get(self, principal: Principal, run_id: str) -> Run:
+        return self._view(self._store.get(principal, run_id))
+
+    def wait(self, principal: Principal, run_id: str) -> tuple[Run, int]:
+        """The run once it has ended or paused, and the HTTP status that goes with it."""
+        self._wait(principal, run_id, float("inf"))
+        record = self._store.get(principal, run_id)
+        events = self._store.events(run_id, tokens=False)
+        return self._view(record), events[-1].data.get("http_status", 200) if events else 200
+
+    def steps(self, principal: Principal, run_id: str) -> list[StepDetail]:
+        return build_steps(self._store.get(principal, run_id), self._store.events(run_id, tokens=False))
+
+    def page(
+        self, principal: Principal, limit: int, offset: int, *, session_id: str | None, status: RunStatus | None
+    ) -> tuple[list[Run], int]:
+        if session_id is not None:
+            self._sessions.get(principal, session_id)
+        records, total = self._store.page(principal, limit, offset, session_id=session_id, status=status)
+        return [self._view(record) for record in records], total
+
+    def last_event_id(self, principal: Principal, run_id: str) -> int:
+        self._store.get(principal, run_id)
+        return max((event.id for event in self._store.events(run_id, tokens=False)), default=0)
+
+    def follow(self, principal: Principal, run_id: str, after: int) -> Iterator[Event | None]:
+        """Events up to `done`. None is a heartbeat, which lets the server notice a reader who has gone."""
+        last_sent = time.monotonic()
+        while True:
+            revision = self._store.revision
+            if (record := self._store.find(run_id)) is None:
+                return
+            for event in self._store.events(run_id, after=after):
+                yield self._public(principal, event)
+                if event.type == "done":
+                    return
+                after, last_sent = event.id, time.monotonic()
+            if record.status not in WORKING:
+                return
+            if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
+                yield None
+                last_sent = time.monotonic()
+            self._store.wait_for_change(revision, POLL_SECONDS)
+
+    def _start(self, principal: Principal, session_id: str, job: Job, message: str | None) -> str:
+        self.make_way(principal, session_id)
+        run_id = self._store.create(principal, session_id, job, message)
+        self._executor.submit(run_id)
+        return run_id
+
+    def _requeue(self, record: RunRecord, job: Job) -> bool:
+        if requeued := self._store.requeue(record, job):
+            self._executor.submit(record.id)
+        return requeued
+
+    def _check(self, options: RunOptions) -> None:
+        if options.agent == "sql" and "sql" not in self._agents:
+            raise sql_agent_disabled()
+        if options.agent is not None and options.agent not in self._agents:
+            known = ", ".join(self._agents)
+            raise NotFound("agent_not_found", f"agent: there is none named {options.agent!r}. The agents are: {known}.")
+        if options.datasource is not None:
+            self._datasources.get(options.datasource)
+
+    def _awaits_reply(self, principal: Principal, session_id: str | None) -> bool:
+        if session_id is None:
+            return False
+        self._sessions.get(principal, session_id)
+        return [message.role for message in self._sessions.recent_messages(session_id, 1)] == ["user"]
+
+    def _wait(self, principal: Principal, run_id: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            revision = self._store.revision
+            if self._store.get(principal, run_id).status not in WORKING:
+                return
+            self._store.wait_for_change(revision, POLL_SECONDS)
+
+    def _view(self, record: RunRecord) -> Run:
+        events = self._store.events(record.id, tokens=False)
+        return build_run(record, events, partial(self._results.get, record.principal))
+
+    def _public(self, principal: Principal, event: Event) -> Event:
+        if event.type == "done":
+            return event.model_copy(update={"data": self.get(principal, event.run_id).model_dump(mode="json")})
+        if event.type in STEP_EVENTS:
+            return event.model_copy(update={"data": Step(**event.data).model_dump()})
+        return event

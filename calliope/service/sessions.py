@@ -1,0 +1,55 @@
+"""Sessions and their transcripts."""
+
+from calliope.core.principal import Principal
+from calliope.service.runs import Runs
+from calliope.service.workbenches import Workbenches
+from calliope.store.results import ResultStore
+from calliope.store.sessions import Message, Session, SessionStore
+
+
+class Sessions:
+    def __init__(self, store: SessionStore, results: ResultStore, runs: Runs, workbenches: Workbenches) -> None:
+        self._store = store
+        self._results = results
+        self._runs = runs
+        self._workbenches = workbenches
+
+    def create(self, principal: Principal, title: str | None) -> Session:
+        return self._store.create(principal, title)
+
+    def get(self, principal: Principal, session_id: str) -> Session:
+        return self._store.get(principal, session_id)
+
+    def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[Session], int]:
+        return self._store.page(principal, limit, offset)
+
+    def rename(self, principal: Principal, session_id: str, title: str) -> Session:
+        self._store.get(principal, session_id)
+        self._store.rename(session_id, title)
+        return self._store.get(principal, session_id)
+
+    def messages(self, principal: Principal, session_id: str, limit: int, offset: int) -> tuple[list[Message], int]:
+        self._store.get(principal, session_id)
+        return self._store.message_page(session_id, limit, offset)
+
+    def add_message(self, principal: Principal, session_id: str, message: Message) -> Message:
+        self._runs.make_way(principal, session_id)
+        (stored,) = self._store.add_messages(principal, session_id, message)
+        return stored
+
+    def reset(self, principal: Principal, session_id: str) -> Session:
+        """Forgets the conversation, its query results and its variables. Files stay, and load again on use."""
+        self._stop(principal, session_id)
+        self._store.clear_messages(session_id)
+        self._results.delete_queries(session_id)
+        return self._store.get(principal, session_id)
+
+    def delete(self, principal: Principal, session_id: str) -> None:
+        self._stop(principal, session_id)
+        self._workbenches.of(principal, session_id).workspace.destroy()
+        self._results.delete(session_id=session_id)
+        self._store.delete(session_id)
+
+    def _stop(self, principal: Principal, session_id: str) -> None:
+        self._runs.make_way(principal, session_id, force=True)
+        self._workbenches.of(principal, session_id).kernels.stop(session_id)

@@ -1,0 +1,136 @@
+"""The SQL agent's steps, each called alone."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from calliope.agents.briefing import Briefing, brief, retrieve
+from calliope.agents.conversation import Turn
+from calliope.agents.figures import unverified_notices
+from calliope.agents.sql.extract import extract_sql, reason_given
+from calliope.agents.sql.profile import plain_answer
+from calliope.agents.sql.skills import SqlSkills
+from calliope.agents.sql.state import Attempt
+from calliope.charts import Chart
+from calliope.compose.context import Backends
+from calliope.core.errors import InvalidInput
+from calliope.core.notice import Notice
+from calliope.core.principal import Principal
+from calliope.core.table import Table
+from calliope.datasources.base import Datasource
+from calliope.datasources.guard import check_query
+from calliope.rag.indexer import Indexer
+from calliope.service.runs import Runs, sql_agent_disabled
+from calliope.store.sessions import Message, SessionStore
+from calliope.store.training import Item
+
+
+class AboutTable(BaseModel):
+    table_id: str
+    question: str | None = None
+    instructions: str | None = None
+    allow_partial: bool = False
+
+
+class Sql:
+    def __init__(self, backends: Backends, indexer: Indexer, runs: Runs, sessions: SessionStore) -> None:
+        self._backends = backends
+        self._indexer = indexer
+        self._runs = runs
+        self._sessions = sessions
+
+    def datasources(self, principal: Principal) -> list[Datasource]:
+        return list(self._backends.datasources)
+
+    def datasource(self, principal: Principal, name: str, *, refresh: bool = False) -> Datasource:
+        source = self._backends.datasources.get(name)
+        if refresh:
+            source.refresh()
+            self._indexer.corpus()
+        return source
+
+    def run(
+        self,
+        principal: Principal,
+        sql: str,
+        datasource: str | None,
+        params: Mapping[str, Any] | None,
+        max_rows: int,
+        session_id: str | None = None,
+    ) -> Table:
+        source = self._backends.datasources.get(datasource)
+        if session_id is not None:
+            self._runs.make_way(principal, session_id)
+        table_id = self._backends.queries.run(principal, source, sql, params=params, session_id=session_id).table_id
+        if session_id is not None:
+            said = plain_answer(self._backends.results.get(principal, table_id))
+            self._sessions.add_messages(
+                principal,
+                session_id,
+                Message(role="user", content=sql),
+                Message(
+                    role="assistant", content=said, details={"agent": "sql", "sql": sql, "datasource": source.name}
+                ),
+            )
+        return self._backends.results.get(principal, table_id, max_rows)
+
+    def run_item(self, principal: Principal, item: Item, params: Mapping[str, Any] | None, max_rows: int) -> Table:
+        if item.kind not in ("sql", "definition"):
+            raise InvalidInput("item_not_runnable", f"id: an item of kind {item.kind} holds no query to run.")
+        return self.run(principal, item.content, item.datasource, params, max_rows)
+
+    def generate(
+        self,
+        principal: Principal,
+        question: str,
+        datasource: str | None,
+        hint: str | None,
+        failures: Sequence[Attempt] = (),
+    ) -> tuple[str, str]:
+        """The SQL, checked to be read-only but not run, and its datasource."""
+        retrieved = retrieve(self._backends, question, datasource)
+        briefing, source = brief(self._backends, retrieved), retrieved.datasource
+        reply = self._skills(briefing, hint).write_sql(question, briefing.knowledge, failures=failures)
+        if (sql := extract_sql(reply, source.dialect)) is None:
+            raise InvalidInput("cannot_answer", f"The model wrote no query. {reason_given(reply)}".strip())
+        return check_query(sql, source.dialect).sql, source.name
+
+    def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
+        if not previous:
+            return question
+        return self._skills(brief(self._backends, None)).rewrite_question(question, [Turn(each) for each in previous])
+
+    def summary(self, principal: Principal, about: AboutTable) -> tuple[str, list[Notice]]:
+        skills = self._table_skills(principal, about)
+        result = self._describe(principal, about, skills)
+        summary = skills.summarize(about.question, result)
+        return summary, unverified_notices(summary, f"{about.question}\n{result}")
+
+    def chart(self, principal: Principal, about: AboutTable) -> Chart:
+        frame = self._backends.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
+        return self._table_skills(principal, about).chart(about.question, frame)
+
+    def followups(self, principal: Principal, about: AboutTable) -> list[str]:
+        skills = self._table_skills(principal, about)
+        return skills.followups(about.question, self._describe(principal, about, skills))
+
+    def _describe(self, principal: Principal, about: AboutTable, skills: SqlSkills) -> str:
+        results = self._backends.results
+        described = skills.describe(results.frame(principal, about.table_id, allow_partial=about.allow_partial))
+        capped = results.get(principal, about.table_id).snapshot == "capped"
+        return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described
+
+    def _table_skills(self, principal: Principal, about: AboutTable) -> SqlSkills:
+        table = self._backends.results.get(principal, about.table_id)
+        from_database = table.datasource in self._backends.datasources
+        retrieved = (
+            retrieve(self._backends, about.question or str(table.sql), table.datasource) if from_database else None
+        )
+        return self._skills(brief(self._backends, retrieved), about.instructions)
+
+    def _skills(self, briefing: Briefing, instruction: str | None = None) -> SqlSkills:
+        if not self._backends.settings.sql_agent_enabled:
+            raise sql_agent_disabled()
+        model = self._backends.models.for_role("sql")
+        return SqlSkills(model, self._backends.prompts, briefing.system, [instruction] if instruction else [])

@@ -1,0 +1,150 @@
+import pytest
+
+from tests.harness import python, sql
+
+SALES = b"region,amount\nNorth,10\nSouth,30\nNorth,35\n"
+MADE_UP = python("df = pd.DataFrame({'amount': [120, 340, 560]})\nprint(df.amount.mean())")
+
+
+@pytest.fixture
+def session(server):
+    session_id = server.new_session()
+    server.upload(session_id, "sales.csv", SALES)
+    return session_id
+
+
+def ask(server, session, message, *replies, **options):
+    server.model.script(*replies)
+    return server.chat(message, session_id=session, agent="codeact", **options)
+
+
+def cells(run):
+    return [step for step in run["steps"] if step["name"] == "execute_code"]
+
+
+def test_an_upload_is_analysed_and_charted(server, session):
+    code = "print(sales['amount'].mean())\npx.histogram(sales, x='amount').show()"
+    run = ask(server, session, "What is the mean of amount? plot it", python(code), "The mean is 25.")
+
+    assert (run["answer"], run["stdout"].strip(), run["warnings"]) == ("The mean is 25.", "25.0", [])
+    assert [step["name"] for step in run["steps"][2:]] == ["planner", "call_model", "execute_code", "reflector"]
+    assert (run["charts"][0]["code"], run["charts"][0]["figure"]["data"][0]["type"]) == (code, "histogram")
+    assert "`sales` (from sales.csv, 3 rows)" in server.prompt(0)
+    assert "'amount': integer" in server.prompt(0)
+
+
+def test_a_matplotlib_figure_comes_back_as_a_file(server, session):
+    run = ask(server, session, "Plot it", python("sales.plot()"), "Here it is.")
+    (file,) = run["files"]
+    assert server.http.get(f"/sessions/{session}/files/{file['path']}").content.startswith(b"\x89PNG")
+
+
+def test_variables_last_across_turns_and_uploads_across_restarts(server, session):
+    ask(server, session, "Total?", python("total = sales.amount.sum()\nprint(total)"), "75")
+    assert ask(server, session, "Double it", python("print(total * 2)"), "150")["stdout"].strip() == "150"
+    assert "`total`" in server.prompt()
+
+    server.restart()
+    assert ask(server, session, "Rows?", python("print(len(sales))"), "3")["stdout"].strip() == "3"
+    assert "`total`" not in server.prompt()
+
+
+def test_the_whole_of_the_last_sql_answer_is_a_dataframe(server):
+    server.model.script(
+        sql("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000) SELECT i FROM n")
+    )
+    session = server.post("/sql/ask", question="Numbers")["session_id"]
+    run = ask(server, session, "Their sum?", python("print(sql_result.i.sum())"), "4501500")
+    assert run["stdout"].strip() == "4501500"
+
+
+def test_an_error_goes_back_to_the_model(server, session):
+    run = ask(server, session, "Max?", python("print(sales.amt.max())"), python("print(sales.amount.max())"), "35")
+    assert (run["answer"], [cell["status"] for cell in cells(run)]) == ("35", ["failed", "completed"])
+    assert "AttributeError" in server.prompt(1)
+
+
+def test_a_long_request_is_planned_and_takes_several_cells(server, session):
+    run = ask(
+        server,
+        session,
+        "Group by region. Sum the amounts. Sort them. Then save the result.",
+        "1. Group\n2. Save",
+        python("totals = sales.groupby('region').amount.sum()\nprint(totals)"),
+        "NEXT: save the result",
+        python("totals.to_csv('totals.csv')"),
+        "North has 45 and South 30. I saved them.",
+    )
+    assert ([file["path"] for file in run["files"]], run["warnings"]) == (["totals.csv"], [])
+    assert "1. Group" in server.prompt(1)
+    assert "save the result" in server.prompt(3)
+
+
+def test_a_forgotten_chart_is_asked_for(server, session):
+    run = ask(server, session, "Mean? Plot it", python("print(25)"), python("px.bar(sales, y='amount').show()"), "25")
+    assert len(run["charts"]) == 1
+
+
+def test_a_figure_that_no_cell_printed_is_computed_first(server, session):
+    run = ask(
+        server,
+        session,
+        "Mean?",
+        python("sales.amount.mean();"),
+        "It is 19.",
+        python("print(sales.amount.mean())"),
+        "It is 25.",
+    )
+    assert (run["answer"], run["warnings"]) == ("It is 25.", [])
+
+
+def test_arithmetic_from_the_models_head_is_not_accepted(server):
+    run = ask(server, None, "What is 123 * 457?", "It is 56001.", python("print(123 * 457)"), "It is 56211.")
+    assert (run["answer"], run["warnings"]) == ("It is 56211.", [])
+
+
+def test_it_says_so_when_it_runs_out_of_cells(serve):
+    server = serve(code_max_cells=3)
+    run = ask(server, None, "Divide", python("print(1 / 0)"), python("print(1 / 0)"), python("print(2 / 0)"))
+    assert (run["status"], run["error"]["code"], len(cells(run))) == ("failed", "step_limit", 2)
+    assert "ZeroDivisionError" in run["answer"]
+
+
+def test_a_run_is_bounded_in_time(serve):
+    run = ask(serve(run_timeout_seconds=3), None, "Wait", python("import time\ntime.sleep(100)"))
+    assert (run["status"], run["error"]["code"]) == ("failed", "run_timeout")
+
+
+def test_a_file_that_is_not_there_ends_the_run(server, session):
+    run = ask(server, session, "Mean of amount in costs.csv?", python("print(pd.read_csv('costs.csv'))"))
+    assert run["outcome"] == "cannot_answer"
+    assert "costs.csv" in run["answer"]
+    assert "sales.csv" in run["answer"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        MADE_UP,
+        python("try:\n    df = pd.read_csv('costs.csv')\nexcept OSError:\n    df = pd.DataFrame(np.random.rand(9, 2))"),
+        python("import io\ndf = pd.read_csv(io.StringIO('''amount\n120\n340\n560'''))"),
+    ],
+)
+def test_data_is_not_made_up_for_a_missing_file(server, session, cell):
+    run = ask(server, session, "Mean of amount in costs.csv?", cell)
+    assert (run["outcome"], cells(run)) == ("cannot_answer", [])
+
+
+def test_data_is_not_made_up_after_a_read_failed(server, session):
+    run = ask(server, session, "Mean of the costs?", python("pd.read_csv('data/costs.csv')"), MADE_UP)
+    assert (run["outcome"], len(cells(run))) == ("cannot_answer", 1)
+    assert "FileNotFoundError" in run["answer"]
+
+
+def test_data_is_not_made_up_in_an_empty_session(server):
+    assert ask(server, None, "Mean of amount?", MADE_UP)["outcome"] == "cannot_answer"
+
+
+@pytest.mark.parametrize("message", ["Mean of 120, 340 and 560?", "Make some sample data and give its mean"])
+def test_numbers_that_the_user_gave_or_asked_for_are_not_made_up(server, message):
+    assert ask(server, None, message, MADE_UP, "340")["outcome"] == "answered"

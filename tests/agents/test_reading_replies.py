@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from calliope.agents.codeact.cells import extract_code
+from calliope.agents.figures import unverified_figures
+from calliope.agents.intent import asks_for_chart
+from calliope.agents.sql.extract import extract_sql
+
+WRAPPINGS = [
+    "{}",
+    "```sql\n{}\n```",
+    "Here:\n```\n{}\n```\nDone.",
+    "```sql\r\n{}",
+    "<think>SELECT 0</think>{}",
+    "The query:\n\n{}\n\nIt finds the rows.",
+    "```sql {}```",
+]
+
+
+@given(st.text(st.sampled_from("ab ;-'\"%:*/é北")), st.sampled_from(WRAPPINGS))
+def test_a_query_comes_out_whole_whatever_its_literal_holds(literal, wrapping):
+    query = "SELECT a FROM t WHERE b = '{}'".format(literal.replace("'", "''"))
+    assert extract_sql(wrapping.format(query), "sqlite") == query
+
+
+@given(
+    st.lists(st.sampled_from(["```", "sql", "python", "\n", "SELECT ", "(", "'", "{", '"sql":', "}", "--", "1", "\0"]))
+)
+def test_no_reply_breaks_the_readers(pieces):
+    for found in (extract_sql("".join(pieces), "sqlite"), extract_code("".join(pieces))):
+        assert found is None or found.strip()
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        ("```python\nprint(1)\n```", "print(1)"),
+        ("Try:\n```py\nx = 1\n```\nOutput:\n```\n1\n```", "x = 1"),
+        ("```\nprint(1)", "print(1)"),
+        ("print(1)", "print(1)"),
+        ("1. Run:\n   ```python\n   if x:\n       y()\n   ```", "if x:\n    y()"),
+        ("Hello", None),
+        ("The mean is 4 (rounded).", None),
+    ],
+)
+def test_code_is_found_in_any_usual_fence_or_none(reply, code):
+    assert extract_code(reply) == code
+
+
+@pytest.mark.parametrize(
+    ("answer", "evidence", "unverified"),
+    [
+        ("It is 1,234.57.", "1234.5678", []),
+        ("About 12.5% or 1.2 million", "0.125 1234567", []),
+        ("1. Tea: 40\n2. Cups: 7", "Tea 40 Cups 7", []),
+        ("It is 0.00012", "1.2e-04", []),
+        ("12 and 345", "12,345", []),
+        ("It is 1,234.7.", "1234.5678", ["1,234.7"]),
+        ("There are 12 of them", "0.12", ["12"]),
+    ],
+)
+def test_a_figure_is_verified_only_by_a_number_that_rounds_to_it(answer, evidence, unverified):
+    assert unverified_figures(answer, evidence) == unverified
+
+
+@pytest.mark.parametrize(
+    ("message", "wanted"),
+    [("Plot it", True), ("as a bar chart", True), ("Sales by geography", False), ("Totals, no chart", False)],
+)
+def test_a_chart_is_drawn_when_the_message_asks_for_it(message, wanted):
+    assert asks_for_chart(message) is wanted

@@ -1,0 +1,123 @@
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import Runtime
+
+from calliope.agents.router.nodes import named_choice
+from calliope.compose import Context
+from calliope.core.errors import StartupError
+from tests.harness import python, sql
+
+
+@pytest.mark.parametrize(
+    ("reply", "name"),
+    [
+        ("sql", "sql"),
+        (" CodeAct.\n", "codeact"),
+        ('{"agent": "sql"}', "sql"),
+        ("**codeact**", "codeact"),
+        ("I would use the `sql` agent", "sql"),
+        ("mysql is a database", None),
+        ("", None),
+    ],
+)
+def test_the_agent_is_read_from_any_usual_reply(reply, name):
+    assert named_choice(reply, ["sql", "codeact"]) == name
+
+
+def test_a_conversation_switches_agents_and_the_router_sees_it(server):
+    session = server.new_session()
+    server.upload(session, "rain.csv", b"day,mm\n1,2\n2,4\n")
+    server.model.script("sql", sql("SELECT COUNT(*) FROM customers"), "There are 4.")
+    assert server.chat("How many customers?", session_id=session)["agent"] == "sql"
+
+    server.model.script("codeact", python("print(rain.mm.mean())"), "It is 3.")
+    run = server.chat("Mean rainfall?", session_id=session)
+
+    assert (run["agent"], run["answer"]) == ("codeact", "It is 3.")
+    for known in ("CREATE TABLE customers", "rain.csv", "day, mm", "handled by sql: How many customers?"):
+        assert known in server.prompt(3)
+
+
+def test_routing_and_sql_steps_start_their_prompts_alike(server):
+    server.model.script("sql", sql("SELECT 1"), "One.", "sql", sql("SELECT 2"), "Two.")
+    server.chat("Which orders have a note?")
+    server.chat("Which city are customers in?")
+    assert len({call[0].text for call in server.model.calls}) == 1
+
+
+def test_agent_overrides_the_router(server):
+    server.model.script(sql("SELECT 7"))
+    run = server.chat("Seven?", agent="sql", summarize=False)
+    assert (run["tables"][0]["rows"], run["usage"]["model_calls"]) == ([[7]], 1)
+
+
+@pytest.mark.parametrize("routed", ["chat", "Sure, here is what that means"])
+def test_a_plain_answer_comes_from_what_is_known(server, routed):
+    (item,) = server.post("/rag/train", documentation="Net revenue is sales less refunds.")["ids"]
+    server.model.script(routed, "It is sales less refunds.")
+
+    run = server.chat("What does net revenue mean?")
+
+    assert (run["answer"], run["outcome"], run["used_items"]) == ("It is sales less refunds.", "answered", [item])
+    assert (run["sql"], run["tables"], [step["name"] for step in run["steps"]]) == (None, [], ["router", "chat"])
+    assert "Net revenue is sales less refunds." in server.prompt()
+
+
+def test_a_figure_in_a_plain_answer_is_flagged(server):
+    server.model.script("chat", "There are 912 customers.")
+    assert [warning["code"] for warning in server.chat("How many?")["warnings"]] == ["unverified_figure"]
+
+
+def test_without_the_sql_agent_codeact_serves_with_no_routing_call(serve):
+    server = serve(sql_agent_enabled=False)
+    server.model.script("Hello! Upload a file.")
+
+    run = server.chat("Hello")
+
+    assert (run["agent"], run["answer"], run["usage"]["model_calls"]) == ("codeact", "Hello! Upload a file.", 1)
+    assert "execute_code" not in [step["name"] for step in run["steps"]]
+    for path in ("/sql/ask", "/sql/generate_sql"):
+        assert server.error(404, "POST", path, json={"question": "x"})["code"] == "sql_agent_disabled"
+
+
+def test_a_file_question_works_while_the_database_is_away(server, shop_db):
+    shop_db.unlink()
+    server.model.script("codeact", python("print(6 * 7)"), "42")
+    assert server.chat("Six times seven?")["answer"] == "42"
+
+
+def one_node_agent(node):
+    return StateGraph(MessagesState, context_schema=Context).add_node("work", node).add_edge(START, "work")
+
+
+def test_a_registered_agent_is_routed_to_and_gets_the_model_and_the_database(serve):
+    def work(state, runtime: Runtime[Context]):
+        count = runtime.context.query("SELECT COUNT(*) AS n FROM customers").n[0]
+        return {"messages": [runtime.context.model().invoke(f"Rhyme with {count}")]}
+
+    server = serve(lambda registry: registry.add_agent("poet", one_node_agent(work), description="writes verse"))
+    server.model.script("poet", "Four at the door.")
+
+    run = server.chat("A poem, please")
+
+    assert (run["agent"], run["answer"], run["tables"][0]["rows"]) == ("poet", "Four at the door.", [[4]])
+    assert "poet: writes verse" in server.prompt(0)
+    assert (server.prompt(1), run["usage"]["model_calls"]) == ("Rhyme with 4", 2)
+
+
+def test_an_agents_exception_fails_the_run_without_showing_its_text(serve):
+    def work(state):
+        raise RuntimeError("password=hunter2")
+
+    server = serve(lambda registry: registry.add_agent("broken", one_node_agent(work), description="fails"))
+    run = server.chat("Go", agent="broken")
+    assert (run["status"], run["error"]["code"]) == ("failed", "internal_error")
+    assert "hunter2" not in str(run)
+
+
+@pytest.mark.parametrize("name", ["sql", "chat", "Router", "two words"])
+def test_a_taken_or_unusable_agent_name_stops_start_up(serve, name):
+    graph = one_node_agent(lambda state: {"messages": [AIMessage("")]})
+    with pytest.raises(StartupError, match="add_agent"):
+        serve(lambda registry: registry.add_agent(name, graph, description=""))

@@ -1,0 +1,56 @@
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+from hypothesis import settings as property_settings
+
+from calliope.core.settings import Settings
+from tests.harness import Server
+from tests.support import CASES
+
+property_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+property_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _without_the_developers_settings():
+    names = {name.upper() for name in Settings.model_fields} | {"CALLIOPE_URL", "CALLIOPE_API_KEY", "CALLIOPE_CONFIG"}
+    with pytest.MonkeyPatch.context() as patch:
+        for name in os.environ:
+            if name.upper() in names - {"MODEL_CACHE_DIR"}:
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture
+def shop_db(tmp_path):
+    path = tmp_path / "shop.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((CASES / "shop.sql").read_text(encoding="utf-8"))
+    return path
+
+
+@pytest.fixture
+def serve(tmp_path, shop_db):
+    """Starts a real server on the shop database. Keyword arguments are settings."""
+    started = []
+
+    def start(register=None, **settings):
+        defaults = {
+            "data_dir": tmp_path / "data",
+            "embedding_provider": "none",  # the tests of retrieval switch it on
+            "sql_datasources_json": [{"name": "shop", "url": f"sqlite:///{shop_db}"}],
+        }
+        started.append(Server(register, defaults | settings))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+    assert [server.model.remaining for server in started] == [0] * len(started), "scripted replies were left over"
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
