@@ -1,0 +1,26 @@
+"""The `calliope-agents` command. Each subcommand imports the server's libraries only if it needs them."""
+
+from typing import Any
+
+import click
+
+from calliope.cli.ask import ask
+from calliope.cli.doctor import doctor
+from calliope.cli.serve import serve
+from calliope.cli.train import train
+from calliope.core.errors import CalliopeError, StartupError
+from calliope.core.version import VERSION
+
+
+class _OneLineErrors(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (StartupError, CalliopeError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_OneLineErrors, commands=[serve, ask, train, doctor])
+@click.version_option(VERSION)
+def main() -> None:
+    """Ask questions of your databases and files. Settings come from the environment and .env."""

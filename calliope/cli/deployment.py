@@ -1,0 +1,51 @@
+"""Finds the deployer's settings and extensions."""
+
+import io
+import logging
+import os
+import runpy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dotenv import dotenv_values
+
+from calliope.cli.text_files import read_text
+from calliope.core.errors import StartupError
+from calliope.core.settings import Settings
+
+if TYPE_CHECKING:
+    from calliope.app import Register
+
+CONFIG_VARIABLE = "CALLIOPE_CONFIG"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    settings: Settings
+    register: "Register | None" = None
+
+
+def load_deployment() -> Deployment:
+    """A `config.py` is code, so it is run only when named: never because it, or a `.env`, lies in this folder."""
+    named = os.environ.get(CONFIG_VARIABLE)
+    config = Path(named).expanduser().resolve() if named else None
+    _load_dotenv((config.parent if config else Path.cwd()) / ".env")
+    if config is None:
+        return Deployment(Settings())
+    if not config.is_file():
+        raise StartupError(f"{CONFIG_VARIABLE}: there is no file {config}")
+    defined = runpy.run_path(str(config), run_name="calliope_config")
+    return Deployment(defined.get("settings") or Settings(), defined.get("register"))
+
+
+def start_logging(level: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("calliope").setLevel(level)
+
+
+def _load_dotenv(path: Path) -> None:
+    if path.is_file():
+        for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
+            if value is not None and name != CONFIG_VARIABLE:
+                os.environ.setdefault(name, value)

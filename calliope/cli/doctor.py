@@ -1,0 +1,92 @@
+from collections.abc import Iterator
+from contextlib import closing
+
+import click
+
+from calliope.cli.deployment import Deployment, load_deployment, start_logging
+from calliope.core.errors import ModelError, StartupError
+from calliope.core.settings import Settings
+
+OK, NOTE, PROBLEM = "ok", "note", "PROBLEM"
+Finding = tuple[str, str]
+
+
+@click.command()
+@click.option("--prefetch", is_flag=True, help="Download and prepare the models first, so that OFFLINE=true works.")
+def doctor(prefetch: bool) -> None:
+    """Check the model, the datasources and the sandbox, and say how to mend what is wrong."""
+    deployment = load_deployment()
+    settings = deployment.settings
+    start_logging(settings.log_level if prefetch else "WARNING")
+    checks = {
+        "model": _check_models(deployment, prefetch),
+        "embeddings": _check_embeddings(settings, prefetch),
+        "datasource": _check_datasources(settings),
+        "sandbox": _check_sandbox(settings),
+    }
+    healthy = True
+    for part, findings in checks.items():
+        for verdict, text in _caught(findings):
+            click.echo(f"{verdict:8}{part:12}{text}")
+            healthy &= verdict != PROBLEM
+    if not healthy:
+        raise SystemExit(1)
+
+
+def _caught(findings: Iterator[Finding]) -> Iterator[Finding]:
+    try:
+        yield from findings
+    except (StartupError, ModelError) as error:
+        yield PROBLEM, str(error)
+
+
+def _check_models(deployment: Deployment, prefetch: bool) -> Iterator[Finding]:
+    from calliope.app import build_registry
+    from calliope.models.catalog import Models
+
+    providers = build_registry(deployment.settings, deployment.register).providers
+    with closing(Models(deployment.settings, providers)) as models:
+        if prefetch:
+            models.prefetch()
+        for works, text in models.diagnose():
+            yield OK if works else PROBLEM, text
+
+
+def _check_embeddings(settings: Settings, prefetch: bool) -> Iterator[Finding]:
+    from calliope.models.embeddings import load_embedder
+
+    if settings.embedding_provider == "none":
+        yield NOTE, "EMBEDDING_PROVIDER is none, so retrieval is lexical."
+        return
+    will_download = settings.embedding_provider == "local" and not (prefetch or settings.offline)
+    try:
+        yield OK, load_embedder(settings.model_copy(update={"offline": True}) if will_download else settings).identity
+    except ModelError as error:
+        if will_download:
+            yield NOTE, "The embedding model is not here yet. The first start downloads it, as does --prefetch."
+        else:
+            yield PROBLEM, f"{error.message} Until then, retrieval is lexical."
+
+
+def _check_datasources(settings: Settings) -> Iterator[Finding]:
+    from calliope.datasources.catalog import Datasources, problem_with
+
+    if settings.sql_datasources_json is None:
+        yield OK, "SQL_DATASOURCES_JSON is not set, so questions go to the generated demo shop."
+    for source in Datasources(settings.sql_datasources_json or [], settings.sql_timeout_seconds):
+        if problem := problem_with(source):
+            yield PROBLEM, problem
+        else:
+            yield OK, f"{source.name}: {source.dialect}, {len(source.tables())} tables and views, read-only"
+
+
+def _check_sandbox(settings: Settings) -> Iterator[Finding]:
+    from calliope.sandbox.kernels import Kernels
+
+    with closing(Kernels(settings)) as kernels:
+        if kernels.mode != "none":
+            yield OK, kernels.detail
+        elif settings.code_approval == "never":
+            yield PROBLEM, f"{kernels.detail} CODE_APPROVAL=never lets the model's code run unasked, with your rights."
+        else:
+            yield NOTE, kernels.detail

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import chardet
+
+from calliope.core.errors import InvalidInput
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding=chardet.detect(path.read_bytes())["encoding"])
+    except UnicodeError:
+        raise InvalidInput("unreadable_file", f"{path} is not text. Save it as UTF-8.") from None

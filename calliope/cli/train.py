@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from calliope.cli.connection import connect
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--datasource")
+@click.option("--ddl", help="A CREATE statement.")
+@click.option("--documentation", help="A rule or a definition, in words.")
+@click.option("--always", is_flag=True, help="Put the documentation into every prompt.")
+@click.option("--question", help="Goes with --sql.")
+@click.option("--sql")
+def train(files: tuple[Path, ...], datasource: str | None, always: bool, **texts: str | None) -> None:
+    """Train on the options given, and on FILES: .sql, .md, .txt, .json, .jsonl, .csv or .xlsx."""
+    from calliope.cli.training_files import read_lessons
+
+    lessons = [lesson for path in files for lesson in read_lessons(path, lambda note: click.echo(note, err=True))]
+    if given := {name: text for name, text in texts.items() if text is not None}:
+        lessons.append(given)
+    if not lessons:
+        raise click.UsageError("Give a file, or --ddl, --documentation, or --question with --sql.")
+    if always:
+        lessons = [lesson | {"always": True} if "documentation" in lesson else lesson for lesson in lessons]
+    with connect() as client:
+        count = len(set(client.train(datasource=datasource, items=lessons)))
+    click.echo(f"Trained on {count} item{'' if count == 1 else 's'}.")
