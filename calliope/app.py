@@ -103,7 +103,8 @@ def _build_services(settings: Settings, registry: Registry, models: Models, stac
     datasources = Datasources(configured, settings.sql_timeout_seconds)
     indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
     retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
-    backends = Backends(settings, models, prompts, datasources, retriever, queries, results)
+    agents = {agent.name: agent.description for agent in registry.agents.values()}
+    backends = Backends(settings, models, prompts, datasources, retriever, queries, results, agents)
     kernels = stack.enter_context(closing(Kernels(settings)))
     workbenches = Workbenches(storage.folder / "sessions", kernels, sessions, results)
 

@@ -1,12 +1,15 @@
 """A real server on a port of its own. Only its chat model is scripted."""
 
 import json
+import os
+import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import httpx
 
 from calliope.app import serving
+from calliope.core.address import forget_address, recorded_address
 from calliope.core.settings import Settings
 from calliope.models.scripted import ScriptedModel
 from tests.support import missing, wait_for
@@ -121,3 +124,20 @@ class Server(Api):
         registry.add_provider("scripted", lambda name: self.model)
         if self._register:
             self._register(registry)
+
+
+@contextmanager
+def server_process(command, settings, cwd):
+    """Runs the server as a user would, and gives its API and its process. `settings` must hold DATA_DIR."""
+    data_dir = settings["DATA_DIR"]
+    forget_address(data_dir)
+    environment = os.environ | {"PORT": "0"} | {name: str(value) for name, value in settings.items()}
+    with subprocess.Popen(command, env=environment, cwd=cwd) as process:
+        try:
+            wait_for(lambda: recorded_address(data_dir) or process.poll() is not None, seconds=300)
+            assert process.poll() is None, "the server did not start"
+            api = Api(recorded_address(data_dir))
+            with api.http:
+                yield api, process
+        finally:
+            process.terminate()

@@ -1,28 +1,35 @@
-"""The system prompt that routing and every SQL step share, so that a provider reads the schema once and caches it."""
+"""The start that routing and every SQL step give their prompts.
 
-from dataclasses import dataclass
+They share it because Ollama caches only the last prompt: a router prompt of its own would evict the schema.
+"""
+
+from datetime import datetime
 
 from calliope.compose.context import Backends
+from calliope.models.gateway import estimate_tokens
+from calliope.models.prompts import Messages
 from calliope.rag.retrieval import Retrieved
-
-
-@dataclass(frozen=True)
-class Briefing:
-    system: str
-    knowledge: str  # what was retrieved for this question; it goes last, as it changes each time
-    retrieved: Retrieved | None
 
 
 def retrieve(backends: Backends, question: str, datasource: str | None, current: str | None = None) -> Retrieved:
     """`datasource` is the caller's choice, and `current` the conversation's."""
-    if datasource:
-        source = backends.datasources.get(datasource)
-    else:
+    if datasource is None:
         source = backends.retriever.choose_datasource(question, current)
+    else:
+        source = backends.datasources.get(datasource)
     budget = min(backends.models.for_role(role).prompt_budget for role in ("router", "sql"))
-    return backends.retriever.retrieve(question, source, budget)
+    taken = sum(estimate_tokens(text) for _, text in _preamble(backends))
+    return backends.retriever.retrieve(question, source, budget - taken)
 
 
-def brief(backends: Backends, retrieved: Retrieved | None) -> Briefing:
-    render = backends.prompts.render
-    return Briefing(render("database", retrieved=retrieved), render("knowledge", retrieved=retrieved), retrieved)
+def describe_database(backends: Backends, retrieved: Retrieved | None) -> str:
+    """The same for every question, as long as the whole schema fits."""
+    return backends.prompts.render("database", retrieved=retrieved, today=datetime.now().astimezone().date())
+
+
+def briefed(backends: Backends, database: str, task: str) -> Messages:
+    return [*_preamble(backends), ("user", database), ("assistant", "Ready."), ("user", task)]
+
+
+def _preamble(backends: Backends) -> Messages:
+    return backends.prompts.render_turns("preamble", agents=backends.agents)

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 
 from calliope.core.text import shorten
 
+CHAT = "chat"  # the `agent` of a plain answer
 RECALLED_CHARACTERS = 600
 # What the transcript keeps of an answer, beside its text.
 DETAILS = ("question", "agent", "sql", "datasource", "code")
@@ -46,12 +47,14 @@ class Conversation:
         return cls(messages[-1].text, turns, [*standing, instructions] if instructions else standing)
 
     @property
-    def last_query(self) -> Turn | None:
-        return next((turn for turn in reversed(self.earlier) if turn.sql), None)
+    def last_question(self) -> Turn | None:
+        """The turn that a follow-up builds on. A "thanks" in between does not count."""
+        about_data = [turn for turn in self.earlier if turn.agent != CHAT]
+        return next(reversed(about_data or self.earlier), None)
 
     @property
     def datasource(self) -> str | None:
-        return self.last_query.datasource if self.last_query else None
+        return next((turn.datasource for turn in reversed(self.earlier) if turn.datasource), None)
 
 
 def answer(text: str, **details: Any) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Backends:
     retriever: Retriever
     queries: QueryTool
     results: ResultStore
+    agents: Mapping[str, str]  # each name, and what the router is told of it
 
 
 @dataclass(frozen=True)

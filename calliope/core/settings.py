@@ -81,7 +81,7 @@ class Settings(BaseSettings):
     ollama_base_url: BaseUrl = "http://127.0.0.1:11434"
     gemini_base_url: BaseUrl | None = None
     google_api_key: SecretStr | None = None
-    context_tokens: int | None = Field(None, ge=1024)
+    context_tokens: int | None = Field(None, ge=2048)
     temperature: float = Field(0, ge=0, le=2)
     model_timeout_seconds: PositiveFloat = 600
     model_cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path(APP_NAME))

@@ -1,5 +1,6 @@
 """Renders the Jinja templates in `prompts/`."""
 
+import re
 from pathlib import Path
 
 import jinja2
@@ -9,6 +10,8 @@ from calliope.core.errors import StartupError
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the templates inside the package; a checkout has them beside it.
 BUILT_IN = _PACKAGE / "prompts" if (_PACKAGE / "prompts").is_dir() else _PACKAGE.parent / "prompts"
+
+Messages = list[tuple[str, str]]
 
 
 class Prompts:
@@ -31,3 +34,8 @@ class Prompts:
 
     def render(self, template: str, /, **values: object) -> str:
         return self._environment.get_template(f"{template}.jinja").render(values).strip()
+
+    def render_turns(self, template: str, /, **values: object) -> Messages:
+        """A system message, then a turn for each `### user` or `### assistant` line. Pass it no user's text."""
+        parts = ["system", *re.split(r"^### (user|assistant)$", self.render(template, **values), flags=re.MULTILINE)]
+        return [(role, text.strip()) for role, text in zip(parts[::2], parts[1::2], strict=True)]

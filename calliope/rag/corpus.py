@@ -1,6 +1,7 @@
 """Everything that can be retrieved, as of one moment, and lexical search over it."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,9 @@ import bm25s
 from calliope.datasources.schema import TableSchema
 from calliope.rag.words import search_terms
 from calliope.store.training import Item
+
+# bm25s sets its own logger to DEBUG.
+logging.getLogger("bm25s").setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True, eq=False)

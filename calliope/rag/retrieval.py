@@ -1,5 +1,6 @@
 """Chooses what the model is shown for a question."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from calliope.models.gateway import estimate_tokens
 from calliope.rag.corpus import Corpus, Entry
 from calliope.rag.indexer import Indexer
 from calliope.rag.values import CellValue
+from calliope.rag.words import search_terms
 from calliope.store.training import Item, ItemKind
 
 NEAREST = 100
@@ -23,6 +25,8 @@ MOST_ITEMS: dict[ItemKind, int] = {"ddl": 3, "documentation": 3, "definition": 3
 # Shares of the prompt budget. The rest is for the instructions, the history and a result.
 SCHEMA_SHARE = 0.5
 ITEM_SHARE = 0.25
+
+_DEFINED_TERM = re.compile(r"(.{1,40}?) (is (the|an?|one|defined as)|means|refers to) ")
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,12 @@ class Retriever:
     def retrieve(self, question: str, datasource: Datasource, budget: int) -> Retrieved:
         tables = datasource.tables()
         corpus = self._indexer.corpus()
-        ranked = [entry.source for entry in self._rank(corpus, question, datasource.name)]
+        schema_words = set(search_terms(" ".join(table.ddl for table in tables)))
+        ranked = [
+            entry.source
+            for entry, similarity in self._rank(corpus, question, datasource.name).items()
+            if similarity >= LEAST_SIMILARITY or not _defines_another_term(entry, question, schema_words)
+        ]
         index = self._indexer.values.get(datasource.name)
         values = index.mentioned_in(question) if index else []
 
@@ -71,8 +80,8 @@ class Retriever:
         items = _fit_items(best, budget * ITEM_SHARE)
         return Retrieved(datasource, shown, len(tables) - len(shown), values, always, items, len(best) - len(items))
 
-    def _rank(self, corpus: Corpus, question: str, datasource: str | None) -> list[Entry]:
-        """Fuses the two rankings by reciprocal rank. What matches in neither way is left out."""
+    def _rank(self, corpus: Corpus, question: str, datasource: str | None) -> dict[Entry, float]:
+        """What matches by meaning or by words, best first by reciprocal rank, with its similarity."""
         similarity = self._indexer.nearest(question, datasource, NEAREST)
         # Chroma may be behind: only keys that the record still has count.
         by_meaning = [corpus.by_key[k] for k, s in similarity.items() if s >= LEAST_SIMILARITY and k in corpus.by_key]
@@ -81,7 +90,15 @@ class Retriever:
         for ranking in (by_meaning, by_words):
             for rank, entry in enumerate(ranking):
                 scores[entry] = scores.get(entry, 0) + 1 / (RANK_DAMPING + rank)
-        return sorted(scores, key=scores.__getitem__, reverse=True)
+        return {entry: similarity.get(entry.key, 0) for entry in sorted(scores, key=scores.__getitem__, reverse=True)}
+
+
+def _defines_another_term(entry: Entry, question: str, schema_words: set[str]) -> bool:
+    """Shared words are not enough: a definition shares column names with many questions that it would distort."""
+    is_note = isinstance(entry.source, Item) and entry.source.kind == "documentation"
+    opening = _DEFINED_TERM.match(entry.text) if is_note else None
+    term = set(search_terms(opening[1])) - schema_words if opening else set()
+    return bool(term) and term.isdisjoint(search_terms(question))
 
 
 def _fit_tables(tables: list[TableSchema], wanted: list[str], room: float) -> list[TableSchema]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from calliope.agents.briefing import Briefing, brief, retrieve
+from calliope.agents.briefing import describe_database, retrieve
 from calliope.agents.conversation import Turn
 from calliope.agents.figures import unverified_notices
 from calliope.agents.sql.extract import extract_sql, reason_given
@@ -21,6 +21,7 @@ from calliope.core.table import Table
 from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
 from calliope.rag.indexer import Indexer
+from calliope.rag.retrieval import Retrieved
 from calliope.service.runs import Runs, sql_agent_disabled
 from calliope.store.sessions import Message, SessionStore
 from calliope.store.training import Item
@@ -90,8 +91,8 @@ class Sql:
     ) -> tuple[str, str]:
         """The SQL, checked to be read-only but not run, and its datasource."""
         retrieved = retrieve(self._backends, question, datasource)
-        briefing, source = brief(self._backends, retrieved), retrieved.datasource
-        reply = self._skills(briefing, hint).write_sql(question, briefing.knowledge, failures=failures)
+        knowledge, source = self._backends.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
+        reply = self._skills(retrieved, hint).write_sql(question, knowledge, failures=failures)
         if (sql := extract_sql(reply, source.dialect)) is None:
             raise InvalidInput("cannot_answer", f"The model wrote no query. {reason_given(reply)}".strip())
         return check_query(sql, source.dialect).sql, source.name
@@ -99,7 +100,7 @@ class Sql:
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
         if not previous:
             return question
-        return self._skills(brief(self._backends, None)).rewrite_question(question, [Turn(each) for each in previous])
+        return self._skills(None).rewrite_question(question, [Turn(each) for each in previous])
 
     def summary(self, principal: Principal, about: AboutTable) -> tuple[str, list[Notice]]:
         skills = self._table_skills(principal, about)
@@ -127,10 +128,12 @@ class Sql:
         retrieved = (
             retrieve(self._backends, about.question or str(table.sql), table.datasource) if from_database else None
         )
-        return self._skills(brief(self._backends, retrieved), about.instructions)
+        return self._skills(retrieved, about.instructions)
 
-    def _skills(self, briefing: Briefing, instruction: str | None = None) -> SqlSkills:
+    def _skills(self, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
         if not self._backends.settings.sql_agent_enabled:
             raise sql_agent_disabled()
         model = self._backends.models.for_role("sql")
-        return SqlSkills(model, self._backends.prompts, briefing.system, [instruction] if instruction else [])
+        return SqlSkills(
+            model, self._backends, describe_database(self._backends, retrieved), [instruction] if instruction else []
+        )

@@ -43,7 +43,7 @@ def test_routing_and_sql_steps_start_their_prompts_alike(server):
     server.model.script("sql", sql("SELECT 1"), "One.", "sql", sql("SELECT 2"), "Two.")
     server.chat("Which orders have a note?")
     server.chat("Which city are customers in?")
-    assert len({call[0].text for call in server.model.calls}) == 1
+    assert len({tuple(message.text for message in call[:-1]) for call in server.model.calls}) == 1
 
 
 def test_agent_overrides_the_router(server):

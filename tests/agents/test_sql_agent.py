@@ -62,7 +62,7 @@ def test_a_follow_up_is_rewritten_from_the_history_even_after_a_restart(server):
 
     server.post("/sql/ask", question="Only New York", session_id=session)
     assert "Customers by city?" in server.prompt(1)
-    assert "Question: Customers by city, in New York only?" in server.prompt(2)
+    assert "Write the SQL: Customers by city, in New York only?" in server.prompt(2)
     assert BY_CITY in server.prompt(2)
 
     server.post("/sql/ask", question="How many orders?", session_id=session)

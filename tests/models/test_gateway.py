@@ -61,10 +61,10 @@ def test_a_model_that_neither_streams_nor_counts_still_works(make_models):
 
 
 def test_a_prompt_over_budget_is_refused_unsent(make_models, scripted):
-    models = make_models(context_tokens=1024)
-    error = failure_of(models, "word " * 1100)
+    models = make_models(context_tokens=2048)
+    error = failure_of(models, "word " * 2200)
     assert (error.code, error.status, scripted.calls) == ("prompt_too_long", 413, [])
-    assert models.for_role("sql").prompt_budget == 1024
+    assert models.for_role("sql").prompt_budget == 2048
 
 
 def test_digits_and_other_scripts_count_as_a_token_each():

@@ -60,6 +60,13 @@ def test_with_no_embedder_retrieval_is_lexical_and_the_index_catches_up_later(se
     assert found(server, PARAPHRASE) == [NOTE]
 
 
+def test_a_terms_definition_is_shown_only_for_questions_about_that_term(server):
+    term, rule = "A loyal customer is one with an order in each year.", "Never count a customer who is deleted."
+    server.post("/rag/train", items=[{"documentation": term}, {"documentation": rule}])
+    assert found(server, "How many customers placed an order?") == [rule]
+    assert set(found(server, "How many customers are loyal?")) == {term, rule}
+
+
 @pytest.mark.parametrize(
     ("question", "table", "value"),
     [
@@ -77,7 +84,7 @@ def test_tables_and_values_are_found_untrained_in_any_script(server, question, t
 def test_a_schema_too_large_for_the_prompt_is_cut_and_the_run_says_so(serve, tmp_path):
     script = "".join(f"CREATE TABLE filler_{n} (id INTEGER, first_part TEXT, second_part TEXT);" for n in range(300))
     source = make_database(tmp_path / "wide.db", script + "CREATE TABLE ZebraSightings (id INTEGER);")
-    server = serve(sql_datasources_json=[source], context_tokens=1024)
+    server = serve(sql_datasources_json=[source], context_tokens=2048)
     server.model.script(sql("SELECT COUNT(*) FROM ZebraSightings"))
 
     run = server.post("/sql/ask", question="How many zebras?")

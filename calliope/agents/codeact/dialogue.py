@@ -4,13 +4,12 @@ from calliope.agents.codeact.state import CodeActState
 from calliope.agents.conversation import Conversation
 from calliope.compose.context import Context
 from calliope.core.text import shorten
+from calliope.models.prompts import Messages
 
 RECENT_TURNS = 2
 # Outputs together get half of the prompt budget, at about two characters a token for numbers and tracebacks.
 OUTPUT_CHARACTERS_PER_BUDGET_TOKEN = 1
 WHOLE_CELLS = 3
-
-Messages = list[tuple[str, str]]
 
 
 def describe_task(context: Context, conversation: Conversation) -> str:
@@ -38,5 +37,7 @@ def dialogue(state: CodeActState, context: Context, closing: str) -> Messages:
         messages.append(("assistant", f"```python\n{code}\n```"))
         messages.append(("user", render("codeact/output", cell=cell, output=shorten(cell["output"], most))))
     request = Conversation.of(state["messages"], None).message
-    ending = render(f"codeact/{closing}", request=request, cell=cells[-1] if cells else None)
+    ending = render(
+        f"codeact/{closing}", request=request, planned=bool(state["plan"]), cell=cells[-1] if cells else None
+    )
     return [*messages[:-1], ("user", f"{messages[-1][1]}\n\n{ending}")]

@@ -22,7 +22,7 @@ KEPT_OUTPUT_CHARACTERS = 20_000
 # A request with fewer clauses than this needs no plan.
 PLANNED_FROM_CLAUSES = 4
 _CLAUSE_END = re.compile(r"[.?!;]\s+|\n+|\bthen\b|[。？！；]")
-_NOT_DONE = re.compile(r"\W*NEXT\b\W*(.*)", re.DOTALL)
+_NOT_DONE = re.compile(r"(?:^\W*NEXT\b|\bNEXT:)\W*(.*)", re.DOTALL)
 _LEAD_IN_TO_CODE = re.compile(r"[^.!?\n]*:\s*\Z")
 
 
@@ -109,7 +109,7 @@ def reflector(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal
 
     reply = context.model().invoke(dialogue(state, context, "reflect"), stop=["```"], max_tokens=PROSE_TOKENS).text
     text = _LEAD_IN_TO_CODE.sub("", reply).strip()
-    if (not_done := _NOT_DONE.match(reply)) or not text:
+    if (not_done := _NOT_DONE.search(reply)) or not text:
         return _go_on(state, context, (not_done and not_done[1].strip()) or "Do what is left of the request.")
     if first_advice and room_for_more and unverified_figures(text, _evidence(state)):
         return _go_on(state, context, "Print every number that the answer needs.")

@@ -3,20 +3,20 @@
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from calliope.agents.router.nodes import CHAT, chat, route
+from calliope.agents.conversation import CHAT
+from calliope.agents.router.nodes import chat, route
 from calliope.compose.context import Context
 from calliope.compose.registry import Agent, Graph
 
 
 def build_router(agents: Mapping[str, Agent], checkpointer: BaseCheckpointSaver[Any]) -> Graph:
     graph = StateGraph(MessagesState, context_schema=Context)
-    graph.add_node("router", partial(route, agents=agents), destinations=(*agents, CHAT))
+    graph.add_node("router", route, destinations=(*agents, CHAT))
     graph.add_node(CHAT, chat)
     for agent in agents.values():
         graph.add_node(agent.name, agent.graph)

@@ -1,45 +1,45 @@
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from calliope.agents.briefing import Briefing, brief, retrieve
-from calliope.agents.conversation import Conversation, answer
+from calliope.agents.briefing import briefed, describe_database, retrieve
+from calliope.agents.conversation import CHAT, Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.compose.context import Context
-from calliope.compose.registry import Agent
 from calliope.core.errors import Unavailable
+from calliope.rag.retrieval import Retrieved
+from calliope.rag.words import search_terms
+from calliope.tools.workbench import Frame
 
-CHAT = "chat"
 RECENT_TURNS = 2
+MOST_MENTIONS = 5
 NAME_TOKENS = 24
 ANSWER_TOKENS = 400
 
 
-def route(state: MessagesState, runtime: Runtime[Context], *, agents: Mapping[str, Agent]) -> Command[str]:
+def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
     context = runtime.context
     name = context.options.agent
     if name is None:
-        able = [agent for agent in agents.values() if agent.name != "sql" or context.backends.datasources]
-        name = able[0].name if len(able) == 1 else _ask_model(context, _conversation(state, context), able)
+        able = [name for name in context.backends.agents if name != "sql" or context.backends.datasources]
+        name = able[0] if len(able) == 1 else _ask_model(context, _conversation(state, context), [*able, CHAT])
     context.report.agent(name)
     return Command(goto=name)
 
 
 def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
-    context = runtime.context
+    context, backends = runtime.context, runtime.context.backends
     conversation = _conversation(state, context)
-    briefing = _brief(context, conversation)
-    prompt = _render(context, "router/chat", conversation, retrieved=briefing.retrieved)
-    reply = context.model("router").invoke([("system", briefing.system), ("user", prompt)], max_tokens=ANSWER_TOKENS)
-    warn_of_unverified(context.report, reply.text, f"{briefing.system}\n{prompt}")
-    if briefing.retrieved:
-        shown = [*briefing.retrieved.always, *briefing.retrieved.items]
-        context.report.used_items(item.id for item in shown if item.kind != "sql")
-    return answer(reply.text.strip())
+    retrieved = _retrieve(context, conversation)
+    database, task = describe_database(backends, retrieved), _render(context, "chat", conversation, retrieved)
+    reply = context.model("router").invoke(briefed(backends, database, task), max_tokens=ANSWER_TOKENS).text.strip()
+    warn_of_unverified(context.report, reply, f"{database}\n{task}")
+    if retrieved:
+        context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "sql")
+    return answer(reply)
 
 
 def named_choice(reply: str, names: list[str]) -> str | None:
@@ -48,15 +48,11 @@ def named_choice(reply: str, names: list[str]) -> str | None:
     return next((by_lower_case[word] for word in re.findall(r"[\w-]+", reply.lower()) if word in by_lower_case), None)
 
 
-def _ask_model(context: Context, conversation: Conversation, agents: list[Agent]) -> str:
-    names = [*(agent.name for agent in agents), CHAT]
-    prompt = _render(context, "router/route", conversation, agents=agents)
-    reply = context.model("router").invoke(
-        [("system", _brief(context, conversation).system), ("user", prompt)],
-        choices=names,
-        max_tokens=NAME_TOKENS,
-        allow_cut_off=True,
-    )
+def _ask_model(context: Context, conversation: Conversation, names: list[str]) -> str:
+    retrieved = _retrieve(context, conversation)
+    task = _render(context, "route", conversation, retrieved)
+    messages = briefed(context.backends, describe_database(context.backends, retrieved), task)
+    reply = context.model("router").invoke(messages, choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True)
     # A model that names no agent has started to answer in words.
     return named_choice(reply.text, names) or CHAT
 
@@ -65,27 +61,35 @@ def _conversation(state: MessagesState, context: Context) -> Conversation:
     return Conversation.of(state["messages"], context.options.instructions)
 
 
-def _brief(context: Context, conversation: Conversation) -> Briefing:
+def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
     backends = context.backends
     if not (backends.settings.sql_agent_enabled and backends.datasources):
-        return brief(backends, None)
+        return None
     try:
-        return brief(
-            backends, retrieve(backends, conversation.message, context.options.datasource, conversation.datasource)
-        )
+        return retrieve(backends, conversation.message, context.options.datasource, conversation.datasource)
     except Unavailable:
         # A question about a file does not need the database.
-        return brief(backends, None)
+        return None
 
 
-def _render(context: Context, template: str, conversation: Conversation, **values: object) -> str:
+def _render(context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None) -> str:
     backends, workbench = context.backends, context.workbench
+    uploads = [frame for frame in workbench.frames() if frame.path]
     return backends.prompts.render(
-        template,
+        f"router/{template}",
         conversation=conversation,
         turns=conversation.earlier[-RECENT_TURNS:],
+        retrieved=retrieved,
         datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
         files=workbench.workspace.list_files(),
-        uploads=[frame for frame in workbench.frames() if frame.path],
-        **values,
+        uploads=uploads,
+        in_uploads=_mentioned_columns(conversation.message, uploads, retrieved),
     )
+
+
+def _mentioned_columns(message: str, uploads: list[Frame], retrieved: Retrieved | None) -> list[str]:
+    """Uploaded columns that the message names by a word that the database does not have. Small models miss this."""
+    schema = " ".join(table.ddl for table in retrieved.tables) if retrieved else ""
+    telling = set(search_terms(message)) - set(search_terms(schema))
+    names = dict.fromkeys(column.name for upload in uploads for column in upload.table.columns)
+    return [name for name in names if telling & set(search_terms(name))][:MOST_MENTIONS]

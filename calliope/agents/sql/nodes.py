@@ -6,7 +6,7 @@ import pandas as pd
 from langgraph.graph import END
 from langgraph.runtime import Runtime
 
-from calliope.agents.briefing import brief, retrieve
+from calliope.agents.briefing import describe_database, retrieve
 from calliope.agents.conversation import Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.agents.intent import asks_for_chart
@@ -20,7 +20,6 @@ from calliope.rag.words import words
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
 MOST_ATTEMPTS = 3
-RECENT_TURNS = 2
 
 Update = dict[str, Any]
 
@@ -29,13 +28,15 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     conversation = Conversation.of(state["messages"], context.options.instructions)
     question = conversation.message
-    if not conversation.earlier:
+    # Each earlier question was itself made to stand alone, so the last one is enough.
+    previous = conversation.last_question
+    if previous is None:
         return {"question": question, "previous_sql": None}
     retrieved = retrieve(context.backends, question, context.options.datasource, conversation.datasource)
-    skills = SqlSkills(context.model("sql"), context.backends.prompts, brief(context.backends, retrieved).system)
-    standalone = skills.rewrite_question(question, conversation.earlier[-RECENT_TURNS:])
+    skills = SqlSkills(context.model("sql"), context.backends, describe_database(context.backends, retrieved))
+    standalone = skills.rewrite_question(question, [previous])
     follows_up = words(standalone) != words(question)
-    return {"question": standalone, "previous_sql": conversation.earlier[-1].sql if follows_up else None}
+    return {"question": standalone, "previous_sql": previous.sql if follows_up else None}
 
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
@@ -48,11 +49,10 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
             f"To fit the prompt, the model was not shown {retrieved.tables_left_out} tables and "
             f"{retrieved.items_left_out} matching training items. CONTEXT_TOKENS sets the budget.",
         )
-    briefing = brief(context.backends, retrieved)
     return {
         "datasource": retrieved.datasource.name,
-        "system": briefing.system,
-        "knowledge": briefing.knowledge,
+        "database": describe_database(context.backends, retrieved),
+        "knowledge": context.backends.prompts.render("knowledge", retrieved=retrieved),
         "item_ids": [item.id for item in (*retrieved.always, *retrieved.items)],
         "failures": [],
     }
@@ -147,7 +147,7 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
 
 def _skills(state: SqlState, context: Context) -> SqlSkills:
     instructions = Conversation.of(state["messages"], context.options.instructions).instructions
-    return SqlSkills(context.model("sql"), context.backends.prompts, state["system"], instructions)
+    return SqlSkills(context.model("sql"), context.backends, state["database"], instructions)
 
 
 def _frame(state: SqlState, context: Context) -> pd.DataFrame:

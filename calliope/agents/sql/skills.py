@@ -3,18 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import pandas as pd
 
+from calliope.agents.briefing import briefed
 from calliope.agents.conversation import Turn
 from calliope.agents.sql.profile import profile
 from calliope.agents.sql.state import Attempt
 from calliope.charts import Chart, default_spec, draw, parse_spec
+from calliope.compose.context import Backends
 from calliope.core.errors import InvalidInput
 from calliope.models.gateway import ModelGateway
-from calliope.models.prompts import Prompts
 
 SQL_TOKENS = 1024
 SUMMARY_TOKENS = 300
@@ -27,8 +27,8 @@ PROFILE_CHARACTERS_PER_BUDGET_TOKEN = 0.6
 @dataclass(frozen=True)
 class SqlSkills:
     model: ModelGateway
-    prompts: Prompts
-    system: str
+    backends: Backends
+    database: str
     instructions: Sequence[str] = ()
 
     def rewrite_question(self, question: str, turns: Sequence[Turn]) -> str:
@@ -47,7 +47,6 @@ class SqlSkills:
             knowledge=knowledge,
             previous_sql=previous_sql,
             failures=failures,
-            today=datetime.now().astimezone().date(),
         )
 
     def describe(self, frame: pd.DataFrame) -> str:
@@ -77,5 +76,5 @@ class SqlSkills:
         return list(dict.fromkeys(line for line in lines if line.endswith(("?", "？"))))[:FOLLOWUPS]
 
     def _ask(self, template: str, options: dict[str, Any], **values: object) -> str:
-        prompt = self.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
-        return self.model.invoke([("system", self.system), ("user", prompt)], **options).text.strip()
+        task = self.backends.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
+        return self.model.invoke(briefed(self.backends, self.database, task), **options).text.strip()

@@ -12,8 +12,8 @@ class SqlState(MessagesState):
     question: str  # standing on its own
     previous_sql: str | None  # set when the question follows up on the last one
     datasource: str
-    system: str
-    knowledge: str
+    database: str  # its schema, as the model is shown it
+    knowledge: str  # what was retrieved for this question
     item_ids: list[str]
     failures: list[Attempt]
     sql: str | None
