@@ -49,7 +49,10 @@ class HttpServer:
 
     def close(self) -> None:
         # Sockets may be closed only from the loop's own thread. The loop ends when it has none.
-        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._sockets))
+        trigger = self._server.trigger
+        with trigger.lock:  # Else a request that ends now wakes the loop, which closes the trigger before we pull it.
+            trigger.thunks.append(lambda: wasyncore.close_all(self._sockets))
+            trigger.pull_trigger()
         self._thread.join(timeout=2)
         self._server.task_dispatcher.set_thread_count(0)
 
