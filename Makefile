@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint test-real lock
+.PHONY: run test test-real test-install lint lock
 
 run: .venv/.run
 	$(BIN)/python main.py
@@ -12,6 +12,10 @@ test: .venv/.dev
 # Downloads the embedded model the first time, and takes minutes on a CPU.
 test-real: .venv/.dev
 	$(BIN)/python -m pytest -m real_model
+
+# Builds the wheel, and installs it in a new environment.
+test-install: .venv/.dev
+	$(BIN)/python -m pytest -m install
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

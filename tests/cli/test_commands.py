@@ -1,0 +1,173 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from unittest import mock
+
+import pytest
+from click.testing import CliRunner
+
+from calliope import CalliopeError, Client
+from calliope.cli import main
+from tests.harness import python, server_process, sql
+from tests.models.ollama_stand_in import OllamaStandIn
+from tests.support import ROOT, wait_for
+
+
+@pytest.fixture
+def ollama():
+    with OllamaStandIn() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def environment(tmp_path, shop_db, ollama):
+    return {
+        "DATA_DIR": tmp_path / "data",
+        "LLM_PROVIDER": "ollama",
+        "OLLAMA_BASE_URL": ollama.url,
+        "EMBEDDING_PROVIDER": "none",
+        "SQL_DATASOURCES_JSON": json.dumps([{"name": "shop", "url": f"sqlite:///{shop_db}"}]),
+    }
+
+
+@pytest.fixture
+def command(environment, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, typed=None, **settings):
+        with mock.patch.dict(os.environ, {name: str(value) for name, value in (environment | settings).items()}):
+            return CliRunner().invoke(main, arguments, input=typed, catch_exceptions=False)
+
+    return run
+
+
+def test_ask_attaches_to_the_server_of_its_data_dir(server, command):
+    server.model.script("sql", sql("SELECT city FROM customers WHERE id = 1"), "It is São Paulo.")
+    result = command("ask", "Where", "is", "customer", "1?")
+    assert result.stdout == "It is São Paulo.\n\ncity\nSão Paulo\n\nSELECT city FROM customers WHERE id = 1\n"
+    assert server.get("/sessions")["sessions"][0]["session_id"] in result.stderr
+
+
+def test_with_no_server_train_and_ask_start_their_own(command, ollama):
+    assert command("train", "--documentation", "Active means not deleted.").stdout == "Trained on 1 item.\n"
+    ollama.script(sql("SELECT 3"), "Three.")
+    run = json.loads(command("ask", "How many are active?", "--agent", "sql", "--json").stdout)
+    assert (run["answer"], len(run["used_items"])) == ("Three.", 1)
+
+
+@pytest.mark.parametrize(("typed", "ran"), [("y\n", True), ("n\n", False)])
+def test_ask_uploads_and_shows_the_code_before_it_runs(serve, command, tmp_path, typed, ran):
+    server = serve(code_approval="always")
+    (tmp_path / "rain.csv").write_text("mm\n2\n4\n")
+    server.model.script("codeact", python("print(rain.mm.sum() * 111) #\x1b[2K"), *["Done."] * ran)
+    result = command("ask", "Total?", "--file", "rain.csv", typed=typed, CALLIOPE_URL=server.url)
+    assert "print(rain.mm.sum() * 111) #\\x1b[2K" in result.stderr
+    assert ("666" in result.stdout) is ran
+
+
+def test_a_failed_run_or_a_refused_request_exits_with_1(server, command):
+    server.model.script(sql("DELETE FROM customers"))
+    assert command("ask", "Delete them", "--agent", "sql").exit_code == 1
+    refused = command("train", "--question", "No SQL")
+    assert (refused.exit_code, "sql: required" in refused.stderr) == (1, True)
+
+
+def test_the_client_keeps_its_session_and_raises_the_servers_message(server):
+    client = Client(server.url)
+    server.model.script("chat", "Hello.", "chat", "Again.")
+    assert client.chat("Hi").session_id == client.chat("Hi").session_id
+    with pytest.raises(CalliopeError, match="none named 'nope'") as failure:
+        client.chat("Hi", datasource="nope")
+    assert (failure.value.status, failure.value.code) == (404, "datasource_not_found")
+    server.stop()
+    with pytest.raises(CalliopeError, match="calliope-agents serve"):
+        client.health()
+
+
+def test_importing_the_client_loads_no_langchain():
+    check = "import sys, calliope; sys.exit(any(name.startswith(('lang', 'pandas', 'flask')) for name in sys.modules))"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
+
+
+def test_doctor_says_what_is_wrong_and_how_to_mend_it(command, shop_db):
+    well = command("doctor")
+    assert (well.exit_code, "shop: sqlite, 4 tables" in well.stdout) == (0, True)
+
+    shop_db.unlink()
+    ill = command("doctor", OLLAMA_MODEL="absent", CODE_SANDBOX="off", CODE_APPROVAL="never")
+    problems = [line for line in ill.stdout.splitlines() if line.startswith("PROBLEM")]
+    assert (ill.exit_code, len(problems)) == (1, 3)
+    for problem, mend in zip(problems, ("ollama pull absent", "SQL_DATASOURCES_JSON", "CODE_APPROVAL"), strict=True):
+        assert mend in problem
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PORT", "eighty"),
+        ("CALLIOPE_HOST", "0.0.0.0"),
+        ("API_KEYS_JSON", '[{"user": "a", "key": "hunter2"}]'),
+        ("LLM_PROVIDER", "olama"),
+        ("SESSION_STORE", "redis"),
+        ("SQL_TIMEOUT_SECONDS", "0"),
+        ("OLLAMA_BASE_URL", "not a url"),
+        ("CORS_ORIGINS", "*"),
+        ("PROMPTS_DIR", "no/such/folder"),
+        ("CALLIOPE_CONFIG", "no_such_config.py"),
+        ("SQL_DATASOURCES_JSON", "[{'name': 'a'}]"),
+        ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "hunter2"}]'),
+        ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "sqlite:///hunter2", "private": true}]'),
+        ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "sqlite://"}, {"name": "a", "url": "sqlite://"}]'),
+    ],
+)
+def test_a_bad_setting_stops_start_up_with_one_line_that_names_it(command, name, value):
+    result = command("serve", **{"PORT": 0, name: value})
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert result.stderr.startswith(f"Error: {name}")
+    assert "hunter2" not in result.stderr
+
+
+def test_a_data_dir_and_a_port_have_one_server(server, command, tmp_path):
+    assert command("serve", PORT=0).stderr.startswith("Error: DATA_DIR: another server")
+    taken = command("serve", PORT=server.url.rpartition(":")[2], DATA_DIR=tmp_path / "other")
+    assert taken.stderr.startswith("Error: PORT")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_dot_env_is_read_but_a_stray_config_is_never_run(command, tmp_path, encoding):
+    (tmp_path / "config.py").write_text("raise SystemExit('the stray file ran')")
+    (tmp_path / ".env").write_text("CODE_SANDBOX=nonsense\nCALLIOPE_CONFIG=config.py\n", encoding=encoding)
+    assert command("doctor").stderr.startswith("Error: CODE_SANDBOX")
+
+
+def test_the_config_in_the_docs_works(command, tmp_path, ollama):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    (tmp_path / "deployment.py").write_text(example)
+    ollama.models["mine"] = ["completion"]
+    ollama.script("Four customers, all well.")
+    result = command(
+        "ask", "Report", "--agent", "briefer", CALLIOPE_CONFIG="deployment.py", LLM_PROVIDER="tuned", TUNED_MODEL="mine"
+    )
+    assert result.stdout.startswith("Four customers, all well.\n\ncustomers\n4"), result.stderr
+
+
+def test_main_py_serves_and_a_conversation_outlives_kill_9(environment, ollama, tmp_path):
+    main_py = [sys.executable, ROOT / "main.py"]
+    with server_process(main_py, environment, tmp_path) as (api, process):
+        assert api.http.get("/health").headers["Server"] == "calliope"
+        ollama.script(sql("SELECT 1"))
+        session = api.post("/sql/ask", question="One?")["session_id"]
+        code = "open('started', 'w').close()\nimport time\ntime.sleep(100)"
+        cut_off = api.post(f"/sessions/{session}/execute", code=code, background=True)
+        wait_for(lambda: api.get(f"/sessions/{session}/files")["files"])
+        process.kill()
+
+    with server_process(main_py, environment, tmp_path) as (api, process):
+        assert api.ended(cut_off["run_id"])["error"]["code"] == "interrupted"
+        assert api.transcript(session)[:2] == [("user", "One?"), ("assistant", "1: 1")]
+        process.terminate()
+        assert process.wait(30) == 0

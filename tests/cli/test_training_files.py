@@ -1,0 +1,73 @@
+import pytest
+
+from calliope.cli.training_files import read_lessons
+from calliope.core.errors import InvalidInput
+
+PAIR = {
+    "question": "Who lives in Köln or München?",
+    "sql": "SELECT name FROM customers WHERE city IN ('Köln', 'München')",
+}
+FILES = {
+    "pairs.sql": f"-- Our queries\n\n-- {PAIR['question']}\n{PAIR['sql']}; -- checked\n",
+    "pairs.csv": f'Question,SQL\n{PAIR["question"]},"{PAIR["sql"]}"\n',
+    "excel.csv": f"question;sql\n{PAIR['question']};{PAIR['sql']}\n;\n",
+    "pairs.jsonl": f'{{"question": "{PAIR["question"]}", "sql": "{PAIR["sql"]}"}}\n\n',
+    "pairs.json": f'{{"items": [\n{{"question": "{PAIR["question"]}",\n "sql": "{PAIR["sql"]}"}}]}}',
+}
+
+
+def read(tmp_path, name, text, told=None, **how):
+    (tmp_path / name).write_text(text, **{"encoding": "utf-8"} | how)
+    return read_lessons(tmp_path / name, ([] if told is None else told).append)
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    ("encoding", "newline"),
+    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r\n"), ("utf-8", "\r")],
+)
+def test_a_pair_is_the_same_however_it_was_saved(tmp_path, name, encoding, newline):
+    assert read(tmp_path, name, FILES[name], encoding=encoding, newline=newline) == [PAIR]
+
+
+def test_an_accent_late_in_a_long_file_is_read(tmp_path):
+    lessons = read(tmp_path, "terms.txt", "Plain words.\n" * 20_000 + "\nKöln is a city.")
+    assert lessons[-1] == {"documentation": "Köln is a city."}
+
+
+def test_a_dump_gives_its_ddl_and_tells_what_it_leaves_out(tmp_path):
+    told = []
+    dump = "BEGIN;\nCREATE TABLE t (a TEXT DEFAULT ';' -- a note\n);\nINSERT INTO t VALUES ('x');\nSELECT 1"
+    assert read(tmp_path, "dump.sql", dump, told) == [
+        {"ddl": "CREATE TABLE t (a TEXT DEFAULT ';' -- a note\n)"},
+        {"sql": "SELECT 1", "question": None},
+    ]
+    assert "left out 2 statements" in told[0]
+
+
+def test_prose_gives_a_paragraph_for_each_item_under_its_heading(tmp_path):
+    lessons = read(
+        tmp_path, "terms.md", "Intro.\n# Revenue\nNet of tax.\n \nIn euros.\n\n## Churn\n\nNo order in a year."
+    )
+    assert [each["documentation"] for each in lessons] == [
+        "Intro.",
+        "Revenue: Net of tax.",
+        "Revenue: In euros.",
+        "Churn: No order in a year.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.md", "", "nothing to train on"),
+        ("a.pdf", "%PDF", "train reads"),
+        ("a.jsonl", '{"sql": "SELECT 1"}\n{oops}', "line 2"),
+        ("a.json", '["SELECT 1"]', "must be an object"),
+        ("a.csv", "frage,antwort\nWer?,Ich\n", "header must name"),
+        ("a.sql", "SELECT 'open", "never closed"),
+    ],
+)
+def test_a_file_that_cannot_be_used_names_the_cause(tmp_path, name, text, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read(tmp_path, name, text)
