@@ -24,7 +24,7 @@ from calliope.api import create_api
 from calliope.api.server import HttpServer, listen
 from calliope.compose.context import Backends
 from calliope.compose.registry import Registry
-from calliope.core.address import forget_address, record_address
+from calliope.core.address import forget_address, record_address, server_lock
 from calliope.core.errors import StartupError
 from calliope.core.principal import LOCAL_USER
 from calliope.core.settings import DatasourceSettings, Settings
@@ -60,10 +60,10 @@ CONCURRENT_RUNS = 16
 
 
 @contextmanager
-def serving(settings: Settings, register: Register | None = None, *, load_models: bool = True) -> Iterator[str]:
+def serving(settings: Settings, register: Register | None = None, *, for_one_command: bool = False) -> Iterator[str]:
     """Serves in background threads for as long as the block lasts, and gives the address.
 
-    Without `load_models`, a chat model loads only when something asks for it.
+    A server `for_one_command` loads a chat model only if asked, resumes no earlier run, and leaves none to resume.
     """
     with ExitStack() as stack:
         registry = build_registry(settings, register)
@@ -74,9 +74,11 @@ def serving(settings: Settings, register: Register | None = None, *, load_models
         server = stack.enter_context(closing(HttpServer(create_api(settings, services), listener, settings)))
         record_address(settings.data_dir, server.url)
         stack.callback(forget_address, settings.data_dir)
-        if load_models:
+        if for_one_command:
+            stack.callback(services.runs.cancel_executing)
+        else:
             models.start()
-        services.runs.recover()
+            services.runs.recover()
         yield server.url
 
 
@@ -129,7 +131,7 @@ def _build_services(settings: Settings, registry: Registry, models: Models, stac
         sessions=Sessions(sessions, results, runs, workbenches),
         sql=Sql(backends, indexer, runs, sessions),
         tables=results,
-        training=Training(backends, training, indexer, runs, sessions),
+        training=Training(backends, training, indexer, runs),
     )
 
 
@@ -162,7 +164,7 @@ def _open(path: Path | None, stack: ExitStack) -> sa.Engine:
 @contextmanager
 def _own(data_dir: Path) -> Iterator[None]:
     """Two processes on one Chroma folder would damage it, and each would take the other's runs for crashed."""
-    lock = filelock.FileLock(data_dir / "server.lock", timeout=0, thread_local=False)
+    lock = server_lock(data_dir)
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock.acquire()

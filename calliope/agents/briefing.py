@@ -17,9 +17,13 @@ def retrieve(backends: Backends, question: str, datasource: str | None, current:
         source = backends.retriever.choose_datasource(question, current)
     else:
         source = backends.datasources.get(datasource)
+    return backends.retriever.retrieve(question, source, prompt_budget(backends))
+
+
+def prompt_budget(backends: Backends) -> int:
+    """The tokens that the preamble leaves."""
     budget = min(backends.models.for_role(role).prompt_budget for role in ("router", "sql"))
-    taken = sum(estimate_tokens(text) for _, text in _preamble(backends))
-    return backends.retriever.retrieve(question, source, budget - taken)
+    return budget - sum(estimate_tokens(text) for _, text in _preamble(backends))
 
 
 def describe_database(backends: Backends, retrieved: Retrieved | None) -> str:

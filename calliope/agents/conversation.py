@@ -11,7 +11,7 @@ from calliope.core.text import shorten
 CHAT = "chat"  # the `agent` of a plain answer
 RECALLED_CHARACTERS = 600
 # What the transcript keeps of an answer, beside its text.
-DETAILS = ("question", "agent", "sql", "datasource", "code")
+DETAILS = ("question", "agent", "sql", "datasource", "code", "own_cell")
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Turn:
     sql: str | None = None
     datasource: str | None = None
     code: str | None = None
+    own_cell: bool | None = None  # the user ran `code`, and asked nothing
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ class Conversation:
 
     @property
     def last_question(self) -> Turn | None:
-        """The turn that a follow-up builds on. A "thanks" in between does not count."""
-        about_data = [turn for turn in self.earlier if turn.agent != CHAT]
-        return next(reversed(about_data or self.earlier), None)
+        """The turn that a follow-up builds on. A "thanks", or a cell of the user's, in between does not count."""
+        asked = [turn for turn in self.earlier if not turn.own_cell]
+        return next(reversed([turn for turn in asked if turn.agent != CHAT] or asked), None)
 
     @property
     def datasource(self) -> str | None:

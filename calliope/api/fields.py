@@ -12,7 +12,7 @@ LARGEST_OFFSET = 2**62
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be blank")
-    return text.strip()
+    return text
 
 
 def _bindable(params: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +22,8 @@ def _bindable(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
-Text = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_not_blank)]
+Code = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_not_blank)]
+Text = Annotated[Code, AfterValidator(str.strip)]
 Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
 MaxRows = Annotated[int, Field(ge=0, le=MOST_ROWS_IN_A_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=LARGEST_OFFSET)]

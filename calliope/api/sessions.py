@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Body, Deleted, Page, Text
+from calliope.api.fields import Body, Code, Deleted, Page, Text
 from calliope.core.runs import Run
 from calliope.store.sessions import Message, MessageRole, Session
 
@@ -25,7 +25,7 @@ class NewMessage(Body):
 
 
 class CellRequest(Delivery):
-    code: Text
+    code: Code
 
 
 class SessionList(BaseModel):

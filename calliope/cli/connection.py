@@ -24,7 +24,7 @@ def connect(session_id: str | None = None) -> Iterator[Client]:
     start_logging(settings.log_level)
     from calliope.app import serving
 
-    with serving(settings.model_copy(update={"port": 0}), deployment.register, load_models=False) as url:
+    with serving(settings.model_copy(update={"port": 0}), deployment.register, for_one_command=True) as url:
         yield Client(url, session_id=session_id)
 
 

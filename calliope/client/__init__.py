@@ -34,6 +34,8 @@ class Client:
 
     def chat(self, message: str, **options: Any) -> Run:
         """`options` are the other fields of `POST /api/chat`, such as `agent` and `datasource`."""
+        if options.get("stream"):
+            raise ValueError("This client does not stream. Leave `stream` out.")
         body = {"message": message, "session_id": self.session_id, **options}
         run = Run(**self._request("POST", "/chat", json=body))
         self.session_id = run.session_id
@@ -61,7 +63,9 @@ class Client:
             response = self._http.request(method, f"{self.url}/api{path}", **content)
             reply: dict[str, Any] = response.json()
             if response.is_error:
-                raise CalliopeError(reply["error"]["code"], reply["error"]["message"], status=response.status_code)
+                failure = CalliopeError(reply["error"]["code"], reply["error"]["message"], status=response.status_code)
+                failure.run_id, self.session_id = reply.get("run_id"), reply.get("session_id", self.session_id)
+                raise failure
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as error:
             raise Unavailable(
                 "server_unreachable",

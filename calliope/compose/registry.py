@@ -13,7 +13,8 @@ Graph = Pregel[Any, Any, Any, Any]
 
 # The router's own nodes and replies.
 _RESERVED_AGENTS = {"router", "chat"}
-_RESERVED_PROVIDERS = {"auto", "ollama", "gemini", "embedded"}
+# The last three are kept for providers to come, and because EMBEDDING_MODEL is another setting.
+_RESERVED_PROVIDERS = {"auto", "ollama", "gemini", "embedded", "openai", "anthropic", "embedding"}
 
 
 @dataclass(frozen=True)
@@ -45,4 +46,4 @@ def _check_name(call: str, name: str, taken: set[str]) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         raise StartupError(f"{call}: {name!r} must start with a letter, and hold only letters, digits, _ and -")
     if name.lower() in {each.lower() for each in taken}:
-        raise StartupError(f"{call}: the name {name!r} is taken")
+        raise StartupError(f"{call}: the name {name!r} is taken or reserved")

@@ -25,6 +25,10 @@ class Report:
     def outcome(self, outcome: Outcome) -> None:
         self._write("result", {"outcome": outcome})
 
+    def question(self, question: str, datasource: str) -> None:
+        """The question standing on its own, which is what feedback trains on."""
+        self._write("question", {"question": question, "datasource": datasource})
+
     def query(self, sql: str, datasource: str) -> None:
         self._write("query", {"step_id": _current_step(), "code": sql, "datasource": datasource})
 

@@ -2,7 +2,13 @@
 
 from pathlib import Path
 
+import filelock
+
 _FILE = "server.url"
+
+
+def server_lock(data_dir: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(data_dir / "server.lock", timeout=0, thread_local=False)
 
 
 def record_address(data_dir: Path, url: str) -> None:
@@ -14,8 +20,12 @@ def forget_address(data_dir: Path) -> None:
 
 
 def recorded_address(data_dir: Path) -> str | None:
-    """After a crash the address is still there, with nobody behind it."""
+    """After a crash the address is still there, and another folder's server may have taken it. The lock tells."""
     try:
-        return (data_dir / _FILE).read_text().strip() or None
+        url = (data_dir / _FILE).read_text().strip()
+        with server_lock(data_dir):
+            return None
+    except filelock.Timeout:
+        return url or None
     except OSError:
         return None

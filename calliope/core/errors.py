@@ -5,6 +5,7 @@ class CalliopeError(Exception):
     """Becomes `{"error": {"code", "message"}}` with the HTTP status `status`."""
 
     status = 500
+    run_id: str | None = None  # set by the client, when a run failed with it
 
     def __init__(self, code: str, message: str, *, status: int | None = None) -> None:
         super().__init__(message)

@@ -1,12 +1,12 @@
 """A run, its steps and its events, as the API shows them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel
 
 from calliope.core.notice import Notice
-from calliope.core.table import Table
+from calliope.core.table import OR_NEWER, Table
 
 RunStatus = Literal["queued", "running", "needs_approval", "completed", "failed", "cancelled"]
 Outcome = Literal["answered", "needs_clarification", "cannot_answer"]
@@ -44,7 +44,7 @@ class Step(BaseModel):
     id: str
     parent_id: str | None
     name: str
-    status: RunStatus = "running"
+    status: Annotated[RunStatus, OR_NEWER] = "running"
     code: str | None = None
     error: Notice | None = None
     seconds: float = 0
@@ -80,9 +80,9 @@ class Event(BaseModel):
 class Run(BaseModel):
     run_id: str
     session_id: str
-    status: RunStatus
+    status: Annotated[RunStatus, OR_NEWER]
     created_at: datetime
-    outcome: Outcome | None = None
+    outcome: Annotated[Outcome | None, OR_NEWER] = None
     agent: str | None = None
     answer: str | None = None
     output: Any = None

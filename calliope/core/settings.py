@@ -118,7 +118,7 @@ class Settings(BaseSettings):
     def model_for(self, provider: str, role: Role) -> str | None:
         """A registered provider has no field here, so its model is read from the environment."""
         for name in (f"{provider}_{role}_model", f"{provider}_model"):
-            model: str | None = getattr(self, name, os.environ.get(name.upper()))
+            model: str | None = getattr(self, name, os.environ.get(name.upper().replace("-", "_")))
             if model:
                 return model
         return None
@@ -136,6 +136,11 @@ class Settings(BaseSettings):
         if keys is not None:
             raise ValueError("this version does not check API keys. Unset it: the server is for one user on loopback")
         return keys
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _in_capitals(cls, level: Any) -> Any:
+        return level.upper() if isinstance(level, str) else level
 
     @field_validator("cors_origins", mode="before")
     @classmethod

@@ -3,21 +3,24 @@
 import base64
 import datetime
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, WrapValidator
 
 ColumnType = Literal[
     "integer", "float", "decimal", "boolean", "text", "date", "time", "datetime", "binary", "json", "unknown"
 ]
 SnapshotState = Literal["filling", "complete", "capped"]
 
+# The client reads replies with these models, and a later server may send a value that they do not list.
+OR_NEWER = WrapValidator(lambda value, check: value if isinstance(value, str) else check(value))
+
 DEFAULT_PAGE_ROWS = 1000
 
 
 class Column(BaseModel):
     name: str
-    type: ColumnType
+    type: Annotated[ColumnType, OR_NEWER]
 
 
 class Table(BaseModel):
@@ -26,7 +29,7 @@ class Table(BaseModel):
     rows: list[list[Any]]
     row_count: int | None
     truncated: bool
-    snapshot: SnapshotState
+    snapshot: Annotated[SnapshotState, OR_NEWER]
     sql: str | None = None
     datasource: str | None = None
 

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import pairwise
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, TokenError
@@ -37,6 +38,7 @@ def check_query(sql: str, dialect: str) -> Query:
         tokens = _only_statement(grammar.tokenize(sql))
         if tokens[0].text.upper() in _WRITING_WORDS:
             raise not_read_only(f"{tokens[0].text.upper()} is not allowed")
+        _name_placeholders(tokens)
         (tree,) = grammar.parser().parse(tokens, sql)
     except TokenError:
         raise invalid_sql("a quote or comment is never closed") from None
@@ -62,6 +64,14 @@ def not_read_only(cause: str) -> InvalidInput:
 
 def invalid_sql(cause: str) -> InvalidInput:
     return InvalidInput("sql_invalid", f"The SQL does not run: {cause}.")
+
+
+def _name_placeholders(tokens: list[Token]) -> None:
+    """In `:from`, "from" is a parameter's name."""
+    for colon, name in pairwise(tokens):
+        is_bare_word = name.text.isidentifier() and name.end - colon.end == len(name.text)
+        if colon.token_type == TokenType.COLON and is_bare_word:
+            name.token_type = TokenType.VAR
 
 
 def _only_statement(tokens: list[Token]) -> list[Token]:

@@ -9,7 +9,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from calliope.core.errors import InvalidInput
-from calliope.datasources.guard import Query, check_query
+from calliope.datasources.guard import Query, check_query, invalid_sql
 
 Edit = tuple[int, int, str]  # start, end, replacement
 
@@ -48,12 +48,9 @@ def with_strict_quotes(query: Query) -> str:
 def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str) -> tuple[Query, list[str]]:
     """Puts the named queries that it uses, and those that they use, in front of it as CTEs. Also gives their names."""
     by_folded_name = {name.casefold(): name for name in definitions}
-    own_ctes = {cte.alias.casefold() for cte in query.tree.find_all(exp.CTE)}
 
     def used_by(user: Query) -> list[str]:
-        ctes = own_ctes | {cte.alias.casefold() for cte in user.tree.find_all(exp.CTE)}
-        tables = {table.name.casefold() for table in user.tree.find_all(exp.Table) if not table.db}
-        return [by_folded_name[name] for name in sorted(tables - ctes) if name in by_folded_name]
+        return [by_folded_name[name] for name in sorted(_tables(user) - _ctes(user)) if name in by_folded_name]
 
     needs: dict[str, list[str]] = {}
     bodies: dict[str, str] = {}
@@ -61,6 +58,8 @@ def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str)
     while waiting:
         if (name := waiting.pop()) not in needs:
             body = check_query(definitions[name], dialect)
+            if shadowed := _ctes(query) & (_tables(body) - _ctes(body)):
+                raise invalid_sql(f"the CTE {min(shadowed)} would change the meaning of {name}, so rename the CTE")
             bodies[name], needs[name] = body.sql, used_by(body)
             waiting += needs[name]
     if not needs:
@@ -76,6 +75,14 @@ def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str)
         after_with = opening[-1].end + 1
         return check_query(_apply(query.sql, [(after_with, after_with, f" {ctes},")]), dialect), ordered
     return check_query(f"WITH {ctes}\n{query.sql}", dialect), ordered
+
+
+def _tables(query: Query) -> set[str]:
+    return {table.name.casefold() for table in query.tree.find_all(exp.Table) if not table.db}
+
+
+def _ctes(query: Query) -> set[str]:
+    return {cte.alias.casefold() for cte in query.tree.find_all(exp.CTE)}
 
 
 def _is_compared_value(column: exp.Column) -> bool:

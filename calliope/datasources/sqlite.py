@@ -54,9 +54,9 @@ class SqliteDatasource:
     def tables(self) -> list[TableSchema]:
         with self._clear_errors(CancelToken()), self._engine.connect() as connection:
             version = connection.exec_driver_sql("SELECT sql FROM sqlite_master").all()
-            if version != self._schema[0]:
-                self._schema = (version, read_schema(connection))
-        return self._schema[1]
+            if version != (known := self._schema)[0]:
+                known = self._schema = (version, read_schema(connection))
+        return known[1]
 
     def refresh(self) -> None:
         self._schema = (None, [])

@@ -73,9 +73,10 @@ class Retriever:
         values = index.mentioned_in(question) if index else []
 
         wanted = [value.table for value in values] + [each.name for each in ranked if isinstance(each, TableSchema)]
-        shown = _fit_tables(tables, wanted, budget * SCHEMA_SHARE)
         trained = [entry.source for entry in corpus.entries if entry.datasource in (datasource.name, None)]
         always = [each for each in trained if isinstance(each, Item) and each.always]
+        budget -= sum(estimate_tokens(item.content) for item in always)
+        shown = _fit_tables(tables, wanted, budget * SCHEMA_SHARE)
         best = _best_of_each_kind(each for each in ranked if isinstance(each, Item) and not each.always)
         items = _fit_items(best, budget * ITEM_SHARE)
         return Retrieved(datasource, shown, len(tables) - len(shown), values, always, items, len(best) - len(items))

@@ -70,6 +70,7 @@ class Kernel:
 
     def __init__(self, isolation: Isolation, workspace: Workspace, caches: Caches) -> None:
         self.variables: dict[str, str] = {}
+        self._forgotten: list[str] = []  # Goes to the kernel with the next cell.
         self._workspace = workspace
         self._session = Session(key=secrets.token_hex(32).encode())
         self._shell: zmq.Socket[bytes] | None = None
@@ -116,6 +117,10 @@ class Kernel:
             stdout += f"\n[The cell wrote {len(files):,} files. The first {_MAX_FILES} are listed.]\n"
         return CellResult(stdout, error, report.charts if report else [], files[:_MAX_FILES], new_kernel)
 
+    def forget(self, variable: str) -> None:
+        self._forgotten.append(variable)
+        self.variables.pop(variable, None)
+
     def stop(self) -> None:
         self._orders.close()
         with suppress(subprocess.TimeoutExpired):  # It is still removing a large scratch folder.
@@ -149,7 +154,9 @@ class Kernel:
     def _execute(
         self, shell: "zmq.Socket[bytes]", code: str, tables: Mapping[str, Path], seconds: float, cancel: CancelToken
     ) -> tuple[_Report | None, Notice | None]:
-        cell = json.dumps({"code": code, "tables": {name: str(path.resolve()) for name, path in tables.items()}})
+        paths = {name: str(path.resolve()) for name, path in tables.items()}
+        forgotten, self._forgotten = self._forgotten, []
+        cell = json.dumps({"code": code, "tables": paths, "forgotten": forgotten})
         report, late = None, False
         try:
             self._session.send(shell, "execute_request", {"code": cell, "silent": False, "stop_on_error": False})

@@ -52,6 +52,10 @@ class Kernels:
         kernel = self._kernels.get(session_id)
         return dict(kernel.variables) if kernel and kernel.alive else {}
 
+    def forget(self, session_id: str, variable: str) -> None:
+        if kernel := self._kernels.get(session_id):
+            kernel.forget(variable)
+
     def stop(self, session_id: str) -> None:
         """Forgets the session's variables. A cell that is running ends with `kernel_died`."""
         with self._changed:

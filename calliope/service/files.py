@@ -73,7 +73,7 @@ class Files:
         workbench.workspace.delete(path)
         for upload in workbench.sessions.uploads(session_id):
             if upload.path == path:
-                workbench.forget_table(upload.table_id)
+                workbench.forget_upload(upload)
 
     def _keep(self, workbench: Workbench, path: str, table: NamedTable, *, by_sheet: bool) -> UploadedTable:
         principal, session_id = workbench.principal, workbench.session_id

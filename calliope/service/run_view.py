@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from calliope.core.errors import NotFound
@@ -51,6 +52,18 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         warnings=list(warnings.values()),
         steps=[Step(**step.model_dump()) for step in build_steps(record, events)],
     )
+
+
+@dataclass(frozen=True)
+class Asked:
+    question: str  # standing on its own
+    datasource: str
+    sql: str | None  # the last query as it was written, so its definitions are still only named
+
+
+def find_asked(events: Sequence[Event]) -> Asked | None:
+    latest = {event.type: event.data for event in events}
+    return Asked(**latest["question"], sql=latest.get("query", {}).get("code")) if "question" in latest else None
 
 
 def build_steps(record: RunRecord, events: Sequence[Event]) -> list[StepDetail]:

@@ -62,6 +62,10 @@ class Runner:
             if self._tokens.get(run_id) is cancel:
                 del self._tokens[run_id]
 
+    @property
+    def executing(self) -> list[str]:
+        return list(self._tokens)
+
     def interrupt(self, run_id: str) -> None:
         if token := self._tokens.get(run_id):
             token.cancel()

@@ -4,12 +4,13 @@ import time
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from calliope.agents.conversation import CHAT
 from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, RunStatus, Step, StepDetail
 from calliope.datasources.catalog import Datasources
 from calliope.service.executor import Executor
-from calliope.service.run_view import STEP_EVENTS, build_run, build_steps
+from calliope.service.run_view import STEP_EVENTS, Asked, build_run, build_steps, find_asked
 from calliope.service.runner import Runner
 from calliope.store.results import ResultStore
 from calliope.store.runs import Job, RunRecord, RunStore, session_busy
@@ -18,6 +19,10 @@ from calliope.store.sessions import SessionStore
 POLL_SECONDS = 1
 HEARTBEAT_SECONDS = 10
 CANCEL_GRACE_SECONDS = 5
+# The log's other events are its own format, and may change.
+PUBLIC_EVENTS = (*STEP_EVENTS, "token", "approval", "done")
+# The step that failed would only fail in the same way.
+FINAL_ERRORS = ("sql_invalid", "sql_not_read_only", "step_limit")
 
 
 def sql_agent_disabled() -> NotFound:
@@ -63,6 +68,8 @@ class Runs:
 
     def retry(self, principal: Principal, run_id: str) -> None:
         record = self._store.get(principal, run_id)
+        if (error := self._view(record).error) and error.code in FINAL_ERRORS:
+            raise Conflict("not_retryable", "This run would fail in the same way. Ask again, in other words.")
         last_message = self._sessions.recent_messages(record.session_id, 1)
         is_latest = self._store.latest(record.session_id) == record and any(
             message.run_id == run_id or (message.created_at and message.created_at <= record.created_at)
@@ -81,6 +88,15 @@ class Runs:
         self._wait(principal, run_id, CANCEL_GRACE_SECONDS)
         # A custom agent may not heed the token. Nothing that it writes after this is kept.
         self._runner.end_cancelled(record)
+
+    def cancel_executing(self) -> None:
+        for record in filter(None, map(self._store.find, self._runner.executing)):
+            self.cancel(record.principal, record.id)
+
+    def check_free(self, principal: Principal, session_id: str) -> None:
+        self._sessions.get(principal, session_id)
+        if (latest := self._store.latest(session_id)) and latest.status in WORKING:
+            raise session_busy()
 
     def make_way(self, principal: Principal, session_id: str, *, force: bool = False) -> None:
         """Readies the session for a new turn. Only with `force` is a run that is working cancelled."""
@@ -118,6 +134,10 @@ class Runs:
     def steps(self, principal: Principal, run_id: str) -> list[StepDetail]:
         return build_steps(self._store.get(principal, run_id), self._store.events(run_id, tokens=False))
 
+    def asked(self, principal: Principal, run_id: str) -> Asked | None:
+        self._store.get(principal, run_id)
+        return find_asked(self._store.events(run_id, tokens=False))
+
     def page(
         self, principal: Principal, limit: int, offset: int, *, session_id: str | None, status: RunStatus | None
     ) -> tuple[list[Run], int]:
@@ -138,10 +158,12 @@ class Runs:
             if (record := self._store.find(run_id)) is None:
                 return
             for event in self._store.events(run_id, after=after):
-                yield self._public(principal, event)
+                after = event.id
+                if event.type in PUBLIC_EVENTS:
+                    yield self._public(principal, event)
+                    last_sent = time.monotonic()
                 if event.type == "done":
                     return
-                after, last_sent = event.id, time.monotonic()
             if record.status not in WORKING:
                 return
             if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
@@ -163,7 +185,7 @@ class Runs:
     def _check(self, options: RunOptions) -> None:
         if options.agent == "sql" and "sql" not in self._agents:
             raise sql_agent_disabled()
-        if options.agent is not None and options.agent not in self._agents:
+        if options.agent not in (None, CHAT, *self._agents):
             known = ", ".join(self._agents)
             raise NotFound("agent_not_found", f"agent: there is none named {options.agent!r}. The agents are: {known}.")
         if options.datasource is not None:

@@ -41,7 +41,7 @@ class Sessions:
         """Forgets the conversation, its query results and its variables. Files stay, and load again on use."""
         self._stop(principal, session_id)
         self._store.clear_messages(session_id)
-        self._results.delete_queries(session_id)
+        self._workbenches.of(principal, session_id).forget_queries()
         return self._store.get(principal, session_id)
 
     def delete(self, principal: Principal, session_id: str) -> None:

@@ -62,9 +62,10 @@ class Sql:
     ) -> Table:
         source = self._backends.datasources.get(datasource)
         if session_id is not None:
-            self._runs.make_way(principal, session_id)
+            self._runs.check_free(principal, session_id)
         table_id = self._backends.queries.run(principal, source, sql, params=params, session_id=session_id).table_id
         if session_id is not None:
+            self._runs.make_way(principal, session_id)
             said = plain_answer(self._backends.results.get(principal, table_id))
             self._sessions.add_messages(
                 principal,

@@ -3,29 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-from calliope.agents.briefing import retrieve
+from calliope.agents.briefing import prompt_budget, retrieve
 from calliope.compose.context import Backends
-from calliope.core.errors import CalliopeError, InvalidInput
+from calliope.core.errors import CalliopeError, InvalidInput, TooLarge
 from calliope.core.principal import Principal
 from calliope.datasources.guard import check_query
+from calliope.models.gateway import estimate_tokens
 from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retrieved
 from calliope.service.runs import Runs
-from calliope.store.sessions import SessionStore
 from calliope.store.training import Item, TrainingStore
 
 INDEX_WAIT_SECONDS = 2
+ALWAYS_SHARE = 0.25
 
 
 class Training:
-    def __init__(
-        self, backends: Backends, store: TrainingStore, indexer: Indexer, runs: Runs, sessions: SessionStore
-    ) -> None:
+    def __init__(self, backends: Backends, store: TrainingStore, indexer: Indexer, runs: Runs) -> None:
         self._backends = backends
         self._store = store
         self._indexer = indexer
         self._runs = runs
-        self._sessions = sessions
 
     def train(self, principal: Principal, items: Sequence[Item]) -> list[str]:
         checked = []
@@ -37,6 +35,7 @@ class Training:
                 raise CalliopeError(
                     error.code, f"{where}{error.message} Nothing was stored.", status=error.status
                 ) from None
+        self._check_room_for_always(checked)
         ids = self._store.add(principal, checked)
         self._indexer.catch_up(INDEX_WAIT_SECONDS)
         return ids
@@ -53,6 +52,7 @@ class Training:
             if changes.get(field) and item.kind != kind:
                 raise InvalidInput("invalid_request", f"{field}: only an item of kind {kind} has one.")
         item = self._checked(item.model_copy(update=changes))
+        self._check_room_for_always([item])
         self._store.replace(item)
         self._indexer.catch_up(INDEX_WAIT_SECONDS)
         return item
@@ -72,20 +72,31 @@ class Training:
 
     def feedback(self, principal: Principal, run_id: str, *, correct: bool, sql: str | None) -> list[str]:
         """Trains on what a person confirmed or corrected. It replaces the pair that the same run taught before."""
-        run = self._runs.get(principal, run_id)
-        question = self._sessions.question_of(run.session_id, run_id)
-        if not (question and run.datasource) or (correct and not sql and run.status != "completed"):
+        asked, run = self._runs.asked(principal, run_id), self._runs.get(principal, run_id)
+        if asked is None or (correct and not sql and run.outcome != "answered"):
             raise InvalidInput("nothing_to_confirm", "This run did not answer a question with SQL.")
-        confirmed = sql or (run.sql if correct else None)
-        ids = (
-            self.train(principal, [Item(kind="sql", datasource=run.datasource, question=question, content=confirmed)])
-            if confirmed
-            else []
-        )
-        for item in self._store.active(kind="sql", datasource=run.datasource, question=question):
-            if item.id not in ids and (confirmed or item.content == run.sql):
+        about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question}
+        confirmed = sql or (asked.sql if correct else None)
+        ids = self.train(principal, [Item(kind="sql", content=confirmed, **about)]) if confirmed else []
+        for item in self._store.active(kind="sql", **about):
+            if item.id not in ids and (confirmed or item.content == asked.sql):
                 self._store.delete(id=item.id)
         return ids
+
+    def _check_room_for_always(self, changed: Sequence[Item]) -> None:
+        """Too much of it would leave no room for a question."""
+        if not any(item.always for item in changed):
+            return
+        after = {item.id: item for item in (*self._store.active(kind="documentation"), *changed)}
+        room = int(prompt_budget(self._backends) * ALWAYS_SHARE)
+        for source in [None, *(each.name for each in self._backends.datasources)]:
+            texts = {item.content for item in after.values() if item.always and item.datasource in (source, None)}
+            if (tokens := sum(map(estimate_tokens, texts))) > room:
+                raise TooLarge(
+                    "always_too_long",
+                    f"always: such items would take {tokens:,} tokens of every prompt, and {room:,} fit. "
+                    "Train the less important ones without it, or raise CONTEXT_TOKENS.",
+                )
 
     def _checked(self, item: Item) -> Item:
         datasources = self._backends.datasources

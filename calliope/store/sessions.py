@@ -90,14 +90,6 @@ class SessionStore:
         with self._engine.connect() as connection:
             return [Message(**row) for row in connection.execute(query.limit(count)).mappings()][::-1]
 
-    def question_of(self, session_id: str, run_id: str) -> str | None:
-        """The run's question, standing on its own where the agent rewrote it."""
-        query = sa.select(messages).filter_by(session_id=session_id, run_id=run_id).order_by(messages.c.id.desc())
-        with self._engine.connect() as connection:
-            rows = connection.execute(query).all()
-        questions = (row.content if row.role == "user" else row.details.get("question") for row in rows)
-        return next(filter(None, questions), None)
-
     def clear_messages(self, session_id: str) -> None:
         self._execute(messages.delete().where(messages.c.session_id == session_id))
 

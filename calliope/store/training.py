@@ -46,7 +46,9 @@ class TrainingStore:
         with self._engine.begin() as connection:
             for item in added:
                 values = item.model_dump(exclude={"id"}) | {"fingerprint": item.fingerprint}
-                update = items.update().where(items.c.fingerprint == item.fingerprint).values(values)
+                # Training a file again must not undo what someone has set since.
+                kept = {"status": items.c.status, "always": item.always or items.c.always}
+                update = items.update().where(items.c.fingerprint == item.fingerprint).values(values | kept)
                 known_id = connection.execute(update.returning(items.c.id)).scalar()
                 if known_id is None:
                     connection.execute(items.insert(), {"id": item.id, "owner": principal.user, **values})

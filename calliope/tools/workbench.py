@@ -10,7 +10,7 @@ from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.sandbox.kernels import CellResult, Kernels
 from calliope.store.results import ResultStore
-from calliope.store.sessions import SessionStore
+from calliope.store.sessions import SessionStore, Upload
 from calliope.workspace import Workspace
 
 SQL_RESULT = "sql_result"
@@ -49,9 +49,14 @@ class Workbench:
         tables = {frame.variable: self._hand_over(frame.table.id) for frame in self.frames() if frame.variable in named}
         return self.kernels.execute(self.session_id, self.workspace, code, tables=tables, cancel=cancel)
 
-    def forget_table(self, table_id: str) -> None:
-        self.results.delete(id=table_id)
-        self._copy_of(table_id).unlink(missing_ok=True)
+    def forget_upload(self, upload: Upload) -> None:
+        self.results.delete(id=upload.table_id)
+        self._copy_of(upload.table_id).unlink(missing_ok=True)
+        self.kernels.forget(self.session_id, upload.variable)
+
+    def forget_queries(self) -> None:
+        for table_id in self.results.delete_queries(self.session_id):
+            self._copy_of(table_id).unlink(missing_ok=True)
 
     def _copy_of(self, table_id: str) -> Path:
         return self.workspace.inputs_dir / f"{table_id}.parquet"

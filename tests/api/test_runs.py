@@ -27,6 +27,7 @@ def test_a_stream_tells_steps_and_tokens_as_they_happen_and_ends_with_the_run(se
             gate.opened.set()
             step_id = event["data"]["id"]
 
+    assert {event["type"] for event in events} == {"step_started", "step_finished", "token", "done"}
     tokens = [e["data"]["text"] for e in events if e["type"] == "token" and e["data"]["step_id"] == step_id]
     assert "".join(tokens) == "There are 4 customers."
     assert (events[-1]["type"], events[-1]["data"]) == ("done", server.get(f"/runs/{events[0]['run_id']}"))
@@ -165,3 +166,16 @@ def test_only_feedback_trains_and_a_correction_replaces_the_pair(server):
     assert pairs() == [("Customers in Paris?", "SELECT 2")]
     server.post(feedback, correct=False, sql="SELECT 3")
     assert pairs() == [("Customers in Paris?", "SELECT 3")]
+
+
+def test_a_run_that_could_only_fail_again_is_not_retried(server):
+    server.model.script(sql("DELETE FROM customers"))
+    run = server.post("/sql/ask", question="Delete them")
+    assert "Ask again" in server.error(409, "POST", f"/runs/{run['run_id']}/retry")["message"]
+
+
+def test_refused_sql_leaves_a_pending_approval_waiting(server):
+    server.model.script(python("print(1)"))
+    run = server.chat("Print 1", agent="codeact", require_approval=True)
+    server.error(422, "POST", "/sql/run_sql", json={"sql": "SELEC", "session_id": run["session_id"]})
+    assert server.get(f"/runs/{run['run_id']}")["status"] == "needs_approval"

@@ -133,3 +133,31 @@ def test_a_refused_upload_says_why_and_leaves_nothing(server):
 )
 def test_a_files_name_becomes_a_usable_variable(label, name):
     assert variable_name(label, set()) == name
+
+
+def test_a_file_that_is_deleted_and_sent_again_takes_its_old_name(server):
+    session = server.new_session()
+    server.upload(session, "sales.csv", b"a\n1\n3\n")
+    server.execute(session, "sales.a.sum()")
+    server.call("DELETE", f"/sessions/{session}/files/sales.csv")
+    assert "NameError" in server.execute(session, "sales")["error"]["message"]
+
+    assert server.upload(session, "sales.csv", b"a\n100\n300\n")["tables"][0]["variable"] == "sales"
+    assert server.execute(session, "print(sales.a.sum())")["stdout"] == "400\n"
+
+
+def test_reset_leaves_no_copy_of_a_query_result(server):
+    session = server.new_session()
+    server.post("/sql/run_sql", sql="SELECT 1 AS n", session_id=session)
+    assert server.execute(session, "  n = sql_result.n[0]\n  print(n)")["stdout"] == "1\n"
+    server.post(f"/sessions/{session}/reset")
+    assert list(server.settings.data_dir.rglob("*.parquet")) == []
+
+
+def test_a_cell_of_the_users_does_not_hide_the_question_before_it(server):
+    server.model.script(sql("SELECT 4"), "How many customers are in Lyon?", sql("SELECT 0"))
+    session = server.post("/sql/ask", question="How many customers?")["session_id"]
+    server.execute(session, "print(1)")
+    server.post("/sql/ask", question="Only Lyon", session_id=session)
+    assert "Earlier question: How many customers?" in server.prompt(1)
+    assert "SELECT 4" in server.prompt(2)

@@ -164,3 +164,8 @@ def test_an_unreachable_datasource_shows_in_health_and_comes_back(serve, shop_db
 
     shop_db.rename(later)
     assert server.post("/sql/run_sql", **query)["rows"] == [[4]]
+
+
+def test_a_parameter_may_be_named_like_a_keyword(server):
+    query = "SELECT id FROM customers WHERE id BETWEEN :from AND :to AND id IN :values"
+    assert server.post("/sql/run_sql", sql=query, params={"from": 2, "to": 3, "values": [1, 3]})["rows"] == [[3]]

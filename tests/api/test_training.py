@@ -101,3 +101,25 @@ def test_definitions_are_used_like_tables_and_build_on_each_other(server):
 def test_a_definition_needs_a_plain_name_of_its_own(server, name):
     error = server.error(422, "POST", "/rag/train", json={"definition": {"name": name, "sql": "SELECT 1"}})
     assert "definition.name" in error["message"]
+
+
+def test_a_querys_own_cte_cannot_change_a_definition(server):
+    server.post("/rag/train", definition={"name": "people", "sql": "SELECT id FROM customers"})
+    shadowing = "WITH Customers AS (SELECT 99 AS id) SELECT * FROM people"
+    assert "rename the CTE" in server.error(422, "POST", "/sql/run_sql", json={"sql": shadowing})["message"]
+    assert server.post("/sql/run_sql", sql="WITH people AS (SELECT 7) SELECT * FROM people")["rows"] == [[7]]
+
+
+def test_training_again_keeps_what_was_set_since(server):
+    (note,) = server.post("/rag/train", documentation="A rule.")["ids"]
+    changed = server.call("PATCH", f"/rag/items/{note}", json={"always": True, "status": "pending"})
+    server.post("/rag/train", documentation="A rule.")
+    assert server.get(f"/rag/items/{note}") == changed
+
+
+def test_always_items_must_leave_room_for_a_question(serve):
+    server = serve(context_tokens=4096)
+    server.post("/rag/train", documentation="one " * 600, always=True)
+    server.error(413, "POST", "/rag/train", json={"documentation": "two " * 600, "always": True})
+    (note,) = server.post("/rag/train", documentation="two " * 600)["ids"]
+    assert server.error(413, "PATCH", f"/rag/items/{note}", json={"always": True})["code"] == "always_too_long"

@@ -10,7 +10,9 @@ from click.testing import CliRunner
 
 from calliope import CalliopeError, Client
 from calliope.cli import main
-from tests.harness import python, server_process, sql
+from calliope.core.errors import ModelError
+from calliope.core.runs import Run
+from tests.harness import Gate, python, server_process, sql
 from tests.models.ollama_stand_in import OllamaStandIn
 from tests.support import ROOT, wait_for
 
@@ -171,3 +173,39 @@ def test_main_py_serves_and_a_conversation_outlives_kill_9(environment, ollama, 
         assert api.transcript(session)[:2] == [("user", "One?"), ("assistant", "1: 1")]
         process.terminate()
         assert process.wait(30) == 0
+
+
+def test_an_address_left_by_a_crash_does_not_lead_to_another_folders_server(server, command, tmp_path):
+    (tmp_path / "crashed").mkdir()
+    (tmp_path / "crashed" / "server.url").write_text(server.url)
+    assert command("train", "--documentation", "Mine.", DATA_DIR=tmp_path / "crashed").exit_code == 0
+    assert server.get("/rag/items")["total"] == 0
+
+
+def test_a_command_leaves_a_cut_off_run_for_the_next_server(server, command):
+    gate = Gate(sql("SELECT 1"))
+    server.model.script(gate, sql("SELECT 2"))
+    run = server.post("/sql/ask", question="Two?", background=True)
+    assert gate.reached.wait(30)
+    server.stop()
+    gate.opened.set()
+
+    assert command("train", "--documentation", "A note.", LOG_LEVEL="info").exit_code == 0
+
+    server.start()
+    assert server.ended(run["run_id"])["tables"][0]["rows"] == [[2]]
+
+
+def test_the_client_keeps_the_run_and_session_of_a_provider_failure(server):
+    client = Client(server.url)
+    server.model.script(ModelError("model_timeout", "Too slow.", status=504))
+    with pytest.raises(CalliopeError) as failure:
+        client.chat("Hi")
+    assert server.get(f"/runs/{failure.value.run_id}")["session_id"] == client.session_id
+
+
+def test_the_client_reads_values_that_a_later_server_adds():
+    table = {"id": "t", "columns": [{"name": "a", "type": "vector"}], "rows": [], "row_count": 0, "truncated": False}
+    sent = {"run_id": "r", "session_id": "s", "created_at": 0, "status": "paused", "outcome": "tool_calls"}
+    run = Run(**sent, tables=[table | {"snapshot": "cold"}])
+    assert (run.status, run.outcome, run.tables[0].columns[0].type) == ("paused", "tool_calls", "vector")

@@ -121,7 +121,7 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
     result = _run(runtime.context, state["code"])
     if result.error:
         raise CalliopeError(result.error.code, result.error.message)
-    return answer(result.stdout, question="(ran a cell of their own)", code=state["code"])
+    return answer(result.stdout, code=state["code"], own_cell=True)
 
 
 def _run(context: Context, code: str) -> CellResult:

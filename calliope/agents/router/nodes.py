@@ -78,7 +78,7 @@ def _render(context: Context, template: str, conversation: Conversation, retriev
     return backends.prompts.render(
         f"router/{template}",
         conversation=conversation,
-        turns=conversation.earlier[-RECENT_TURNS:],
+        turns=[turn for turn in conversation.earlier if not turn.own_cell][-RECENT_TURNS:],
         retrieved=retrieved,
         datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
         files=workbench.workspace.list_files(),

@@ -43,6 +43,7 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     current = Conversation.of(state["messages"], None).datasource
     retrieved = retrieve(context.backends, state["question"], context.options.datasource, current)
+    context.report.question(state["question"], retrieved.datasource.name)
     if retrieved.tables_left_out or retrieved.items_left_out:
         context.report.warning(
             "context_cut",

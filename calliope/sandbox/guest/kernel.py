@@ -88,6 +88,7 @@ class _Kernel(IPythonKernel):
     async def do_execute(self, code: str, *_: Any, **__: Any) -> dict[str, Any]:
         cell = json.loads(code)
         self.shell.failure = None
+        self.shell.names.forget(cell["forgotten"])
         self.shell.names.offer(cell["tables"])
         self._charts.begin_cell()
         if "" not in sys.path:

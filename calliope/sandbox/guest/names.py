@@ -22,6 +22,11 @@ class ReadyNames:
                 self._tables[name] = path
                 self._namespace.pop(name, None)
 
+    def forget(self, names: list[str]) -> None:
+        for name in names:
+            self._tables.pop(name, None)
+            self._namespace.pop(name, None)
+
     def load_for(self, cell: ast.AST) -> None:
         for name in _names_read(cell):
             self._load(name)
