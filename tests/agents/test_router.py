@@ -121,3 +121,11 @@ def test_a_taken_or_unusable_agent_name_stops_start_up(serve, name):
     graph = one_node_agent(lambda state: {"messages": [AIMessage("")]})
     with pytest.raises(StartupError, match="add_agent"):
         serve(lambda registry: registry.add_agent(name, graph, description=""))
+
+
+def test_the_router_is_told_where_the_names_in_a_message_are(server):
+    session = server.new_session()
+    server.upload(session, "rain.csv", b"city,rainfall\nOslo,2\n")
+    server.model.script("chat", "Hm.")
+    server.chat("Do customers in a city with more rainfall buy less?", session_id=session)
+    assert server.prompt(0).endswith("(in the database: customers) (in the uploaded file: rainfall)")

@@ -15,7 +15,7 @@ from calliope.rag.words import search_terms
 from calliope.tools.workbench import Frame
 
 RECENT_TURNS = 2
-MOST_MENTIONS = 5
+MOST_MENTIONS = 3
 NAME_TOKENS = 24
 ANSWER_TOKENS = 400
 
@@ -83,13 +83,20 @@ def _render(context: Context, template: str, conversation: Conversation, retriev
         datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
         files=workbench.workspace.list_files(),
         uploads=uploads,
-        in_uploads=_mentioned_columns(conversation.message, uploads, retrieved),
+        mentioned=_mentioned_names(conversation.message, uploads, retrieved),
     )
 
 
-def _mentioned_columns(message: str, uploads: list[Frame], retrieved: Retrieved | None) -> list[str]:
-    """Uploaded columns that the message names by a word that the database does not have. Small models miss this."""
-    schema = " ".join(table.ddl for table in retrieved.tables) if retrieved else ""
-    telling = set(search_terms(message)) - set(search_terms(schema))
-    names = dict.fromkeys(column.name for upload in uploads for column in upload.table.columns)
-    return [name for name in names if telling & set(search_terms(name))][:MOST_MENTIONS]
+def _mentioned_names(message: str, uploads: list[Frame], retrieved: Retrieved | None) -> dict[str, list[str]]:
+    """The names that the message uses, by the one place that has them. Small models do not look this up."""
+    tables = retrieved.ranked_tables if retrieved else []
+    in_database = [table.name for table in tables] + [column.name for table in tables for column in table.columns]
+    in_uploads = [column.name for upload in uploads for column in upload.table.columns]
+
+    def only_in(names: list[str], others: list[str]) -> list[str]:
+        telling = set(search_terms(message)) - set(search_terms(" ".join(others)))
+        by_term = {term: name for name in reversed(names) for term in search_terms(name) if term in telling}
+        return [name for name in dict.fromkeys(names) if name in by_term.values()][:MOST_MENTIONS]
+
+    places = {"the database": only_in(in_database, in_uploads), "the uploaded file": only_in(in_uploads, in_database)}
+    return {place: names for place, names in places.items() if names}
