@@ -1,21 +1,13 @@
 """All of the wiring: settings → back ends → graphs → service → HTTP."""
 
-import shutil
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import filelock
 import sqlalchemy as sa
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.sqlite import SqliteSaver
 
 from calliope.agents.codeact import graph as codeact
 from calliope.agents.router.graph import build_router
@@ -47,10 +39,10 @@ from calliope.service.sessions import Sessions
 from calliope.service.sql import Sql
 from calliope.service.training import Training
 from calliope.service.workbenches import Workbenches
-from calliope.store.database import open_database
 from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 from calliope.store.sessions import SessionStore
+from calliope.store.storage import open_storage
 from calliope.store.training import Item, TrainingStore
 from calliope.tools.query import QueryTool
 
@@ -94,21 +86,21 @@ def build_registry(settings: Settings, register: Register | None) -> Registry:
 
 def _build_services(settings: Settings, registry: Registry, models: Models, stack: ExitStack) -> Services:
     prompts = Prompts(settings.prompts_dir)
-    database = _open(settings.data_dir / "calliope.db", stack)
-    storage = _open_session_storage(settings, database, stack)
-    training, sessions, run_store = TrainingStore(database), SessionStore(storage.database), RunStore(storage.database)
-    results = ResultStore(storage.database, storage.folder / "tables", settings)
+    storage = stack.enter_context(open_storage(settings))
+    training = TrainingStore(storage.training)
+    sessions, run_store = SessionStore(storage.sessions), RunStore(storage.sessions)
+    results = ResultStore(storage.sessions, storage.folder / "tables", settings)
 
     configured = settings.sql_datasources_json
     if configured is None:
         configured = [_ensure_demo(settings.data_dir / "demo.db", training)]
-    datasources = Datasources(configured, settings.sql_timeout_seconds)
+    datasources = stack.enter_context(closing(Datasources(configured, settings.sql_timeout_seconds)))
     indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
     retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
     agents = {agent.name: agent.description for agent in registry.agents.values()}
     backends = Backends(settings, models, prompts, datasources, retriever, queries, results, agents)
     kernels = stack.enter_context(closing(Kernels(settings)))
-    workbenches = Workbenches(storage.folder / "sessions", kernels, sessions, results)
+    workbenches = Workbenches(storage.folder / "sessions", kernels, sessions, results, datasources)
 
     runner = Runner(
         backends,
@@ -133,32 +125,6 @@ def _build_services(settings: Settings, registry: Registry, models: Models, stac
         tables=results,
         training=Training(backends, training, indexer, runs),
     )
-
-
-@dataclass(frozen=True)
-class _SessionStorage:
-    database: sa.Engine
-    checkpointer: BaseCheckpointSaver[Any]
-    folder: Path
-
-
-def _open_session_storage(settings: Settings, database: sa.Engine, stack: ExitStack) -> _SessionStorage:
-    # Checkpoints may hold only LangChain's and Python's plain types: loading one never runs other code.
-    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
-    scratch = settings.data_dir / "scratch"
-    shutil.rmtree(scratch, ignore_errors=True)
-    if settings.session_store == "memory":
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        return _SessionStorage(_open(None, stack), InMemorySaver(serde=serde), scratch)
-    connection = sqlite3.connect(settings.data_dir / "checkpoints.db", check_same_thread=False)
-    saver = SqliteSaver(stack.enter_context(closing(connection)), serde=serde)
-    return _SessionStorage(database, saver, settings.data_dir)
-
-
-def _open(path: Path | None, stack: ExitStack) -> sa.Engine:
-    engine = open_database(path)
-    stack.callback(engine.dispose)
-    return engine
 
 
 @contextmanager

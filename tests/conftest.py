@@ -1,3 +1,4 @@
+import itertools
 import os
 import sqlite3
 from contextlib import closing
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings as property_settings
 
 from calliope.core.settings import Settings
+from tests import databases
 from tests.harness import Server
 from tests.support import CASES
 
@@ -31,8 +33,50 @@ def shop_db(tmp_path):
     return path
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with databases.postgres() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with databases.mariadb() as started:
+        yield started
+
+
 @pytest.fixture
-def serve(tmp_path, shop_db):
+def make_database(request, tmp_path):
+    """Makes a database on any engine from statements in PostgreSQL's dialect."""
+    numbers = itertools.count()
+
+    def make(engine, script):
+        if engine in ("sqlite", "duckdb"):
+            database = databases.File(engine, tmp_path / f"database{next(numbers)}.{engine}")
+        else:
+            database = request.getfixturevalue("postgres" if engine == "postgresql" else "mariadb").new_database()
+        database.run(script)
+        return database
+
+    return make
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_store") and "store" in metafunc.fixturenames:
+        metafunc.parametrize("store", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
+def store(request):
+    """The settings of the session store. A test marked `every_store` runs on PostgreSQL too."""
+    if getattr(request, "param", None) != "postgres":
+        return {}
+    database = request.getfixturevalue("postgres").new_database()
+    return {"session_store": "postgres", "session_database_url": database.owner_url}
+
+
+@pytest.fixture
+def serve(tmp_path, shop_db, store):
     """Starts a real server on the shop database. Keyword arguments are settings."""
     started = []
 
@@ -42,7 +86,7 @@ def serve(tmp_path, shop_db):
             "embedding_provider": "none",  # the tests of retrieval switch it on
             "sql_datasources_json": [{"name": "shop", "url": f"sqlite:///{shop_db}"}],
         }
-        started.append(Server(register, defaults | settings))
+        started.append(Server(register, defaults | store | settings))
         return started[-1]
 
     yield start

@@ -3,21 +3,36 @@
 They share it because Ollama caches only the last prompt: a router prompt of its own would evict the schema.
 """
 
-from datetime import datetime
-
+from calliope.agents.replies import named_choice
 from calliope.compose.context import Backends
-from calliope.models.gateway import estimate_tokens
+from calliope.models.gateway import ModelGateway, estimate_tokens
 from calliope.models.prompts import Messages
 from calliope.rag.retrieval import Retrieved
 
+NAME_TOKENS = 24
+
 
 def retrieve(backends: Backends, question: str, datasource: str | None, current: str | None = None) -> Retrieved:
-    """`datasource` is the caller's choice, and `current` the conversation's."""
+    """`datasource` is the caller's choice, and `current` the conversation's. No model is called."""
     if datasource is None:
-        source = backends.retriever.choose_datasource(question, current)
+        source = backends.retriever.likely_datasources(question, current)[0]
     else:
         source = backends.datasources.get(datasource)
     return backends.retriever.retrieve(question, source, prompt_budget(backends))
+
+
+def choose_datasource(backends: Backends, model: ModelGateway, question: str, current: str | None = None) -> str:
+    """The model is asked only about a close call."""
+    likely = backends.retriever.likely_datasources(question, current)
+    names = [source.name for source in likely]
+    if len(likely) == 1:
+        return names[0]
+    candidates = [backends.retriever.retrieve(question, source, prompt_budget(backends)) for source in likely]
+    task = backends.prompts.render("sql/choose_datasource", question=question, candidates=candidates)
+    reply = model.invoke(
+        [*_preamble(backends), ("user", task)], choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True
+    )
+    return named_choice(reply.text, names) or names[0]
 
 
 def prompt_budget(backends: Backends) -> int:
@@ -28,7 +43,7 @@ def prompt_budget(backends: Backends) -> int:
 
 def describe_database(backends: Backends, retrieved: Retrieved | None) -> str:
     """The same for every question, as long as the whole schema fits."""
-    return backends.prompts.render("database", retrieved=retrieved, today=datetime.now().astimezone().date())
+    return backends.prompts.render("database", retrieved=retrieved)
 
 
 def briefed(backends: Backends, database: str, task: str) -> Messages:

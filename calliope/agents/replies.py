@@ -18,3 +18,11 @@ def fenced_blocks(reply: str) -> list[tuple[str, str]]:
     """Each block's language, in lower case or empty, and its text."""
     blocks = [((m["language"] or "").lower(), dedent(m["body"]).strip()) for m in _FENCE.finditer(reply)]
     return [(language, body) for language, body in blocks if body]
+
+
+def named_choice(reply: str, names: list[str]) -> str | None:
+    """A bare name, or the first one in a short sentence or a JSON object."""
+    by_lower_case = {name.lower(): name for name in names}
+    any_name = "|".join(map(re.escape, sorted(by_lower_case, key=len, reverse=True)))
+    found = re.search(rf"(?<![\w-])({any_name})(?![\w-])", reply.lower())
+    return by_lower_case[found[1]] if found else None

@@ -18,7 +18,7 @@ class ChatRequest(Delivery):
     )
     datasource: str | None = None
     instructions: Text | None = Field(None, description="Lasts for this call.")
-    summarize: bool = True
+    summarize: bool | None = Field(None, description="By default a SQL answer is, unless its question was trained.")
     chart: bool | None = Field(None, description="By default, a SQL answer is charted when the message asks for it.")
     followups: bool = False
     require_approval: bool = Field(False, description="Pause before each cell, whatever CODE_APPROVAL says.")

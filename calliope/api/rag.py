@@ -1,69 +1,30 @@
-from collections.abc import Iterator
+import tempfile
+from pathlib import Path
 from typing import Self
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, Field, model_validator
+from apiflask.fields import UploadFile
+from flask import Response
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from calliope.api.current import may_wait, principal, services
-from calliope.api.fields import Body, Deleted, MaxRows, Page, Params, Text
+from calliope.api.errors import describe_fields
+from calliope.api.fields import Body, Deleted, MaxRows, Page, Params, Query, Text
+from calliope.api.lessons import Lesson, TrainRequest
+from calliope.core.errors import InvalidInput
+from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.rag.values import CellValue
+from calliope.service.training_files import read_lessons
 from calliope.store.training import Item, ItemKind, ItemStatus
 
 blueprint = APIBlueprint("rag", __name__, tag="Training")
 
 
-class Definition(Body):
-    name: str = Field(pattern=r"^[^\W\d]\w*$", max_length=63)
-    sql: Text
-    description: Text | None = None
-
-
-class Lesson(Body):
-    datasource: str | None = None
-    ddl: Text | None = None
-    documentation: Text | None = None
-    always: bool = Field(False, description="Put this documentation into every prompt.")
-    question: Text | None = None
-    sql: Text | None = None
-    definition: Definition | None = None
-
-    @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        if self.question and not self.sql:
-            raise ValueError("sql: required with a question")
-        if self.always and not self.documentation:
-            raise ValueError("documentation: required with always")
-        if not any(self.as_items(None)):
-            raise ValueError("Nothing to train on: give ddl, documentation, question and sql, definition, or items")
-        return self
-
-    def as_items(self, default_datasource: str | None) -> Iterator[Item]:
-        source = default_datasource if self.datasource is None else self.datasource
-        if self.ddl:
-            yield Item(kind="ddl", datasource=source, content=self.ddl)
-        if self.documentation:
-            yield Item(kind="documentation", datasource=source, content=self.documentation, always=self.always)
-        if self.sql:
-            yield Item(kind="sql", datasource=source, content=self.sql, question=self.question)
-        if named := self.definition:
-            yield Item(
-                kind="definition", datasource=source, content=named.sql, name=named.name, description=named.description
-            )
-
-
-class TrainRequest(Lesson):
-    items: list[Lesson] = Field([], description="A batch: all of it is stored, or none.")
-
-    def as_items(self, default_datasource: str | None) -> Iterator[Item]:
-        yield from super().as_items(default_datasource)
-        for lesson in self.items:
-            yield from lesson.as_items(self.datasource)
-
-
 class ItemChanges(Body):
     content: Text | None = None
     question: Text | None = None
+    hint: Text | None = None
     description: Text | None = None
     datasource: str | None = None
     always: bool | None = None
@@ -101,8 +62,35 @@ class Trained(BaseModel):
     ids: list[str]
 
 
+class ImportForm(Query):
+    file: UploadFile | None = Field(description="An export, Vanna's training data, or any file that `train` reads.")
+    datasource: str | None = Field(None, description="For the items that name none.")
+    skip_invalid: bool = Field(False, description="Leave out what the database refuses, and store the rest.")
+
+
+class ExportFilter(Query):
+    datasource: str | None = None
+
+
+class Imported(Trained):
+    notes: list[Notice]
+
+
+class CheckedItem(Item):
+    problem: str | None = Field(description="Why it no longer fits the schema. Such an item is not used.")
+
+    @classmethod
+    def of(cls, item: Item) -> Self:
+        return cls(**item.model_dump(), problem=services().training.problem_with(item))
+
+
+class RankedTable(BaseModel):
+    datasource: str
+    table: str
+
+
 class ItemList(BaseModel):
-    items: list[Item]
+    items: list[CheckedItem]
     total: int
 
 
@@ -111,6 +99,7 @@ class Found(BaseModel):
     tables: list[str]
     values: list[CellValue]
     items: list[Item]
+    best_tables: list[RankedTable] = Field(description="The ten best; across all datasources, if none was named.")
 
 
 class Cleared(BaseModel):
@@ -125,28 +114,61 @@ def train(body: TrainRequest) -> Trained:
     return Trained(ids=services().training.train(principal(), list(body.as_items(None))))
 
 
+@blueprint.post("/rag/import")
+@may_wait
+@blueprint.input(ImportForm, location="files", arg_name="form")
+@blueprint.output(Imported)
+def import_items(form: ImportForm) -> Imported:
+    """Train on a file"""
+    if form.file is None:
+        raise InvalidInput("invalid_request", "file: send one file, as the multipart field named file.")
+    name, notes = form.file.filename or "", []
+    with tempfile.TemporaryDirectory() as folder:
+        suffix = Path(name).suffix if Path(name).suffix[1:].isalnum() else ".jsonl"
+        form.file.save(path := Path(folder, f"import{suffix[:10]}"))
+        lessons = read_lessons(path, lambda note: notes.append(Notice(code="file_note", message=note)), name)
+    try:
+        items = list(TrainRequest.model_validate({"datasource": form.datasource, "items": lessons}).as_items(None))
+    except ValidationError as error:
+        problems = {".".join(map(str, each["loc"])): each["msg"] for each in error.errors()}
+        raise InvalidInput("invalid_request", describe_fields(problems)) from None
+    if not form.skip_invalid:
+        return Imported(ids=services().training.train(principal(), items), notes=notes)
+    ids, skipped = services().training.train_what_fits(principal(), items)
+    return Imported(ids=ids, notes=notes + skipped)
+
+
+@blueprint.get("/rag/export")
+@blueprint.input(ExportFilter, location="query", arg_name="query")
+def export_items(query: ExportFilter) -> Response:
+    """Get the items as JSON Lines"""
+    items = services().training.all(principal(), query.datasource)
+    lines = (Lesson.of(item).model_dump_json(exclude_defaults=True) + "\n" for item in items)
+    return Response("".join(lines), mimetype="application/jsonl")
+
+
 @blueprint.get("/rag/items")
 @blueprint.input(ItemFilter, location="query", arg_name="query")
 @blueprint.output(ItemList)
 def list_items(query: ItemFilter) -> ItemList:
     """List the training items"""
     items, total = services().training.page(principal(), **query.model_dump(exclude_none=True))
-    return ItemList(items=items, total=total)
+    return ItemList(items=list(map(CheckedItem.of, items)), total=total)
 
 
 @blueprint.get("/rag/items/<item_id>")
-@blueprint.output(Item)
-def get_item(item_id: str) -> Item:
+@blueprint.output(CheckedItem)
+def get_item(item_id: str) -> CheckedItem:
     """Get an item"""
-    return services().training.get(principal(), item_id)
+    return CheckedItem.of(services().training.get(principal(), item_id))
 
 
 @blueprint.patch("/rag/items/<item_id>")
 @blueprint.input(ItemChanges, arg_name="body")
-@blueprint.output(Item)
-def update_item(item_id: str, body: ItemChanges) -> Item:
+@blueprint.output(CheckedItem)
+def update_item(item_id: str, body: ItemChanges) -> CheckedItem:
     """Change an item"""
-    return services().training.update(principal(), item_id, body.model_dump(exclude_none=True))
+    return CheckedItem.of(services().training.update(principal(), item_id, body.model_dump(exclude_none=True)))
 
 
 @blueprint.delete("/rag/items/<item_id>")
@@ -173,7 +195,9 @@ def run_item(item_id: str, body: RunItemRequest) -> Table:
 def search(body: SearchRequest) -> Found:
     """Show what the model would be given for a question"""
     found = services().training.search(principal(), body.question, body.datasource)
+    best = services().training.best_tables(principal(), body.question, body.datasource)
     return Found(
+        best_tables=[RankedTable(datasource=datasource, table=table) for datasource, table in best],
         datasource=found.datasource.name,
         tables=[table.name for table in found.ranked_tables],
         values=found.values,

@@ -55,6 +55,7 @@ class TableRequest(Body, AboutTable):
 class GeneratedSql(BaseModel):
     sql: str
     datasource: str
+    warnings: list[Notice]
 
 
 class Rewritten(BaseModel):
@@ -82,7 +83,7 @@ class DatasourceSchema(BaseModel):
 
     @classmethod
     def of(cls, source: Datasource) -> "DatasourceSchema":
-        return cls(name=source.name, dialect=source.dialect, tables=source.tables())
+        return cls(name=source.name, dialect=source.engine, tables=services().sql.tables(principal(), source))
 
 
 @blueprint.post("/sql/ask")
@@ -101,8 +102,8 @@ def ask(body: AskRequest) -> Response:
 @blueprint.output(GeneratedSql)
 def generate_sql(body: QuestionRequest) -> GeneratedSql:
     """Write the SQL for a question, without running it"""
-    sql, datasource = services().sql.generate(principal(), body.question, body.datasource, body.hint)
-    return GeneratedSql(sql=sql, datasource=datasource)
+    sql, datasource, warnings = services().sql.generate(principal(), body.question, body.datasource, body.hint)
+    return GeneratedSql(sql=sql, datasource=datasource, warnings=warnings)
 
 
 @blueprint.post("/sql/fix_sql")
@@ -111,10 +112,10 @@ def generate_sql(body: QuestionRequest) -> GeneratedSql:
 @blueprint.output(GeneratedSql)
 def fix_sql(body: FixRequest) -> GeneratedSql:
     """Write the SQL again, knowing the error that it gave"""
-    sql, datasource = services().sql.generate(
+    sql, datasource, warnings = services().sql.generate(
         principal(), body.question, body.datasource, body.hint, [{"sql": body.sql, "error": body.error}]
     )
-    return GeneratedSql(sql=sql, datasource=datasource)
+    return GeneratedSql(sql=sql, datasource=datasource, warnings=warnings)
 
 
 @blueprint.post("/sql/run_sql")

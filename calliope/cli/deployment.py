@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from dotenv import dotenv_values
 
-from calliope.cli.text_files import read_text
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
+from calliope.core.text_files import read_text
 
 if TYPE_CHECKING:
     from calliope.app import Register

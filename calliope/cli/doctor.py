@@ -7,7 +7,7 @@ from calliope.cli.deployment import Deployment, load_deployment, start_logging
 from calliope.core.errors import ModelError, StartupError
 from calliope.core.settings import Settings
 
-OK, NOTE, PROBLEM = "ok", "note", "PROBLEM"
+OK, NOTE, WARNING, PROBLEM = "ok", "note", "warning", "PROBLEM"
 Finding = tuple[str, str]
 
 
@@ -69,15 +69,25 @@ def _check_embeddings(settings: Settings, prefetch: bool) -> Iterator[Finding]:
 
 
 def _check_datasources(settings: Settings) -> Iterator[Finding]:
-    from calliope.datasources.catalog import Datasources, problem_with
+    from calliope.datasources.catalog import ONE_LAYER, Datasources, problem_with
 
     if settings.sql_datasources_json is None:
         yield OK, "SQL_DATASOURCES_JSON is not set, so questions go to the generated demo shop."
-    for source in Datasources(settings.sql_datasources_json or [], settings.sql_timeout_seconds):
-        if problem := problem_with(source):
-            yield PROBLEM, problem
-        else:
-            yield OK, f"{source.name}: {source.dialect}, {len(source.tables())} tables and views, read-only"
+    with closing(Datasources(settings.sql_datasources_json or [], settings.sql_timeout_seconds)) as sources:
+        for source in sources:
+            if problem := problem_with(source):
+                yield PROBLEM, problem
+                continue
+            yield (
+                OK if source.tables() else NOTE,
+                f"{source.name}: {source.engine}, {len(source.tables())} tables and views",
+            )
+            if not source.enforces_read_only:
+                yield WARNING, f"{source.name}: {ONE_LAYER}"
+            if source.can_write():
+                yield WARNING, f"{source.name}: this account can write. Use one that has only SELECT."
+            for pattern in sorted(source.known.unmatched_patterns):
+                yield WARNING, f"{source.name}: hide has {pattern!r}, which matches no table or column."
 
 
 def _check_sandbox(settings: Settings) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from calliope.cli.connection import connect
 @click.option("--sql")
 def train(files: tuple[Path, ...], datasource: str | None, always: bool, **texts: str | None) -> None:
     """Train on the options given, and on FILES: .sql, .md, .txt, .json, .jsonl, .csv or .xlsx."""
-    from calliope.cli.training_files import read_lessons
+    from calliope.service.training_files import read_lessons
 
     lessons = [lesson for path in files for lesson in read_lessons(path, lambda note: click.echo(note, err=True))]
     if given := {name: text for name, text in texts.items() if text is not None}:

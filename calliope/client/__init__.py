@@ -1,6 +1,7 @@
 """A small client of the HTTP API."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,9 +10,11 @@ import httpx
 
 from calliope.core.errors import CalliopeError, Unavailable
 from calliope.core.runs import Run
+from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 
 DEFAULT_URL = "http://127.0.0.1:8484"
 CONNECT_SECONDS = 5
+POLL_SECONDS = 0.5
 
 
 class Client:
@@ -32,14 +35,30 @@ class Client:
     def health(self) -> dict[str, Any]:
         return self._request("GET", "/health")
 
+    def wait_until_indexed(self) -> None:
+        while self.health().get("indexing"):
+            time.sleep(POLL_SECONDS)
+
     def chat(self, message: str, **options: Any) -> Run:
         """`options` are the other fields of `POST /api/chat`, such as `agent` and `datasource`."""
-        if options.get("stream"):
-            raise ValueError("This client does not stream. Leave `stream` out.")
-        body = {"message": message, "session_id": self.session_id, **options}
-        run = Run(**self._request("POST", "/chat", json=body))
-        self.session_id = run.session_id
-        return run
+        return self._run("/chat", message=message, **options)
+
+    def ask(self, question: str, **options: Any) -> Run:
+        """Asks the SQL agent. `options` are the other fields of `POST /api/sql/ask`."""
+        return self._run("/sql/ask", question=question, **options)
+
+    def run_sql(self, sql: str, **options: Any) -> Table:
+        """`options` are the other fields of `POST /api/sql/run_sql`, such as `datasource` and `params`."""
+        return Table(**self._request("POST", "/sql/run_sql", json={"sql": sql, **options}))
+
+    def table(self, table_id: str, *, max_rows: int = DEFAULT_PAGE_ROWS, offset: int = 0) -> Table:
+        return Table(**self._request("GET", f"/tables/{table_id}", params={"max_rows": max_rows, "offset": offset}))
+
+    def end_session(self) -> None:
+        """Deletes the session, with its files and results. The next question starts a new one."""
+        if self.session_id:
+            self._request("DELETE", f"/sessions/{self.session_id}")
+        self.session_id = None
 
     def approve(self, run: Run, approved: bool = True, *, reason: str | None = None) -> Run:
         """Decides on the cell that `run` waits for, and waits for what follows."""
@@ -57,6 +76,13 @@ class Client:
         """Takes the fields of `POST /api/rag/train`, and gives the items' ids."""
         ids: list[str] = self._request("POST", "/rag/train", json=fields)["ids"]
         return ids
+
+    def _run(self, path: str, **fields: Any) -> Run:
+        if fields.get("stream"):
+            raise ValueError("This client does not stream. Leave `stream` out.")
+        run = Run(**self._request("POST", path, json={"session_id": self.session_id, **fields}))
+        self.session_id = run.session_id
+        return run
 
     def _request(self, method: str, path: str, **content: Any) -> dict[str, Any]:
         try:

@@ -6,7 +6,8 @@ from typing import Any
 from langgraph.config import get_config
 
 from calliope.core.errors import CalliopeError
-from calliope.core.runs import Outcome
+from calliope.core.ids import new_id
+from calliope.core.runs import Outcome, StepDetail
 
 
 def step_id_of(checkpoint_namespace: str) -> str:
@@ -25,9 +26,9 @@ class Report:
     def outcome(self, outcome: Outcome) -> None:
         self._write("result", {"outcome": outcome})
 
-    def question(self, question: str, datasource: str) -> None:
+    def question(self, question: str, datasource: str, hint: str | None) -> None:
         """The question standing on its own, which is what feedback trains on."""
-        self._write("question", {"question": question, "datasource": datasource})
+        self._write("question", {"question": question, "datasource": datasource, "hint": hint})
 
     def query(self, sql: str, datasource: str) -> None:
         self._write("query", {"step_id": _current_step(), "code": sql, "datasource": datasource})
@@ -40,6 +41,12 @@ class Report:
                 "The server stopped while a cell was running, and it was not run again. Retry to rerun it.",
             )
         self._write("cell", {"step_id": _current_step(), "code": code})
+
+    def step(self, name: str, code: str, output: str) -> None:
+        """A part of the current step that is already done."""
+        step = StepDetail(id=new_id(), parent_id=_current_step(), name=name, code=code, output=output)
+        self._write("step_started", step.model_dump())
+        self._write("step_finished", step.model_dump() | {"status": "completed"})
 
     def step_failed(self, code: str, message: str) -> None:
         """For a step that failed while its run goes on."""

@@ -21,7 +21,7 @@ class RunOptions(BaseModel):
     agent: str | None = None
     datasource: str | None = None
     instructions: str | None = None
-    summarize: bool = True
+    summarize: bool | None = None  # None: unless a trained question is answered, which needs no model
     chart: bool | None = None  # None: when the message asks for one
     followups: bool = False
     require_approval: bool = False

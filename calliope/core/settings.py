@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 import platformdirs
 from pydantic import (
@@ -45,7 +46,13 @@ class DatasourceSettings(BaseModel):
     name: str = Field(pattern=r"^\w[\w .-]*$", max_length=100)
     url: str = Field(repr=False)
     description: str = ""
+    schemas: list[str] | None = Field(None, min_length=1)
+    hide: list[str] = []
+    index_values: bool = True
+    private: bool = False
     timeout_seconds: PositiveFloat | None = None
+    pool_size: PositiveInt = 8
+    timezone: ZoneInfo | None = None
 
 
 class Settings(BaseSettings):
@@ -58,7 +65,13 @@ class Settings(BaseSettings):
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path(APP_NAME))
     cors_origins: Annotated[list[BaseUrl], NoDecode] = []
     api_keys_json: SecretStr | None = None
-    session_store: Literal["sqlite", "memory"] = "sqlite"
+    session_store: Literal["sqlite", "memory", "postgres"] = "sqlite"
+    session_database_url: SecretStr | None = None
+    postgres_host: str | None = None
+    postgres_port: int | None = Field(None, ge=1, le=65535)
+    postgres_db: str | None = None
+    postgres_user: str | None = None
+    postgres_password: SecretStr | None = None
     prompts_dir: Folder | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 

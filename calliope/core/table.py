@@ -3,6 +3,7 @@
 import base64
 import datetime
 import math
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, WrapValidator
@@ -46,6 +47,11 @@ def json_value(value: object) -> Any:
             return base64.b64encode(value).decode()
         case datetime.date() | datetime.time():
             return value.isoformat()
+        case Decimal():
+            return f"{value:f}"
+        case datetime.timedelta():
+            sign, value = ("-", -value) if value.days < 0 else ("", value)
+            return f"{sign}P{value.days}DT{Decimal(value.seconds * 10**6 + value.microseconds) / 10**6:f}S"
         case list() | tuple():
             return [json_value(item) for item in value]
         case dict():

@@ -1,22 +1,24 @@
 """The configured datasources, by name."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
-from calliope.core.cancel import CancelToken
-from calliope.core.errors import InvalidInput, NotFound, StartupError, Unavailable
+from calliope.core.errors import CalliopeError, InvalidInput, NotFound, StartupError
 from calliope.core.settings import DatasourceSettings
-from calliope.datasources.base import Batches, Datasource
-from calliope.datasources.guard import Query
-from calliope.datasources.schema import TableSchema
+from calliope.datasources.base import Datasource
+from calliope.datasources.server import ServerDatasource
 from calliope.datasources.sqlite import SqliteDatasource
+
+ONE_LAYER = (
+    "The second read-only layer is missing for this engine: only the SQL parser's guard refuses a write. "
+    "Use an account that can only read."
+)
 
 
 class Datasources:
     def __init__(self, configured: Iterable[DatasourceSettings], timeout_seconds: float) -> None:
-        self._by_name = {each.name: _open(each, each.timeout_seconds or timeout_seconds) for each in configured}
+        self._by_name = {each.name: _open(each, timeout_seconds) for each in configured}
 
     def __iter__(self) -> Iterator[Datasource]:
         return iter(self._by_name.values())
@@ -38,36 +40,20 @@ class Datasources:
             raise NotFound("datasource_not_found", f"datasource: there is none named {name!r}. {known}")
         return self._by_name[name]
 
+    def is_private(self, name: str | None) -> bool:
+        return name in self._by_name and self._by_name[name].private
+
+    def close(self) -> None:
+        for source in self:
+            source.close()
+
 
 def problem_with(datasource: Datasource) -> str | None:
     try:
         datasource.tables()
-    except Unavailable as error:
+    except CalliopeError as error:
         return error.message
     return None
-
-
-class _UnsupportedDatasource:
-    """Shows in health with the reason, and leaves the other datasources working."""
-
-    def __init__(self, settings: DatasourceSettings, url: sa.URL) -> None:
-        self.name = settings.name
-        self.description = settings.description
-        self.dialect = url.get_backend_name()
-
-    def tables(self) -> list[TableSchema]:
-        raise self._error()
-
-    def refresh(self) -> None:
-        raise self._error()
-
-    def execute(self, query: Query, params: Mapping[str, Any] | None, cancel: CancelToken) -> tuple[list[str], Batches]:
-        raise self._error()
-
-    def _error(self) -> Unavailable:
-        return Unavailable(
-            "datasource_unsupported", f"The datasource {self.name!r} is {self.dialect}; this version reads SQLite only."
-        )
 
 
 def _open(settings: DatasourceSettings, timeout_seconds: float) -> Datasource:
@@ -77,6 +63,21 @@ def _open(settings: DatasourceSettings, timeout_seconds: float) -> Datasource:
         raise StartupError(
             f"SQL_DATASOURCES_JSON: the url of {settings.name!r} is not a database URL, such as sqlite:///shop.db"
         ) from None
-    if url.get_backend_name() == "sqlite":
-        return SqliteDatasource(settings, url, timeout_seconds)
-    return _UnsupportedDatasource(settings, url)
+    # Whichever driver the URL names, the one that comes with Calliope is used. Each is imported only if it is needed.
+    match url.get_backend_name():
+        case "sqlite":
+            return SqliteDatasource(settings, url, timeout_seconds)
+        case "postgresql" | "postgres":
+            from calliope.datasources.postgres import PostgresDatasource
+
+            return PostgresDatasource(settings, url.set(drivername="postgresql+psycopg"), timeout_seconds)
+        case "mysql" | "mariadb":
+            from calliope.datasources.mysql import MysqlDatasource
+
+            return MysqlDatasource(settings, url.set(drivername="mysql+pymysql"), timeout_seconds)
+        case "duckdb":
+            from calliope.datasources.duck import DuckDatasource
+
+            return DuckDatasource(settings, url, timeout_seconds)
+        case _:
+            return ServerDatasource(settings, url, timeout_seconds)

@@ -1,6 +1,7 @@
 """The first read-only layer: a walk of the whole parsed statement. The engine's own controls are the second."""
 
 import logging
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,32 +15,64 @@ from calliope.core.errors import InvalidInput
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 _WRITES = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Into, exp.Lock, exp.Set, exp.Pragma)
-_UNSAFE_FUNCTIONS = {"load_extension", "readfile", "writefile", "edit", "fts3_tokenizer"}
 _WRITING_WORDS = {
-    *("ALTER", "ANALYZE", "ATTACH", "BEGIN", "COMMIT", "COPY", "CREATE", "DELETE", "DETACH", "DROP", "GRANT"),
-    *("INSERT", "MERGE", "PRAGMA", "REINDEX", "REPLACE", "ROLLBACK", "SAVEPOINT", "TRUNCATE", "UPDATE", "VACUUM"),
+    *("ALTER", "ANALYZE", "ATTACH", "BEGIN", "CALL", "COMMIT", "COPY", "CREATE", "DELETE", "DETACH", "DO", "DROP"),
+    *("EXPORT", "GRANT", "INSERT", "INSTALL", "LOAD", "LOCK", "MERGE", "PRAGMA", "REINDEX", "REPLACE", "ROLLBACK"),
+    *("SAVEPOINT", "SET", "TRUNCATE", "UPDATE", "VACUUM"),
 }
+# Functions that reach files, other servers or other sessions, change something, or run SQL that is given as text.
+_UNSAFE_FUNCTIONS = {
+    "sqlite": "load_extension|readfile|writefile|edit|fts3_tokenizer",
+    "postgres": (
+        r"set_config|nextval|setval|dblink\w*|lo_(import|export|create|creat|unlink|put|get|open|from_bytea)|lowrite"
+        r"|(query|cursor|table|schema|database)_to_xml\w*|ts_stat|ts_rewrite|crosstab\d?|connectby|http(_get|_post)?"
+        r"|(brin|gin)_\w*(summarize|clean)\w*"
+        r"|pg_(?!sleep|typeof|\w*_size$|size_|get_|backend_pid|column_|input_|is_in_|has_role|\w+_is_visible)\w+"
+    ),
+    "mysql": r"load_file|get_lock|release_(all_)?locks?|sys_(exec|eval)|nextval|setval",
+    "duckdb": (
+        r"read_\w+|\w+_scan|parquet_\w+|glob|sniff_csv|st_read\w*|getenv|query|query_table|json_execute_serialized_sql"
+        r"|nextval|(force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|duckdb_secrets"
+    ),
+}
+_UNSAFE_ELSEWHERE = r"openrowset|opendatasource|openquery|xp_\w+|system\$\w+|nextval|file|url|s3|remote|load_file"
+_VALUES = {
+    *(TokenType.STRING, TokenType.NUMBER, TokenType.VAR, TokenType.IDENTIFIER),
+    *(TokenType.R_PAREN, TokenType.R_BRACKET),
+}
+# What MySQL itself skips. It runs what is inside `/*! */`, and heeds `/*+ */`.
+_SKIPPED_BY_MYSQL = re.compile(r"(?:[\s;]|(?:--(?=\s|\Z)|#)[^\n]*+|(?>/\*(?![!+]|M!).*?\*/))*+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    start: int
+    end: int
+    after: TokenType
 
 
 @dataclass(frozen=True)
 class Query:
-    """One statement that only reads. Positions in `tokens` and `tree` refer to `sql`."""
+    """One statement that only reads. Positions in `tokens`, `tree` and `parameters` refer to `sql`."""
 
     sql: str
     tokens: list[Token]
     tree: exp.Expr
+    parameters: tuple[Parameter, ...] = ()
 
 
 def check_query(sql: str, dialect: str) -> Query:
     """The statement as it was written, less its closing semicolon."""
     sql = sql.lstrip("\ufeff; \t\r\n")
+    if "\0" in sql:  # a driver written in C would run only what comes before it
+        raise invalid_sql("it holds a NUL character")
     grammar = Dialect.get_or_raise(dialect)
     try:
         tokens = _only_statement(grammar.tokenize(sql))
-        if tokens[0].text.upper() in _WRITING_WORDS:
-            raise not_read_only(f"{tokens[0].text.upper()} is not allowed")
-        _name_placeholders(tokens)
-        (tree,) = grammar.parser().parse(tokens, sql)
+        _check_words(sql, tokens, dialect)
+        parameters = _find_parameters(tokens)
+        (tree,) = grammar.parser().parse(_with_numbers_for(parameters, tokens), sql)
     except TokenError:
         raise invalid_sql("a quote or comment is never closed") from None
     except ParseError as error:
@@ -49,13 +82,13 @@ def check_query(sql: str, dialect: str) -> Query:
         raise invalid_sql("it is nested too deeply") from None
 
     for node in tree.walk() if tree else ():
-        if isinstance(node, _WRITES):
+        if isinstance(node, (*_WRITES, exp.NextValueFor)):
             raise not_read_only(f"{(node.name if isinstance(node, exp.Command) else node.key).upper()} is not allowed")
-        if isinstance(node, exp.Anonymous) and node.name.lower() in _UNSAFE_FUNCTIONS:
-            raise not_read_only(f"{node.name}() is not allowed")
-    if not isinstance(tree, exp.Query | exp.Values):
+        if dialect == "duckdb" and isinstance(node, exp.Table) and _is_in_single_quotes(node, sql):
+            raise not_read_only("Reading a file is not allowed")
+    if not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         raise invalid_sql("it is not a SELECT query")
-    return Query(sql[: tokens[-1].end + 1], tokens, tree)
+    return Query(sql[: tokens[-1].end + 1], tokens, tree, parameters)
 
 
 def not_read_only(cause: str) -> InvalidInput:
@@ -66,12 +99,11 @@ def invalid_sql(cause: str) -> InvalidInput:
     return InvalidInput("sql_invalid", f"The SQL does not run: {cause}.")
 
 
-def _name_placeholders(tokens: list[Token]) -> None:
-    """In `:from`, "from" is a parameter's name."""
-    for colon, name in pairwise(tokens):
-        is_bare_word = name.text.isidentifier() and name.end - colon.end == len(name.text)
-        if colon.token_type == TokenType.COLON and is_bare_word:
-            name.token_type = TokenType.VAR
+class UnknownName(InvalidInput):
+    """A table or column that is not there, or that could be either of two."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("sql_invalid", invalid_sql(cause).message)
 
 
 def _only_statement(tokens: list[Token]) -> list[Token]:
@@ -81,3 +113,56 @@ def _only_statement(tokens: list[Token]) -> list[Token]:
     if kept[-1] - kept[0] >= len(kept):
         raise not_read_only("More than one statement is not allowed")
     return tokens[kept[0] : kept[-1] + 1]
+
+
+def _check_words(sql: str, tokens: list[Token], dialect: str) -> None:
+    """By tokens, because the tree gives many functions another name, and does not show comments as MySQL reads them."""
+    if tokens[0].text.upper() in _WRITING_WORDS:
+        raise not_read_only(f"{tokens[0].text.upper()} is not allowed")
+    unsafe = re.compile(_UNSAFE_FUNCTIONS.get(dialect, _UNSAFE_ELSEWHERE), re.IGNORECASE)
+    for index, token in enumerate(tokens):
+        before = tokens[max(index - 1, 0)]
+        is_called = index + 1 < len(tokens) and tokens[index + 1].token_type == TokenType.L_PAREN
+        # PostgreSQL also calls f(x) when it is written x.f
+        is_called |= (
+            dialect == "postgres" and before.token_type == TokenType.DOT and tokens[index - 2].text != "pg_catalog"
+        )
+        if is_called and token.token_type != TokenType.GLOB and unsafe.fullmatch(token.text):
+            raise not_read_only(f"{token.text}() is not allowed")
+        if token.token_type == TokenType.INTO and sql[token.start - 1] != ".":
+            raise not_read_only("INTO is not allowed")
+        if dialect == "postgres" and sql[max(token.start - 2, 0) : token.start + 1].upper() == 'U&"':
+            raise invalid_sql('a name written as U&"..." cannot be checked, so write it plainly')
+    if dialect == "mysql":
+        gaps = [sql[: tokens[0].start], *(sql[a.end + 1 : b.start] for a, b in pairwise(tokens))]
+        gaps.append(sql[tokens[-1].end + 1 :])
+        has_hint = any(token.token_type == TokenType.HINT for token in tokens)
+        if has_hint or not all(map(_SKIPPED_BY_MYSQL.fullmatch, gaps)):
+            raise not_read_only("A comment that MySQL would run is not allowed")
+
+
+def _find_parameters(tokens: list[Token]) -> tuple[Parameter, ...]:
+    """Every `:name`. The colons of `{'a':b}`, `x[1:n]` and `x[:n]` start none."""
+    found = []
+    for index in range(1, len(tokens) - 1):
+        before, colon, name = tokens[index - 1 : index + 2]
+        if colon.token_type == TokenType.COLON and name.text.isidentifier() and name.end - colon.end == len(name.text):
+            follows_value = before.token_type in _VALUES and before.end + 1 == colon.start
+            is_slice = before.text == "[" and [token.text for token in tokens[index + 2 : index + 3]] == ["]"]
+            if not (follows_value or is_slice):
+                found.append(Parameter(name.text, colon.start, name.end + 1, before.token_type))
+    return tuple(found)
+
+
+def _with_numbers_for(parameters: tuple[Parameter, ...], tokens: list[Token]) -> list[Token]:
+    """A number parses wherever a parameter may stand, in every dialect. `:from` would not."""
+    colons, names = {each.start for each in parameters}, {each.start + 1 for each in parameters}
+    return [
+        Token(TokenType.NUMBER, "1", token.line, token.col, token.start, token.end) if token.start in names else token
+        for token in tokens
+        if token.start not in colons
+    ]
+
+
+def _is_in_single_quotes(table: exp.Table, sql: str) -> bool:
+    return isinstance(table.this, exp.Identifier) and sql[table.this.meta.get("start", 0)] == "'"

@@ -2,34 +2,58 @@
 
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import Any
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from calliope.core.errors import InvalidInput
-from calliope.datasources.guard import Query, check_query, invalid_sql
+from calliope.datasources.guard import Parameter, Query, check_query, invalid_sql
 
 Edit = tuple[int, int, str]  # start, end, replacement
 
+_MARKS = {"qmark": "?", "format": "%s", "pyformat": "%s", "named": ":p{}", "numeric": ":{}"}
 
-def bind_lists(query: Query, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Gives each element of a list parameter a placeholder of its own. `IN :ids` and `IN (:ids)` both work."""
-    edits: list[Edit] = []
-    values = {name: value for name, value in params.items() if not isinstance(value, list)}
-    for index, (colon, name) in enumerate(pairwise(query.tokens)):
-        if colon.token_type != TokenType.COLON or name.start != colon.end + 1:
-            continue
-        if name.text not in params:
-            raise InvalidInput("sql_parameter_missing", f"params: the SQL uses :{name.text}, which has no value.")
-        if isinstance(elements := params[name.text], list):
-            named = {f"{name.text}__{position}": element for position, element in enumerate(elements)}
-            values |= named
-            placeholders = ", ".join(f":{element_name}" for element_name in named)
-            bare = query.tokens[index - 1].token_type == TokenType.IN
-            edits.append((colon.start, name.end + 1, f"({placeholders})" if bare else placeholders))
-    return _apply(query.sql, edits), values
+
+def bind(
+    query: Query, params: Mapping[str, Any], paramstyle: str, dialect: str = ""
+) -> tuple[str, list[Any] | dict[str, Any]]:
+    """The SQL and its values, in a driver's DB-API style. For a list, `IN :ids` and `IN (:ids)` both work."""
+    pieces: list[str] = []
+    values: list[Any] = []
+    position = 0
+
+    def text(end: int | None) -> str:
+        return query.sql[position:end].replace("%", "%%" if "format" in paramstyle and query.parameters else "%")
+
+    for parameter in query.parameters:
+        if parameter.name not in params:
+            raise InvalidInput("sql_parameter_missing", f"params: the SQL uses :{parameter.name}, which has no value.")
+        given = params[parameter.name]
+        elements = given if isinstance(given, list) else [given]
+        marks = ", ".join(_MARKS[paramstyle].format(len(values) + index + 1) for index in range(len(elements)))
+        marks = marks or _empty_list(query, parameter, dialect)
+        pieces += [text(parameter.start), f"({marks})" if parameter.after == TokenType.IN else marks]
+        values += elements
+        position = parameter.end
+    by_name = {f"p{number}": value for number, value in enumerate(values, 1)}
+    return "".join([*pieces, text(None)]), by_name if paramstyle == "named" else values
+
+
+def _empty_list(query: Query, parameter: Parameter, dialect: str) -> str:
+    if dialect != "postgres":
+        return "SELECT NULL WHERE 1 = 0"
+    # There that subquery would be text. `x IN (NULL)` is unknown, whatever x is, and this makes it false.
+    before = [token.token_type for token in query.tokens if token.start < parameter.start and token.text != "("]
+    is_negated = before[-2:] == [TokenType.NOT, TokenType.IN]
+    return "NULL) IS DISTINCT FROM (FALSE" if is_negated else "NULL) IS NOT DISTINCT FROM (TRUE"
+
+
+def with_blank_parameters(query: Query) -> Query:
+    """Something that an engine can plan, when no values are at hand."""
+    blanks = {TokenType.IN: "(NULL)", TokenType.LIMIT: "1", TokenType.OFFSET: "1", TokenType.INTERVAL: "'1'"}
+    edits = [(each.start, each.end, blanks.get(each.after, "NULL")) for each in query.parameters]
+    return Query(apply_edits(query.sql, edits), [], query.tree)
 
 
 def with_strict_quotes(query: Query) -> str:
@@ -40,9 +64,9 @@ def with_strict_quotes(query: Query) -> str:
     edits: list[Edit] = []
     for column in query.tree.find_all(exp.Column):
         start, end = column.this.meta.get("start"), column.this.meta.get("end")
-        if start is not None and query.sql[start] == '"' and not _is_compared_value(column):
+        if start is not None and query.sql[start] == '"' and not is_compared_value(column):
             edits.append((start, end + 1, "`" + column.name.replace("`", "``") + "`"))
-    return _apply(query.sql, edits)
+    return apply_edits(query.sql, edits)
 
 
 def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str) -> tuple[Query, list[str]]:
@@ -73,7 +97,7 @@ def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str)
     opening = [token for token in query.tokens[:2] if token.token_type in (TokenType.WITH, TokenType.RECURSIVE)]
     if query.tokens[0].token_type == TokenType.WITH:
         after_with = opening[-1].end + 1
-        return check_query(_apply(query.sql, [(after_with, after_with, f" {ctes},")]), dialect), ordered
+        return check_query(apply_edits(query.sql, [(after_with, after_with, f" {ctes},")]), dialect), ordered
     return check_query(f"WITH {ctes}\n{query.sql}", dialect), ordered
 
 
@@ -85,11 +109,11 @@ def _ctes(query: Query) -> set[str]:
     return {cte.alias.casefold() for cte in query.tree.find_all(exp.CTE)}
 
 
-def _is_compared_value(column: exp.Column) -> bool:
+def is_compared_value(column: exp.Expr) -> bool:
     return isinstance(column.parent, exp.Predicate) and column.arg_key != "this"
 
 
-def _apply(sql: str, edits: Iterable[Edit]) -> str:
+def apply_edits(sql: str, edits: Iterable[Edit]) -> str:
     pieces, position = [], 0
     for start, end, replacement in sorted(set(edits)):
         pieces += [sql[position:start], replacement]

@@ -1,17 +1,39 @@
-"""What a database holds, as read from the database itself."""
+"""What a database holds, and the short form in which a model is shown it."""
 
-import logging
+import re
+from functools import cached_property, lru_cache
 from typing import Literal
 
-import sqlalchemy as sa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+from sqlglot import Dialect, exp
 
-log = logging.getLogger(__name__)
+from calliope.core.text import shorten
+
+COMMENT_CHARACTERS = 200
+_RESERVED = {
+    "sqlite": sqlite.dialect.preparer.reserved_words,
+    "mysql": mysql.dialect.preparer.reserved_words,
+}
+
+
+@lru_cache(maxsize=100_000)
+def quote(name: str, dialect: str) -> str:
+    """Quotes only where the engine needs it: quotes cost tokens, and a model copies them."""
+    reserved = _RESERVED.get(dialect, postgresql.dialect.preparer.reserved_words)
+    is_plain = (
+        re.fullmatch(r"[^\W\d]\w*", name)
+        and name.lower() not in reserved
+        and name.lower() not in Dialect.get_or_raise(dialect).generator_class.RESERVED_KEYWORDS
+        and (dialect != "postgres" or name == name.lower())
+    )
+    return name if is_plain else exp.to_identifier(name, quoted=True).sql(dialect)
 
 
 class ColumnSchema(BaseModel):
     name: str
     type: str
+    comment: str | None = None
 
 
 class ForeignKey(BaseModel):
@@ -21,57 +43,76 @@ class ForeignKey(BaseModel):
 
 
 class TableSchema(BaseModel):
-    name: str
-    kind: Literal["table", "view"]
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(description="`schema.table` outside the connection's default schema.")
+    kind: Literal["table", "view", "definition"]
     columns: list[ColumnSchema]
-    primary_key: list[str]
-    foreign_keys: list[ForeignKey]
-    ddl: str = Field(description="The one-line form that the model is shown.")
+    primary_key: list[str] = []
+    foreign_keys: list[ForeignKey] = []
+    comment: str | None = None
+    dialect: str = Field("", exclude=True)
+    # The schema that it is in, if its name needs one.
+    namespace: str | None = Field(None, exclude=True)
+
+    @property
+    def bare_name(self) -> str:
+        return self.name.removeprefix(f"{self.namespace}.") if self.namespace else self.name
+
+    @property
+    def sql_name(self) -> str:
+        return ".".join(quote(part, self.dialect) for part in (self.namespace, self.bare_name) if part)
+
+    def column(self, name: str) -> ColumnSchema | None:
+        """Case counts only between two that differ in nothing else."""
+        alike = [column for column in self.columns if column.name.casefold() == name.casefold()]
+        return next((column for column in alike if column.name == name), alike[0] if alike else None)
+
+    def changed(self, **fields: object) -> "TableSchema":
+        """`model_copy` would keep the cached DDL."""
+        return TableSchema.model_validate({name: getattr(self, name) for name in TableSchema.model_fields} | fields)
+
+    @computed_field(description="The one-line form that the model is shown.")  # type: ignore[prop-decorator]
+    @cached_property
+    def ddl(self) -> str:
+        def listed(names: list[str]) -> str:
+            return f"({', '.join(quote(name, self.dialect) for name in names)})"
+
+        def reference(key: ForeignKey) -> str:
+            table = ".".join(quote(part, self.dialect) for part in key.table.split(".", 1))
+            return f"REFERENCES {table}{listed(key.references)}"
+
+        parts = []
+        for column in self.columns:
+            words = [quote(column.name, self.dialect), column.type]
+            words += ["PRIMARY KEY"] if self.primary_key == [column.name] else []
+            words += [reference(key) for key in self.foreign_keys if key.columns == [column.name]]
+            parts.append(" ".join(filter(None, words)) + _as_comment(column.comment))
+        if len(self.primary_key) > 1:
+            parts.append(f"PRIMARY KEY {listed(self.primary_key)}")
+        composite = [key for key in self.foreign_keys if len(key.columns) > 1]
+        parts += [f"FOREIGN KEY {listed(key.columns)} {reference(key)}" for key in composite]
+        kind = "VIEW" if self.kind == "view" else "TABLE"
+        return f"CREATE {kind} {self.sql_name} ({', '.join(parts)}){_as_comment(self.comment)};"
 
 
-def read_schema(connection: sa.Connection) -> list[TableSchema]:
-    inspector = sa.inspect(connection)
-    kinds: dict[str, Literal["table", "view"]] = dict.fromkeys(inspector.get_table_names(), "table")
-    kinds |= dict.fromkeys(inspector.get_view_names(), "view")
-    tables = []
-    for name, kind in sorted(kinds.items()):
-        try:
-            tables.append(_read_table(inspector, name, kind))
-        except sa.exc.SQLAlchemyError as error:
-            # One view over a dropped table must not hide the rest.
-            log.warning("Leaving out the %s %r, which cannot be read: %s", kind, name, error.__cause__ or error)
-    return tables
+def with_sound_keys(tables: list[TableSchema]) -> list[TableSchema]:
+    """Keeps the foreign keys whose both ends are there, spelt as those are. SQLite checks neither."""
+    by_name = {table.name.casefold(): table for table in tables} | {table.name: table for table in tables}
+
+    def sound(table: TableSchema, key: ForeignKey) -> ForeignKey | None:
+        if (target := by_name.get(key.table) or by_name.get(key.table.casefold())) is None:
+            return None
+        own = [found.name for name in key.columns if (found := table.column(name))]
+        far = [found.name for name in key.references or target.primary_key if (found := target.column(name))]
+        is_whole = len(own) == len(far) == len(key.columns)
+        return ForeignKey(columns=own, table=target.name, references=far) if is_whole else None
+
+    def sound_keys(table: TableSchema) -> list[ForeignKey]:
+        return list({repr(key): key for each in table.foreign_keys if (key := sound(table, each))}.values())
+
+    return [table.changed(foreign_keys=sound_keys(table)) for table in tables]
 
 
-def _read_table(inspector: sa.Inspector, name: str, kind: Literal["table", "view"]) -> TableSchema:
-    columns = [
-        ColumnSchema(
-            name=column["name"], type="" if isinstance(column["type"], sa.types.NullType) else str(column["type"])
-        )
-        for column in inspector.get_columns(name)
-    ]
-    primary_key = inspector.get_pk_constraint(name)["constrained_columns"]
-    foreign_keys = [
-        ForeignKey(columns=key["constrained_columns"], table=key["referred_table"], references=key["referred_columns"])
-        for key in inspector.get_foreign_keys(name)
-    ]
-    quote = inspector.dialect.identifier_preparer.quote
-
-    def listed(names: list[str]) -> str:
-        return f"({', '.join(map(quote, names))})" if names else ""
-
-    def reference(key: ForeignKey) -> str:
-        return f"REFERENCES {quote(key.table)}{listed(key.references)}"
-
-    parts = []
-    for column in columns:
-        words = [quote(column.name), column.type, "PRIMARY KEY" if primary_key == [column.name] else ""]
-        words += [reference(key) for key in foreign_keys if key.columns == [column.name]]
-        parts.append(" ".join(filter(None, words)))
-    if len(primary_key) > 1:
-        parts.append(f"PRIMARY KEY {listed(primary_key)}")
-    parts += [f"FOREIGN KEY {listed(key.columns)} {reference(key)}" for key in foreign_keys if len(key.columns) > 1]
-    ddl = f"CREATE {kind.upper()} {quote(name)} ({', '.join(parts)});"
-    return TableSchema(
-        name=name, kind=kind, columns=columns, primary_key=primary_key, foreign_keys=foreign_keys, ddl=ddl
-    )
+def _as_comment(text: str | None) -> str:
+    return f" /* {shorten(' '.join(text.split()), COMMENT_CHARACTERS).replace('*/', '* /')} */" if text else ""

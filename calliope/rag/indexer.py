@@ -1,22 +1,28 @@
-"""Keeps the value and vector indexes in step with the schemas and the training items, in the background."""
+"""Keeps the indexes, and the checks of trained SQL, in step with the schemas and the items, in the background."""
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from calliope.core.errors import ModelError, Unavailable
-from calliope.datasources.catalog import Datasources
+from calliope.core.errors import CalliopeError, InvalidInput, ModelError
+from calliope.datasources.catalog import Datasources, problem_with
 from calliope.models.embeddings import Embedder
+from calliope.rag.checks import check_item
 from calliope.rag.corpus import Corpus
+from calliope.rag.ranking import Ranker
 from calliope.rag.values import ValueIndex
 from calliope.rag.vectors import VectorIndex
 from calliope.store.training import TrainingStore
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 60
+INDEX_WAIT_SECONDS = 2
+POLL_SECONDS = 60
+RESAMPLE_SECONDS = 3600
+FIRST_READ_SECONDS = 15
 
 
 class Indexer:
@@ -28,18 +34,24 @@ class Indexer:
         self._folder = folder
         self._load_embedder = load_embedder
         self._changed = threading.Condition()
-        self._latest: tuple[object, Corpus] = (None, Corpus({}, []))
+        self._version: object = None
+        self._corpus = Corpus({}, [])
+        self._ranker = Ranker(self._corpus)
         self._indexed: Corpus | None = None
+        self._schemas_read = threading.Event()
         self._stopping = False
         self._vectors: VectorIndex | None = None
+        self._checked: dict[str, tuple[object, dict[str, str | None]]] = {}
         self._thread = threading.Thread(target=self._work, name="indexer", daemon=True)
         self.values: dict[str, ValueIndex] = {}
+        # By id, why an item no longer fits its datasource.
+        self.problems: dict[str, str] = {}
         # Why retrieval is lexical only; None while embeddings work.
         self.problem: str | None = "The embedding model is loading."
 
     @property
     def indexing(self) -> bool:
-        return self._indexed is not self._latest[1]
+        return self._indexed is not self._corpus
 
     def start(self) -> None:
         self._thread.start()
@@ -51,31 +63,32 @@ class Indexer:
         if self._thread.is_alive():
             self._thread.join(timeout=5)
 
-    def corpus(self) -> Corpus:
-        """What there is right now. Seeing a change here is what sets the background work going."""
+    def current(self) -> tuple[Corpus, Ranker]:
+        """From each schema as it was last read. Seeing a change here is what sets the background work going."""
         with self._changed:
-            schemas = {}
-            for datasource in self._datasources:
-                with suppress(Unavailable):
-                    schemas[datasource.name] = datasource.tables()
-            # The latest corpus keeps its lists of tables alive, so their ids are not reused.
-            version = (self._training.revision(), [id(tables) for tables in schemas.values()])
-            if version != self._latest[0]:
-                self._latest = (version, Corpus(schemas, self._training.active()))
+            live = {source: source.known.tables for source in self._datasources}
+            # The corpus keeps its lists of tables alive, so their ids are not reused.
+            version = (self._training.revision(), list(map(id, live.values())))
+            if version != self._version:
+                self._version, self._corpus = version, Corpus(live, self._training.active())
+                self._ranker = Ranker(self._corpus)
                 self._changed.notify_all()
-            return self._latest[1]
+            return self._corpus, self._ranker
 
-    def catch_up(self, seconds: float) -> None:
-        """Lets a small change be found by meaning as soon as the request that made it returns."""
-        self.corpus()
+    def wait_for_schemas(self) -> None:
+        self._schemas_read.wait(FIRST_READ_SECONDS)
+
+    def catch_up(self) -> None:
+        """Lets a small change take full effect before the request that made it returns."""
+        self.current()
         with self._changed:
-            self._changed.wait_for(lambda: not self.indexing, seconds)
+            self._changed.wait_for(lambda: not self.indexing, INDEX_WAIT_SECONDS)
 
-    def nearest(self, question: str, datasource: str | None, count: int) -> dict[str, float]:
+    def nearest(self, question: str, datasource: str | None, kind: str, count: int) -> dict[str, float]:
         if self._vectors is None or self.problem:
             return {}
         try:
-            return self._vectors.nearest(question, datasource, count)
+            return self._vectors.nearest(question, datasource, kind, count)
         except Exception as error:
             self._fall_back(error)
             with self._changed:
@@ -84,10 +97,14 @@ class Indexer:
             return {}
 
     def _work(self) -> None:
+        is_time_to_poll = True
         while not self._stopping:
-            corpus = self._latest[1]
+            corpus = self._corpus
             try:
-                corpus = self.corpus()
+                if is_time_to_poll:
+                    self._read_schemas()
+                corpus, _ = self.current()
+                self._check_items(corpus)
                 self._sample_values(corpus)
                 self._vectors = self._vectors or VectorIndex(self._folder, self._load_embedder())
                 self._vectors.sync(corpus.by_key, lambda: self._stopping)
@@ -97,14 +114,42 @@ class Indexer:
             with self._changed:
                 self._indexed = corpus
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: self._stopping or self.indexing, RETRY_SECONDS if self.problem else None)
+                is_time_to_poll = not self._changed.wait_for(lambda: self._stopping or self.indexing, POLL_SECONDS)
         if self._vectors:
             self._vectors.close()
 
+    def _read_schemas(self) -> None:
+        """Side by side, so that a database which is away holds up no other."""
+        with ThreadPoolExecutor(8, "schema") as threads:
+            list(threads.map(problem_with, self._datasources))
+        self._schemas_read.set()
+
+    def _check_items(self, corpus: Corpus) -> None:
+        problems = {}
+        for source, tables in corpus.live.items():
+            definitions = corpus.definitions(source.name)
+            grounds, verdicts = self._checked.get(source.name, (None, {}))
+            if grounds != (tables, definitions):
+                verdicts = {}
+            self._checked[source.name] = ((tables, definitions), verdicts)
+            for item in (item for item in corpus.items if item.datasource == source.name and tables):
+                if (identity := item.fingerprint) not in verdicts and not self._stopping:
+                    try:
+                        check_item(item, source, corpus.schemas[source.name], definitions)
+                        verdicts[identity] = None
+                    except InvalidInput as error:
+                        verdicts[identity] = error.message
+                    except CalliopeError:  # the database is away, which is no fault of the item's
+                        break
+                if verdict := verdicts.get(identity):
+                    problems[item.id] = verdict
+        self.problems = problems
+
     def _sample_values(self, corpus: Corpus) -> None:
-        for name, tables in corpus.schemas.items():
-            if name not in self.values or self.values[name].tables is not tables:
-                self.values[name] = ValueIndex(self._datasources.get(name), tables)
+        for source, tables in corpus.live.items():
+            index = self.values.get(source.name)
+            if not index or index.tables is not tables or time.monotonic() - index.made_at > RESAMPLE_SECONDS:
+                self.values[source.name] = ValueIndex(source, tables, lambda: self._stopping)
 
     def _fall_back(self, error: Exception) -> None:
         expected = isinstance(error, ModelError)

@@ -4,23 +4,32 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import Datasources
+from calliope.datasources.hiding import VisibleSchema
 from calliope.datasources.schema import TableSchema
+from calliope.datasources.scopes import Schema
 from calliope.models.gateway import estimate_tokens
+from calliope.rag.checks import tells_of_hidden_data
 from calliope.rag.corpus import Corpus, Entry
+from calliope.rag.fitting import fit_tables, fits
 from calliope.rag.indexer import Indexer
-from calliope.rag.values import CellValue
-from calliope.rag.words import search_terms
+from calliope.rag.ranking import Ranking, TableKey
+from calliope.rag.recall import answers_every_time
+from calliope.rag.values import CellValue, ValueIndex
+from calliope.rag.words import phrase, search_terms
 from calliope.store.training import Item, ItemKind
 
-NEAREST = 100
+NEAREST_TABLES = 150
+NEAREST_ITEMS = 50
 # Below this, MiniLM's neighbours are about something else.
 LEAST_SIMILARITY = 0.35
 RANK_DAMPING = 10
-# A conversation keeps its datasource while that holds one of this many best matches.
-STAY_WITHIN = 3
+# Datasources whose scores are this near the best are a close call. A conversation keeps its own within the wider gap.
+CLOSE_CALL, STAY_WITHIN = 0.1, 0.5
+MOST_CLOSE_CALLS = 3
 MOST_ITEMS: dict[ItemKind, int] = {"ddl": 3, "documentation": 3, "definition": 3, "sql": 2}
 # Shares of the prompt budget. The rest is for the instructions, the history and a result.
 SCHEMA_SHARE = 0.5
@@ -34,6 +43,7 @@ class Retrieved:
     datasource: Datasource
     ranked_tables: list[TableSchema]  # best first
     tables_left_out: int
+    columns_left_out: int  # of the tables that are shown
     values: list[CellValue]
     always: list[Item]
     items: list[Item]  # best first
@@ -50,66 +60,115 @@ class Retriever:
         self._datasources = datasources
         self._indexer = indexer
 
-    def choose_datasource(self, question: str, current: str | None = None) -> Datasource:
+    def likely_datasources(self, question: str, current: str | None = None) -> list[Datasource]:
+        """The best one, followed by any that are too close to it to call. `current` is the conversation's."""
         if len(self._datasources) < 2:
-            return self._datasources.get(None)
-        corpus = self._indexer.corpus()
-        best = [entry.datasource for entry in self._rank(corpus, question, None) if entry.datasource in corpus.schemas]
-        if current in self._datasources and (not best or current in best[:STAY_WITHIN]):
-            return self._datasources.get(current)
-        candidates = [*best, *corpus.schemas, *(datasource.name for datasource in self._datasources)]
-        return self._datasources.get(candidates[0])
+            return [self._datasources.get(None)]
+        scores = self.rank(question).datasources
+        best = max(scores.values(), default=0)
+        if current in self._datasources and scores.get(str(current), best) >= best - STAY_WITHIN:
+            return [self._datasources.get(current)]
+        close = [self._datasources.get(name) for name, score in scores.items() if score >= best - CLOSE_CALL]
+        return close[:MOST_CLOSE_CALLS] or [next(iter(self._datasources))]
+
+    def rank(self, question: str, only: str | None = None) -> Ranking:
+        if only is None:
+            self._indexer.wait_for_schemas()
+        corpus, ranker = self._indexer.current()
+        names = [name for name, schema in corpus.schemas.items() if only in (name, None) and schema.tables]
+        values = {name: index.mentioned_in(question) if (index := self.values(name)) else [] for name in names}
+        return ranker.rank(question, self._indexer.nearest(question, only, "schema", NEAREST_TABLES), values)
+
+    def tables_across_datasources(self, question: str) -> list[tuple[Datasource, TableSchema]]:
+        """The tables that the question names, if no one datasource has them all."""
+        best = next(iter(self.rank(question).datasources), None) if len(self._datasources) > 1 else None
+        corpus, ranker = self._indexer.current()
+        keys: list[TableKey] = ranker.named_across_datasources(question, best) if best else []
+        return [(self._datasources.get(source), corpus.schemas[source].tables[name]) for source, name in keys]
+
+    def schema(self, datasource: Datasource) -> Schema:
+        """The live schema, with what was trained about it."""
+        datasource.tables()
+        return self._indexer.current()[0].schemas[datasource.name]
+
+    def values(self, datasource: str) -> ValueIndex | None:
+        return self._indexer.values.get(datasource)
+
+    def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> Item | None:
+        """The trained pair that has these very words, if there is no doubt which datasource is meant."""
+        pairs = {
+            item.datasource: item  # the newest of each
+            for item in self._indexer.current()[0].by_question.get(phrase(question), ())
+            if phrase(item.hint or "") == phrase(hint)
+            and datasource in (item.datasource, None)
+            and item.datasource in self._datasources
+        }
+        item = pairs.get(current) if len(pairs) > 1 else next(iter(pairs.values()), None)
+        if item is None or item.id in self._indexer.problems:
+            return None
+        return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
 
     def retrieve(self, question: str, datasource: Datasource, budget: int) -> Retrieved:
-        tables = datasource.tables()
-        corpus = self._indexer.corpus()
-        schema_words = set(search_terms(" ".join(table.ddl for table in tables)))
-        ranked = [
-            entry.source
-            for entry, similarity in self._rank(corpus, question, datasource.name).items()
-            if similarity >= LEAST_SIMILARITY or not _defines_another_term(entry, question, schema_words)
-        ]
-        index = self._indexer.values.get(datasource.name)
-        values = index.mentioned_in(question) if index else []
+        datasource.tables()
+        corpus, _ = self._indexer.current()
+        schema = corpus.schemas[datasource.name]
+        index = self.values(datasource.name)
+        values = [v for v in (index.mentioned_in(question) if index else []) if _is_still_there(v, schema)]
 
-        wanted = [value.table for value in values] + [each.name for each in ranked if isinstance(each, TableSchema)]
-        trained = [entry.source for entry in corpus.entries if entry.datasource in (datasource.name, None)]
-        always = [each for each in trained if isinstance(each, Item) and each.always]
+        always = [item for item in corpus.items if item.always and item.datasource in (datasource.name, None)]
         budget -= sum(estimate_tokens(item.content) for item in always)
-        shown = _fit_tables(tables, wanted, budget * SCHEMA_SHARE)
-        best = _best_of_each_kind(each for each in ranked if isinstance(each, Item) and not each.always)
+        best = _best_of_each_kind(self._rank_items(corpus, question, datasource))
         items = _fit_items(best, budget * ITEM_SHARE)
-        return Retrieved(datasource, shown, len(tables) - len(shown), values, always, items, len(best) - len(items))
 
-    def _rank(self, corpus: Corpus, question: str, datasource: str | None) -> dict[Entry, float]:
-        """What matches by meaning or by words, best first by reciprocal rank, with its similarity."""
-        similarity = self._indexer.nearest(question, datasource, NEAREST)
+        broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}
+        names = [name for _, name in self.rank(question, datasource.name).tables]
+        tables = [schema.tables[name] for name in names if name in schema.tables and name not in broken]
+        room = budget * SCHEMA_SHARE
+        if not fits(tables, room):
+            shown = fit_tables(tables, question, values, room)
+        elif index and fits(illustrated := list(map(index.illustrate, tables)), room):
+            shown = illustrated
+        else:
+            shown = tables
+        cut_columns = sum(len(schema.tables[table.name].columns) - len(table.columns) for table in shown)
+        return Retrieved(
+            datasource, shown, len(tables) - len(shown), cut_columns, values, always, items, len(best) - len(items)
+        )
+
+    def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[Item]:
+        """What matches by meaning or by words, best first by reciprocal rank."""
+        if not corpus.retrieved:
+            return
+        similarity = self._indexer.nearest(question, datasource.name, "item", NEAREST_ITEMS)
         # Chroma may be behind: only keys that the record still has count.
         by_meaning = [corpus.by_key[k] for k, s in similarity.items() if s >= LEAST_SIMILARITY and k in corpus.by_key]
-        by_words = [e for e in corpus.sharing_words(question) if not datasource or e.datasource in (datasource, None)]
+        by_words = [e for e in corpus.items_sharing_words(question) if e.datasource in (datasource.name, None)]
         scores: dict[Entry, float] = {}
-        for ranking in (by_meaning, by_words):
+        for ranking in (by_meaning, by_words[:NEAREST_ITEMS]):
             for rank, entry in enumerate(ranking):
                 scores[entry] = scores.get(entry, 0) + 1 / (RANK_DAMPING + rank)
-        return {entry: similarity.get(entry.key, 0) for entry in sorted(scores, key=scores.__getitem__, reverse=True)}
+        for entry in sorted(scores, key=scores.__getitem__, reverse=True):
+            item = corpus.retrieved[entry]
+            if item.always or item.id in self._indexer.problems or tells_of_hidden_data(item, datasource):
+                continue
+            if entry in by_meaning or not _defines_another_term(item, question, datasource):
+                yield item
 
 
-def _defines_another_term(entry: Entry, question: str, schema_words: set[str]) -> bool:
+def _is_still_there(value: CellValue, schema: Schema) -> bool:
+    return value.table in schema.tables and schema.tables[value.table].column(value.column) is not None
+
+
+def _defines_another_term(item: Item, question: str, datasource: Datasource) -> bool:
     """Shared words are not enough: a definition shares column names with many questions that it would distort."""
-    is_note = isinstance(entry.source, Item) and entry.source.kind == "documentation"
-    opening = _DEFINED_TERM.match(entry.text) if is_note else None
-    term = set(search_terms(opening[1])) - schema_words if opening else set()
+    opening = _DEFINED_TERM.match(item.content) if item.kind == "documentation" else None
+    term = set(search_terms(opening[1])) - _schema_words(datasource.known) if opening else set()
     return bool(term) and term.isdisjoint(search_terms(question))
 
 
-def _fit_tables(tables: list[TableSchema], wanted: list[str], room: float) -> list[TableSchema]:
-    by_name = {table.name: table for table in tables}
-    kept: list[TableSchema] = []
-    for name in dict.fromkeys([*wanted, *by_name]):
-        if name in by_name and ((size := estimate_tokens(by_name[name].ddl)) <= room or not kept):
-            kept.append(by_name[name])
-            room -= size
-    return kept
+@lru_cache(maxsize=64)
+def _schema_words(schema: VisibleSchema) -> set[str]:
+    return set(search_terms(" ".join(table.ddl for table in schema.tables)))
 
 
 def _best_of_each_kind(ranked: Iterable[Item]) -> list[Item]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ class VectorIndex:
     def __init__(self, folder: Path, embedder: Embedder) -> None:
         self._folder = folder
         self._embedder = embedder
+        self._embed = lru_cache(maxsize=64)(embedder.embed_query)  # a run searches several times with its question
         self._client: Any = None
         self._collection: Collection | None = None
 
@@ -39,12 +41,14 @@ class VectorIndex:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._sync(wanted, stopping)
 
-    def nearest(self, question: str, datasource: str | None, count: int) -> dict[str, float]:
+    def nearest(self, question: str, datasource: str | None, kind: str, count: int) -> dict[str, float]:
         """Keys with their cosine similarity, best first."""
         if self._collection is None:
             return {}
-        where: Any = datasource and {"datasource": {"$in": [datasource, EVERY_DATASOURCE]}}
-        vector: Any = self._embedder.embed_query(question)
+        # One label for both, since each further condition slows a query.
+        shelves = [f"{kind} {datasource}", f"{kind} {EVERY_DATASOURCE}"]
+        where: Any = {"shelf": {"$in": shelves}} if datasource else {"kind": kind}
+        vector: Any = self._embed(question)
         found = self._collection.query(vector, n_results=count, where=where, include=["distances"])
         distances = found["distances"] or [[]]
         return {key: 1 - distance for key, distance in zip(found["ids"][0], distances[0], strict=True)}
@@ -72,7 +76,7 @@ class VectorIndex:
                 return
             batch = missing[start : start + BATCH]
             vectors: Any = self._embedder.embed_documents([entry.text for entry in batch])
-            labels: Any = [{"datasource": entry.datasource or EVERY_DATASOURCE} for entry in batch]
+            labels: Any = [{"kind": e.kind, "shelf": f"{e.kind} {e.datasource or EVERY_DATASOURCE}"} for e in batch]
             collection.add([entry.key for entry in batch], vectors, labels)
 
     def _open(self) -> "Collection":

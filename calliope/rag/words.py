@@ -22,8 +22,25 @@ def words(text: str) -> list[str]:
 
 def search_terms(text: str) -> list[str]:
     """`OrderItems`, `order_items` and "order item" give the same terms."""
-    return [_singular(word) for word in words(_CAMEL_HUMP.sub(" ", text)) if not _FILLER.fullmatch(word)]
+    return [singular(word) for word in words(_CAMEL_HUMP.sub(" ", text)) if not _FILLER.fullmatch(word)]
 
 
-def _singular(word: str) -> str:
+def singular(word: str) -> str:
     return re.sub(r"(?<=\w[^s])s$", "", re.sub(r"(?<=\w\w)ies$", "y", word))
+
+
+def readable(name: str) -> str:
+    """`OrderItems` and `order_items` as words, which is what an embedder was trained on."""
+    return _CAMEL_HUMP.sub(" ", name).replace("_", " ")
+
+
+def phrase(text: str) -> str:
+    """Equal for the same words, case and spacing aside. A closing question mark or full stop does not count."""
+    return re.sub(r" ?([^\w\s]) ?", r"\1", " ".join(text.casefold().split())).rstrip("?.？。")
+
+
+def spelling_key(value: str) -> str:
+    """Equal for two values that differ only in case, accents or spacing."""
+    letters = unicodedata.normalize("NFD", value)
+    # Only the accents of alphabets: in kana or Devanagari a mark makes another word.
+    return "".join(letter for letter in letters if not (letter.isspace() or "\u0300" <= letter <= "\u036f")).casefold()

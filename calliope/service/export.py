@@ -82,7 +82,7 @@ def _write_cell(sheet: Any, formats: dict[Any, Any], row: int, column: int, valu
 
 def _is_exact_in_excel(value: object) -> bool:
     if isinstance(value, int | Decimal):
-        return len(Decimal(value).as_tuple().digits) <= EXCEL_DIGITS
+        return Decimal(value).is_finite() and len(Decimal(value).as_tuple().digits) <= EXCEL_DIGITS
     return isinstance(value, float) and math.isfinite(value)
 
 

@@ -1,5 +1,6 @@
 """What works and what does not. It never waits for a model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -7,7 +8,7 @@ from pydantic import BaseModel
 from calliope.compose.context import Backends
 from calliope.core.version import VERSION
 from calliope.datasources.base import Datasource
-from calliope.datasources.catalog import problem_with
+from calliope.datasources.catalog import ONE_LAYER, problem_with
 from calliope.rag.indexer import Indexer
 from calliope.sandbox.kernels import Kernels
 
@@ -23,16 +24,18 @@ class DatasourceStatus(BaseModel):
     description: str
     status: Literal["ok", "error"]
     message: str | None
+    read_only_layers: list[str]
 
     @classmethod
     def of(cls, source: Datasource) -> "DatasourceStatus":
         problem = problem_with(source)
         return cls(
             name=source.name,
-            dialect=source.dialect,
+            dialect=source.engine,
             description=source.description,
             status="error" if problem else "ok",
-            message=problem,
+            message=problem or (None if source.enforces_read_only else ONE_LAYER),
+            read_only_layers=["parser", "engine"] if source.enforces_read_only else ["parser"],
         )
 
 
@@ -54,10 +57,12 @@ class HealthCheck:
 
     def check(self) -> Health:
         model = self._backends.models.health()
-        datasources = [DatasourceStatus.of(source) for source in self._backends.datasources]
+        with ThreadPoolExecutor(8) as threads:  # several may be away, and each takes seconds to say so
+            datasources = list(threads.map(DatasourceStatus.of, self._backends.datasources))
+        self._indexer.current()
         indexing, problem = self._indexer.indexing, self._indexer.problem
         lost_embeddings = problem and not indexing and self._backends.settings.embedding_provider != "none"
-        degraded = model["status"] != "ready" or lost_embeddings or any(source.message for source in datasources)
+        degraded = model["status"] != "ready" or lost_embeddings or any(each.status != "ok" for each in datasources)
         return Health(
             status="degraded" if degraded else "ok",
             version=VERSION,

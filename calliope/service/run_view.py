@@ -58,6 +58,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
 class Asked:
     question: str  # standing on its own
     datasource: str
+    hint: str | None
     sql: str | None  # the last query as it was written, so its definitions are still only named
 
 

@@ -24,6 +24,7 @@ from calliope.store.sessions import Message, SessionStore
 log = logging.getLogger(__name__)
 
 RECALLED_MESSAGES = 20
+WITHHELD_ANSWER = "(The user was shown the result. It is private, so it is not available here.)"
 NODES_PER_CELL = 4
 SPARE_NODES = 100
 
@@ -91,7 +92,11 @@ class Runner:
         if isinstance(error, ModelError):
             self._runs.end(record, "failed", ending | {"answer": None, "http_status": error.status})
         else:
-            self._runs.end(record, "failed", ending, Message(role="assistant", content=text, run_id=record.id))
+            queries = [event.data for event in self._runs.events(record.id, tokens=False) if event.type == "query"]
+            details = {"datasource": queries[-1]["datasource"]} if queries else {}
+            self._runs.end(
+                record, "failed", ending, Message(role="assistant", content=text, run_id=record.id, details=details)
+            )
 
     def _execute(self, record: RunRecord, cancel: CancelToken) -> None:
         try:
@@ -155,9 +160,7 @@ class Runner:
     def _input(self, record: RunRecord, graph: Graph, config: RunnableConfig) -> Any:
         saved = graph.get_state(config)
         if saved.created_at is None:
-            messages = [
-                _to_langchain(each) for each in self._sessions.recent_messages(record.session_id, RECALLED_MESSAGES)
-            ]
+            messages = list(map(self._recall, self._sessions.recent_messages(record.session_id, RECALLED_MESSAGES)))
             return {"messages": messages} | ({} if record.job.cell is None else {"code": record.job.cell})
         decisions = record.job.decisions
         decided = {asked.id: decisions[asked.id].model_dump() for asked in saved.interrupts if asked.id in decisions}
@@ -173,8 +176,9 @@ class Runner:
         results = (event.data for event in self._runs.events(record.id, tokens=False) if event.type == "result")
         return next((result["agent"] for result in results if "agent" in result), None)
 
-
-def _to_langchain(message: Message) -> AnyMessage:
-    if message.role == "assistant":
-        return AIMessage(message.content, response_metadata=message.details)
-    return HumanMessage(message.content) if message.role == "user" else SystemMessage(message.content)
+    def _recall(self, message: Message) -> AnyMessage:
+        """Every agent gets the transcript from here, so this is where private values are kept from all of them."""
+        if message.role == "assistant":
+            is_private = self._backends.datasources.is_private(message.details.get("datasource"))
+            return AIMessage(WITHHELD_ANSWER if is_private else message.content, response_metadata=message.details)
+        return HumanMessage(message.content) if message.role == "user" else SystemMessage(message.content)

@@ -5,12 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from calliope.agents.briefing import describe_database, retrieve
+from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.conversation import Turn
 from calliope.agents.figures import unverified_notices
-from calliope.agents.sql.extract import extract_sql, reason_given
+from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
-from calliope.agents.sql.skills import SqlSkills
+from calliope.agents.sql.review import review
+from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import Attempt
 from calliope.charts import Chart
 from calliope.compose.context import Backends
@@ -20,6 +21,7 @@ from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
+from calliope.datasources.schema import TableSchema
 from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retrieved
 from calliope.service.runs import Runs, sql_agent_disabled
@@ -48,8 +50,13 @@ class Sql:
         source = self._backends.datasources.get(name)
         if refresh:
             source.refresh()
-            self._indexer.corpus()
+            source.tables()
+            self._indexer.catch_up()
         return source
+
+    def tables(self, principal: Principal, source: Datasource) -> list[TableSchema]:
+        """With the trained relationships, descriptions and definitions."""
+        return list(self._backends.retriever.schema(source).tables.values())
 
     def run(
         self,
@@ -89,14 +96,26 @@ class Sql:
         datasource: str | None,
         hint: str | None,
         failures: Sequence[Attempt] = (),
-    ) -> tuple[str, str]:
-        """The SQL, checked to be read-only but not run, and its datasource."""
-        retrieved = retrieve(self._backends, question, datasource)
-        knowledge, source = self._backends.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
+    ) -> tuple[str, str, list[Notice]]:
+        """The SQL, checked and mended but not run; its datasource; and its warnings."""
+        backends = self._backends
+        skills = self._skills(None)
+        if not failures and (trained := backends.retriever.recall(question, hint or "", datasource, None)):
+            return trained.content, str(trained.datasource), []
+        retrieved = retrieve(backends, question, datasource or choose_datasource(backends, skills.model, question))
+        knowledge, source = backends.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
+        if source.private:
+            failures = [{"sql": failure["sql"], "error": WITHHELD_ERROR} for failure in failures]
         reply = self._skills(retrieved, hint).write_sql(question, knowledge, failures=failures)
         if (sql := extract_sql(reply, source.dialect)) is None:
-            raise InvalidInput("cannot_answer", f"The model wrote no query. {reason_given(reply)}".strip())
-        return check_query(sql, source.dialect).sql, source.name
+            outcome, said = said_instead(reply)
+            raise InvalidInput(outcome, f"The model wrote no query: {said}")
+        try:
+            reviewed = review(backends, source, question, sql)
+        except InvalidInput as error:
+            # The caller may pass it to fix_sql. One that does not only read is refused here.
+            return check_query(sql, source.dialect).sql, source.name, [Notice(code=error.code, message=error.message)]
+        return reviewed.sql, source.name, reviewed.warnings
 
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
         if not previous:
@@ -111,7 +130,10 @@ class Sql:
 
     def chart(self, principal: Principal, about: AboutTable) -> Chart:
         frame = self._backends.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
-        return self._table_skills(principal, about).chart(about.question, frame)
+        by_rule = self._backends.datasources.is_private(
+            self._backends.results.get(principal, about.table_id).datasource
+        )
+        return self._table_skills(principal, about).chart(about.question, frame, by_rule=by_rule)
 
     def followups(self, principal: Principal, about: AboutTable) -> list[str]:
         skills = self._table_skills(principal, about)
@@ -119,6 +141,8 @@ class Sql:
 
     def _describe(self, principal: Principal, about: AboutTable, skills: SqlSkills) -> str:
         results = self._backends.results
+        if (name := results.get(principal, about.table_id).datasource) in self._backends.datasources:
+            self._backends.datasources.get(name).refuse_if_private("showing this table to a model")
         described = skills.describe(results.frame(principal, about.table_id, allow_partial=about.allow_partial))
         capped = results.get(principal, about.table_id).snapshot == "capped"
         return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described

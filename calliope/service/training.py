@@ -1,21 +1,27 @@
 """Teaching the SQL agent, and seeing what it would retrieve."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from calliope.agents.briefing import prompt_budget, retrieve
 from calliope.compose.context import Backends
 from calliope.core.errors import CalliopeError, InvalidInput, TooLarge
+from calliope.core.notice import Notice
 from calliope.core.principal import Principal
-from calliope.datasources.guard import check_query
+from calliope.datasources.base import Datasource
+from calliope.datasources.scopes import Schema
 from calliope.models.gateway import estimate_tokens
+from calliope.rag.checks import check_item
 from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retrieved
+from calliope.rag.trained_schema import trained_schema
+from calliope.rag.words import phrase
 from calliope.service.runs import Runs
 from calliope.store.training import Item, TrainingStore
 
-INDEX_WAIT_SECONDS = 2
 ALWAYS_SHARE = 0.25
+BEST_TABLES = 10
 
 
 class Training:
@@ -27,18 +33,30 @@ class Training:
 
     def train(self, principal: Principal, items: Sequence[Item]) -> list[str]:
         checked = []
-        for position, item in enumerate(items, 1):
-            try:
-                checked.append(self._checked(item))
-            except CalliopeError as error:
+        for position, (item, error) in enumerate(self._check_together(items), 1):
+            if error:
                 where = f"Item {position} of {len(items)}: " if len(items) > 1 else ""
-                raise CalliopeError(
-                    error.code, f"{where}{error.message} Nothing was stored.", status=error.status
-                ) from None
-        self._check_room_for_always(checked)
-        ids = self._store.add(principal, checked)
-        self._indexer.catch_up(INDEX_WAIT_SECONDS)
-        return ids
+                raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
+            checked.append(item)
+        return self._add(principal, checked)
+
+    def train_what_fits(self, principal: Principal, items: Sequence[Item]) -> tuple[list[str], list[Notice]]:
+        """Leaves out the items that the database refuses, and says which."""
+        checked, skipped = [], []
+        for position, (item, error) in enumerate(self._check_together(items), 1):
+            if error is None:
+                checked.append(item)
+            elif isinstance(error, InvalidInput):
+                skipped.append(Notice(code=error.code, message=f"Item {position} was left out: {error.message}"))
+            else:
+                raise error
+        return self._add(principal, checked), skipped
+
+    def all(self, principal: Principal, datasource: str | None) -> list[Item]:
+        return self._store.all(**({"datasource": datasource} if datasource else {}))
+
+    def problem_with(self, item: Item) -> str | None:
+        return self._indexer.problems.get(item.id)
 
     def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
         return self._store.page(limit, offset, **matching)
@@ -48,17 +66,25 @@ class Training:
 
     def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> Item:
         item = self._store.get(item_id)
-        for field, kind in (("question", "sql"), ("description", "definition"), ("always", "documentation")):
+        for field, kind in (
+            ("question", "sql"),
+            ("hint", "sql"),
+            ("description", "definition"),
+            ("always", "documentation"),
+        ):
             if changes.get(field) and item.kind != kind:
                 raise InvalidInput("invalid_request", f"{field}: only an item of kind {kind} has one.")
-        item = self._checked(item.model_copy(update=changes))
+        ((item, error),) = self._check_together([item.model_copy(update=changes)])
+        if error:
+            raise error
         self._check_room_for_always([item])
         self._store.replace(item)
-        self._indexer.catch_up(INDEX_WAIT_SECONDS)
+        self._indexer.catch_up()
         return item
 
     def delete(self, principal: Principal, item_id: str) -> None:
         self._store.delete(id=self._store.get(item_id).id)
+        self._indexer.catch_up()
 
     def clear(self, principal: Principal, datasource: str | None) -> int:
         """With no datasource, everything. The items of one that is no longer configured can be cleared too."""
@@ -70,16 +96,21 @@ class Training:
     def search(self, principal: Principal, question: str, datasource: str | None) -> Retrieved:
         return retrieve(self._backends, question, datasource)
 
+    def best_tables(self, principal: Principal, question: str, datasource: str | None) -> list[tuple[str, str]]:
+        return self._backends.retriever.rank(question, datasource).tables[:BEST_TABLES]
+
     def feedback(self, principal: Principal, run_id: str, *, correct: bool, sql: str | None) -> list[str]:
-        """Trains on what a person confirmed or corrected. It replaces the pair that the same run taught before."""
+        """Trains on what a person confirmed or corrected. It replaces earlier pairs for that question."""
         asked, run = self._runs.asked(principal, run_id), self._runs.get(principal, run_id)
         if asked is None or (correct and not sql and run.outcome != "answered"):
             raise InvalidInput("nothing_to_confirm", "This run did not answer a question with SQL.")
-        about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question}
+        about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question, "hint": asked.hint}
+        words = (phrase(asked.question), phrase(asked.hint or ""))
         confirmed = sql or (asked.sql if correct else None)
         ids = self.train(principal, [Item(kind="sql", content=confirmed, **about)]) if confirmed else []
-        for item in self._store.active(kind="sql", **about):
-            if item.id not in ids and (confirmed or item.content == asked.sql):
+        for item in self._store.active(kind="sql", datasource=asked.datasource):
+            is_same = (phrase(item.question or ""), phrase(item.hint or "")) == words
+            if is_same and item.id not in ids and (confirmed or item.content == asked.sql):
                 self._store.delete(id=item.id)
         return ids
 
@@ -98,16 +129,34 @@ class Training:
                     "Train the less important ones without it, or raise CONTEXT_TOKENS.",
                 )
 
-    def _checked(self, item: Item) -> Item:
+    def _add(self, principal: Principal, items: Sequence[Item]) -> list[str]:
+        self._check_room_for_always(items)
+        ids = self._store.add(principal, items)
+        self._indexer.catch_up()
+        return ids
+
+    def _check_together(self, items: Sequence[Item]) -> Iterator[tuple[Item, CalliopeError | None]]:
+        """Each with its datasource filled in. One may use a definition that comes later in the batch."""
         datasources = self._backends.datasources
-        holds_sql = item.kind in ("sql", "definition")
-        # With several datasources, prose that names none is for all of them.
-        if item.datasource is None and not holds_sql and len(datasources) != 1:
-            return item
-        source = datasources.get(item.datasource)
-        if holds_sql:
-            source.tables()
-            check_query(item.content, source.dialect)
-        if item.name and item.name.casefold() in {table.name.casefold() for table in source.tables()}:
-            raise InvalidInput("invalid_request", f"definition.name: {source.name} already has a table {item.name!r}.")
-        return item.model_copy(update={"datasource": source.name})
+
+        @cache
+        def grounds(source: Datasource) -> tuple[Schema, dict[str, str]]:
+            added = [each for each in items if each.datasource in (source.name, None)]
+            after = [*self._store.active(kind="definition", datasource=source.name), *added]
+            named = {each.name.casefold(): each for each in after if each.name and each.kind == "definition"}
+            schema = trained_schema(source.tables(), list(named.values()), source.dialect)
+            return schema, {str(each.name): each.content for each in named.values()}
+
+        for item in items:
+            is_prose = item.kind in ("ddl", "documentation")
+            try:
+                # With several datasources, prose that names none is for all of them.
+                if not (is_prose and item.datasource is None and len(datasources) != 1):
+                    source = datasources.get(item.datasource)
+                    item = item.model_copy(update={"datasource": source.name})
+                    if not is_prose and item.status == "active":
+                        check_item(item, source, *grounds(source))
+            except CalliopeError as error:
+                yield item, error
+            else:
+                yield item, None

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from calliope.core.principal import Principal
+from calliope.datasources.catalog import Datasources
 from calliope.sandbox.kernels import Kernels
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
@@ -9,14 +10,19 @@ from calliope.workspace import Workspace
 
 
 class Workbenches:
-    def __init__(self, folder: Path, kernels: Kernels, sessions: SessionStore, results: ResultStore) -> None:
+    def __init__(
+        self, folder: Path, kernels: Kernels, sessions: SessionStore, results: ResultStore, datasources: Datasources
+    ) -> None:
         self._folder = folder
         self._kernels = kernels
         self._sessions = sessions
         self._results = results
+        self._datasources = datasources
 
     def of(self, principal: Principal, session_id: str) -> Workbench:
         """The only way to a session's folder, so an id reaches the file system only if the principal owns it."""
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
-        return Workbench(principal, session_id, workspace, self._kernels, self._sessions, self._results)
+        return Workbench(
+            principal, session_id, workspace, self._kernels, self._sessions, self._results, self._datasources
+        )

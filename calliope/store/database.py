@@ -24,13 +24,24 @@ def open_database(path: Path | None) -> sa.Engine:
         connect_args={"check_same_thread": False, "timeout": 30},
     )
     sa.event.listen(engine, "connect", _prepare_connection)
-    try:
-        _migrate(engine)
-    except CommandError:
-        raise StartupError(f"DATA_DIR: {path} was written by a newer Calliope. Upgrade to open it.") from None
-    except sa.exc.DatabaseError as error:
-        raise StartupError(f"DATA_DIR: cannot open {path}: {error.orig}") from None
+    migrate(engine, "DATA_DIR", str(path))
     return engine
+
+
+def migrate(engine: sa.Engine, setting: str, place: str) -> None:
+    """`setting` and `place` are for the message, if it fails."""
+    try:
+        with engine.begin() as connection:
+            if engine.name == "sqlite":
+                # The driver would commit each CREATE alone, and a crash would leave half a migration.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+    except CommandError:
+        raise StartupError(f"{setting}: {place} was written by a newer Calliope. Upgrade to open it.") from None
+    except sa.exc.DatabaseError as error:
+        raise StartupError(f"{setting}: cannot open {place}: {str(error.orig).splitlines()[0]}") from None
 
 
 def read_page(engine: sa.Engine, query: sa.Select[Any], limit: int, offset: int) -> tuple[list[sa.RowMapping], int]:
@@ -43,12 +54,3 @@ def read_page(engine: sa.Engine, query: sa.Select[Any], limit: int, offset: int)
 def _prepare_connection(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA foreign_keys = ON")
-
-
-def _migrate(engine: sa.Engine) -> None:
-    with engine.begin() as connection:
-        # The driver would commit each CREATE alone, and a crash would leave half a migration.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")

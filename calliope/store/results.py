@@ -3,7 +3,6 @@
 import json
 import logging
 import threading
-from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from itertools import islice
@@ -35,15 +34,16 @@ class ResultStore:
         self._folder = folder
         self._settings = settings
         self._filling: dict[str, threading.Thread] = {}
+        self._abandoned: set[str] = set()  # deleted while filling
         folder.mkdir(parents=True, exist_ok=True)
         self._update(
             tables.c.snapshot == "filling", snapshot="capped", cap_reason="the server stopped while storing it"
         )
 
-    def store_query(self, principal: Principal, names: Sequence[str], batches: Batches, **origin: str | None) -> str:
+    def store_query(self, principal: Principal, columns: list[Column], batches: Batches, **origin: str | None) -> str:
         """Returns the table's id once its first page is in. `origin` is its `sql`, `datasource` and `session_id`."""
         table_id = new_id()
-        writer = SnapshotWriter(names, self._path(table_id))
+        writer = SnapshotWriter(columns, self._path(table_id))
         batches = self._within_limits(batches, writer)
         first_rows: list[Sequence[Any]] = []
         ending: dict[str, Any] | None = None
@@ -121,6 +121,7 @@ class ResultStore:
     def _delete(self, statement: sa.Delete) -> Sequence[str]:
         with self._engine.begin() as connection:
             deleted = connection.scalars(statement.returning(tables.c.id)).all()
+        self._abandoned.update(self._filling.keys() & deleted)
         for table_id in deleted:
             delete_snapshot(self._path(table_id))
         return deleted
@@ -141,7 +142,10 @@ class ResultStore:
     def _fill(self, table_id: str, writer: SnapshotWriter, batches: Batches) -> None:
         try:
             try:
-                deque(batches, maxlen=0)
+                with closing(batches):
+                    for _ in batches:
+                        if table_id in self._abandoned:
+                            break
                 ending = _finish(writer, None)
             except CalliopeError as error:
                 ending = _finish(writer, error)
@@ -152,6 +156,7 @@ class ResultStore:
         if not self._update(tables.c.id == table_id, **ending):  # its session was deleted meanwhile
             delete_snapshot(self._path(table_id))
         del self._filling[table_id]
+        self._abandoned.discard(table_id)
 
     def _record(self, principal: Principal, table_id: str) -> sa.RowMapping:
         with self._engine.connect() as connection:

@@ -139,7 +139,8 @@ class RunStore:
             id=run_id, status="running"
         )
         with self._engine.begin() as connection:
-            connection.execute(events.insert().from_select(["run_id", "type", "data"], still_running))
+            # The lock makes a run's events appear in the order of their ids, which a stream relies on.
+            connection.execute(events.insert().from_select(["run_id", "type", "data"], still_running.with_for_update()))
         self._announce()
 
     def events(self, run_id: str, *, after: int = 0, tokens: bool = True) -> list[Event]:

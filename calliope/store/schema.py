@@ -114,6 +114,7 @@ training_items = _owned_table(
     sa.Column("datasource", sa.Text, index=True),
     sa.Column("content", sa.Text, nullable=False),
     sa.Column("question", sa.Text),
+    sa.Column("hint", sa.Text),
     sa.Column("name", sa.Text),
     sa.Column("description", sa.Text),
     sa.Column("always", sa.Boolean, nullable=False),

@@ -1,7 +1,7 @@
 """A result's rows as Parquet, with nothing lost.
 
 SQLite types each value, not each column, so a column's type is known only after its last row: rows are spooled first.
-A column of mixed types is text in the snapshot, and a second file keeps its values as JSON.
+A column that Parquet cannot give back as it was, such as one of mixed types, is also kept as JSON in a second file.
 """
 
 import json
@@ -16,15 +16,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.table import Column, ColumnType, json_value
+from calliope.store.column_shape import ColumnShape
 
 Rows = Sequence[Sequence[Any]]
 
 BATCH_ROWS = 10_000
-LARGEST_EXACT_FLOAT = 2**53
 SPOOL_MEMORY_BYTES = 8_000_000
 
-_PYTHON_TYPES: dict[type, ColumnType] = {int: "integer", float: "float", str: "text", bytes: "binary"}
-_STORED_AS = {"integer": pa.int64(), "float": pa.float64(), "binary": pa.binary()}
 _ARROW_TYPES: list[tuple[Any, ColumnType]] = [
     (pa.types.is_boolean, "boolean"),
     (pa.types.is_integer, "integer"),
@@ -42,11 +40,9 @@ _ARROW_TYPES: list[tuple[Any, ColumnType]] = [
 
 
 class SnapshotWriter:
-    def __init__(self, names: Sequence[str], path: Path) -> None:
-        self._names = names
+    def __init__(self, declared: Sequence[Column], path: Path) -> None:
+        self._shapes = [ColumnShape(column) for column in declared]
         self._path = path
-        self._types_seen: list[set[type]] = [set() for _ in names]
-        self._holds_long_integer = [False for _ in names]
         self._spool = tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES, dir=str(path.parent))  # noqa: SIM115
         self._batches = 0
         self.row_count = 0
@@ -57,30 +53,25 @@ class SnapshotWriter:
 
     @property
     def columns(self) -> list[Column]:
-        return [Column(name=name, type=self._type_of(index)) for index, name in enumerate(self._names)]
+        return [Column(name=shape.name, type=shape.type) for shape in self._shapes]
 
     def add(self, rows: Rows) -> None:
         by_column = list(zip(*rows, strict=True))
-        for index, values in enumerate(by_column):
-            types = set(map(type, values)) - {type(None)}
-            self._types_seen[index] |= types
-            if int in types and any(type(v) is int and abs(v) > LARGEST_EXACT_FLOAT for v in values):
-                self._holds_long_integer[index] = True
+        for shape, values in zip(self._shapes, by_column, strict=True):
+            shape.see(values)
         pickle.dump(by_column, self._spool)
         self._batches += 1
         self.row_count += len(rows)
 
     def finish(self) -> None:
-        types = [column.type for column in self.columns]
-        names = unique_names(self._names)
-        schema = pa.schema(zip(names, (_STORED_AS.get(kind, pa.string()) for kind in types), strict=True))
-        mixed = [index for index, kind in enumerate(types) if kind == "unknown" and self._types_seen[index]]
+        names = unique_names([shape.name for shape in self._shapes])
+        schema = pa.schema(zip(names, (shape.stored_as or pa.string() for shape in self._shapes), strict=True))
+        mixed = [index for index, shape in enumerate(self._shapes) if not shape.reads_back]
         with self._spool:
             with pq.ParquetWriter(self._path, schema) as writer:
                 for batch in self._spooled():
-                    for index in mixed:
-                        batch[index] = [None if v is None else str(json_value(v)) for v in batch[index]]
-                    writer.write_batch(pa.record_batch(batch, schema=schema))
+                    stored = [shape.to_store(values) for shape, values in zip(self._shapes, batch, strict=True)]
+                    writer.write_batch(pa.record_batch(stored, schema=schema))
             if mixed:
                 schema = pa.schema((str(index), pa.string()) for index in mixed)
                 with pq.ParquetWriter(_mixed_path(self._path), schema) as writer:
@@ -92,12 +83,6 @@ class SnapshotWriter:
         self._spool.seek(0)
         for _ in range(self._batches):
             yield pickle.load(self._spool)
-
-    def _type_of(self, index: int) -> ColumnType:
-        seen = self._types_seen[index]
-        if seen == {int, float} and not self._holds_long_integer[index]:
-            return "float"
-        return _PYTHON_TYPES.get(next(iter(seen)), "unknown") if len(seen) == 1 else "unknown"
 
 
 def write_arrow(data: pa.Table, path: Path) -> list[Column]:

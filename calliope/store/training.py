@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from calliope.core.principal import Principal
 from calliope.store.database import read_page
 from calliope.store.schema import training_items as items
 
-ItemKind = Literal["ddl", "documentation", "sql", "definition"]
+ItemKind = Literal["ddl", "documentation", "sql", "definition", "relationship", "column"]
 ItemStatus = Literal["active", "pending"]
 
 
@@ -24,6 +25,7 @@ class Item(BaseModel):
     datasource: str | None  # None: every datasource
     content: str
     question: str | None = None
+    hint: str | None = None
     name: str | None = None
     description: str | None = None
     always: bool = False
@@ -31,19 +33,20 @@ class Item(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """Equal for the same item trained twice. A definition is known by its name."""
-        identity = [self.name.casefold()] if self.name else [self.question, self.content]
+        """Equal for the same item trained twice. A definition or a column is known by its name."""
+        identity = [self.name.casefold()] if self.name else [self.question, self.hint, self.content]
         return hashlib.sha256(json.dumps([self.kind, self.datasource, *identity]).encode()).hexdigest()
 
 
 class TrainingStore:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._adding = threading.Lock()  # or two requests could both find an item new
 
     def add(self, principal: Principal, added: Iterable[Item]) -> list[str]:
         """Stores all of the items or none. One that is already there is updated, and keeps its id."""
         ids = []
-        with self._engine.begin() as connection:
+        with self._adding, self._engine.begin() as connection:
             for item in added:
                 values = item.model_dump(exclude={"id"}) | {"fingerprint": item.fingerprint}
                 # Training a file again must not undo what someone has set since.
@@ -76,6 +79,9 @@ class TrainingStore:
     def page(self, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
         rows, total = read_page(self._engine, self._oldest_first(**matching), limit, offset)
         return [Item(**row) for row in rows], total
+
+    def all(self, **matching: str) -> list[Item]:
+        return self._select(self._oldest_first(**matching))
 
     def active(self, **matching: str) -> list[Item]:
         return self._select(self._oldest_first(status="active", **matching))

@@ -7,7 +7,7 @@ from typing import Any
 from calliope.core.cancel import CancelToken
 from calliope.core.principal import Principal
 from calliope.datasources.base import Datasource
-from calliope.datasources.guard import check_query
+from calliope.datasources.guard import Query, check_query
 from calliope.datasources.rewriting import with_definitions
 from calliope.store.results import ResultStore
 from calliope.store.training import TrainingStore
@@ -35,17 +35,22 @@ class QueryTool:
         session_id: str | None = None,
         cancel: CancelToken | None = None,
     ) -> Executed:
-        datasource.tables()  # an unreachable database is the first thing to say
-        definitions = {
-            str(item.name): item for item in self._training.active(kind="definition", datasource=datasource.name)
-        }
+        query, definition_ids = self._with_definitions(datasource, sql)
+        columns, batches = datasource.execute(query, params, cancel or CancelToken())
+        table_id = self._results.store_query(
+            principal, columns, batches, sql=query.sql, datasource=datasource.name, session_id=session_id
+        )
+        return Executed(table_id, query.sql, definition_ids)
+
+    def check(self, datasource: Datasource, sql: str) -> None:
+        """Raises what `run` would, as far as that can be told without running it."""
+        datasource.check(self._with_definitions(datasource, sql)[0])
+
+    def _with_definitions(self, datasource: Datasource, sql: str) -> tuple[Query, list[str]]:
+        items = {str(item.name): item for item in self._training.active(kind="definition", datasource=datasource.name)}
         query, used = with_definitions(
             check_query(sql, datasource.dialect),
-            {name: item.content for name, item in definitions.items()},
+            {name: item.content for name, item in items.items()},
             datasource.dialect,
         )
-        names, batches = datasource.execute(query, params, cancel or CancelToken())
-        table_id = self._results.store_query(
-            principal, names, batches, sql=query.sql, datasource=datasource.name, session_id=session_id
-        )
-        return Executed(table_id, query.sql, [definitions[name].id for name in used])
+        return query, [items[name].id for name in used]

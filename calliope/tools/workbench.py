@@ -2,12 +2,14 @@
 
 import shutil
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from calliope.core.cancel import CancelToken
 from calliope.core.principal import Principal
 from calliope.core.table import Table
+from calliope.datasources.catalog import Datasources
 from calliope.sandbox.kernels import CellResult, Kernels
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore, Upload
@@ -32,21 +34,27 @@ class Workbench:
     kernels: Kernels
     sessions: SessionStore
     results: ResultStore
+    datasources: Datasources
 
-    def frames(self) -> list[Frame]:
+    def frames(self, fetched: Mapping[str, str] | None = None) -> list[Frame]:
+        """`fetched` gives the ids of further tables, by variable. A private datasource's rows are never offered."""
         sources: list[tuple[str, str | None, str]] = [
             (upload.variable, upload.path, upload.table_id) for upload in self.sessions.uploads(self.session_id)
         ]
-        if table_id := self.results.latest_query(self.session_id):
+        sources += [(variable, None, table_id) for variable, table_id in (fetched or {}).items()]
+        if not fetched and (table_id := self.results.latest_query(self.session_id)):
             sources.append((SQL_RESULT, None, table_id))
-        return [Frame(name, path, self.results.get(self.principal, id_, SAMPLE_ROWS)) for name, path, id_ in sources]
+        frames = (Frame(name, path, self.results.get(self.principal, id_, SAMPLE_ROWS)) for name, path, id_ in sources)
+        return [frame for frame in frames if not self.datasources.is_private(frame.table.datasource)]
 
     def variables(self) -> dict[str, str]:
         return self.kernels.variables(self.session_id)
 
-    def run(self, code: str, cancel: CancelToken) -> CellResult:
+    def run(self, code: str, cancel: CancelToken, fetched: Mapping[str, str] | None = None) -> CellResult:
         named = unicodedata.normalize("NFKC", code)
-        tables = {frame.variable: self._hand_over(frame.table.id) for frame in self.frames() if frame.variable in named}
+        tables = {
+            each.variable: self._hand_over(each.table.id) for each in self.frames(fetched) if each.variable in named
+        }
         return self.kernels.execute(self.session_id, self.workspace, code, tables=tables, cancel=cancel)
 
     def forget_upload(self, upload: Upload) -> None:

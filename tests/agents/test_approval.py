@@ -2,6 +2,8 @@ import pytest
 
 from tests.harness import python
 
+pytestmark = pytest.mark.every_store
+
 CELL = "open('ran.txt', 'w').close()\nprint(rain.mm.mean())"
 
 

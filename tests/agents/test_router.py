@@ -3,7 +3,7 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 
-from calliope.agents.router.nodes import named_choice
+from calliope.agents.replies import named_choice
 from calliope.compose import Context
 from calliope.core.errors import StartupError
 from tests.harness import python, sql
@@ -129,3 +129,13 @@ def test_the_router_is_told_where_the_names_in_a_message_are(server):
     server.model.script("chat", "Hm.")
     server.chat("Do customers in a city with more rainfall buy less?", session_id=session)
     assert server.prompt(0).endswith("(in the database: customers) (in the uploaded file: rainfall)")
+
+
+def test_a_follow_up_that_names_nothing_is_placed_by_the_question_before(server):
+    session = server.new_session()
+    server.upload(session, "rain.csv", b"rainfall\n2\n")
+    server.model.script("codeact", python("print(2)"), "2", "chat", "Hm.", "chat", "You are welcome.")
+    for message in ("Mean rainfall?", "And its maximum?", "Thanks"):
+        server.chat(message, session_id=session)
+    assert server.prompt(3).endswith("And its maximum? (in the uploaded file: rainfall)")
+    assert server.prompt(5).endswith("Who handles: Thanks")

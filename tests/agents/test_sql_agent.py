@@ -9,8 +9,6 @@ from tests.support import read_cases
 
 BY_CITY = "SELECT city, COUNT(*) AS n FROM customers GROUP BY city ORDER BY n DESC, city"
 CITY_ROWS = [["New York", 2], ["São Paulo", 1], ["北京", 1]]
-# These two need the query mended by program, which the agent does not do.
-NEED_REPAIR = {"another dialect's quoting and limit", "literal in the wrong case"}
 
 
 def test_every_node_runs_in_order_and_the_run_shows_its_work(server):
@@ -97,12 +95,11 @@ def test_the_model_may_decline(server):
 def test_usual_replies_give_the_right_rows_and_change_nothing(server, shop_db):
     before = shop_db.read_bytes()
     for case in read_cases("replies.jsonl"):
-        if case["kind"] in NEED_REPAIR:
-            continue
         server.model.script(*[case["reply"]] * (3 if "misspelt" in case["kind"] else 1))
         run = server.post("/sql/ask", question="A question")
         assert [table["rows"] for table in run["tables"]] == ([case["rows"]] if case["rows"] else []), case["kind"]
         assert run["answer"]
+        assert ("literal_changed" in str(run["warnings"])) == case.get("warns", False), case["kind"]
     assert shop_db.read_bytes() == before
 
 

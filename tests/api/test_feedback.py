@@ -2,6 +2,8 @@ import pytest
 
 from tests.harness import sql
 
+pytestmark = pytest.mark.every_store
+
 
 def pairs(server):
     return [(item["question"], item["content"]) for item in server.get("/rag/items", kind="sql")["items"]]

@@ -4,6 +4,8 @@ from calliope.core.errors import ModelError
 from tests.harness import Gate, python, sql
 from tests.support import wait_for
 
+pytestmark = pytest.mark.every_store
+
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT COUNT(*) FROM n"
 
 
@@ -80,13 +82,13 @@ def test_waiting_requests_leave_room_for_health(serve, monkeypatch):
 @pytest.mark.parametrize(
     ("agent", "reply", "step"),
     [
-        ("sql", Gate(""), "generate_sql"),
+        ("sql", None, "generate_sql"),
         ("sql", sql(FOREVER), "execute_sql"),
         ("codeact", python("while True: pass"), "execute_code"),
     ],
 )
 def test_cancel_stops_a_model_call_a_query_or_a_cell(server, agent, reply, step):
-    server.model.script(reply)
+    server.model.script(reply := reply or Gate(""))
     run = server.chat("Go", agent=agent, background=True)
     path = f"/runs/{run['run_id']}"
     wait_for(lambda: server.model.calls and step in [each["name"] for each in server.get(path)["steps"]])

@@ -7,6 +7,8 @@ import pytest
 from calliope.service.files import variable_name
 from tests.harness import Gate, sql
 
+pytestmark = pytest.mark.every_store
+
 
 def test_a_session_is_made_listed_renamed_and_deleted_with_all_that_it_holds(server):
     kept, session = server.post("/sessions", title="Kept")["session_id"], server.new_session()
@@ -64,9 +66,9 @@ def test_a_message_is_added_with_no_reply_and_answered_later(server):
     server.error(422, "POST", "/chat", json={"session_id": session})
 
 
-@pytest.mark.parametrize("store", ["sqlite", "memory"])
-def test_memory_forgets_sessions_but_not_training(serve, store):
-    server = serve(session_store=store)
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_memory_forgets_sessions_but_not_training(serve, in_memory):
+    server = serve(session_store="memory") if in_memory else serve()
     server.post("/rag/train", documentation="A note")
     server.model.script(sql("SELECT 1"), "Two?", sql("SELECT 2"))
     session = server.post("/sql/ask", question="One?")["session_id"]
@@ -75,7 +77,7 @@ def test_memory_forgets_sessions_but_not_training(serve, store):
     server.restart()
 
     totals = [server.get(path)["total"] for path in ("/sessions", "/runs", "/rag/items")]
-    assert totals == ([1, 2, 1] if store == "sqlite" else [0, 0, 1])
+    assert totals == ([0, 0, 1] if in_memory else [1, 2, 1])
 
 
 def test_an_upload_keeps_its_bytes_and_a_second_overwrites_nothing(server):

@@ -2,6 +2,8 @@ import pytest
 
 from tests.harness import sql
 
+pytestmark = pytest.mark.every_store
+
 PAIR = {"question": "Who is active?", "sql": "SELECT name FROM active_customers"}
 
 
@@ -90,7 +92,7 @@ def test_definitions_are_used_like_tables_and_build_on_each_other(server):
     run = server.post("/sql/ask", question="How many faithful buyers?")
 
     assert (run["tables"][0]["rows"], set(run["used_items"])) == ([[1]], {local, loyal})
-    assert 'CREATE VIEW "loyal"' in server.prompt()
+    assert "CREATE TABLE loyal" in server.prompt()
     assert server.post("/sql/run_sql", sql="SELECT id FROM locals")["rows"] == [[2], [3]]
 
     server.call("PATCH", f"/rag/items/{local}", json={"content": "SELECT * FROM loyal"})

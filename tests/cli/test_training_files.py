@@ -1,7 +1,7 @@
 import pytest
 
-from calliope.cli.training_files import read_lessons
 from calliope.core.errors import InvalidInput
+from calliope.service.training_files import read_lessons
 
 PAIR = {
     "question": "Who lives in Köln or München?",

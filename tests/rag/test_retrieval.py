@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness import sql
+from tests.harness import python, sql
 
 NOTE = "Turnover is the money earned from selling goods."
 # It shares no word with the note, so only the embeddings can find it.
@@ -107,3 +107,57 @@ def test_the_datasource_is_chosen_by_the_question_and_a_conversation_stays_with_
 
     assert (first["datasource"], second["datasource"]) == ("fleet", "fleet")
     assert server.error(422, "POST", "/sql/run_sql", json={"sql": "SELECT 1"})["code"] == "datasource_required"
+
+
+def test_a_wide_table_is_cut_by_column_and_the_join_path_is_kept(serve, tmp_path):
+    script = "".join(f"CREATE TABLE filler_{n} (id INTEGER, first_part TEXT, second_part TEXT);" for n in range(100))
+    measures = "".join(f"measure_{n} REAL, " for n in range(900))
+    script += f"""
+        CREATE TABLE zebras (id INTEGER PRIMARY KEY, {measures} stripe_count INTEGER);
+        CREATE TABLE keepers (id INTEGER PRIMARY KEY);
+        CREATE TABLE zz_duty (a INTEGER REFERENCES zebras, b INTEGER REFERENCES keepers);
+    """
+    server = serve(sql_datasources_json=[make_database(tmp_path / "wide.db", script)], context_tokens=3000)
+    server.model.script(sql("SELECT 1"))
+
+    run = server.post("/sql/ask", question="Which keeper has the zebra with most stripes?")
+
+    for shown in ("stripe_count", "more columns", "CREATE TABLE keepers", "CREATE TABLE zz_duty"):
+        assert shown in server.prompt()
+    assert [warning["code"] for warning in run["warnings"]] == ["context_cut"]
+
+
+def test_the_model_chooses_the_datasource_only_in_a_close_call(serve, tmp_path):
+    sources = [make_database(tmp_path / f"{name}.db", "CREATE TABLE trucks (id INT);") for name in ("east", "west")]
+    server = serve(sql_datasources_json=sources)
+    server.model.script("west", sql("SELECT 1"), sql("SELECT 1"))
+    assert server.post("/sql/ask", question="How many trucks?")["datasource"] == "west"
+    assert server.post("/sql/ask", question="How many trucks in the east?")["datasource"] == "east"
+
+
+def test_a_question_across_two_datasources_is_answered_in_python(serve, tmp_path):
+    crm = make_database(tmp_path / "crm.db", "CREATE TABLE clients (id, name); INSERT INTO clients VALUES (1, 'Ann');")
+    desk = make_database(tmp_path / "desk.db", "CREATE TABLE tickets (client_id); INSERT INTO tickets VALUES (1), (1);")
+    server = serve(sql_datasources_json=[crm, desk])
+    cell = "print(len(crm_clients.merge(desk_tickets, left_on='id', right_on='client_id')))"
+    server.model.script("codeact", python(cell), "Ann has 2.")
+
+    run = server.chat("Which clients have the most tickets?")
+
+    assert "(in two databases: " in server.prompt(0).rpartition("Who handles")[2]
+    assert (run["stdout"].strip(), {table["datasource"] for table in run["tables"]}) == ("2", {"crm", "desk"})
+
+
+def test_values_are_shown_from_tables_and_not_from_views_or_when_switched_off(serve, tmp_path):
+    script = (
+        "CREATE TABLE t (size TEXT); INSERT INTO t VALUES ('small'), ('big'), ('big'); CREATE VIEW v AS SELECT 'huge' x"
+    )
+    source = make_database(tmp_path / "sizes.db", script)
+    server = serve(sql_datasources_json=[source, source | {"name": "off", "index_values": False}])
+    server.indexed()
+    server.model.script(sql("SELECT 1"), sql("SELECT 1"))
+    for name in ("sizes", "off"):
+        server.post("/sql/ask", question="Any big or huge?", datasource=name)
+    assert "(size TEXT /* 'big', 'small' */)" in server.prompt(0)
+    assert "'huge'" not in server.prompt(0)
+    assert "'big'" not in server.prompt(1)

@@ -12,14 +12,14 @@ OUTPUT_CHARACTERS_PER_BUDGET_TOKEN = 1
 WHOLE_CELLS = 3
 
 
-def describe_task(context: Context, conversation: Conversation) -> str:
+def describe_task(context: Context, conversation: Conversation, fetched: dict[str, str]) -> str:
     workbench = context.workbench
     variables = workbench.variables()
     return context.backends.prompts.render(
         "codeact/task",
         conversation=conversation,
         turns=conversation.earlier[-RECENT_TURNS:],
-        frames=workbench.frames(),
+        frames=workbench.frames(fetched),
         variables=variables,
         files=workbench.workspace.list_files(),
     )

@@ -14,7 +14,7 @@ from calliope.agents.codeact.state import CodeActState, OwnCellState
 from calliope.compose.context import Context
 from calliope.compose.registry import Graph
 
-DESCRIPTION = "runs Python on uploaded files or on an earlier result; statistics, models and calculations"
+DESCRIPTION = "runs Python on uploaded files, an earlier result, or two databases; statistics, models and calculations"
 
 
 def build_codeact_agent() -> Graph:

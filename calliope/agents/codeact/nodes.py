@@ -6,6 +6,7 @@ from langgraph.types import Command, interrupt
 
 from calliope.agents.codeact.cells import extract_code, failed_to_read, makes_up_data, named_files, opens
 from calliope.agents.codeact.dialogue import describe_task, dialogue
+from calliope.agents.codeact.fetching import fetch_named_tables
 from calliope.agents.codeact.state import Cell, CodeActState, OwnCellState
 from calliope.agents.conversation import Conversation, answer
 from calliope.agents.figures import unverified_figures, warn_of_unverified
@@ -29,7 +30,9 @@ _LEAD_IN_TO_CODE = re.compile(r"[^.!?\n]*:\s*\Z")
 def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["call_model"]]:
     context = runtime.context
     conversation = Conversation.of(state["messages"], context.options.instructions)
-    start: dict[str, Any] = {"task": describe_task(context, conversation), "plan": None, "cells": []}
+    fetched = fetch_named_tables(context, conversation.message)
+    task = describe_task(context, conversation, fetched)
+    start: dict[str, Any] = {"task": task, "fetched": fetched, "plan": None, "cells": []}
     if len([clause for clause in _CLAUSE_END.split(conversation.message) if clause.strip()]) >= PLANNED_FROM_CLAUSES:
         messages = dialogue(state | start, context, "plan")  # type: ignore[arg-type]
         reply = context.model().invoke(messages, stop=["```"], max_tokens=PROSE_TOKENS, allow_cut_off=True)
@@ -77,7 +80,7 @@ def approve(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
 
 
 def execute_code(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["reflector"]]:
-    result = _run(runtime.context, state["code"])
+    result = _run(runtime.context, state["code"], state["fetched"])
     output = "\n".join(filter(None, [result.stdout.strip(), result.error.message if result.error else ""]))
     cell = Cell(
         code=state["code"],
@@ -124,9 +127,9 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
     return answer(result.stdout, code=state["code"], own_cell=True)
 
 
-def _run(context: Context, code: str) -> CellResult:
+def _run(context: Context, code: str, fetched: dict[str, str] | None = None) -> CellResult:
     context.report.cell(code)
-    result = context.workbench.run(code, context.cancel)
+    result = context.workbench.run(code, context.cancel, fetched)
     context.report.stdout(result.stdout)
     if result.error:
         context.report.step_failed(result.error.code, result.error.message)

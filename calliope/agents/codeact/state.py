@@ -14,6 +14,7 @@ class Cell(TypedDict):
 
 class CodeActState(MessagesState):
     task: str  # the first prompt: the data at hand, the recent turns and the request
+    fetched: dict[str, str]  # the ids of tables read from datasources, by variable
     plan: str | None
     code: str  # the cell about to run
     cells: list[Cell]

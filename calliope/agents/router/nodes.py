@@ -1,13 +1,15 @@
-import re
 from typing import Any
 
 from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from calliope.agents.briefing import briefed, describe_database, retrieve
+from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, retrieve
 from calliope.agents.conversation import CHAT, Conversation, answer
 from calliope.agents.figures import warn_of_unverified
+from calliope.agents.intent import refers_back
+from calliope.agents.replies import named_choice
+from calliope.agents.sql.nodes import recall
 from calliope.compose.context import Context
 from calliope.core.errors import Unavailable
 from calliope.rag.retrieval import Retrieved
@@ -16,16 +18,12 @@ from calliope.tools.workbench import Frame
 
 RECENT_TURNS = 2
 MOST_MENTIONS = 3
-NAME_TOKENS = 24
 ANSWER_TOKENS = 400
 
 
 def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
     context = runtime.context
-    name = context.options.agent
-    if name is None:
-        able = [name for name in context.backends.agents if name != "sql" or context.backends.datasources]
-        name = able[0] if len(able) == 1 else _ask_model(context, _conversation(state, context), [*able, CHAT])
+    name = context.options.agent or _choose(context, _conversation(state, context))
     context.report.agent(name)
     return Command(goto=name)
 
@@ -42,10 +40,13 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
     return answer(reply)
 
 
-def named_choice(reply: str, names: list[str]) -> str | None:
-    """A bare name, or the first one in a short sentence or a JSON object."""
-    by_lower_case = {name.lower(): name for name in names}
-    return next((by_lower_case[word] for word in re.findall(r"[\w-]+", reply.lower()) if word in by_lower_case), None)
+def _choose(context: Context, conversation: Conversation) -> str:
+    able = [name for name in context.backends.agents if name != "sql" or context.backends.datasources]
+    if len(able) == 1:
+        return able[0]
+    if "sql" in able and recall(context, conversation, conversation.message):
+        return "sql"
+    return _ask_model(context, conversation, [*able, CHAT])
 
 
 def _ask_model(context: Context, conversation: Conversation, names: list[str]) -> str:
@@ -75,6 +76,12 @@ def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
 def _render(context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None) -> str:
     backends, workbench = context.backends, context.workbench
     uploads = [frame for frame in workbench.frames() if frame.path]
+    mentioned = _mentioned_names(conversation.message, uploads, retrieved)
+    if not mentioned and refers_back(conversation.message) and (last := conversation.last_question):
+        mentioned = _mentioned_names(last.question, uploads, retrieved)
+    if retrieved and not context.options.datasource:
+        across = backends.retriever.tables_across_datasources(conversation.message)
+        mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
     return backends.prompts.render(
         f"router/{template}",
         conversation=conversation,
@@ -83,7 +90,7 @@ def _render(context: Context, template: str, conversation: Conversation, retriev
         datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
         files=workbench.workspace.list_files(),
         uploads=uploads,
-        mentioned=_mentioned_names(conversation.message, uploads, retrieved),
+        mentioned=mentioned,
     )
 
 

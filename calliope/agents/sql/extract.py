@@ -7,6 +7,7 @@ from contextlib import suppress
 import sqlglot
 
 from calliope.agents.replies import fenced_blocks, without_reasoning
+from calliope.core.runs import Outcome
 
 # Writes are found too, so that they are refused for what they are.
 _OPENING = (
@@ -37,10 +38,12 @@ def extract_sql(reply: str, dialect: str) -> str | None:
     return _from_prose(_without_comment_lines(reply), dialect)
 
 
-def reason_given(reply: str) -> str:
-    """What the model said in place of a query."""
+def said_instead(reply: str) -> tuple[Outcome, str]:
+    """What the model said in place of a query: a question of its own, or why it cannot answer."""
     words = re.sub(r"```\w*|^\s*--\s*", "", without_reasoning(reply), flags=re.MULTILINE).strip()
-    return re.sub(r"^cannot answer:\s*", "", words, flags=re.IGNORECASE)
+    text = re.sub(r"^(cannot answer|ask):\s*", "", words, flags=re.IGNORECASE)
+    asks = words.lower().startswith("ask:") or (text == words and text.endswith(("?", "？")))
+    return "needs_clarification" if asks else "cannot_answer", text or "The model wrote no query."
 
 
 def _without_comment_lines(reply: str) -> str:

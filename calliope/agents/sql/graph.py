@@ -1,5 +1,6 @@
 """rewrite_question → retrieve_context → generate_sql ⇄ execute_sql → [summarize, generate_chart, generate_followups]
 
+A trained question goes from retrieve_context straight to execute_sql.
 The last three run in turn, each only when wanted: a local model serves one call at a time anyway.
 """
 
@@ -15,11 +16,18 @@ DESCRIPTION = "looks up, counts, ranks, totals or charts the records in the data
 
 def build_sql_agent() -> Graph:
     graph = StateGraph(SqlState, context_schema=Context, input_schema=MessagesState, output_schema=MessagesState)
-    graph.add_sequence([nodes.rewrite_question, nodes.retrieve_context, nodes.generate_sql])
-    for node in (nodes.execute_sql, nodes.summarize, nodes.generate_chart, nodes.generate_followups):
+    graph.add_sequence([nodes.rewrite_question, nodes.retrieve_context])
+    for node in (
+        nodes.generate_sql,
+        nodes.execute_sql,
+        nodes.summarize,
+        nodes.generate_chart,
+        nodes.generate_followups,
+    ):
         graph.add_node(node)
 
     graph.add_edge(START, "rewrite_question")
+    graph.add_conditional_edges("retrieve_context", nodes.after_retrieving, ["generate_sql", "execute_sql"])
     graph.add_conditional_edges("generate_sql", nodes.after_generating, ["execute_sql", END])
     graph.add_conditional_edges("execute_sql", nodes.next_step, ["generate_sql", *nodes.EXTRAS, END])
     for index, extra in enumerate(nodes.EXTRAS):

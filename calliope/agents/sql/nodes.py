@@ -6,22 +6,30 @@ import pandas as pd
 from langgraph.graph import END
 from langgraph.runtime import Runtime
 
-from calliope.agents.briefing import describe_database, retrieve
+from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.conversation import Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.agents.intent import asks_for_chart
-from calliope.agents.sql.extract import extract_sql, reason_given
+from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
-from calliope.agents.sql.skills import SqlSkills
+from calliope.agents.sql.review import Review, review
+from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import SqlState
 from calliope.compose.context import Context
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError
+from calliope.datasources.guard import UnknownName
 from calliope.rag.words import words
+from calliope.store.training import Item
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
 MOST_ATTEMPTS = 3
 
 Update = dict[str, Any]
+
+
+def recall(context: Context, conversation: Conversation, question: str) -> Item | None:
+    hint = " ".join(conversation.instructions)
+    return context.backends.retriever.recall(question, hint, context.options.datasource, conversation.datasource)
 
 
 def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
@@ -30,7 +38,7 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     question = conversation.message
     # Each earlier question was itself made to stand alone, so the last one is enough.
     previous = conversation.last_question
-    if previous is None:
+    if previous is None or recall(context, conversation, question):
         return {"question": question, "previous_sql": None}
     retrieved = retrieve(context.backends, question, context.options.datasource, conversation.datasource)
     skills = SqlSkills(context.model("sql"), context.backends, describe_database(context.backends, retrieved))
@@ -40,23 +48,34 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
 
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context = runtime.context
-    current = Conversation.of(state["messages"], None).datasource
-    retrieved = retrieve(context.backends, state["question"], context.options.datasource, current)
-    context.report.question(state["question"], retrieved.datasource.name)
-    if retrieved.tables_left_out or retrieved.items_left_out:
+    context, backends, question = runtime.context, runtime.context.backends, state["question"]
+    conversation = Conversation.of(state["messages"], context.options.instructions)
+    trained = recall(context, conversation, question)
+    name = trained.datasource if trained else context.options.datasource
+    name = name or choose_datasource(backends, context.model("sql"), question, conversation.datasource)
+    retrieved = retrieve(backends, question, name)
+    context.report.question(question, name, " ".join(conversation.instructions) or None)
+    if not trained and (retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out):
         context.report.warning(
             "context_cut",
-            f"To fit the prompt, the model was not shown {retrieved.tables_left_out} tables and "
-            f"{retrieved.items_left_out} matching training items. CONTEXT_TOKENS sets the budget.",
+            f"To fit the prompt, the model was not shown {retrieved.tables_left_out} tables, "
+            f"{retrieved.columns_left_out} columns of the others, and {retrieved.items_left_out} matching training "
+            "items. CONTEXT_TOKENS sets the budget.",
         )
     return {
-        "datasource": retrieved.datasource.name,
-        "database": describe_database(context.backends, retrieved),
-        "knowledge": context.backends.prompts.render("knowledge", retrieved=retrieved),
-        "item_ids": [item.id for item in (*retrieved.always, *retrieved.items)],
+        "datasource": name,
+        "database": describe_database(backends, retrieved),
+        "knowledge": backends.prompts.render("knowledge", retrieved=retrieved),
+        # A definition counts only if the query comes to use it.
+        "item_ids": [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"],
         "failures": [],
+        "recalled_id": trained and trained.id,
+        "sql": trained and trained.content,
     }
+
+
+def after_retrieving(state: SqlState) -> str:
+    return "execute_sql" if state["recalled_id"] else "generate_sql"
 
 
 def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
@@ -65,12 +84,10 @@ def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     reply = skills.write_sql(state["question"], state["knowledge"], state["previous_sql"], state["failures"])
     if sql := extract_sql(reply, context.backends.datasources.get(state["datasource"]).dialect):
         return {"sql": sql}
-    context.report.outcome("cannot_answer")
-    reason = reason_given(reply) or "The model wrote no query."
-    return {
-        "sql": None,
-        **answer(f"I cannot answer that from {state['datasource']}: {reason}", question=state["question"]),
-    }
+    outcome, said = said_instead(reply)
+    context.report.outcome(outcome)
+    text = f"I cannot answer that from {state['datasource']}: {said}" if outcome == "cannot_answer" else said
+    return {"sql": None, **answer(text, question=state["question"])}
 
 
 def after_generating(state: SqlState) -> str:
@@ -78,26 +95,46 @@ def after_generating(state: SqlState) -> str:
 
 
 def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context = runtime.context
-    sql = str(state["sql"])
+    context, source = runtime.context, runtime.context.backends.datasources.get(state["datasource"])
+    written, recalled_id = str(state["sql"]), state["recalled_id"]
+    reviewed = None
     try:
-        executed = context.execute_sql(sql, state["datasource"])
+        reviewed = Review(written) if recalled_id else review(context.backends, source, state["question"], written)
+        for repair in reviewed.repairs:
+            context.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
+        executed = context.execute_sql(reviewed.sql, source.name)
     except InvalidInput as error:
-        # A write is not a slip to mend, and a query that ran out of time would cost as much again.
-        mendable = error.code not in ("sql_not_read_only", "sql_timeout")
-        if not mendable or len(state["failures"]) + 1 >= MOST_ATTEMPTS:
-            raise
-        context.report.step_failed(error.code, error.message)
-        return {"table_id": None, "failures": [*state["failures"], {"sql": sql, "error": error.message}]}
+        if reviewed is None:
+            context.report.query(written, source.name)
+        # Only an error about a name, from before any row was read, is sure to quote no cell.
+        is_safe_to_show = not source.private or (reviewed is None and isinstance(error, UnknownName))
+        return _try_again(state, context, error, error.message if is_safe_to_show else WITHHELD_ERROR)
 
-    context.report.used_items([*state["item_ids"], *executed.definition_ids])
+    for notice in reviewed.warnings:
+        context.report.warning(notice.code, notice.message)
+    context.report.used_items([*([recalled_id] if recalled_id else state["item_ids"]), *executed.definition_ids])
     table = context.backends.results.get(context.principal, executed.table_id)
     options = context.options
+    summarize = not recalled_id if options.summarize is None else options.summarize
     chart = asks_for_chart(Conversation.of(state["messages"], None).message) if options.chart is None else options.chart
     # With no rows there is nothing to word, and a model would be tempted to invent.
-    wanted = [options.summarize and bool(table.rows), chart, options.followups]
+    wanted = [summarize and bool(table.rows), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
-    return {"table_id": table.id, "extras": extras, **_answer(state, plain_answer(table))}
+    done = answer(plain_answer(table), question=state["question"], sql=reviewed.sql, datasource=source.name)
+    return {"table_id": table.id, "sql": reviewed.sql, "extras": extras, **done}
+
+
+def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:
+    # A write is not a slip to mend, and a query that ran out of time would cost as much again.
+    if error.code in ("sql_not_read_only", "sql_timeout") or len(state["failures"]) + 1 >= MOST_ATTEMPTS:
+        raise error
+    context.report.step_failed(error.code, error.message)
+    if state["recalled_id"]:
+        context.report.warning(
+            "trained_sql_failed", f"The trained query failed, so the model wrote one. {error.message}"
+        )
+    failure = {"sql": state["sql"], "error": for_the_model}
+    return {"table_id": None, "recalled_id": None, "failures": [*state["failures"], failure]}
 
 
 def next_step(state: SqlState) -> str:
@@ -111,6 +148,7 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
     skills = _skills(state, context)
     update: Update = {"extras": state["extras"][1:]}
     with _optional(context, "summary"):
+        context.backends.datasources.get(state["datasource"]).refuse_if_private("a summary")
         result = skills.describe(_frame(state, context))
         if summary := skills.summarize(state["question"], result):
             warn_of_unverified(context.report, summary, f"{state['question']}\n{state['sql']}\n{result}")
@@ -121,7 +159,8 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
 def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     with _optional(context, "chart"):
-        chart = _skills(state, context).chart(state["question"], _frame(state, context))
+        by_rule = bool(state["recalled_id"]) or context.backends.datasources.is_private(state["datasource"])
+        chart = _skills(state, context).chart(state["question"], _frame(state, context), by_rule=by_rule)
         context.report.chart(chart.figure, chart.code)
     return {"extras": state["extras"][1:]}
 
@@ -130,6 +169,7 @@ def generate_followups(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     skills = _skills(state, context)
     with _optional(context, "followups"):
+        context.backends.datasources.get(state["datasource"]).refuse_if_private("suggesting questions")
         context.report.followups(skills.followups(state["question"], skills.describe(_frame(state, context))))
     return {"extras": state["extras"][1:]}
 

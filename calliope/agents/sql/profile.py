@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from calliope.charts.columns import is_numeric
 from calliope.core.table import Table, json_value
 from calliope.core.text import shorten
 
@@ -42,7 +43,7 @@ def _rows(frame: pd.DataFrame) -> list[str]:
 def _describe(column: "pd.Series[float]") -> str:
     values = column.dropna()
     figures: dict[str, object] = {"missing": len(column) - len(values)} if len(values) < len(column) else {}
-    if pd.api.types.is_numeric_dtype(column) and len(values):
+    if is_numeric(column):
         as_float = values.astype(float)
         figures |= {"min": values.min(), "max": values.max(), "mean": as_float.mean(), "sum": as_float.sum()}
     elif len(values):

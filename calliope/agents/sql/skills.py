@@ -20,6 +20,7 @@ SQL_TOKENS = 1024
 SUMMARY_TOKENS = 300
 SHORT_REPLY_TOKENS = 160
 FOLLOWUPS = 3
+WITHHELD_ERROR = "The database refused it. Its error is withheld, as it may quote private data."
 # A fifth of the prompt budget, at about three characters a token.
 PROFILE_CHARACTERS_PER_BUDGET_TOKEN = 0.6
 
@@ -55,9 +56,11 @@ class SqlSkills:
     def summarize(self, question: str | None, result: str) -> str:
         return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, question=question, result=result)
 
-    def chart(self, question: str | None, frame: pd.DataFrame) -> Chart:
+    def chart(self, question: str | None, frame: pd.DataFrame, *, by_rule: bool = False) -> Chart:
         """The model only picks a specification. When its pick does not fit the data, rules pick one."""
-        by_rule = default_spec(frame, question or "")
+        usual = default_spec(frame, question or "")
+        if by_rule:
+            return draw(usual, frame)
         reply = self._ask(
             "generate_chart",
             {"prefill": "```json\n", "stop": ["```"], "max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True},
@@ -67,7 +70,7 @@ class SqlSkills:
         try:
             return draw(parse_spec(reply, frame), frame)
         except InvalidInput:
-            return draw(by_rule, frame)
+            return draw(usual, frame)
 
     def followups(self, question: str | None, result: str) -> list[str]:
         options = {"max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True}

@@ -15,6 +15,7 @@ class SqlState(MessagesState):
     database: str  # its schema, as the model is shown it
     knowledge: str  # what was retrieved for this question
     item_ids: list[str]
+    recalled_id: str | None  # the trained pair whose SQL this is
     failures: list[Attempt]
     sql: str | None
     table_id: str | None

@@ -53,12 +53,23 @@ def _read_table(path: str) -> Any:
     import pyarrow.parquet as pq
 
     table = pq.read_table(path)
-    frame = table.to_pandas(date_as_object=False)
+    # A database's decimals would be Python objects, which most of pandas and every plotting library refuse.
+    as_floats = [
+        field.with_type(pa.float64()) if pa.types.is_decimal(field.type) and _fits_a_float(table[field.name]) else field
+        for field in table.schema
+    ]
+    frame = table.cast(pa.schema(as_floats)).to_pandas(date_as_object=False)
     # pandas turns integers with gaps into floats, which would round a long id.
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.type == pa.int64() and column.null_count and (frame[name].abs() >= 2**53).any():
             frame[name] = column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return frame
+
+
+def _fits_a_float(column: Any) -> bool:
+    import pyarrow.compute as pc
+
+    return all(abs(bound or 0) < 2**53 for bound in pc.min_max(column).as_py().values())
 
 
 def _names_read(tree: ast.AST) -> set[str]:

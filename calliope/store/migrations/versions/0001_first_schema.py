@@ -89,6 +89,7 @@ def upgrade() -> None:
         sa.Column("datasource", sa.Text, index=True),
         _required("content"),
         sa.Column("question", sa.Text),
+        sa.Column("hint", sa.Text),
         sa.Column("name", sa.Text),
         sa.Column("description", sa.Text),
         _required("always", sa.Boolean),

@@ -10,4 +10,4 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding=chardet.detect(raw, max_bytes=len(raw) + 1)["encoding"])
     except UnicodeError:
-        raise InvalidInput("unreadable_file", f"{path} is not text. Save it as UTF-8.") from None
+        raise InvalidInput("unreadable_file", f"{path.name} is not text. Save it as UTF-8.") from None

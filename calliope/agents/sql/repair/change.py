@@ -1,0 +1,8 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str  # the step is named repair_<kind>
+    message: str
+    warning: str | None = None  # its code, where the change could alter the meaning

@@ -1,0 +1,160 @@
+"""MySQL and MariaDB: a read-only session, which unlike a read-only transaction also refuses DDL."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+import pymysql
+import sqlalchemy as sa
+from pymysql.constants import ER, FIELD_TYPE
+from pymysql.converters import conversions
+
+from calliope.core.errors import CalliopeError
+from calliope.core.table import ColumnType
+from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
+from calliope.datasources.reflection import reflect
+from calliope.datasources.schema import ColumnSchema, TableSchema
+from calliope.datasources.server import CONNECT_SECONDS, ServerDatasource
+
+_TYPES: dict[ColumnType, str] = {
+    "integer": "TINY SHORT LONG LONGLONG INT24 YEAR",
+    "float": "FLOAT DOUBLE",
+    "decimal": "NEWDECIMAL",
+    "text": "VARCHAR VAR_STRING STRING",
+    "date": "DATE",
+    "time": "TIME",
+    "datetime": "DATETIME TIMESTAMP",
+    "json": "JSON",
+}
+_TYPE_BY_CODE = {getattr(FIELD_TYPE, name): kind for kind, names in _TYPES.items() for name in names.split()}
+_NAME_ERRORS = {ER.BAD_FIELD_ERROR, ER.NO_SUCH_TABLE, ER.NON_UNIQ_ERROR, ER.UNKNOWN_TABLE, ER.BAD_TABLE_ERROR}
+_READ_ONLY_ERROR = 1792
+# With these, the server would not read quotes as the guard does.
+_QUOTING_MODES = {"ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "ORACLE", "MSSQL", "DB2", "MAXDB", "POSTGRESQL"}
+_SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
+_WRITING_GRANT = re.compile(r"GRANT .*\b(ALL|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|FILE|SUPER)\b.* ON ")
+_DESCRIBED_BY = {
+    "columns": "table_name, column_name, column_type, column_comment",
+    "tables": "table_name, table_comment",
+    "key_column_usage": "table_name, column_name, referenced_table_name",
+}
+_VIEW_COLUMNS = """
+    SELECT table_schema, table_name, column_name, data_type
+    FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+    WHERE table_type = 'VIEW' AND table_schema IN %s ORDER BY table_schema, table_name, ordinal_position
+"""
+
+
+class MysqlDatasource(ServerDatasource):
+    enforces_read_only = True
+
+    def can_write(self) -> bool:
+        with self._connected() as connection:
+            return any(map(_WRITING_GRANT.match, connection.exec_driver_sql("SHOW GRANTS").scalars()))
+
+    def _schema_version(self) -> object:
+        with self._connected() as connection:
+            schemas = tuple(self.settings.schemas or self._usual_schemas(connection))
+            return [
+                connection.exec_driver_sql(
+                    f"SELECT SUM(CRC32(CONCAT_WS(',', {fields}))) FROM information_schema.{view} "
+                    "WHERE table_schema IN %s",
+                    (schemas or ("",),),
+                ).scalar()
+                for view, fields in _DESCRIBED_BY.items()
+            ]
+
+    def _read_schema(self) -> list[TableSchema]:
+        """SQLAlchemy reads a view by SHOW CREATE, which an account with only SELECT may not run."""
+        with self._connected() as connection:
+            self.default_namespace = connection.dialect.default_schema_name
+            schemas = self.settings.schemas or self._usual_schemas(connection)
+            tables = reflect(connection, schemas, self.dialect, with_views=False) if schemas else []
+            view_columns = connection.exec_driver_sql(_VIEW_COLUMNS, (tuple(schemas or [""]),)).all()
+        for (schema, name), rows in groupby(view_columns, lambda row: row[:2]):
+            namespace = None if schema == self.default_namespace else schema
+            view = TableSchema(
+                name=f"{namespace}.{name}" if namespace else name,
+                namespace=namespace,
+                dialect=self.dialect,
+                kind="view",
+                columns=[ColumnSchema(name=row[2], type=row[3].upper()) for row in rows],
+            )
+            tables.append(view)
+        return tables
+
+    def _plan(self, query: Query) -> None:
+        with self._connected() as connection, closing(connection.connection.cursor()) as cursor:
+            cursor.execute(f"EXPLAIN {query.sql}")
+
+    def _connect_args(self) -> dict[str, Any]:
+        # A TIME may be a duration, such as -838:59:59, so it stays as it was sent.
+        return {
+            "connect_timeout": CONNECT_SECONDS,
+            "charset": "utf8mb4",
+            "conv": conversions | {FIELD_TYPE.TIME: str},
+        }
+
+    def _usual_schemas(self, connection: sa.Connection) -> list[str]:
+        if self._url.database:
+            return [self._url.database]
+        return [name for name in sa.inspect(connection).get_schema_names() if name not in _SYSTEM_SCHEMAS]
+
+    def _prepare(self, connection: sa.Connection) -> None:
+        run = connection.exec_driver_sql
+        if "sql_mode" not in connection.info:
+            modes = str(run("SELECT @@sql_mode").scalar()).split(",")
+            connection.info["sql_mode"] = ",".join(mode for mode in modes if mode not in _QUOTING_MODES)
+        # The watch stops a query first. This limit is for when the server that sent it has died.
+        seconds = self.timeout_seconds + 1
+        is_mariadb = getattr(connection.dialect, "is_mariadb", False)
+        settings: dict[str, object] = {"sql_mode": connection.info["sql_mode"]}
+        settings |= {"max_statement_time": seconds} if is_mariadb else {"max_execution_time": int(seconds * 1000)}
+        if zone := self.settings.timezone:
+            # As an offset, because few servers have the table of zone names loaded.
+            settings["time_zone"] = datetime.now(zone).isoformat()[-6:]
+        run(f"SET {', '.join(f'{name} = %s' for name in settings)}", tuple(settings.values()))
+        run("SET SESSION TRANSACTION READ ONLY")
+
+    @contextmanager
+    def _streaming_cursor(self, connection: sa.Connection) -> Iterator[Any]:
+        driver: Any = connection.connection.driver_connection
+        cursor = driver.cursor(pymysql.cursors.SSCursor)
+        try:
+            yield cursor
+        except pymysql.Error:
+            raise
+        except BaseException:
+            # Closing the cursor reads all that is left of the result, so end that first.
+            with suppress(pymysql.Error):
+                self._stop(driver, cursor)
+            raise
+        finally:
+            with suppress(pymysql.Error, AttributeError):
+                cursor.close()
+
+    def _fetch(self, cursor: Any, count: int) -> Iterable[Sequence[Any]]:
+        is_json = [column[1] == FIELD_TYPE.JSON for column in cursor.description]
+        rows: Sequence[Sequence[Any]] = cursor.fetchmany(count)
+        if any(is_json):
+            return ([json.loads(v) if j and v else v for j, v in zip(is_json, row, strict=True)] for row in rows)
+        return rows
+
+    def _stop(self, driver: Any, cursor: Any) -> None:
+        """On a connection of its own, as the pool may have none free."""
+        arguments, options = self._pool.dialect.create_connect_args(self._url)
+        with pymysql.connect(*arguments, **{**options, **self._connect_args()}) as other:
+            other.query(f"KILL QUERY {driver.thread_id():d}")
+
+    def _type_of(self, type_code: int) -> ColumnType:
+        return _TYPE_BY_CODE.get(type_code, "unknown")
+
+    def _explain(self, error: pymysql.Error) -> CalliopeError:
+        code, cause = error.args[0], str(error.args[-1])
+        if code == _READ_ONLY_ERROR:
+            return not_read_only(f"The database refused it ({cause})")
+        return UnknownName(cause) if code in _NAME_ERRORS else invalid_sql(cause)

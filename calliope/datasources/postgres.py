@@ -1,0 +1,146 @@
+"""PostgreSQL: a read-only transaction, and a named cursor, which streams and takes only one statement."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.abc import Buffer
+from psycopg.types import datetime as time_loaders
+from psycopg.types.string import TextLoader
+
+from calliope.core.errors import CalliopeError
+from calliope.core.table import ColumnType
+from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
+from calliope.datasources.schema import TableSchema
+from calliope.datasources.server import CONNECT_SECONDS, ServerDatasource
+
+_TYPES: dict[ColumnType, str] = {
+    "integer": "int2 int4 int8 oid",
+    "float": "float4 float8",
+    "decimal": "numeric",
+    "boolean": "bool",
+    "text": "text varchar bpchar name uuid",
+    "date": "date",
+    "time": "time",
+    "datetime": "timestamp timestamptz",
+    "binary": "bytea",
+    "json": "json jsonb",
+}
+_TYPE_BY_OID = {psycopg.postgres.types[name].oid: kind for kind, names in _TYPES.items() for name in names.split()}
+# Python's types for these lose something (a month is not 30 days), or have no JSON form.
+_READ_AS_TEXT = "interval timetz uuid inet cidr int4range int8range numrange daterange tsrange tstzrange"
+_NAME_ERRORS = {"42P01", "42703", "42702", "3F000"}
+_OWN_SCHEMAS = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' AND has_schema_privilege(n.oid, 'USAGE')"
+
+# Every change to a table, column, key or comment writes a new version of a catalogue row, with a new xmin.
+_SCHEMA_VERSION = " UNION ALL ".join(
+    f"SELECT count(*), sum(xmin::text::bigint) FROM pg_catalog.{rows}"
+    for rows in (
+        "pg_class WHERE relpersistence <> 't'",
+        "pg_attribute WHERE attrelid IN (SELECT oid FROM pg_class WHERE relpersistence <> 't' AND oid > 16383)",
+        "pg_constraint",
+        "pg_description WHERE objoid > 16383",
+    )
+)
+_LEFT_OUT = """
+    SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (c.relispartition OR NOT has_any_column_privilege(c.oid, 'SELECT'))
+"""
+_CAN_WRITE = f"""
+    SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p') AND {_OWN_SCHEMAS} AND has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE')
+    UNION ALL SELECT 1 FROM pg_roles WHERE rolname = current_user AND rolsuper
+"""
+
+
+class PostgresDatasource(ServerDatasource):
+    enforces_read_only = True
+
+    def can_write(self) -> bool:
+        with self._connected() as connection:
+            return connection.exec_driver_sql(_CAN_WRITE).first() is not None
+
+    def _schema_version(self) -> object:
+        with self._connected() as connection:
+            return connection.exec_driver_sql(_SCHEMA_VERSION).all()
+
+    def _read_schema(self) -> list[TableSchema]:
+        """Less the partitions of a table, and what the account cannot read."""
+        tables = super()._read_schema()
+        with self._connected() as connection:
+            left_out = set(map(tuple, connection.exec_driver_sql(_LEFT_OUT)))
+        return [each for each in tables if (each.namespace or self.default_namespace, each.bare_name) not in left_out]
+
+    def _plan(self, query: Query) -> None:
+        with self._connected() as connection, self._streaming_cursor(connection) as cursor:
+            cursor.execute(query.sql)  # declaring a cursor plans its query, and runs none of it
+
+    def _connect_args(self) -> dict[str, Any]:
+        usual = {"connect_timeout": CONNECT_SECONDS, "client_encoding": "utf8", "application_name": "calliope"}
+        # No prepared statements and no session settings, so that it works behind PgBouncer.
+        return {name: value for name, value in usual.items() if name not in self._url.query} | {
+            "prepare_threshold": None
+        }
+
+    def _usual_schemas(self, connection: sa.Connection) -> list[str]:
+        return list(connection.exec_driver_sql(f"SELECT nspname FROM pg_namespace n WHERE {_OWN_SCHEMAS}").scalars())
+
+    def _prepare(self, connection: sa.Connection) -> None:
+        driver: Any = connection.connection.driver_connection
+        driver.read_only = True
+        settings = {
+            "statement_timeout": str(min(int(self.timeout_seconds * 1000) + 1, 2**31 - 1)),
+            "standard_conforming_strings": "on",  # the guard reads strings this way
+            "IntervalStyle": "iso_8601",
+            "DateStyle": "ISO",
+        } | ({"TimeZone": self.settings.timezone.key} if self.settings.timezone else {})
+        calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
+        driver.execute(f"SELECT {calls}", [part for setting in settings.items() for part in setting])
+
+    @contextmanager
+    def _streaming_cursor(self, connection: sa.Connection) -> Iterator[Any]:
+        driver: Any = connection.connection.driver_connection
+        cursor = driver.cursor("calliope")
+        for name in _READ_AS_TEXT.split():
+            cursor.adapters.register_loader(name, TextLoader)
+        for name, loader in _LENIENT_LOADERS.items():
+            cursor.adapters.register_loader(name, loader)
+        try:
+            yield cursor
+        finally:
+            with suppress(psycopg.Error):
+                cursor.close()
+
+    def _stop(self, driver: Any, cursor: Any) -> None:
+        driver.cancel_safe(timeout=CONNECT_SECONDS)
+
+    def _type_of(self, type_code: int) -> ColumnType:
+        return _TYPE_BY_OID.get(type_code, "unknown")
+
+    def _explain(self, error: psycopg.Error) -> CalliopeError:
+        cause = ". ".join(filter(None, [error.diag.message_primary or str(error), error.diag.message_hint])).rstrip(".")
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            return not_read_only(f"The database refused it ({cause})")
+        return UnknownName(cause) if error.sqlstate in _NAME_ERRORS else invalid_sql(cause)
+
+
+def _or_text(loader: Any) -> Any:
+    """'infinity', '24:00' and years BC have no Python value."""
+
+    def load(self: Any, data: Buffer) -> Any:
+        try:
+            return loader.load(self, data)
+        except psycopg.DataError:
+            return bytes(data).decode()
+
+    return type(loader.__name__, (loader,), {"load": load})
+
+
+_LENIENT_LOADERS = {
+    "date": _or_text(time_loaders.DateLoader),
+    "time": _or_text(time_loaders.TimeLoader),
+    "timestamp": _or_text(time_loaders.TimestampLoader),
+    "timestamptz": _or_text(time_loaders.TimestamptzLoader),
+}

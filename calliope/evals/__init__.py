@@ -1,0 +1,1 @@
+"""Scores the SQL agent on questions with gold SQL, through the public HTTP API."""

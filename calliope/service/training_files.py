@@ -1,0 +1,95 @@
+"""Turns a file into items for `POST /api/rag/train`."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import sqlglot
+from sqlglot.tokenizer_core import TokenType
+
+from calliope.core.errors import InvalidInput
+from calliope.core.text_files import read_text
+from calliope.ingest.objects import JSON_SUFFIXES, TABLE_SUFFIXES, read_objects
+
+Lesson = dict[str, Any]
+
+_VANNA_COLUMNS = ("id", "content", "training_data_type")
+_COLUMNS = ("question", "sql", "hint", "ddl", "documentation", "relationship", "datasource", *_VANNA_COLUMNS)
+_DDL_WORDS = {"CREATE", "ALTER", "COMMENT"}
+_QUERY_WORDS = {"SELECT", "WITH", "("}
+
+
+def read_lessons(path: Path, tell: Callable[[str], None], name: str | None = None) -> list[Lesson]:
+    """`tell` hears of whatever in the file is left out. `name` is what messages call the file."""
+    name = name or str(path)
+    try:
+        if not (found := list(_read(path, lambda note: tell(f"{name}: {note}")))):
+            raise _refusal("it holds nothing to train on")
+    except InvalidInput as error:
+        raise _refusal(f"{name}: {error.message.rstrip('.')}. Nothing was trained.") from None
+    return found
+
+
+def _read(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
+    suffix = path.suffix.lower()
+    if suffix in (".sql", ".ddl"):
+        return _from_sql(path, tell)
+    if suffix in (".md", ".txt"):
+        return _from_prose(read_text(path))
+    if suffix in (*JSON_SUFFIXES, *TABLE_SUFFIXES):
+        return map(_as_lesson, read_objects(path, _COLUMNS, tell))
+    raise _refusal("train reads .sql, .md, .txt, .json, .jsonl, .csv and .xlsx files")
+
+
+def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
+    """A comment above a query is its question."""
+    text = read_text(path)
+    try:
+        tokens = sqlglot.tokenize(text, "sqlite")
+    except sqlglot.errors.TokenError:
+        raise _refusal("a quote or comment is never closed") from None
+    left_out, previous_end = 0, 0
+    for is_separator, group in groupby(tokens, lambda token: token.token_type == TokenType.SEMICOLON):
+        first, *rest = group
+        end = (rest[-1] if rest else first).end + 1
+        statement, above = text[first.start : end], text[previous_end : first.start]
+        if first.text.upper() in _DDL_WORDS:
+            yield {"ddl": statement}
+        elif first.text.upper() in _QUERY_WORDS:
+            yield {"sql": statement, "question": _comment_in(above.partition("\n")[2] if previous_end else above)}
+        elif not is_separator:
+            left_out += 1
+        previous_end = end
+    if left_out:
+        tell(f"left out {left_out} statements that are neither DDL nor queries.")
+
+
+def _comment_in(text: str) -> str | None:
+    last_paragraph = re.split(r"\n\s*\n", text.strip())[-1]
+    return " ".join(re.sub(r"^\s*--+|/\*+|\*+/", " ", last_paragraph, flags=re.MULTILINE).split()) or None
+
+
+def _from_prose(text: str) -> Iterator[Lesson]:
+    """One item for each paragraph, under its heading."""
+    heading = ""
+    for paragraph in re.split(r"\n\s*\n|\n(?=#+ )", text):
+        if titled := re.match(r"\s*#+ +(.*)", paragraph):
+            heading, paragraph = f"{titled[1].strip()}: ", paragraph[titled.end() :]
+        if paragraph.strip():
+            yield {"documentation": heading + "\n".join(line.rstrip() for line in paragraph.strip().splitlines())}
+
+
+def _as_lesson(fields: Lesson) -> Lesson:
+    """Vanna exports each item as its `content` and its `training_data_type`."""
+    if "training_data_type" not in fields:
+        return {name: value for name, value in fields.items() if name != "id"}
+    kind = str(fields["training_data_type"]).strip().lower()
+    if kind not in ("sql", "ddl", "documentation"):
+        raise _refusal(f"training_data_type must be sql, ddl or documentation, and one is {kind!r}")
+    return {kind: fields.get("content")} | ({"question": fields.get("question") or None} if kind == "sql" else {})
+
+
+def _refusal(cause: str) -> InvalidInput:
+    return InvalidInput("invalid_training_file", cause)

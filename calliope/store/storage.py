@@ -1,0 +1,61 @@
+"""Opens the place that `SESSION_STORE` names."""
+
+import logging
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from calliope.core.settings import Settings
+from calliope.store.database import open_database
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Storage:
+    training: sa.Engine
+    sessions: sa.Engine
+    checkpointer: BaseCheckpointSaver[Any]
+    folder: Path  # for the sessions' files and tables
+
+
+@contextmanager
+def open_storage(settings: Settings) -> Iterator[Storage]:
+    # Checkpoints may hold only LangChain's and Python's plain types: loading one never runs other code.
+    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+    if settings.session_store == "postgres":
+        from calliope.store.postgres import open_postgres
+
+        with open_postgres(settings, serde) as (engine, saver):
+            yield Storage(engine, engine, saver, settings.data_dir)
+        return
+
+    if unused := [name for name, value in settings if name.startswith(("postgres_", "session_database_")) and value]:
+        log.warning("%s is set but not used, as SESSION_STORE is not postgres.", unused[0].upper())
+    scratch = settings.data_dir / "scratch"
+    shutil.rmtree(scratch, ignore_errors=True)
+    with ExitStack() as stack:
+        database = _open(settings.data_dir / "calliope.db", stack)
+        if settings.session_store == "memory":
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+            yield Storage(database, _open(None, stack), InMemorySaver(serde=serde), scratch)
+        else:
+            connection = sqlite3.connect(settings.data_dir / "checkpoints.db", check_same_thread=False)
+            checkpointer = SqliteSaver(stack.enter_context(closing(connection)), serde=serde)
+            yield Storage(database, database, checkpointer, settings.data_dir)
+
+
+def _open(path: Path | None, stack: ExitStack) -> sa.Engine:
+    engine = open_database(path)
+    stack.callback(engine.dispose)
+    return engine

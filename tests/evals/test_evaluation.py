@@ -1,0 +1,87 @@
+import json
+from decimal import Decimal
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from calliope.cli import main
+from calliope.core.errors import ModelError
+from calliope.evals.scoring import is_ordered, judge, wilson_interval
+from tests.harness import sql
+
+GOLD = [[1, "a"], [2, "b"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "ordered", "verdict"),
+    [
+        ([["b", 2.00001], ["a", Decimal(1)]], False, "exact"),
+        ([["b", 2], ["a", 1]], True, "wrong"),
+        ([[1, "b"], [2, "a"]], False, "wrong"),
+        ([[2, 1, "a", 0], [1, 2, "b", 0]], True, "right"),
+        ([[1, "a", 0, 0, 0], [2, "b", 0, 0, 0]], False, "wrong"),
+        ([[1], [2]], False, "wrong"),
+        ([*GOLD, GOLD[0]], False, "wrong"),
+        ([["1", "a"], ["2", "b"]], False, "wrong"),
+    ],
+)
+def test_rows_are_judged_against_the_gold_rows(rows, ordered, verdict):
+    assert judge(rows, GOLD, ordered=ordered) == verdict
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 4), min_size=1), st.permutations(range(4)), st.randoms())
+def test_neither_the_order_of_columns_nor_of_rows_counts(gold, order, random):
+    rows = [[row[index] for index in order] for row in random.sample(gold, len(gold))]
+    assert judge(rows, gold, ordered=False) == "exact"
+
+
+def test_only_the_outer_order_by_orders_a_result():
+    assert is_ordered("SELECT a FROM t UNION SELECT b FROM u ORDER BY 1")
+    assert not is_ordered("SELECT * FROM t WHERE a = (SELECT a FROM t ORDER BY a LIMIT 1)")
+
+
+def test_the_interval_is_wilsons():
+    assert wilson_interval(78, 100) == pytest.approx((0.6893, 0.8500), abs=1e-4)
+
+
+@pytest.fixture
+def run_eval(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    environment = {"CALLIOPE_URL": server.url, "DATA_DIR": str(tmp_path / "unused"), "LLM_PROVIDER": "ollama"}
+    return lambda *arguments: CliRunner().invoke(main, ["eval", *arguments], env=environment)
+
+
+def test_eval_scores_a_file_and_resumes_after_the_provider_fails(server, run_eval, tmp_path):
+    cases = [
+        {"id": 1, "question": "How many?", "sql": "SELECT COUNT(*) FROM customers"},
+        {"question": "Names?", "sql": "SELECT name FROM customers"},
+        {"question": "Broken gold", "sql": "SELECT absent FROM customers"},
+        {"question": "Rain?", "sql": None},
+        {"turns": [{"question": "One?", "sql": "SELECT 1"}, {"question": "Twice?", "sql": ["SELECT 0", "SELECT 2"]}]},
+    ]
+    (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    server.model.script(sql("SELECT 4, 'spare'"), ModelError("model_key_invalid", "No key."))
+    stopped = run_eval("q.jsonl")
+    assert (stopped.exit_code, "No key." in stopped.output) == (1, True)
+    with (tmp_path / "q.results.jsonl").open("a") as results:
+        results.write('{"key":"cut sh')
+
+    server.model.script(sql("SELECT city FROM customers"), sql("-- cannot answer: no"), sql("SELECT 1"))
+    server.model.script("Twice one?", sql("SELECT 2"))
+    output = run_eval("q.jsonl").output
+
+    assert "Right: 4 of 5 (80%; 95% interval 38% to 96%), 3 of them exact\nWrong with no warning: 1" in output
+    assert "WRONG: Names?\n    SELECT city FROM customers" in output
+    assert "NOT SCORED, as its gold query failed: Broken gold" in output
+
+
+def test_eval_reads_a_spreadsheet_and_overwrites_no_other_file(server, run_eval, tmp_path):
+    (tmp_path / "q.csv").write_text("Question;SQL\r\nWie groß?;SELECT 1\r\n", encoding="utf-8-sig")
+    assert "something other than results" in run_eval("q.csv", "--results", "q.csv", "--restart").output
+    server.model.script(sql("SELECT 1"))
+    assert "Right: 1 of 1" in run_eval("q.csv").output
+
+    (tmp_path / "bad.csv").write_text("question,sql\nNo gold,\nGold,SELECT 1\n")
+    assert "item 1, sql: Field required" in run_eval("bad.csv").output
