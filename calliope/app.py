@@ -96,6 +96,7 @@ def _build_services(settings: Settings, registry: Registry, models: Models, stac
         configured = [_ensure_demo(settings.data_dir / "demo.db", training)]
     datasources = stack.enter_context(closing(Datasources(configured, settings.sql_timeout_seconds)))
     indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
+    stack.callback(results.close)
     retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
     agents = {agent.name: agent.description for agent in registry.agents.values()}
     backends = Backends(settings, models, prompts, datasources, retriever, queries, results, agents)

@@ -136,10 +136,9 @@ class DuckDatasource(Datasource):
 
 
 def _one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> str:
-    """DuckDB runs as many statements as it is given. A PIVOT is two: the first makes a temporary type."""
-    *before, last = connection.extract_statements(sql)
-    if last.type != duckdb.StatementType.SELECT or (before and not re.search(r"\bPIVOT\b", sql, re.IGNORECASE)):
-        raise not_read_only("The database refused it")
+    """DuckDB runs as many statements as it is given."""
+    if [statement.type for statement in connection.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+        raise not_read_only("DuckDB would need more than one SELECT, as it does for a PIVOT with no IN list")
     return sql
 
 

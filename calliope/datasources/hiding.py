@@ -37,11 +37,27 @@ class VisibleSchema:
                 raise _refusal("IN with a bare table name")
         if any(token.token_type in (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SHOW) for token in query.tokens):
             raise _refusal("TABLE, DESCRIBE or SHOW")
+        with_secrets = {name.casefold() for name in (*self.hidden_names, *(t.bare_name for t in self._narrowed()))}
+        for kind in query.tree.find_all(exp.DataType):
+            if (
+                kind.this == exp.DType.USERDEFINED
+                and kind.sql(dialect).casefold().split(".")[-1].strip('"') in with_secrets
+            ):
+                raise _refusal("a table's row type")
+        if any(token.text.lower().startswith("pg_get_") for token in query.tokens):
+            raise _refusal("a function that reads the catalogue")
         for source in (node.this for node in query.tree.find_all(exp.Table, exp.Lateral)):
             is_function = source and not isinstance(source, exp.Identifier | exp.Subquery)
             if is_function and not source.sql(dialect).lower().startswith(_ROW_MAKERS):
                 raise _refusal("this table function")
         edits = [edit for node in query.tree.find_all(exp.Table) if (edit := self._edit_for(node, dialect))]
+        # A subquery has no schema, so `public.people.name` loses its first part.
+        qualified = (column for column in query.tree.find_all(exp.Column) if column.db and edits)
+        edits += [
+            (column.parts[0].meta["start"], column.args["table"].meta["start"], "")
+            for column in qualified
+            if any(table.bare_name.casefold() == column.table.casefold() for table in self._narrowed())
+        ]
         return check_query(apply_edits(query.sql, edits), dialect) if edits else query
 
     def _edit_for(self, node: exp.Table, dialect: str) -> Edit | None:
@@ -52,10 +68,15 @@ class VisibleSchema:
         table = self._find(node, dialect)
         if table.name not in self._partly_hidden:
             return None
+        if node.args.get("sample"):
+            raise _refusal(f"TABLESAMPLE on {table.name}")
         columns = ", ".join(quote(column.name, dialect) for column in table.columns)
         alias = "" if node.alias else f" AS {node.this.sql(dialect)}"
         subquery = f"(SELECT {columns} FROM {table.sql_name}){alias}"
         return node.parts[0].meta["start"], node.this.meta["end"] + 1, subquery
+
+    def _narrowed(self) -> list[TableSchema]:
+        return [table for table in self.tables if table.name in self._partly_hidden]
 
     def _find(self, node: exp.Table, dialect: str) -> TableSchema:
         normalize = Dialect.get_or_raise(dialect).normalize_identifier

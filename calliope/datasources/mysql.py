@@ -95,6 +95,7 @@ class MysqlDatasource(ServerDatasource):
         # A TIME may be a duration, such as -838:59:59, so it stays as it was sent.
         return {
             "connect_timeout": CONNECT_SECONDS,
+            "read_timeout": self.timeout_seconds + 60,  # for a server that has gone without a word
             "charset": "utf8mb4",
             "conv": conversions | {FIELD_TYPE.TIME: str},
         }

@@ -79,6 +79,7 @@ class PostgresDatasource(ServerDatasource):
 
     def _connect_args(self) -> dict[str, Any]:
         usual = {"connect_timeout": CONNECT_SECONDS, "client_encoding": "utf8", "application_name": "calliope"}
+        usual |= {"keepalives_idle": 30, "tcp_user_timeout": 60_000}  # for a server that has gone without a word
         # No prepared statements and no session settings, so that it works behind PgBouncer.
         return {name: value for name, value in usual.items() if name not in self._url.query} | {
             "prepare_threshold": None
@@ -121,6 +122,8 @@ class PostgresDatasource(ServerDatasource):
 
     def _explain(self, error: psycopg.Error) -> CalliopeError:
         cause = ". ".join(filter(None, [error.diag.message_primary or str(error), error.diag.message_hint])).rstrip(".")
+        if isinstance(error, psycopg.errors.IndeterminateDatatype | psycopg.errors.AmbiguousParameter):
+            return invalid_sql(f"{cause}. Give it a type where it stands alone, as in :name::text IS NULL")
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
             return not_read_only(f"The database refused it ({cause})")
         return UnknownName(cause) if error.sqlstate in _NAME_ERRORS else invalid_sql(cause)

@@ -78,13 +78,14 @@ def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str)
 
     needs: dict[str, list[str]] = {}
     bodies: dict[str, str] = {}
+    trees: dict[str, exp.Expr] = {}
     waiting = used_by(query)
     while waiting:
         if (name := waiting.pop()) not in needs:
             body = check_query(definitions[name], dialect)
             if shadowed := _ctes(query) & (_tables(body) - _ctes(body)):
                 raise invalid_sql(f"the CTE {min(shadowed)} would change the meaning of {name}, so rename the CTE")
-            bodies[name], needs[name] = body.sql, used_by(body)
+            bodies[name], trees[name], needs[name] = body.sql, body.tree, used_by(body)
             waiting += needs[name]
     if not needs:
         return query, []
@@ -93,7 +94,10 @@ def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str)
     except CycleError as error:
         raise InvalidInput("definition_cycle", f"A definition uses itself: {' -> '.join(error.args[1])}.") from None
 
-    ctes = ",\n".join(f"{exp.to_identifier(name, quoted=True).sql(dialect)} AS ({bodies[name]})" for name in ordered)
+    # Some engines mind case, so each is named as the query spells it.
+    tables = [table for user in (*trees.values(), query.tree) for table in user.find_all(exp.Table)]
+    spelt = {table.name.casefold(): table.this.sql(dialect) for table in tables if table.name and not table.db}
+    ctes = ",\n".join(f"{spelt[name.casefold()]} AS ({bodies[name]})" for name in ordered)
     opening = [token for token in query.tokens[:2] if token.token_type in (TokenType.WITH, TokenType.RECURSIVE)]
     if query.tokens[0].token_type == TokenType.WITH:
         after_with = opening[-1].end + 1

@@ -4,18 +4,17 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError
 from calliope.datasources.catalog import Datasources, problem_with
 from calliope.models.embeddings import Embedder
-from calliope.rag.checks import check_item
+from calliope.rag.checks import check_item, tells_of_hidden_data
 from calliope.rag.corpus import Corpus
 from calliope.rag.ranking import Ranker
 from calliope.rag.values import ValueIndex
 from calliope.rag.vectors import VectorIndex
-from calliope.store.training import TrainingStore
+from calliope.store.training import Item, TrainingStore
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ class Indexer:
             # The corpus keeps its lists of tables alive, so their ids are not reused.
             version = (self._training.revision(), list(map(id, live.values())))
             if version != self._version:
-                self._version, self._corpus = version, Corpus(live, self._training.active())
+                self._version, self._corpus = version, Corpus(live, self._usable_items())
                 self._ranker = Ranker(self._corpus)
                 self._changed.notify_all()
             return self._corpus, self._ranker
@@ -96,12 +95,21 @@ class Indexer:
                 self._changed.notify_all()
             return {}
 
+    def _usable_items(self) -> list[Item]:
+        hiding = [source for source in self._datasources if source.known.hidden_names]
+        return [
+            item
+            for item in self._training.active()
+            if not any(item.datasource in (each.name, None) and tells_of_hidden_data(item, each) for each in hiding)
+        ]
+
     def _work(self) -> None:
-        is_time_to_poll = True
+        next_poll = 0.0
         while not self._stopping:
             corpus = self._corpus
             try:
-                if is_time_to_poll:
+                if time.monotonic() >= next_poll:
+                    next_poll = time.monotonic() + POLL_SECONDS
                     self._read_schemas()
                 corpus, _ = self.current()
                 self._check_items(corpus)
@@ -114,14 +122,18 @@ class Indexer:
             with self._changed:
                 self._indexed = corpus
                 self._changed.notify_all()
-                is_time_to_poll = not self._changed.wait_for(lambda: self._stopping or self.indexing, POLL_SECONDS)
+                self._changed.wait_for(lambda: self._stopping or self.indexing, next_poll - time.monotonic())
         if self._vectors:
             self._vectors.close()
 
     def _read_schemas(self) -> None:
         """Side by side, so that a database which is away holds up no other."""
-        with ThreadPoolExecutor(8, "schema") as threads:
-            list(threads.map(problem_with, self._datasources))
+        readers = [threading.Thread(target=problem_with, args=[each], daemon=True) for each in self._datasources]
+        for reader in readers:
+            reader.start()
+        deadline = time.monotonic() + POLL_SECONDS
+        for reader in readers:
+            reader.join(max(0, deadline - time.monotonic()))
         self._schemas_read.set()
 
     def _check_items(self, corpus: Corpus) -> None:

@@ -9,13 +9,11 @@ from calliope.store.training import Item
 _PERIOD = r"(minute|hour|day|night|week|weekend|fortnight|month|quarter|half|year|season|\w+day)s?"
 _RELATIVE_TIME = re.compile(
     r"\b(today|yesterday|tomorrow|tonight|now|ago|current(ly)?|recent(ly)?|lately|latest|upcoming|overdue|so far"
-    r"|[ymqw]td|to[- ]date"
+    r"|[ymqw]td|to[- ]date|for the (day|week|month|quarter|year)"
     rf"|(last|this|past|previous|prior|next|coming|trailing|rolling)\s+([\w-]+\s+){{0,2}}{_PERIOD})\b",
     re.IGNORECASE,
 )
-_ENGLISH = re.compile(
-    r"\b(the|of|by|for|how|what|which|who|is|are|our|per|in|since|with|and|all|total)\b", re.IGNORECASE
-)
+_ENGLISH = re.compile(r"\b(the|by|how|what|which|who|our|since|with|and)\b", re.IGNORECASE)
 _YEAR_OR_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[01]\d(?:[0-3]\d)?)?(?!\d)")
 
 

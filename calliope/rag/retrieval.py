@@ -12,7 +12,6 @@ from calliope.datasources.hiding import VisibleSchema
 from calliope.datasources.schema import TableSchema
 from calliope.datasources.scopes import Schema
 from calliope.models.gateway import estimate_tokens
-from calliope.rag.checks import tells_of_hidden_data
 from calliope.rag.corpus import Corpus, Entry
 from calliope.rag.fitting import fit_tables, fits
 from calliope.rag.indexer import Indexer
@@ -149,7 +148,7 @@ class Retriever:
                 scores[entry] = scores.get(entry, 0) + 1 / (RANK_DAMPING + rank)
         for entry in sorted(scores, key=scores.__getitem__, reverse=True):
             item = corpus.retrieved[entry]
-            if item.always or item.id in self._indexer.problems or tells_of_hidden_data(item, datasource):
+            if item.always or item.id in self._indexer.problems:
                 continue
             if entry in by_meaning or not _defines_another_term(item, question, datasource):
                 yield item

@@ -30,7 +30,7 @@ MOST_MATCHES = 8
 FEW_VALUES = 5
 LONGEST_EXAMPLE = 25
 
-_NOT_TEXT = re.compile(r"int|real|floa|doub|num|dec|bool|blob|binary|bytea|json|bit|\[|array|struct|map|uuid", re.I)
+_NOT_TEXT = re.compile(r"int|real|floa|doub|\bnum|dec|bool|blob|binary|bytea|json|bit|\[|array|struct|map|uuid", re.I)
 _TIME = re.compile(r"date|time|year", re.I)
 
 Place = tuple[str, str, str]  # table, column, value

@@ -186,7 +186,7 @@ class Runs:
         if options.agent == "sql" and "sql" not in self._agents:
             raise sql_agent_disabled()
         if options.agent not in (None, CHAT, *self._agents):
-            known = ", ".join(self._agents)
+            known = ", ".join([*self._agents, CHAT])
             raise NotFound("agent_not_found", f"agent: there is none named {options.agent!r}. The agents are: {known}.")
         if options.datasource is not None:
             self._datasources.get(options.datasource)

@@ -6,7 +6,7 @@ from typing import Any
 
 from calliope.agents.briefing import prompt_budget, retrieve
 from calliope.compose.context import Backends
-from calliope.core.errors import CalliopeError, InvalidInput, TooLarge
+from calliope.core.errors import CalliopeError, InvalidInput, NotFound, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.datasources.base import Datasource
@@ -41,19 +41,26 @@ class Training:
         return self._add(principal, checked)
 
     def train_what_fits(self, principal: Principal, items: Sequence[Item]) -> tuple[list[str], list[Notice]]:
-        """Leaves out the items that the database refuses, and says which."""
+        """Leaves out the items that the database refuses or that name an unknown one, and says which."""
         checked, skipped = [], []
         for position, (item, error) in enumerate(self._check_together(items), 1):
             if error is None:
                 checked.append(item)
-            elif isinstance(error, InvalidInput):
+            elif isinstance(error, InvalidInput | NotFound):
                 skipped.append(Notice(code=error.code, message=f"Item {position} was left out: {error.message}"))
             else:
                 raise error
         return self._add(principal, checked), skipped
 
     def all(self, principal: Principal, datasource: str | None) -> list[Item]:
-        return self._store.all(**({"datasource": datasource} if datasource else {}))
+        """With no datasource, those that an import would take back: not of one that is no longer configured."""
+        if datasource:
+            return self._store.all(datasource=datasource)
+        return [
+            item
+            for item in self._store.all()
+            if item.datasource in (None, *(s.name for s in self._backends.datasources))
+        ]
 
     def problem_with(self, item: Item) -> str | None:
         return self._indexer.problems.get(item.id)

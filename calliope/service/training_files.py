@@ -63,7 +63,7 @@ def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
             left_out += 1
         previous_end = end
     if left_out:
-        tell(f"left out {left_out} statements that are neither DDL nor queries.")
+        tell(f"left out the statements that are neither DDL nor queries: {left_out}.")
 
 
 def _comment_in(text: str) -> str | None:

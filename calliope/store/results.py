@@ -25,6 +25,8 @@ from calliope.store.snapshot import Rows, SnapshotWriter, delete_snapshot, read_
 log = logging.getLogger(__name__)
 
 PAGE_BYTES = 32_000_000
+STOP_SECONDS = 2
+_STOPPED = "the server stopped while storing it"
 Batches = Generator[Rows, None, None]
 
 
@@ -34,11 +36,14 @@ class ResultStore:
         self._folder = folder
         self._settings = settings
         self._filling: dict[str, threading.Thread] = {}
-        self._abandoned: set[str] = set()  # deleted while filling
+        self._abandoned: set[str] = set()  # still filling, but no longer wanted
         folder.mkdir(parents=True, exist_ok=True)
-        self._update(
-            tables.c.snapshot == "filling", snapshot="capped", cap_reason="the server stopped while storing it"
-        )
+        self._update(tables.c.snapshot == "filling", snapshot="capped", cap_reason=_STOPPED)
+
+    def close(self) -> None:
+        self._abandoned.update(list(self._filling))
+        for filler in list(self._filling.values()):
+            filler.join(STOP_SECONDS)
 
     def store_query(self, principal: Principal, columns: list[Column], batches: Batches, **origin: str | None) -> str:
         """Returns the table's id once its first page is in. `origin` is its `sql`, `datasource` and `session_id`."""
@@ -141,22 +146,27 @@ class ResultStore:
 
     def _fill(self, table_id: str, writer: SnapshotWriter, batches: Batches) -> None:
         try:
+            ending = self._store_the_rest(table_id, writer, batches)
+            if not self._update(tables.c.id == table_id, **ending):  # its session was deleted meanwhile
+                delete_snapshot(self._path(table_id))
+        finally:
+            del self._filling[table_id]
+            self._abandoned.discard(table_id)
+
+    def _store_the_rest(self, table_id: str, writer: SnapshotWriter, batches: Batches) -> dict[str, Any]:
+        try:
             try:
                 with closing(batches):
                     for _ in batches:
                         if table_id in self._abandoned:
-                            break
-                ending = _finish(writer, None)
+                            raise TooLarge("table_capped", _STOPPED)
             except CalliopeError as error:
-                ending = _finish(writer, error)
-        except OSError:
+                return _finish(writer, error)
+            return _finish(writer, None)
+        except Exception:
             log.exception("Could not store table %s", table_id)
             delete_snapshot(self._path(table_id))
-            ending = _state(writer.columns, "capped", cap_reason="it could not be written to disk")
-        if not self._update(tables.c.id == table_id, **ending):  # its session was deleted meanwhile
-            delete_snapshot(self._path(table_id))
-        del self._filling[table_id]
-        self._abandoned.discard(table_id)
+            return _state(writer.columns, "capped", cap_reason="it could not be written to disk")
 
     def _record(self, principal: Principal, table_id: str) -> sa.RowMapping:
         with self._engine.connect() as connection:

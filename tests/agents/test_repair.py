@@ -75,6 +75,10 @@ MENDED = {
         [["Ann"], ["Ann"]],
         ["join_unused"],
     ),
+    "SELECT pupil_id FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id AND m.fee = p.town_id": (
+        [],
+        ["join_off_keys"],
+    ),
     "SELECT COUNT(*) FROM towns WHERE town = 'Osloo'": ([[0]], ["value_not_found"]),
 }
 # MySQL's usual collations match these as they are.
@@ -88,6 +92,7 @@ TWO_READINGS = [
     "SELECT town FROM trips",
     "SELECT t.town FROM trips r JOIN towns t ON t.id = r.town_id",
     "SELECT 1 FROM pupils p WHERE EXISTS (SELECT 1 FROM clubs c WHERE c.club_id = p.club_id)",
+    "SELECT name FROM pupils p LEFT JOIN members m ON m.pupil_id = p.pupil_id WHERE pupil_id IS NULL",
     "SELECT height FROM pupils",
 ]
 
@@ -127,6 +132,12 @@ def test_each_repair_is_a_step_and_costs_no_model_call(server):
     server.error(422, "POST", "/sql/run_sql", json={"sql": written})
 
 
+@pytest.mark.parametrize("written", ["x::date - y::date", "x + INTERVAL '1 day'", "EXTRACT(WEEK FROM x)"])
+def test_date_arithmetic_that_sqlite_would_get_wrong_is_left_to_the_model(server, written):
+    server.model.script(*[sql(f"SELECT {written} FROM (SELECT last_update x, last_update y FROM customers)")] * 3)
+    assert server.post("/sql/ask", question="When?")["status"] == "failed"
+
+
 def test_the_model_may_ask_which_reading_is_meant(server):
     server.model.script(sql("-- ask: By orders, or by money spent?"))
     run = server.post("/sql/ask", question="Who is the best customer?")
@@ -161,3 +172,16 @@ SHAPE = st.sampled_from(["{0}", "{0} UNION {1} ORDER BY x", "WITH q AS ({0}) {1}
 def test_repair_of_any_muddle_gives_a_read_only_query_or_nothing(shape, first, second):
     repairs = repair_structure(shape.format(first, second), SCHEMA, "sqlite", lambda text: check_query(text, "sqlite"))
     assert all(repair.sql.startswith(("SELECT", "WITH")) for repair in repairs)
+
+
+def test_an_enums_labels_are_shown_and_mended_and_a_definition_is_found_in_any_case(serve, make_database):
+    script = (
+        "CREATE TYPE state AS ENUM ('Paid', 'Open'); CREATE TABLE bills (s state); INSERT INTO bills VALUES ('Paid')"
+    )
+    server = serve(sql_datasources_json=[{"name": "db", "url": make_database("postgresql", script).url}])
+    server.post("/rag/train", definition={"name": "PaidBills", "sql": "SELECT * FROM bills WHERE s = 'Paid'"})
+    server.indexed()
+    for rows in ("bills WHERE s = 'paid'", "bills WHERE s::text = 'paid'", "PaidBills", '"PaidBills"'):
+        server.model.script(sql(f"SELECT COUNT(*) FROM {rows}"))
+        assert server.post("/sql/ask", question="How many?")["tables"][0]["rows"] == [[1]], rows
+    assert "s ENUM /* e.g. 'Paid' */" in server.prompt()

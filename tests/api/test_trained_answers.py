@@ -43,6 +43,7 @@ def test_the_hint_is_part_of_a_trained_question(server):
         ("Who was updated last month?", "last_update >= '2026-02-01'", False),
         ("Updates in the past two weeks", "last_update LIKE '2026-%'", False),
         ("上个月更新了谁", "last_update >= '2026-02-01'", False),
+        ("Kunden in der letzten Woche", "last_update >= '2026-02-01'", False),
         ("Who is in the city?", "city = :city", False),
         ("Who was updated last month?", "last_update >= date('now', '-1 month')", True),
         ("Who was updated since the launch?", "last_update >= '2026-02-01'", True),
@@ -163,3 +164,12 @@ def test_vannas_training_data_imports(server, name, content):
         zip(VANNA.training_data_type[:3], VANNA.content[:3], strict=True)
     )
     assert "no such table: gone" in reply["notes"][-1]["message"]
+
+
+def test_the_items_of_a_datasource_that_is_gone_do_not_block_an_import(server, shop_db):
+    server.post("/rag/train", documentation="Old.")
+    server.restart(sql_datasources_json=[{"name": "new", "url": f"sqlite:///{shop_db}"}])
+    server.post("/rag/train", documentation="New.")
+    current, old = (server.http.get("/rag/export", params=params).content for params in ({}, {"datasource": "shop"}))
+    assert len(imported(server, "current.jsonl", current)["ids"]) == 1
+    assert len(imported(server, "both.jsonl", old + current, skip_invalid="true")["notes"]) == 1

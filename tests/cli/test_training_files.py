@@ -42,7 +42,7 @@ def test_a_dump_gives_its_ddl_and_tells_what_it_leaves_out(tmp_path):
         {"ddl": "CREATE TABLE t (a TEXT DEFAULT ';' -- a note\n)"},
         {"sql": "SELECT 1", "question": None},
     ]
-    assert "left out 2 statements" in told[0]
+    assert "neither DDL nor queries: 2" in told[0]
 
 
 def test_prose_gives_a_paragraph_for_each_item_under_its_heading(tmp_path):

@@ -23,6 +23,8 @@ ATTEMPTS = [
     "SELECT * FROM information_schema.columns",
     "SELECT * FROM sqlite_master",
     "SELECT * FROM pg_stats",
+    "SELECT (NULL::people).*",
+    "SELECT pg_get_viewdef('pg_stats')",
     "SELECT * FROM pragma_table_info('people')",
     "SELECT * FROM (TABLE payroll) t",
     "SELECT (1, 'x') IN payroll",
@@ -40,6 +42,7 @@ def test_hidden_tables_and_columns_are_in_no_prompt_and_no_result(serve, make_da
     for query in ATTEMPTS:
         assert server.http.post("/sql/run_sql", json={"sql": query}).status_code == 422, query
     whole_rows = ["SELECT p FROM people p"] if engine in ("postgresql", "duckdb") else []
+    whole_rows += ["SELECT public.people.name FROM public.people"] if engine == "postgresql" else []
     for query in ["SELECT * FROM people", "WITH p AS (SELECT people.* FROM people) SELECT * FROM p", *whole_rows]:
         rows = str(server.post("/sql/run_sql", sql=query)["rows"])
         assert "Ann" in rows

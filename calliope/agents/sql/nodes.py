@@ -183,7 +183,7 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
         context.cancel.raise_if_cancelled()
         if isinstance(error, ModelError) and error.code != "model_cut_off":
             raise
-        context.report.warning(f"no_{extra}", f"There is no {extra}. {error.message}")
+        context.report.warning(f"no_{extra}", f"No {extra} could be made. {error.message}")
 
 
 def _skills(state: SqlState, context: Context) -> SqlSkills:

@@ -22,7 +22,10 @@ class Probes:
         self._limit = CancelToken(seconds=PROBE_SECONDS)
 
     def holds(self, table: TableSchema, column: str, value: str) -> bool | None:
-        return self._any(f"{table.sql_name} WHERE {self._name(column)} = {self._text(value)}")
+        found = table.column(column)
+        # To compare an enum with a label that it lacks is an error.
+        name = self._as_text(column) if found and found.type == "ENUM" else self._name(column)
+        return self._any(f"{table.sql_name} WHERE {name} = {self._text(value)}")
 
     def holds_unequal(self, table: TableSchema, column: str, value: str, others: list[str]) -> bool | None:
         """False where the column's collation already takes `others` for `value`."""
@@ -31,9 +34,8 @@ class Probes:
 
     def spellings(self, table: TableSchema, column: str, value: str) -> list[str] | None:
         """Candidates for the same value in another spelling. No engine folds accents, so this goes by length."""
-        text = exp.cast(exp.column(column, quoted=True), "TEXT")
-        letters = exp.Length(this=exp.func("REPLACE", text, exp.convert(" "), exp.convert(""))).sql(self.dialect)
-        length, cast = len(spelling_key(value)), text.sql(self.dialect)
+        length, cast = len(spelling_key(value)), self._as_text(column)
+        letters = f"{'CHAR_' if self.dialect == 'mysql' else ''}LENGTH(REPLACE({cast}, ' ', ''))"
         rows = self._rows(
             f"SELECT DISTINCT {cast} FROM {table.sql_name} WHERE LOWER(TRIM({cast})) = {self._text(value.lower())}"
         ) or self._rows(
@@ -63,6 +65,9 @@ class Probes:
 
     def _name(self, column: str) -> str:
         return quote(column, self.dialect)
+
+    def _as_text(self, column: str) -> str:
+        return exp.cast(exp.column(column, quoted=True), "TEXT").sql(self.dialect)
 
     def _text(self, value: str) -> str:
         return exp.Literal.string(value).sql(self.dialect)

@@ -1,5 +1,6 @@
 """What a program can do for a model's query before it runs: check it, mend it, and say what looks wrong."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,7 +18,7 @@ from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
 from calliope.datasources.rewriting import apply_edits, is_compared_value
 from calliope.datasources.schema import quote
-from calliope.datasources.scopes import Schema
+from calliope.datasources.scopes import Schema, selects_around
 
 
 @dataclass
@@ -29,7 +30,8 @@ class Review:
     @property
     def warnings(self) -> list[Notice]:
         changes = (repair.change for repair in self.repairs)
-        return [Notice(code=each.warning, message=each.message) for each in changes if each.warning] + self.doubts
+        notices = [Notice(code=each.warning, message=each.message) for each in changes if each.warning] + self.doubts
+        return list({notice.message: notice for notice in notices}.values())
 
     def add(self, *repairs: Repair) -> None:
         self.repairs += repairs
@@ -38,25 +40,35 @@ class Review:
 
 def review(backends: Backends, source: Datasource, question: str, sql: str) -> Review:
     """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
-    schema, reviewed = backends.retriever.schema(source), Review(sql)
+    schema, reviewed, probes = backends.retriever.schema(source), Review(sql), Probes(source)
+    check = partial(backends.queries.check, source)
+
+    def review_literals() -> None:
+        # A mended literal is a cell value, and the SQL goes into later prompts.
+        if not source.private:
+            query, index = check_query(reviewed.sql, source.dialect), backends.retriever.values(source.name)
+            mended, changes, notices = mend_literals(query, schema, probes, index)
+            reviewed.add(*(Repair(change, mended) for change in changes))
+            reviewed.doubts += notices
+
     try:
         reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))
         reviewed.add(*_with_names_in_backticks(reviewed.sql, schema, source.dialect))
-        backends.queries.check(source, reviewed.sql)
+        review_literals()  # before the check, since an enum's label in the wrong case fails it
+        check(reviewed.sql)
     except InvalidInput as error:
-        if error.code != "sql_invalid":
-            raise
-        repairs = repair_structure(reviewed.sql, schema, source.dialect, partial(backends.queries.check, source))
-        if not repairs:
+        # Another table's column of the same name must not stand in for a hidden one.
+        names_hidden = not {name.casefold() for name in source.known.hidden_names}.isdisjoint(
+            re.findall(r"\w+", sql.casefold())
+        )
+        mendable = error.code == "sql_invalid" and not names_hidden
+        if not (mendable and (repairs := repair_structure(reviewed.sql, schema, source.dialect, check))):
             raise
         reviewed.add(*repairs)
+        review_literals()  # of the columns whose tables are known only now
 
-    query, probes = check_query(reviewed.sql, source.dialect), Probes(source)
+    query = check_query(reviewed.sql, source.dialect)
     reviewed.sql = query.sql
-    # A mended literal is a cell value, and the SQL goes into later prompts.
-    if not source.private:
-        mended, changes, reviewed.doubts = mend_literals(query, schema, probes, backends.retriever.values(source.name))
-        reviewed.add(*(Repair(change, mended) for change in changes))
     reviewed.doubts += doubts_about(query.tree, question, schema, probes)
     return reviewed
 
@@ -68,19 +80,23 @@ def _without_retyped_definitions(sql: str, schema: Schema, dialect: str) -> list
     for cte in retyped:
         (cte.parent if cte.parent and len(cte.parent.expressions) == 1 else cte).pop()
     names = ", ".join(cte.alias for cte in retyped)
-    return [Repair(Change("definition", f"Used the trained {names}."), tree.sql(dialect))] if retyped else []
+    message = f"The model wrote its own {names}. The trained one was used, without any condition that the model added."
+    return [Repair(Change("definition", message, "definition_restored"), tree.sql(dialect))] if retyped else []
 
 
 def _with_names_in_backticks(sql: str, schema: Schema, dialect: str) -> list[Repair]:
     """MySQL would run `SELECT "unit price"`, and give that text in every row."""
     if dialect != "mysql" or '"' not in sql:
         return []
-    columns = {column.name.casefold() for table in schema.tables.values() for column in table.columns}
+
+    def names_a_column(literal: exp.Literal) -> bool:
+        is_a_label = isinstance(literal.parent, exp.If | exp.Case | exp.Coalesce) and literal.arg_key != "this"
+        sources = (source for select in selects_around(literal) for source in schema.sources(select))
+        return not (is_a_label or is_compared_value(literal)) and any(each.spelling(literal.name) for each in sources)
+
     edits = [
         (start, literal.meta["end"] + 1, quote(literal.name, dialect))
         for literal in check_query(sql, dialect).tree.find_all(exp.Literal)
-        if sql[start := literal.meta.get("start", 0)] == '"'
-        and literal.name.casefold() in columns
-        and not is_compared_value(literal)
+        if sql[start := literal.meta.get("start", 0)] == '"' and names_a_column(literal)
     ]
     return [Repair(Change("dialect", "Quoted its names as MySQL does."), apply_edits(sql, edits))] if edits else []

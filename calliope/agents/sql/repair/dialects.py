@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import TokenType
 from calliope.agents.sql.repair.change import Change
 
 _DIALECTS = {"postgres": "PostgreSQL", "mysql": "MySQL", "sqlite": "SQLite", "tsql": "SQL Server"}
-_SQLITE_PARTS = {"MONTH": "%m", "DAY": "%d", "HOUR": "%H", "MINUTE": "%M", "DOW": "%w", "WEEK": "%W"}
+_SQLITE_PARTS = {"MONTH": "%m", "DAY": "%d", "HOUR": "%H", "MINUTE": "%M", "DOW": "%w"}
 _SQLITE_UNITS = {"week": (7, "days"), "quarter": (3, "months")}
 _SQLITE_STARTS = {
     "YEAR": ["start of year"],
@@ -68,14 +68,20 @@ def _for_sqlite(node: exp.Expr) -> exp.Expr | None:
         size, unit = _SQLITE_UNITS.get(unit.rstrip("s"), (1, unit))
         if not re.fullmatch(r"-?\d+", amount.name):
             raise UnsupportedError("an interval that is not a whole number")
-        has_time = isinstance(node.this, exp.CurrentTimestamp) or unit.startswith(("hour", "minute", "second"))
+        is_date = isinstance(node.this, exp.CurrentDate) or node.this.name == "DATE"
+        if not is_date and node.this.find(exp.Column):
+            raise UnsupportedError("a column may hold dates or times, and SQLite compares the two as text")
+        has_time = not is_date or unit.startswith(("hour", "minute", "second"))
         return call("DATETIME" if has_time else "DATE", node.this, f"{sign * size * int(amount.name):+d} {unit}")
 
     match node:
         case exp.Add() | exp.Sub() | exp.DateAdd() | exp.DateSub():
             interval = node.expression if isinstance(node.expression, exp.Interval) else node
             sign = 1 if isinstance(node, exp.Add | exp.DateAdd) else -1
-            return shifted(sign, interval) if interval.text("unit") else None
+            if interval.text("unit"):
+                return shifted(sign, interval)
+            if any(_is_a_moment(side) for side in (node.this, node.expression)):
+                raise UnsupportedError("SQLite would add or subtract only the years")
         case exp.Year() | exp.Month() | exp.Day():
             return part(node.key.upper(), node.this)
         case exp.Extract():
@@ -87,6 +93,12 @@ def _for_sqlite(node: exp.Expr) -> exp.Expr | None:
         case exp.Anonymous() if node.name.upper() == "CURDATE":
             return exp.CurrentDate()
     return None
+
+
+def _is_a_moment(node: exp.Expr) -> bool:
+    is_cast = isinstance(node, exp.Cast) and node.is_type(*exp.DataType.TEMPORAL_TYPES)
+    is_call = isinstance(node, exp.Anonymous) and node.name in ("DATE", "DATETIME")
+    return is_cast or is_call or isinstance(node, exp.CurrentDate | exp.CurrentTimestamp | exp.Date)
 
 
 def _from_sqlite(node: exp.Expr) -> exp.Expr | None:

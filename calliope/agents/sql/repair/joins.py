@@ -16,7 +16,12 @@ def rebuild_joins(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
     for select in list(tree.find_all(exp.Select)):
         for join in list(select.args.get("joins", [])):
             conditions = _conditions(join)
-            if invented := [each for each in conditions if _is_invented(each, schema)]:
+            invented = [each for each in conditions if _names_a_missing_column(each, schema)]
+            links = [each for each in conditions if _is_a_link(each) and each not in invented]
+            # Beside a join on the keys, a further comparison is a filter.
+            if all(_is_off_keys(each, schema) for each in links):
+                invented += links
+            if invented:
                 _set_conditions(join, [each for each in conditions if not any(each is other for other in invented)])
                 if change := _reconnect(select, join, schema):
                     yield change
@@ -142,11 +147,11 @@ def _is_a_link(condition: exp.Expr) -> bool:
     return isinstance(condition, exp.EQ) and all(isinstance(side, exp.Column) for side in condition.args.values())
 
 
-def _is_invented(condition: exp.Expr, schema: Schema) -> bool:
-    if not _is_a_link(condition):
-        return False
-    left, right = schema.origin(condition.this), schema.origin(condition.expression)
-    if left and right:
-        return schema.is_off_keys(*left[1:], *right[1:])
-    owners = [schema.owners(side) for side in (condition.this, condition.expression)]
-    return any(len(each) != 1 and all(owner.columns is not None for owner in each) for each in owners)
+def _is_off_keys(link: exp.Expr, schema: Schema) -> bool:
+    left, right = schema.origin(link.this), schema.origin(link.expression)
+    return bool(left and right and schema.is_off_keys(*left[1:], *right[1:]))
+
+
+def _names_a_missing_column(condition: exp.Expr, schema: Schema) -> bool:
+    sides = [schema.owners(side) for side in (condition.this, condition.expression)] if _is_a_link(condition) else []
+    return any(len(owners) != 1 and all(owner.columns is not None for owner in owners) for owners in sides)

@@ -59,13 +59,15 @@ def mend_literals(
 
 def _comparisons(query: Query, schema: Schema) -> Iterator[_Comparison]:
     for test in query.tree.find_all(exp.EQ, exp.NEQ, exp.In):
+        is_cast_to_text = isinstance(test.this, exp.Cast) and test.this.is_type(*exp.DataType.TEXT_TYPES)
+        column = test.this.this if is_cast_to_text else test.this
         for value in test.expressions if isinstance(test, exp.In) else [test.expression]:
             # SQLite reads an unknown "name" as text.
             is_quoted_text = (
                 isinstance(value, exp.Column) and value.this.args.get("quoted") and not schema.owners(value)
             )
             written = value.this if is_quoted_text else value
-            if (value.is_string or is_quoted_text) and "start" in written.meta and (origin := schema.origin(test.this)):
+            if (value.is_string or is_quoted_text) and "start" in written.meta and (origin := schema.origin(column)):
                 _, table, name = origin
                 if table.kind != "definition" and holds_text(table, name) and value.name.strip():
                     yield _Comparison(table, name, value.name, written)

@@ -144,17 +144,16 @@ def _only_reading(column: exp.Column, holders: list[Source], select: exp.Select)
     if by_table_name := _only(s for s in holders if s.table and s.node.name.casefold() == column.table.casefold()):
         return by_table_name
     name = column.name.casefold()
-    # Where the joins make them all equal, it does not matter which is meant. In an outer join the first has no gaps.
+    # Where the joins make them all equal, it does not matter which is meant. An outer join leaves gaps in one.
     equal = {holders[0].alias.casefold()}
     pairs = [(a, b) for a, b in equated_columns(select) if a.name.casefold() == b.name.casefold() == name]
     for _ in pairs:
         for aliases in ({a.table.casefold(), b.table.casefold()} for a, b in pairs):
             equal |= aliases if aliases & equal else set()
-    is_counted_across_outer_join = column.find_ancestor(exp.AggFunc) and any(
-        j.side for j in select.args.get("joins", [])
-    )
     if all(source.alias.casefold() in equal for source in holders):
-        return None if is_counted_across_outer_join else holders[0]
+        sides = {join.side for join in select.args.get("joins", [])} - {""}
+        is_only_shown = isinstance(column.parent, exp.Group | exp.Ordered | exp.Select | exp.Alias)
+        return holders[0] if not sides or (sides == {"LEFT"} and is_only_shown) else None
     # GROUP BY name, beside SELECT c.name
     shown = (each.unalias() for each in [*select.expressions, *select.args.get("group", exp.Group()).expressions])
     said = {each.table.casefold() for each in shown if isinstance(each, exp.Column) and each.name.casefold() == name}
