@@ -9,7 +9,7 @@ from tests.harness import python, server_process, sql
 from tests.models.ollama_stand_in import OllamaStandIn
 from tests.support import ROOT
 
-pytestmark = pytest.mark.install
+pytestmark = [pytest.mark.install, pytest.mark.timeout(1800)]
 
 
 def test_the_wheel_serves_both_agents_from_a_new_environment(tmp_path):

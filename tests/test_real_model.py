@@ -12,7 +12,7 @@ import pytest
 from tests.harness import server_process
 from tests.support import ROOT, wait_for
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(3600)]
 
 SAMPLE = ROOT / "examples" / "deliveries.csv"
 

@@ -120,7 +120,7 @@ def test_doctor_says_what_is_wrong_and_how_to_mend_it(command, shop_db):
         ("CALLIOPE_CONFIG", "no_such_config.py"),
         ("SQL_DATASOURCES_JSON", "[{'name': 'a'}]"),
         ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "hunter2"}]'),
-        ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "sqlite:///hunter2", "private": true}]'),
+        ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "sqlite:///hunter2", "privat": true}]'),
         ("SQL_DATASOURCES_JSON", '[{"name": "a", "url": "sqlite://"}, {"name": "a", "url": "sqlite://"}]'),
     ],
 )

@@ -105,6 +105,7 @@ def test_text_is_held_back_while_it_may_be_a_stop_sequence(text, expected):
 
 
 @pytest.mark.real_model
+@pytest.mark.timeout(900)
 class TestTinyModel:
     @pytest.fixture(scope="class")
     @classmethod

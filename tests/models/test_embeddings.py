@@ -7,6 +7,7 @@ from tests.models.gemini_stand_in import KEY
 
 
 @pytest.mark.real_model
+@pytest.mark.timeout(900)
 def test_the_local_embedder_ranks_by_meaning_and_then_works_offline(make_settings):
     load_embedder(make_settings(offline=False))
     embedder = load_embedder(make_settings(offline=True))
