@@ -82,6 +82,8 @@ class OllamaBackend(Backend):
             "num_ctx": self.window.total,
             "num_predict": (call.max_tokens or self.window.reply) + (JSON_QUOTING_TOKENS if call.choices else 0),
             "temperature": self.settings.temperature,
+            # Ollama's own 1.1 steers a model away from a name that it has just written, and code must repeat names.
+            "repeat_penalty": 1.0,
         }
         if stop := AFTER_JSON_STRING if call.choices else call.stop:
             options["stop"] = list(stop)

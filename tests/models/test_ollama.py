@@ -27,6 +27,7 @@ def test_every_call_has_the_same_window_and_forbids_truncation(models, ollama):
     assert (reply.text, reply.usage_metadata["input_tokens"], model.prompt_budget) == ("Good day", 11, 3072)
     assert [request["options"]["num_ctx"] for request in ollama.requests] == [4096, 4096]
     first = ollama.requests[0]
+    assert first["options"]["repeat_penalty"] == 1
     assert (first["options"]["num_predict"], first["truncate"], first["think"]) == (50, False, False)
 
 
