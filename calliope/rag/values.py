@@ -26,7 +26,7 @@ LONGEST_VALUE = 60
 LONGEST_PHRASE = 8
 LONGEST_QUESTION = 2000
 MOST_MATCHES = 8
-# A column with this many values or fewer is shown with all of them, and any other with one.
+# A column with this many values or fewer is shown with all of them, and one of dates or codes with one.
 FEW_VALUES = 5
 LONGEST_EXAMPLE = 25
 
@@ -86,8 +86,10 @@ class ValueIndex:
         return self._illustrated[table.ddl]
 
     def _add(self, place: Place) -> None:
-        value = place[2]
-        if any(len(term) > 1 or not term.isascii() for term in search_terms(value) if not term.isdigit()):
+        _, column, value = place
+        # A question that has a word of the column's own name means the column.
+        terms = set(search_terms(value)) - set(search_terms(column))
+        if any(len(term) > 1 or not term.isascii() for term in terms if not term.isdigit()):
             key = _key(value)
             self._by_phrase.setdefault(key, []).append(place)
             if len(key) > 1 and len(starting := self._by_first_word.setdefault(key[0], [])) < 2:
@@ -101,7 +103,8 @@ def holds_text(table: TableSchema, name: str) -> bool:
 
 
 def _key(text: str) -> tuple[str, ...]:
-    return tuple(map(singular, words(text)))
+    """A short word keeps its "s", or the code 'ATS' would be found in every "at"."""
+    return tuple(singular(word) if len(word) > 3 else word for word in words(text))
 
 
 @lru_cache(maxsize=16)
@@ -140,4 +143,7 @@ def _examples(counts: Counter[str]) -> str:
     short = [value for value in counts if len(value) <= LONGEST_EXAMPLE]
     quoted = ["'" + value.replace("'", "''") + "'" for value in short[: FEW_VALUES + 1]]
     is_category = len(short) == len(counts) <= min(FEW_VALUES, counts.total() - 1)
-    return ", ".join(sorted(quoted)) if is_category else f"e.g. {quoted[0]}" if quoted else ""
+    if is_category:
+        return ", ".join(sorted(quoted))
+    # An example shows how dates and codes are written. A name would only be copied into the query as a filter.
+    return f"e.g. {quoted[0]}" if quoted and re.search(r"\d", quoted[0]) else ""

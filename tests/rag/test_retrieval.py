@@ -161,3 +161,11 @@ def test_values_are_shown_from_tables_and_not_from_views_or_when_switched_off(se
     assert "(size TEXT /* 'big', 'small' */)" in server.prompt(0)
     assert "'huge'" not in server.prompt(0)
     assert "'big'" not in server.prompt(1)
+
+
+def test_an_ordinary_word_is_not_taken_for_a_value(serve, tmp_path):
+    script = "CREATE TABLE t (code TEXT, city TEXT); INSERT INTO t VALUES ('ATS', 'City'), ('CHF', 'Bern')"
+    server = serve(sql_datasources_json=[make_database(tmp_path / "money.db", script)])
+    server.indexed()
+    found = server.post("/rag/search", question="Which city is at the top, Bern or the one with CHF?")["values"]
+    assert {each["value"] for each in found} == {"Bern", "CHF"}
