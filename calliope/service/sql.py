@@ -10,6 +10,7 @@ from calliope.agents.conversation import Turn
 from calliope.agents.figures import unverified_notices
 from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
+from calliope.agents.sql.reconsider import reconsider
 from calliope.agents.sql.review import review
 from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import Attempt
@@ -106,7 +107,8 @@ class Sql:
         knowledge, source = backends.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
         if source.private:
             failures = [{"sql": failure["sql"], "error": WITHHELD_ERROR} for failure in failures]
-        reply = self._skills(retrieved, hint).write_sql(question, knowledge, failures=failures)
+        skills = self._skills(retrieved, hint)
+        reply = skills.write_sql(question, knowledge, failures=failures)
         if (sql := extract_sql(reply, source.dialect)) is None:
             outcome, said = said_instead(reply)
             raise InvalidInput(outcome, f"The model wrote no query: {said}")
@@ -115,6 +117,8 @@ class Sql:
         except InvalidInput as error:
             # The caller may pass it to fix_sql. One that does not only read is refused here.
             return check_query(sql, source.dialect).sql, source.name, [Notice(code=error.code, message=error.message)]
+        if reviewed.advice:
+            reviewed = reconsider(skills, source, question, knowledge, reviewed)
         return reviewed.sql, source.name, reviewed.warnings
 
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:

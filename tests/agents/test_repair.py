@@ -175,13 +175,12 @@ def test_repair_of_any_muddle_gives_a_read_only_query_or_nothing(shape, first, s
 
 
 def test_an_enums_labels_are_shown_and_mended_and_a_definition_is_found_in_any_case(serve, make_database):
-    script = (
-        "CREATE TYPE state AS ENUM ('Paid', 'Open'); CREATE TABLE bills (s state); INSERT INTO bills VALUES ('Paid')"
-    )
+    script = """CREATE TYPE state AS ENUM ('Paid', 'Open'); CREATE TABLE bills (s state);
+        INSERT INTO bills VALUES ('Paid'), ('Paid')"""
     server = serve(sql_datasources_json=[{"name": "db", "url": make_database("postgresql", script).url}])
     server.post("/rag/train", definition={"name": "PaidBills", "sql": "SELECT * FROM bills WHERE s = 'Paid'"})
     server.indexed()
     for rows in ("bills WHERE s = 'paid'", "bills WHERE s::text = 'paid'", "PaidBills", '"PaidBills"'):
         server.model.script(sql(f"SELECT COUNT(*) FROM {rows}"))
-        assert server.post("/sql/ask", question="How many?")["tables"][0]["rows"] == [[1]], rows
-    assert "s ENUM /* e.g. 'Paid' */" in server.prompt()
+        assert server.post("/sql/ask", question="How many?")["tables"][0]["rows"] == [[2]], rows
+    assert "s ENUM /* 'Paid' */" in server.prompt()

@@ -1,10 +1,9 @@
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from calliope.service.files import variable_name
+from calliope.store.storage import open_storage
 from tests.harness import Gate, sql
 
 pytestmark = pytest.mark.every_store
@@ -34,8 +33,9 @@ def test_deleting_a_session_cancels_its_run_and_leaves_no_checkpoint(server):
     server.call("DELETE", f"/sessions/{run['session_id']}")
 
     gate.opened.set()
-    with closing(sqlite3.connect(server.settings.data_dir / "checkpoints.db")) as checkpoints:
-        assert checkpoints.execute("SELECT COUNT(*) FROM checkpoints").fetchone() == (0,)
+    server.stop()
+    with open_storage(server.settings) as storage:
+        assert list(storage.checkpointer.list(None)) == []
 
 
 def test_reset_forgets_the_conversation_and_variables_but_keeps_files(server):

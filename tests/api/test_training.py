@@ -95,8 +95,9 @@ def test_definitions_are_used_like_tables_and_build_on_each_other(server):
     assert "CREATE TABLE loyal" in server.prompt()
     assert server.post("/sql/run_sql", sql="SELECT id FROM locals")["rows"] == [[2], [3]]
 
-    server.call("PATCH", f"/rag/items/{local}", json={"content": "SELECT * FROM loyal"})
-    assert server.error(422, "POST", "/sql/run_sql", json={"sql": "SELECT * FROM loyal"})["code"] == "definition_cycle"
+    circular = {"content": "SELECT * FROM loyal"}
+    assert server.error(422, "PATCH", f"/rag/items/{local}", json=circular)["code"] == "definition_cycle"
+    assert server.post("/sql/run_sql", sql="SELECT id FROM locals")["rows"] == [[2], [3]]
 
 
 @pytest.mark.parametrize("name", ["Customers", "drop; --"])

@@ -10,8 +10,10 @@ from calliope.agents.briefing import choose_datasource, describe_database, retri
 from calliope.agents.conversation import Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.agents.intent import asks_for_chart
+from calliope.agents.sql.advice import about_names
 from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
+from calliope.agents.sql.reconsider import reconsider
 from calliope.agents.sql.review import Review, review
 from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import SqlState
@@ -81,8 +83,13 @@ def after_retrieving(state: SqlState) -> str:
 def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     skills = _skills(state, context)
-    reply = skills.write_sql(state["question"], state["knowledge"], state["previous_sql"], state["failures"])
-    if sql := extract_sql(reply, context.backends.datasources.get(state["datasource"]).dialect):
+    source, failures = context.backends.datasources.get(state["datasource"]), state["failures"]
+    schema = context.backends.retriever.schema(source)
+    advice = [note for failure in failures for note in about_names(failure["sql"], schema, source.dialect)]
+    # A model that has failed twice tends to copy the query that it is shown, so the last try starts afresh.
+    shown = [] if advice and len(failures) == MOST_ATTEMPTS - 1 else failures
+    reply = skills.write_sql(state["question"], state["knowledge"], state["previous_sql"], shown, advice)
+    if sql := extract_sql(reply, source.dialect):
         return {"sql": sql}
     outcome, said = said_instead(reply)
     context.report.outcome(outcome)
@@ -100,6 +107,12 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     reviewed = None
     try:
         reviewed = Review(written) if recalled_id else review(context.backends, source, state["question"], written)
+        if reviewed.advice:
+            context.report.step("reconsider", reviewed.sql, " ".join(reviewed.advice))
+            skills = _skills(state, context)
+            reviewed = reconsider(
+                skills, source, state["question"], state["knowledge"], reviewed, state["previous_sql"]
+            )
         for repair in reviewed.repairs:
             context.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
         executed = context.execute_sql(reviewed.sql, source.name)

@@ -7,6 +7,7 @@ from functools import partial
 from sqlglot import exp
 
 from calliope.agents.sql.doubts import doubts_about
+from calliope.agents.sql.doubts.doubt import Doubt
 from calliope.agents.sql.probes import Probes
 from calliope.agents.sql.repair import Repair, repair_structure
 from calliope.agents.sql.repair.change import Change
@@ -25,13 +26,18 @@ from calliope.datasources.scopes import Schema, selects_around
 class Review:
     sql: str
     repairs: list[Repair] = field(default_factory=list)
-    doubts: list[Notice] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[Notice]:
         changes = (repair.change for repair in self.repairs)
-        notices = [Notice(code=each.warning, message=each.message) for each in changes if each.warning] + self.doubts
+        notices = [Notice(code=each.warning, message=each.message) for each in changes if each.warning]
+        notices += [Notice(code=doubt.code, message=doubt.message) for doubt in self.doubts]
         return list({notice.message: notice for notice in notices}.values())
+
+    @property
+    def advice(self) -> list[str]:
+        return list(dict.fromkeys(doubt.advice for doubt in self.doubts if doubt.advice))
 
     def add(self, *repairs: Repair) -> None:
         self.repairs += repairs
@@ -47,9 +53,9 @@ def review(backends: Backends, source: Datasource, question: str, sql: str) -> R
         # A mended literal is a cell value, and the SQL goes into later prompts.
         if not source.private:
             query, index = check_query(reviewed.sql, source.dialect), backends.retriever.values(source.name)
-            mended, changes, notices = mend_literals(query, schema, probes, index)
+            mended, changes, doubts = mend_literals(query, schema, probes, index)
             reviewed.add(*(Repair(change, mended) for change in changes))
-            reviewed.doubts += notices
+            reviewed.doubts += doubts
 
     try:
         reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))

@@ -38,7 +38,12 @@ class SqlSkills:
         return re.sub(r"^[\w ]*question:\s*", "", first_line, flags=re.IGNORECASE).strip(' "*`') or question
 
     def write_sql(
-        self, question: str, knowledge: str, previous_sql: str | None = None, failures: Sequence[Attempt] = ()
+        self,
+        question: str,
+        knowledge: str,
+        previous_sql: str | None = None,
+        failures: Sequence[Attempt] = (),
+        advice: Sequence[str] = (),
     ) -> str:
         """The model's whole reply."""
         return self._ask(
@@ -48,6 +53,7 @@ class SqlSkills:
             knowledge=knowledge,
             previous_sql=previous_sql,
             failures=failures,
+            advice=advice,
         )
 
     def describe(self, frame: pd.DataFrame) -> str:

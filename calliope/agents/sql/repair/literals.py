@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from calliope.agents.sql.advice import how_to_join
+from calliope.agents.sql.doubts.doubt import Doubt
 from calliope.agents.sql.probes import Probes
 from calliope.agents.sql.repair.change import Change
-from calliope.core.notice import Notice
 from calliope.datasources.guard import Query
 from calliope.datasources.rewriting import Edit, apply_edits
 from calliope.datasources.schema import TableSchema
@@ -32,10 +33,10 @@ class _Comparison:
 
 def mend_literals(
     query: Query, schema: Schema, probes: Probes, index: ValueIndex | None
-) -> tuple[str, list[Change], list[Notice]]:
+) -> tuple[str, list[Change], list[Doubt]]:
     """The SQL, its changes, and what was seen but left. Only case, accents and spacing are mended."""
     edits: list[Edit] = []
-    changes, notices = [], []
+    changes, doubts = [], []
     for compared, _ in zip(_comparisons(query, schema), range(MOST_LITERALS), strict=False):
         table, column, value = compared.table, compared.column, compared.value
         sampled = index.alike(table.name, column, value) if index else []
@@ -44,17 +45,18 @@ def mend_literals(
         others = sorted({each for each in [*sampled, *(found or ())] if _differs_in_spelling(each, value)})
         if is_held and others and probes.holds_unequal(table, column, value, others):
             message = f"{compared.place} also holds {_listed(others)}, which {_listed([value])} does not match."
-            notices.append(Notice(code="several_spellings", message=message))
+            doubts.append(Doubt("several_spellings", message))
         elif is_held is False and others:
             edits.append(_replace(compared.written, others, query, probes.dialect))
             message = f"{compared.place} has no {_listed([value])}, so the query uses {_listed(others)}."
             changes.append(Change("literal", message, "literal_changed"))
             if len(others) > 1:
                 message = f"{compared.place} holds this value in several spellings: {_listed(others)}."
-                notices.append(Notice(code="several_spellings", message=message))
+                doubts.append(Doubt("several_spellings", message))
         elif is_held is False:
-            notices.append(Notice(code="value_not_found", message=f"{compared.place} has no value {_listed([value])}."))
-    return apply_edits(query.sql, edits), changes, notices
+            message = f"{compared.place} has no value {_listed([value])}."
+            doubts.append(Doubt("value_not_found", message, _where_it_is(compared, schema, index)))
+    return apply_edits(query.sql, edits), changes, doubts
 
 
 def _comparisons(query: Query, schema: Schema) -> Iterator[_Comparison]:
@@ -71,6 +73,14 @@ def _comparisons(query: Query, schema: Schema) -> Iterator[_Comparison]:
                 _, table, name = origin
                 if table.kind != "definition" and holds_text(table, name) and value.name.strip():
                     yield _Comparison(table, name, value.name, written)
+
+
+def _where_it_is(compared: _Comparison, schema: Schema, index: ValueIndex | None) -> str | None:
+    for found in index.mentioned_in(compared.value) if index else []:
+        if spelling_key(found.value) == spelling_key(compared.value) and found.table in schema.tables:
+            said = f"{_listed([found.value])} is in {found.table}.{found.column}, and not in {compared.place}."
+            return " ".join(filter(None, [said, how_to_join(schema, [compared.table.name], [found.table])]))
+    return None
 
 
 def _replace(written: exp.Expr, values: list[str], query: Query, dialect: str) -> Edit:
