@@ -68,6 +68,14 @@ def test_a_follow_up_is_rewritten_from_the_history_even_after_a_restart(server):
     assert "SELECT 2" not in server.prompt(4)
 
 
+def test_a_rewrite_cannot_lose_the_follow_up(server):
+    server.model.script(sql(BY_CITY), "Customers by city?", sql("SELECT 2"))
+    first = server.post("/sql/ask", question="Customers by city?")
+    server.post("/sql/ask", question="Only New York", session_id=first["session_id"])
+    assert first["answer"] not in server.prompt(1)
+    assert "Write the SQL: Customers by city? Only New York" in server.prompt(2)
+
+
 def test_a_failed_query_goes_back_to_the_model_with_its_error(server):
     server.model.script(sql("SELECT nme FROM customers"), sql("SELECT name FROM customers WHERE id = 2"))
     run = server.post("/sql/ask", question="Who is 2?")

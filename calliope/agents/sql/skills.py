@@ -15,6 +15,7 @@ from calliope.charts import Chart, default_spec, draw, parse_spec
 from calliope.compose.context import Backends
 from calliope.core.errors import InvalidInput
 from calliope.models.gateway import ModelGateway
+from calliope.rag.ranking import stems
 
 SQL_TOKENS = 1024
 SUMMARY_TOKENS = 300
@@ -35,7 +36,11 @@ class SqlSkills:
     def rewrite_question(self, question: str, turns: Sequence[Turn]) -> str:
         reply = self._ask("rewrite_question", {"max_tokens": SHORT_REPLY_TOKENS}, question=question, turns=turns)
         first_line = next((line for line in reply.splitlines() if line.strip() and not line.endswith(":")), "")
-        return re.sub(r"^[\w ]*question:\s*", "", first_line, flags=re.IGNORECASE).strip(' "*`') or question
+        rewritten = re.sub(r"^[\w ]*question:\s*", "", first_line, flags=re.IGNORECASE).strip(' "*`') or question
+        # A rewrite with none of the follow-up's new words would only ask the earlier question again.
+        earlier = turns[-1].question
+        new_words = stems(question) - stems(earlier)
+        return f"{earlier} {question}" if new_words and new_words.isdisjoint(stems(rewritten)) else rewritten
 
     def write_sql(
         self,
