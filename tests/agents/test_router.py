@@ -131,11 +131,25 @@ def test_the_router_is_told_where_the_names_in_a_message_are(server):
     assert server.prompt(0).endswith("(in the database: customers) (in the uploaded file: rainfall)")
 
 
-def test_a_follow_up_that_names_nothing_is_placed_by_the_question_before(server):
+@pytest.mark.parametrize("column", ["rainfall", "city"])  # the database has a city too
+def test_a_follow_up_that_names_nothing_is_placed_by_the_question_before(server, column):
+    session = server.new_session()
+    server.upload(session, "rain.csv", f"{column}\n2\n".encode())
+    server.model.script("codeact", python("print(2)"), "2", "chat", "Hm.", "chat", "You are welcome.")
+    for message in (f"Mean {column}?", "And its maximum?", "Thanks"):
+        server.chat(message, session_id=session)
+    assert server.prompt(3).endswith(f"And its maximum? (in the uploaded file: {column})")
+    assert server.prompt(5).endswith("Who handles: Thanks")
+
+
+@pytest.mark.parametrize(
+    ("message", "may_be_sql"),
+    [("And its maximum?", False), ("And the same from the database?", True), ("Now count the customers", True)],
+)
+def test_a_follow_up_about_a_file_cannot_go_to_sql(server, message, may_be_sql):
     session = server.new_session()
     server.upload(session, "rain.csv", b"rainfall\n2\n")
-    server.model.script("codeact", python("print(2)"), "2", "chat", "Hm.", "chat", "You are welcome.")
-    for message in ("Mean rainfall?", "And its maximum?", "Thanks"):
-        server.chat(message, session_id=session)
-    assert server.prompt(3).endswith("And its maximum? (in the uploaded file: rainfall)")
-    assert server.prompt(5).endswith("Who handles: Thanks")
+    then = [message, sql("SELECT 1"), "One."] if may_be_sql else ["Hm."]
+    server.model.script("codeact", python("print(2)"), "2", "sql", *then)
+    server.chat("Mean rainfall?", session_id=session)
+    assert (server.chat(message, session_id=session)["agent"] == "sql") == may_be_sql

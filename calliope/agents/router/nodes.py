@@ -7,17 +7,15 @@ from langgraph.types import Command
 from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, retrieve
 from calliope.agents.conversation import CHAT, Conversation, answer
 from calliope.agents.figures import warn_of_unverified
-from calliope.agents.intent import refers_back
 from calliope.agents.replies import named_choice
+from calliope.agents.router.mentions import mentioned_names, question_followed
 from calliope.agents.sql.nodes import recall
 from calliope.compose.context import Context
 from calliope.core.errors import Unavailable
 from calliope.rag.retrieval import Retrieved
-from calliope.rag.words import search_terms
 from calliope.tools.workbench import Frame
 
 RECENT_TURNS = 2
-MOST_MENTIONS = 3
 ANSWER_TOKENS = 400
 
 
@@ -50,8 +48,18 @@ def _choose(context: Context, conversation: Conversation) -> str:
 
 
 def _ask_model(context: Context, conversation: Conversation, names: list[str]) -> str:
-    retrieved = _retrieve(context, conversation)
-    task = _render(context, "route", conversation, retrieved)
+    retrieved, uploads = _retrieve(context, conversation), _uploads(context)
+    mentioned = mentioned_names(conversation.message, uploads, retrieved)
+    if not mentioned and (earlier := question_followed(conversation, retrieved)):
+        if earlier.agent == "codeact" and (in_file := mentioned_names(earlier.question, uploads, None)):
+            # SQL cannot read the file, and a small model would answer from some table instead.
+            mentioned, names = in_file, [name for name in names if name != "sql"]
+        else:
+            mentioned = mentioned_names(earlier.question, uploads, retrieved)
+    if retrieved and not context.options.datasource:
+        across = context.backends.retriever.tables_across_datasources(conversation.message)
+        mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
+    task = _render(context, "route", conversation, retrieved, mentioned=mentioned)
     messages = briefed(context.backends, describe_database(context.backends, retrieved), task)
     reply = context.model("router").invoke(messages, choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True)
     # A model that names no agent has started to answer in words.
@@ -73,15 +81,10 @@ def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
         return None
 
 
-def _render(context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None) -> str:
+def _render(
+    context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None, **more: object
+) -> str:
     backends, workbench = context.backends, context.workbench
-    uploads = [frame for frame in workbench.frames() if frame.path]
-    mentioned = _mentioned_names(conversation.message, uploads, retrieved)
-    if not mentioned and refers_back(conversation.message) and (last := conversation.last_question):
-        mentioned = _mentioned_names(last.question, uploads, retrieved)
-    if retrieved and not context.options.datasource:
-        across = backends.retriever.tables_across_datasources(conversation.message)
-        mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
     return backends.prompts.render(
         f"router/{template}",
         conversation=conversation,
@@ -89,21 +92,10 @@ def _render(context: Context, template: str, conversation: Conversation, retriev
         retrieved=retrieved,
         datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
         files=workbench.workspace.list_files(),
-        uploads=uploads,
-        mentioned=mentioned,
+        uploads=_uploads(context),
+        **more,
     )
 
 
-def _mentioned_names(message: str, uploads: list[Frame], retrieved: Retrieved | None) -> dict[str, list[str]]:
-    """The names that the message uses, by the one place that has them. Small models do not look this up."""
-    tables = retrieved.ranked_tables if retrieved else []
-    in_database = [table.name for table in tables] + [column.name for table in tables for column in table.columns]
-    in_uploads = [column.name for upload in uploads for column in upload.table.columns]
-
-    def only_in(names: list[str], others: list[str]) -> list[str]:
-        telling = set(search_terms(message)) - set(search_terms(" ".join(others)))
-        by_term = {term: name for name in reversed(names) for term in search_terms(name) if term in telling}
-        return [name for name in dict.fromkeys(names) if name in by_term.values()][:MOST_MENTIONS]
-
-    places = {"the database": only_in(in_database, in_uploads), "the uploaded file": only_in(in_uploads, in_database)}
-    return {place: names for place, names in places.items() if names}
+def _uploads(context: Context) -> list[Frame]:
+    return [frame for frame in context.workbench.frames() if frame.path]
