@@ -17,6 +17,7 @@ from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 
 CONNECTIONS = 400
+LAST_REQUESTS_SECONDS = 2
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -48,13 +49,14 @@ class HttpServer:
         self._thread.start()
 
     def close(self) -> None:
+        # The workers go first: one that ends a request wakes the loop, through a pipe that must still be open.
+        self._server.task_dispatcher.shutdown(timeout=LAST_REQUESTS_SECONDS)
         # Sockets may be closed only from the loop's own thread. The loop ends when it has none.
         trigger = self._server.trigger
         with trigger.lock:  # Else a request that ends now wakes the loop, which closes the trigger before we pull it.
             trigger.thunks.append(lambda: wasyncore.close_all(self._sockets))
             trigger.pull_trigger()
         self._thread.join(timeout=2)
-        self._server.task_dispatcher.set_thread_count(0)
 
 
 class _JsonErrorTask(ErrorTask):
