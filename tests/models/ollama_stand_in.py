@@ -57,6 +57,8 @@ class OllamaStandIn(StandIn):
         def line(content: str, **more: Any) -> dict[str, Any]:
             return {"model": body["model"], "message": {"role": "assistant", "content": content}, "done": False} | more
 
+        if body.get("stream") is False:
+            return exchange.send(line(text, done=True, done_reason=reply.finish))
         words = re.findall(r"\S+\s*|\s+", text)
         lines = [line(word) for word in words]
         if reply.finish:
