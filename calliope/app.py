@@ -88,7 +88,7 @@ def _build_services(settings: Settings, registry: Registry, models: Models, stac
     prompts = Prompts(settings.prompts_dir)
     storage = stack.enter_context(open_storage(settings))
     training = TrainingStore(storage.training)
-    sessions, run_store = SessionStore(storage.sessions), RunStore(storage.sessions)
+    sessions, run_store = SessionStore(storage.sessions), RunStore(storage.sessions, storage.progress)
     results = ResultStore(storage.sessions, storage.folder / "tables", settings)
 
     configured = settings.sql_datasources_json

@@ -69,8 +69,9 @@ class SqliteDatasource(Datasource):
                 yield from in_batches(cursor.fetchmany, raise_if_stopped)
 
     def _plan(self, query: Query) -> None:
+        sql = with_strict_quotes(check_query(query.sql, self.dialect)) if '"' in query.sql else query.sql
         with self._connected() as connection:
-            connection.execute(f"EXPLAIN {with_strict_quotes(check_query(query.sql, self.dialect))}").close()
+            connection.execute(f"EXPLAIN {sql}").close()
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:

@@ -23,6 +23,7 @@ class Prompts:
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
+            auto_reload=overrides is not None,
         )
         for name in self._environment.list_templates(extensions=["jinja"]) if overrides else ():
             if not (BUILT_IN / name).is_file():

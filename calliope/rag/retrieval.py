@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import Datasources
@@ -40,7 +40,8 @@ _DEFINED_TERM = re.compile(r"(.{1,40}?) (is (the|an?|one|defined as)|means|refer
 @dataclass(frozen=True)
 class Retrieved:
     datasource: Datasource
-    ranked_tables: list[TableSchema]  # best first
+    tables: list[TableSchema]  # by name, so that the prompt's start stays the same
+    places: Callable[[], dict[str, int]]  # in the ranking, which a schema that goes in whole seldom needs
     tables_left_out: int
     columns_left_out: int  # of the tables that are shown
     values: list[CellValue]
@@ -49,9 +50,8 @@ class Retrieved:
     items_left_out: int
 
     @property
-    def tables(self) -> list[TableSchema]:
-        """In a fixed order, so that the prompt's start stays the same."""
-        return sorted(self.ranked_tables, key=lambda table: table.name)
+    def ranked_tables(self) -> list[TableSchema]:
+        return _best_first(self.tables, self.places())
 
 
 class Retriever:
@@ -120,18 +120,25 @@ class Retriever:
         items = _fit_items(best, budget * ITEM_SHARE)
 
         broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}
-        names = [name for _, name in self.rank(question, datasource.name).tables]
-        tables = [schema.tables[name] for name in names if name in schema.tables and name not in broken]
+        tables = [table for name, table in schema.tables.items() if name not in broken]
+        places = cache(lambda: {name: n for n, (_, name) in enumerate(self.rank(question, datasource.name).tables)})
         room = budget * SCHEMA_SHARE
         if not fits(tables, room):
-            shown = fit_tables(tables, question, values, room)
+            shown = fit_tables(_best_first(tables, places()), question, values, room)
         elif index and fits(illustrated := list(map(index.illustrate, tables)), room):
             shown = illustrated
         else:
             shown = tables
-        cut_columns = sum(len(schema.tables[table.name].columns) - len(table.columns) for table in shown)
         return Retrieved(
-            datasource, shown, len(tables) - len(shown), cut_columns, values, always, items, len(best) - len(items)
+            datasource,
+            tables=sorted(shown, key=lambda table: table.name),
+            places=places,
+            tables_left_out=len(tables) - len(shown),
+            columns_left_out=sum(len(schema.tables[table.name].columns) - len(table.columns) for table in shown),
+            values=values,
+            always=always,
+            items=items,
+            items_left_out=len(best) - len(items),
         )
 
     def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[Item]:
@@ -152,6 +159,10 @@ class Retriever:
                 continue
             if entry in by_meaning or not _defines_another_term(item, question, datasource):
                 yield item
+
+
+def _best_first(tables: list[TableSchema], places: dict[str, int]) -> list[TableSchema]:
+    return sorted(tables, key=lambda table: places.get(table.name, len(places)))
 
 
 def _is_still_there(value: CellValue, schema: Schema) -> bool:

@@ -158,8 +158,8 @@ class Runner:
         self.forget_checkpoints(record.id)
 
     def _input(self, record: RunRecord, graph: Graph, config: RunnableConfig) -> Any:
-        saved = graph.get_state(config)
-        if saved.created_at is None:
+        saved = None if record.job.reason == "new" else graph.get_state(config)
+        if saved is None or saved.created_at is None:
             messages = list(map(self._recall, self._sessions.recent_messages(record.session_id, RECALLED_MESSAGES)))
             return {"messages": messages} | ({} if record.job.cell is None else {"code": record.job.cell})
         decisions = record.job.decisions

@@ -52,8 +52,6 @@ class Runs:
         self._check(options)
         if message is None and not self._awaits_reply(principal, session_id):
             raise InvalidInput("invalid_request", "message: required, unless the session ends with a user's message.")
-        if session_id is None:
-            session_id = self._sessions.create(principal).session_id
         return self._start(principal, session_id, Job(options=options), message)
 
     def execute(self, principal: Principal, session_id: str, code: str) -> str:
@@ -129,7 +127,8 @@ class Runs:
         self._wait(principal, run_id, float("inf"))
         record = self._store.get(principal, run_id)
         events = self._store.events(run_id, tokens=False)
-        return self._view(record), events[-1].data.get("http_status", 200) if events else 200
+        run = build_run(record, events, partial(self._results.get, principal))
+        return run, events[-1].data.get("http_status", 200) if events else 200
 
     def steps(self, principal: Principal, run_id: str) -> list[StepDetail]:
         return build_steps(self._store.get(principal, run_id), self._store.events(run_id, tokens=False))
@@ -154,7 +153,7 @@ class Runs:
         """Events up to `done`. None is a heartbeat, which lets the server notice a reader who has gone."""
         last_sent = time.monotonic()
         while True:
-            revision = self._store.revision
+            seen = self._store.any_event.count
             if (record := self._store.find(run_id)) is None:
                 return
             for event in self._store.events(run_id, after=after):
@@ -169,10 +168,13 @@ class Runs:
             if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
                 yield None
                 last_sent = time.monotonic()
-            self._store.wait_for_change(revision, POLL_SECONDS)
+            self._store.any_event.wait(seen, POLL_SECONDS)
 
-    def _start(self, principal: Principal, session_id: str, job: Job, message: str | None) -> str:
-        self.make_way(principal, session_id)
+    def _start(self, principal: Principal, session_id: str | None, job: Job, message: str | None) -> str:
+        if session_id is None:
+            session_id = self._sessions.create(principal).session_id
+        else:
+            self.make_way(principal, session_id)
         run_id = self._store.create(principal, session_id, job, message)
         self._executor.submit(run_id)
         return run_id
@@ -200,10 +202,10 @@ class Runs:
     def _wait(self, principal: Principal, run_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            revision = self._store.revision
+            seen = self._store.any_ending.count
             if self._store.get(principal, run_id).status not in WORKING:
                 return
-            self._store.wait_for_change(revision, POLL_SECONDS)
+            self._store.any_ending.wait(seen, POLL_SECONDS)
 
     def _view(self, record: RunRecord) -> Run:
         events = self._store.events(record.id, tokens=False)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.conversation import Turn
 from calliope.agents.figures import unverified_notices
+from calliope.agents.sql.advice import about_failures
 from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.reconsider import reconsider
@@ -108,7 +109,9 @@ class Sql:
         if source.private:
             failures = [{"sql": failure["sql"], "error": WITHHELD_ERROR} for failure in failures]
         skills = self._skills(retrieved, hint)
-        reply = skills.write_sql(question, knowledge, failures=failures)
+        reply = skills.write_sql(
+            question, knowledge, failures=failures, advice=about_failures(backends, source, failures)
+        )
         if (sql := extract_sql(reply, source.dialect)) is None:
             outcome, said = said_instead(reply)
             raise InvalidInput(outcome, f"The model wrote no query: {said}")

@@ -16,16 +16,21 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 def open_database(path: Path | None) -> sa.Engine:
     """With no path, the database lives in memory, on one connection that threads take in turn."""
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path or ":memory:")),
-        poolclass=sa.QueuePool,
-        pool_size=5 if path else 1,
-        max_overflow=-1 if path else 0,
-        connect_args={"check_same_thread": False, "timeout": 30},
-    )
-    sa.event.listen(engine, "connect", _prepare_connection)
+    engine = _create_engine(path)
     migrate(engine, "DATA_DIR", str(path))
     return engine
+
+
+def open_unsynced(path: Path) -> sa.Engine:
+    """A second way into an open database, whose commits do not wait for the disk."""
+    engine = _create_engine(path)
+    sa.event.listen(engine, "connect", lambda connection, _: skip_syncing(connection))
+    return engine
+
+
+def skip_syncing(connection: sqlite3.Connection) -> None:
+    """A commit still survives the server's crash. A power cut can undo the last few, but damages nothing."""
+    connection.execute("PRAGMA synchronous = NORMAL")
 
 
 def migrate(engine: sa.Engine, setting: str, place: str) -> None:
@@ -49,6 +54,18 @@ def read_page(engine: sa.Engine, query: sa.Select[Any], limit: int, offset: int)
     with engine.connect() as connection:
         total = connection.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
         return list(connection.execute(query.limit(limit).offset(offset)).mappings()), total
+
+
+def _create_engine(path: Path | None) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path or ":memory:")),
+        poolclass=sa.QueuePool,
+        pool_size=5 if path else 1,
+        max_overflow=-1 if path else 0,
+        connect_args={"check_same_thread": False, "timeout": 30},
+    )
+    sa.event.listen(engine, "connect", _prepare_connection)
+    return engine
 
 
 def _prepare_connection(connection: sqlite3.Connection, _record: object) -> None:

@@ -16,6 +16,16 @@ from calliope.store.database import read_page
 from calliope.store.schema import events, messages, runs
 from calliope.store.sessions import Message, insert_message
 
+# Built once, since building a statement takes longer than running it, and every run uses these many times.
+_RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
+# The lock makes a run's events appear in the order of their ids, which a stream relies on.
+_APPEND = events.insert().from_select(
+    ["run_id", "type", "data"],
+    sa.select(runs.c.id, sa.bindparam("kind", type_=sa.Text), sa.bindparam("fields", type_=sa.JSON))
+    .where(runs.c.id == sa.bindparam("run"), runs.c.status == "running")
+    .with_for_update(),
+)
+
 
 class Job(BaseModel):
     """All that a worker needs to start a run, or to take it up again."""
@@ -44,11 +54,29 @@ def session_busy() -> Conflict:
     return Conflict("session_busy", "This session has a run in progress. Wait for it, or cancel it.")
 
 
-class RunStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+class Signal:
+    """Read `count`, look at the store, then wait: nothing that happens in between is missed."""
+
+    def __init__(self) -> None:
         self._changed = threading.Condition()
-        self.revision = 0
+        self.count = 0
+
+    def send(self) -> None:
+        with self._changed:
+            self.count += 1
+            self._changed.notify_all()
+
+    def wait(self, seen_count: int, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.count != seen_count, seconds)
+
+
+class RunStore:
+    def __init__(self, engine: sa.Engine, progress: sa.Engine) -> None:
+        self._engine = engine
+        self._progress = progress
+        self.any_event = Signal()
+        self.any_ending = Signal()
 
     def create(self, principal: Principal, session_id: str, job: Job, message: str | None) -> str:
         run_id = new_id()
@@ -66,7 +94,7 @@ class RunStore:
         return run_id
 
     def find(self, run_id: str) -> RunRecord | None:
-        return next(iter(self._select(sa.select(runs).where(runs.c.id == run_id))), None)
+        return next(iter(self._select(_RUN, run=run_id)), None)
 
     def get(self, principal: Principal, run_id: str) -> RunRecord:
         record = self.find(run_id)
@@ -130,18 +158,16 @@ class RunStore:
             connection.execute(events.insert().values(run_id=record.id, type="done", data=ending))
             if reply is not None:
                 insert_message(connection, record.principal, record.session_id, reply)
-        self._announce()
+        self.any_event.send()
+        self.any_ending.send()
         return True
 
     def append(self, run_id: str, event_type: str, data: dict[str, Any]) -> None:
         """Writes nothing once the run has ended or was deleted, so a straggling worker cannot change it."""
-        still_running = sa.select(runs.c.id, sa.literal(event_type), sa.literal(data, sa.JSON)).filter_by(
-            id=run_id, status="running"
-        )
-        with self._engine.begin() as connection:
-            # The lock makes a run's events appear in the order of their ids, which a stream relies on.
-            connection.execute(events.insert().from_select(["run_id", "type", "data"], still_running.with_for_update()))
-        self._announce()
+        # That a cell has started must be known even after a power cut, or it would be run again.
+        with (self._engine if event_type == "cell" else self._progress).begin() as connection:
+            connection.execute(_APPEND, {"run": run_id, "kind": event_type, "fields": data})
+        self.any_event.send()
 
     def events(self, run_id: str, *, after: int = 0, tokens: bool = True) -> list[Event]:
         query = sa.select(events).where(events.c.run_id == run_id, events.c.id > after).order_by(events.c.id)
@@ -149,18 +175,9 @@ class RunStore:
             rows = connection.execute(query if tokens else query.where(events.c.type != "token"))
             return [Event(**row) for row in rows.mappings()]
 
-    def wait_for_change(self, seen_revision: int, seconds: float) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self.revision != seen_revision, seconds)
-
-    def _announce(self) -> None:
-        with self._changed:
-            self.revision += 1
-            self._changed.notify_all()
-
-    def _select(self, query: sa.Select[Any]) -> list[RunRecord]:
+    def _select(self, query: sa.Select[Any], **parameters: str) -> list[RunRecord]:
         with self._engine.connect() as connection:
-            return [RunRecord(**row) for row in connection.execute(query).mappings()]
+            return [RunRecord(**row) for row in connection.execute(query, parameters).mappings()]
 
 
 def _change(connection: sa.Connection, run_id: str, only_from: Collection[RunStatus], **values: Any) -> bool:

@@ -16,7 +16,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from calliope.core.settings import Settings
-from calliope.store.database import open_database
+from calliope.store.database import open_database, open_unsynced, skip_syncing
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 class Storage:
     training: sa.Engine
     sessions: sa.Engine
+    progress: sa.Engine  # the same database as `sessions`, for a run's many small writes
     checkpointer: BaseCheckpointSaver[Any]
     folder: Path  # for the sessions' files and tables
 
@@ -37,7 +38,7 @@ def open_storage(settings: Settings) -> Iterator[Storage]:
         from calliope.store.postgres import open_postgres
 
         with open_postgres(settings, serde) as (engine, saver):
-            yield Storage(engine, engine, saver, settings.data_dir)
+            yield Storage(engine, engine, engine, saver, settings.data_dir)
         return
 
     if unused := [name for name, value in settings if name.startswith(("postgres_", "session_database_")) and value]:
@@ -45,17 +46,19 @@ def open_storage(settings: Settings) -> Iterator[Storage]:
     scratch = settings.data_dir / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     with ExitStack() as stack:
-        database = _open(settings.data_dir / "calliope.db", stack)
+        path = settings.data_dir / "calliope.db"
+        database = _disposed(open_database(path), stack)
         if settings.session_store == "memory":
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-            yield Storage(database, _open(None, stack), InMemorySaver(serde=serde), scratch)
+            memory = _disposed(open_database(None), stack)
+            yield Storage(database, memory, memory, InMemorySaver(serde=serde), scratch)
         else:
             connection = sqlite3.connect(settings.data_dir / "checkpoints.db", check_same_thread=False)
+            skip_syncing(connection)
             checkpointer = SqliteSaver(stack.enter_context(closing(connection)), serde=serde)
-            yield Storage(database, database, checkpointer, settings.data_dir)
+            yield Storage(database, database, _disposed(open_unsynced(path), stack), checkpointer, settings.data_dir)
 
 
-def _open(path: Path | None, stack: ExitStack) -> sa.Engine:
-    engine = open_database(path)
+def _disposed(engine: sa.Engine, stack: ExitStack) -> sa.Engine:
     stack.callback(engine.dispose)
     return engine

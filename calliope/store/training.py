@@ -18,6 +18,8 @@ from calliope.store.schema import training_items as items
 ItemKind = Literal["ddl", "documentation", "sql", "definition", "relationship", "column"]
 ItemStatus = Literal["active", "pending"]
 
+_REVISION = sa.select(sa.func.count(), sa.func.max(items.c.updated_at))
+
 
 class Item(BaseModel):
     id: str = Field(default_factory=new_id)
@@ -89,7 +91,7 @@ class TrainingStore:
     def revision(self) -> tuple[object, ...]:
         """Differs after any change."""
         with self._engine.connect() as connection:
-            return tuple(connection.execute(sa.select(sa.func.count(), sa.func.max(items.c.updated_at))).one())
+            return tuple(connection.execute(_REVISION).one())
 
     @staticmethod
     def _oldest_first(**matching: str) -> sa.Select[Any]:

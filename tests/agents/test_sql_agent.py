@@ -24,11 +24,11 @@ def test_every_node_runs_in_order_and_the_run_shows_its_work(server):
     assert (run["followups"], run["warnings"]) == (["Who orders most?", "And least?"], [])
     router, agent, *nodes = run["steps"]
     assert [step["name"] for step in nodes] == [
-        *("rewrite_question", "retrieve_context", "generate_sql", "execute_sql"),
+        *("retrieve_context", "generate_sql", "execute_sql"),
         *("summarize", "generate_chart", "generate_followups"),
     ]
     assert {step["parent_id"] for step in nodes} == {agent["id"]}
-    assert (router["usage"]["model_calls"], run["usage"]["model_calls"], nodes[3]["code"]) == (1, 5, BY_CITY)
+    assert (router["usage"]["model_calls"], run["usage"]["model_calls"], nodes[2]["code"]) == (1, 5, BY_CITY)
 
     (chart,) = run["charts"]
     scope = {"df": pd.DataFrame(CITY_ROWS, columns=["city", "n"])}

@@ -27,7 +27,7 @@ def test_a_store_from_a_newer_version_is_refused(tmp_path):
 
 def test_another_users_records_are_not_found():
     engine, other = open_database(None), Principal("other")
-    sessions, runs = SessionStore(engine), RunStore(engine)
+    sessions, runs = SessionStore(engine), RunStore(engine, engine)
     session_id = sessions.create(LOCAL_USER).session_id
     run_id = runs.create(LOCAL_USER, session_id, Job(), "Hello")
     assert sessions.page(other, 10, 0) == ([], 0)

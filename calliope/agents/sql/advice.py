@@ -1,12 +1,16 @@
 """What the schema says about a query's mistakes, in words for the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from sqlglot import exp
 
 from calliope.agents.sql.repair.names import names_an_output
+from calliope.agents.sql.state import Attempt
+from calliope.compose.context import Backends
 from calliope.core.errors import InvalidInput
+from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
 from calliope.datasources.joins import Path
 from calliope.datasources.scopes import Schema, selects_around
@@ -19,6 +23,11 @@ def how_to_join(schema: Schema, starts: list[str], ends: list[str]) -> str | Non
     paths = schema.joins.shortest_paths(starts, [end for end in ends if end not in starts])[:MOST_NAMED]
     ways = ", or else on ".join(map(_conditions, paths))
     return f"{paths[0][0].start} joins {paths[0][-1].end} on {ways}." if paths else None
+
+
+def about_failures(backends: Backends, source: Datasource, failures: Sequence[Attempt]) -> list[str]:
+    notes = (about_names(each["sql"], backends.retriever.schema(source), source.dialect) for each in failures)
+    return list(dict.fromkeys(chain.from_iterable(notes)))
 
 
 def about_names(sql: str, schema: Schema, dialect: str) -> list[str]:

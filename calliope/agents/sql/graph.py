@@ -1,6 +1,6 @@
 """rewrite_question → retrieve_context → generate_sql ⇄ execute_sql → [summarize, generate_chart, generate_followups]
 
-A trained question goes from retrieve_context straight to execute_sql.
+A first question needs no rewriting, and a trained one goes from retrieve_context straight to execute_sql.
 The last three run in turn, each only when wanted: a local model serves one call at a time anyway.
 """
 
@@ -26,7 +26,7 @@ def build_sql_agent() -> Graph:
     ):
         graph.add_node(node)
 
-    graph.add_edge(START, "rewrite_question")
+    graph.add_conditional_edges(START, nodes.first_step, ["rewrite_question", "retrieve_context"])
     graph.add_conditional_edges("retrieve_context", nodes.after_retrieving, ["generate_sql", "execute_sql"])
     graph.add_conditional_edges("generate_sql", nodes.after_generating, ["execute_sql", END])
     graph.add_conditional_edges("execute_sql", nodes.next_step, ["generate_sql", *nodes.EXTRAS, END])

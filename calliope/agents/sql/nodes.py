@@ -10,7 +10,7 @@ from calliope.agents.briefing import choose_datasource, describe_database, retri
 from calliope.agents.conversation import Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.agents.intent import asks_for_chart
-from calliope.agents.sql.advice import about_names
+from calliope.agents.sql.advice import about_failures
 from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.reconsider import reconsider
@@ -34,6 +34,10 @@ def recall(context: Context, conversation: Conversation, question: str) -> Item 
     return context.backends.retriever.recall(question, hint, context.options.datasource, conversation.datasource)
 
 
+def first_step(state: SqlState) -> str:
+    return "rewrite_question" if Conversation.of(state["messages"], None).last_question else "retrieve_context"
+
+
 def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     conversation = Conversation.of(state["messages"], context.options.instructions)
@@ -50,8 +54,9 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
 
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context, backends, question = runtime.context, runtime.context.backends, state["question"]
+    context, backends = runtime.context, runtime.context.backends
     conversation = Conversation.of(state["messages"], context.options.instructions)
+    question = state.get("question", conversation.message)
     trained = recall(context, conversation, question)
     name = trained.datasource if trained else context.options.datasource
     name = name or choose_datasource(backends, context.model("sql"), question, conversation.datasource)
@@ -65,6 +70,8 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
             "items. CONTEXT_TOKENS sets the budget.",
         )
     return {
+        "question": question,
+        "previous_sql": state.get("previous_sql"),
         "datasource": name,
         "database": describe_database(backends, retrieved),
         "knowledge": backends.prompts.render("knowledge", retrieved=retrieved),
@@ -84,8 +91,7 @@ def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     skills = _skills(state, context)
     source, failures = context.backends.datasources.get(state["datasource"]), state["failures"]
-    schema = context.backends.retriever.schema(source)
-    advice = [note for failure in failures for note in about_names(failure["sql"], schema, source.dialect)]
+    advice = about_failures(context.backends, source, failures)
     # A model that has failed twice tends to copy the query that it is shown, so the last try starts afresh.
     shown = [] if advice and len(failures) == MOST_ATTEMPTS - 1 else failures
     reply = skills.write_sql(state["question"], state["knowledge"], state["previous_sql"], shown, advice)

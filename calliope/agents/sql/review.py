@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from sqlglot import exp
 
@@ -48,11 +48,12 @@ def review(backends: Backends, source: Datasource, question: str, sql: str) -> R
     """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
     schema, reviewed, probes = backends.retriever.schema(source), Review(sql), Probes(source)
     check = partial(backends.queries.check, source)
+    parsed = cache(partial(check_query, dialect=source.dialect))
 
     def review_literals() -> None:
         # A mended literal is a cell value, and the SQL goes into later prompts.
         if not source.private:
-            query, index = check_query(reviewed.sql, source.dialect), backends.retriever.values(source.name)
+            query, index = parsed(reviewed.sql), backends.retriever.values(source.name)
             mended, changes, doubts = mend_literals(query, schema, probes, index)
             reviewed.add(*(Repair(change, mended) for change in changes))
             reviewed.doubts += doubts
@@ -73,7 +74,7 @@ def review(backends: Backends, source: Datasource, question: str, sql: str) -> R
         reviewed.add(*repairs)
         review_literals()  # of the columns whose tables are known only now
 
-    query = check_query(reviewed.sql, source.dialect)
+    query = parsed(reviewed.sql)
     reviewed.sql = query.sql
     reviewed.doubts += doubts_about(query.tree, question, schema, probes)
     return reviewed
@@ -81,6 +82,8 @@ def review(backends: Backends, source: Datasource, question: str, sql: str) -> R
 
 def _without_retyped_definitions(sql: str, schema: Schema, dialect: str) -> list[Repair]:
     """A CTE of the model's own, under a definition's name, would take the place of the trained logic."""
+    if all(table.kind != "definition" for table in schema.tables.values()):
+        return []
     tree = check_query(sql, dialect).tree
     retyped = [cte for cte in tree.find_all(exp.CTE) if (t := schema.named(cte.alias)) and t.kind == "definition"]
     for cte in retyped:

@@ -88,7 +88,7 @@ def _doubt_idle_tables(
     select: exp.Select, joins: list[tuple[_Side, _Side]], question: str, schema: Schema, probes: Probes
 ) -> Iterator[Doubt]:
     """A table that is joined, but neither used nor asked about, can only drop or repeat rows."""
-    if select.is_star or select.args.get("group") or select.args.get("distinct"):
+    if not joins or select.is_star or select.args.get("group") or select.args.get("distinct"):
         return
     # A condition that ties a subquery to the outer row is no join.
     aliases = {source.alias for source in schema.sources(select)}
@@ -96,12 +96,13 @@ def _doubt_idle_tables(
     uses = Counter(owner.alias for column in select.find_all(exp.Column) for owner in schema.owners(column))
     links = Counter(side.alias for pair in joins for side in pair)
     needed = [source for source in schema.sources(select) if uses[source.alias] > links[source.alias]]
+    only = needed[0].table if len(needed) == 1 else None
+    asked = stems(question)
     for side in (side for pair in joins for side in pair):
         # By a word's start, since "who ordered" asks about `orders`.
-        is_asked_about = any(word.startswith(tuple(stems(side.table.bare_name))) for word in stems(question))
+        is_asked_about = any(word.startswith(tuple(stems(side.table.bare_name))) for word in asked)
         if uses[side.alias] != 1 or is_asked_about:
             continue
-        only = needed[0].table if len(needed) == 1 else None
         repeats_itself = side.table.primary_key != [side.column] and probes.repeats(side.table, [side.column])
         if repeats_itself or (only and repeating_table(needed[0].alias, joins, set(), probes)):
             yield Doubt(
