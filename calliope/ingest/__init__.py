@@ -2,5 +2,6 @@
 
 from calliope.ingest.formats import read_tables
 from calliope.ingest.reading import NamedTable, Reading, ReadOptions
+from calliope.ingest.stacking import read_stacked
 
-__all__ = ["NamedTable", "ReadOptions", "Reading", "read_tables"]
+__all__ = ["NamedTable", "ReadOptions", "Reading", "read_stacked", "read_tables"]

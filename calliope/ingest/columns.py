@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from calliope.ingest.numbers import MISSING, NUMBER_LIKE, TWO_WAYS, are_codes, r
 from calliope.ingest.reading import ReadOptions, listed
 
 SAMPLE = 300
+MARKS, ORDERS = {".", ","}, {"day_first", "month_first"}
 ACCENT = r"[\x{300}-\x{36f}]"
 DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|day|fecha)(?![a-z])")
 NOTES = {
@@ -54,19 +56,44 @@ class Candidate:
 Candidates = dict[str, Candidate]
 
 
-def type_columns(grid: Grid, options: ReadOptions) -> pa.Table:
+def type_together(grids: Sequence[Grid], options: ReadOptions) -> list[pa.Table]:
+    """What one grid leaves in doubt, the others may settle."""
+    readings = [_read_columns(grid, options) for grid in grids]
+    proofs = [{next(iter(ways)) for _, ways in columns if len(ways) == 1} for columns in readings]
+    orders = set().union(*proofs) & ORDERS
+    # A workbook, or a file with another separator, comes from a program that may write numbers in another way.
+    marks = defaultdict[str | None, set[str]](set)
+    for grid, proven in zip(grids, proofs, strict=True):
+        marks[grid.separator] |= proven & MARKS
+    return [
+        _type_columns(
+            grid,
+            columns,
+            _conventions(proven & MARKS or marks[grid.separator], proven & ORDERS or orders, grid.separator, options),
+        )
+        for grid, columns, proven in zip(grids, readings, proofs, strict=True)
+    ]
+
+
+def as_written(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return _null_if(cells, pc.equal(cells, ""))
+
+
+def _read_columns(grid: Grid, options: ReadOptions) -> list[tuple[Candidate, Candidates]]:
     def read(position: int) -> tuple[Candidate, Candidates]:
         column, written = grid.cells.field(position), grid.cells.column(position)
         if column.name in options.text_columns:
-            return Candidate(_null_if(written, pc.equal(written, ""))), {}
+            return Candidate(as_written(written)), {}
         stored = column.metadata == STORED_NUMBERS
         text, ways = _read_column(written, grid, column.name, marks="." if stored else ".,")
         # Stored numbers say nothing of how the file's text is written.
         return text, {"": ways["."]} if stored and "." in ways and not ways["."].notes else ways
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow's kernels release the GIL.
-        columns = list(pool.map(read, range(grid.cells.num_columns)))
-    conventions = _conventions({next(iter(ways)) for _, ways in columns if len(ways) == 1}, grid.separator, options)
+        return list(pool.map(read, range(grid.cells.num_columns)))
+
+
+def _type_columns(grid: Grid, columns: list[tuple[Candidate, Candidates]], conventions: set[str]) -> pa.Table:
     typed, told = {}, defaultdict(list)
     for name, (text, ways) in zip(grid.cells.column_names, columns, strict=True):
         chosen = _choose(text, ways, conventions)
@@ -75,15 +102,14 @@ def type_columns(grid: Grid, options: ReadOptions) -> pa.Table:
             told[code].append(f"{listed([name])} ({detail})" if detail else listed([name]))
     for code, names in told.items():
         grid.note(code, NOTES[code].format(", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)))
-    return _exact_in_pandas(pa.table(typed))
+    return exact_in_pandas(pa.table(typed))
 
 
-def _conventions(proven: set[str], separator: str | None, options: ReadOptions) -> set[str]:
+def _conventions(marks: set[str], orders: set[str], separator: str | None, options: ReadOptions) -> set[str]:
     """What settles a column that reads both ways: an option, else the file's other columns, else its separator.
 
     With tabs or no separator at all ("plain"), 1.234 is taken as written and 1,234 stays in doubt.
     """
-    marks, orders = proven & {".", ","}, proven & {"day_first", "month_first"}
     if options.decimal:
         marks = {options.decimal}
     elif len(marks) != 1:
@@ -210,7 +236,7 @@ def _null_if(values: pa.ChunkedArray, mask: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(mask, None, values) if pc.any(mask).as_py() else values
 
 
-def _exact_in_pandas(table: pa.Table) -> pa.Table:
+def exact_in_pandas(table: pa.Table) -> pa.Table:
     """pandas turns integers with gaps into floats, which rounds long ids, unless the metadata asks for Int64."""
     long_ids = {
         name: pd.Series(dtype="Int64")

@@ -2,17 +2,20 @@
 
 import codecs
 import re
-from pathlib import Path, PurePath
+from contextlib import nullcontext
+from pathlib import Path
 
 import chardet
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.errors import InvalidInput, TooLarge
-from calliope.ingest.columns import type_columns
+from calliope.ingest import layout
+from calliope.ingest.archives import gunzipped, suffix_of, without_gz, zip_members
+from calliope.ingest.columns import type_together
 from calliope.ingest.delimited import read_delimited
 from calliope.ingest.grid import Grid
-from calliope.ingest.layout import LAYOUT_PASSES, unique_names
+from calliope.ingest.headers import join_header_rows
 from calliope.ingest.reading import NamedTable, Reading, ReadOptions, listed
 from calliope.ingest.records import read_json
 from calliope.ingest.workbook import MAX_UNPACKED_BYTES, read_workbook
@@ -23,31 +26,97 @@ JSON = {".json", ".jsonl", ".ndjson"}
 PARQUET = {".parquet", ".pq"}
 TABLES = DELIMITED | WORKBOOKS | JSON | PARQUET
 MAYBE_TABLES = {".txt", ".dat", ""}
+GZIP_START = b"\x1f\x8b"
+
+
+LAYOUT_PASSES = (
+    layout.drop_blank_rows,
+    layout.drop_blank_margins,
+    join_header_rows,
+    layout.take_header,
+    layout.drop_footnotes,
+    layout.drop_total_row,
+    layout.flag_doubtful_rows,
+)
+
+# Cells whose types are still to be inferred, or a table from a format that has its own.
+Found = Grid | NamedTable
 
 
 def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
     """Reads the file at `path`, which its owner calls `name`."""
     reading = Reading()
-    suffix = PurePath(name.strip()).suffix.lower()
-    try:
-        if suffix in TABLES | MAYBE_TABLES or options.separator:
-            _read(path, suffix, options, reading)
-    except InvalidInput as error:
-        if suffix in TABLES or options != ReadOptions():
-            raise
-        reading = Reading()
-        reading.note(error.code, error.message)
-    if not reading.tables:
+    for found in find_tables(path, name, options, reading):
+        if isinstance(found, Grid):
+            reading.tables.append(NamedTable(found.name, type_together([found], options)[0], found.member))
+            place = ", ".join(map(repr, filter(None, (found.member, found.name))))
+            for note in found.notes:
+                reading.note(note.code, f"In {place}: {note.message}" if place else note.message)
+        else:
+            reading.tables.append(found)
+    if reading.tables:
+        check_text_columns(options, [name for table in reading.tables for name in table.data.column_names])
+    else:
         reading.note("not_a_table", f"{name!r} was not read as a table. It is kept as a file, which code can open.")
     return reading
 
 
-def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> None:
+def find_tables(path: Path, name: str, options: ReadOptions, reading: Reading) -> list[Found]:
+    if suffix_of(name) == ".zip":
+        return _find_in_zip(path, options, reading)
+    suffix, own = suffix_of(without_gz(name)), Reading()
+    if not (suffix in TABLES | MAYBE_TABLES or options.separator):
+        return []
+    try:
+        # A browser may unpack a download and keep its name, so the content decides.
+        with gunzipped(path) if _start(path).startswith(GZIP_START) else nullcontext(path) as plain:
+            found = _read(plain, suffix, options, own)
+    except InvalidInput as error:
+        if suffix in TABLES or options != ReadOptions():
+            raise
+        reading.note(error.code, error.message)
+        return []
+    reading.notes += own.notes
+    return found
+
+
+def check_text_columns(options: ReadOptions, names: list[str]) -> None:
+    if unknown := [name for name in options.text_columns if name not in names]:
+        raise InvalidInput(
+            "unknown_column", f"text_columns names {listed(unknown)}, but the columns are {listed(names, 30)}."
+        )
+
+
+def _find_in_zip(path: Path, options: ReadOptions, reading: Reading) -> list[Found]:
+    found: list[Found] = []
+    left_out = []
+    for name, member in zip_members(path, lambda name: suffix_of(name) in TABLES | MAYBE_TABLES):
+        own, tables = Reading(), []
+        try:
+            if member and not _start(member).startswith(GZIP_START):  # Inner archives could each unpack to the limit.
+                tables = find_tables(member, name, options, own)
+        except InvalidInput as error:
+            own.note(error.code, error.message)
+        for note in own.notes:
+            reading.note(note.code, f"In {name!r}: {note.message}")
+        for table in tables:
+            table.member = name
+        found += tables
+        left_out += [] if tables else [name]
+    if found and left_out:
+        reading.note("other_members", f"These files in the archive were not read as tables: {listed(left_out)}.")
+    return found
+
+
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(8)
+        return file.read(8)
+
+
+def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> list[Found]:
+    start = _start(path)
     if suffix in PARQUET or start.startswith(b"PAR1\x15"):
-        reading.tables.append(NamedTable(None, _read_parquet(path, reading)))
-        return
+        return [NamedTable(None, _read_parquet(path, reading))]
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         grids = read_workbook(path, options, reading)
     else:
@@ -55,13 +124,7 @@ def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> No
     for grid in grids:
         for tidy in () if grid.has_names else LAYOUT_PASSES:
             tidy(grid, options)
-        reading.tables.append(NamedTable(grid.name, type_columns(grid, options)))
-        reading.notes += grid.notes
-    names = [name for table in reading.tables for name in table.data.column_names]
-    if unknown := [name for name in options.text_columns if name not in names]:
-        raise InvalidInput(
-            "unknown_column", f"text_columns names {listed(unknown)}, but the columns are {listed(names, 30)}."
-        )
+    return list(grids)
 
 
 def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:
@@ -112,6 +175,6 @@ def _read_parquet(path: Path, reading: Reading) -> pa.Table:
         cause = str(error).replace(str(path), "the file")
         raise InvalidInput("bad_parquet", f"This is not a whole Parquet file ({cause}). Export it again.") from None
     if len(set(table.column_names)) < table.num_columns:
-        table = table.rename_columns(unique_names(table.column_names))
+        table = table.rename_columns(layout.unique_names(table.column_names))
         reading.note("renamed_columns", f"Repeated column names were numbered: {listed(table.column_names, 30)}.")
     return table

@@ -27,6 +27,10 @@ class Grid:
     name: str | None = None
     separator: str | None = None
     has_names: bool = False
+    member: str | None = None  # its file, in an archive
+    is_hidden: bool = False
+    # By row number, the columns whose cell is merged into the one on its left.
+    spans: dict[int, set[int]] = field(default_factory=dict)
     notes: list[Notice] = field(default_factory=list)
     row_numbers: npt.NDArray[np.int64] = field(init=False)
 
@@ -34,7 +38,7 @@ class Grid:
         self.row_numbers = np.arange(1, self.cells.num_rows + 1)
 
     def note(self, code: str, message: str) -> None:
-        self.notes.append(Notice(code=code, message=f"In {self.name!r}: {message}" if self.name else message))
+        self.notes.append(Notice(code=code, message=message))
 
     def rows(self, start: int, stop: int) -> list[list[str]]:
         columns = [column.to_pylist() for column in self.cells[start:stop].columns]

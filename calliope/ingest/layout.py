@@ -193,7 +193,7 @@ def drop_footnotes(grid: Grid, options: ReadOptions) -> None:
     wordy = next((i for i, row in enumerate(reversed(foot)) if not is_wordy(row)), 0)
     body, tail = foot[: len(foot) - wordy], foot[len(foot) - wordy :]
     under_values = any(
-        row[i] not in MISSING and _holds_values([above[i] for above in body if not re.fullmatch(TOTAL, above[i])])
+        row[i] not in MISSING and holds_values([above[i] for above in body if not re.fullmatch(TOTAL, above[i])])
         for row in tail
         for i in range(width)
     )
@@ -208,7 +208,7 @@ def drop_footnotes(grid: Grid, options: ReadOptions) -> None:
             return
 
 
-def _holds_values(cells: Sequence[str]) -> bool:
+def holds_values(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if cell not in MISSING]
     return bool(present) and all(kind_of(cell) != "label" for cell in present)
 
@@ -257,13 +257,10 @@ def flag_doubtful_rows(grid: Grid, options: ReadOptions) -> None:
         rows = listed(grid.row_numbers[totals])
         grid.note("total_kept", f"Rows labelled as totals were kept, so a sum may count values twice: {rows}.")
     first, *below = grid.rows(0, HEAD_ROWS)
-    tops = [top for top, *rest in zip(first, *below, strict=True) if top not in MISSING and _holds_values(rest)]
+    tops = [top for top, *rest in zip(first, *below, strict=True) if top not in MISSING and holds_values(rest)]
     if tops and len(tops) + len(below) > 2 and all(kind_of(top) == "label" for top in tops):
         grid.note(
             "second_header",
             f"Row {grid.row_numbers[0]} may hold units or a second header: {listed(tops)}. It was kept as data, which "
-            "leaves those columns as text. Delete it, or set `header_row` to use it as the header.",
+            "leaves those columns as text. Set `header_rows` to 2 to join it to the header.",
         )
-
-
-LAYOUT_PASSES = (drop_blank_rows, drop_blank_margins, take_header, drop_footnotes, drop_total_row, flag_doubtful_rows)

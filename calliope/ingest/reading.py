@@ -20,6 +20,8 @@ class ReadOptions(BaseModel):
     quote: Literal['"', "'", ""] = Field(default='"', description="The character around cells; empty for none.")
     sheet: str | None = Field(default=None, description="Read only this sheet of a workbook.")
     header_row: int | None = Field(default=None, ge=0, description="The row of column names, from 1; 0 for none.")
+    header_rows: Literal[1, 2] | None = Field(default=None, description="How many rows the column names take.")
+    fill_merged: bool = Field(default=True, description="Repeat a label that is merged down over several rows.")
     keep_footer: bool = Field(default=False, description="Keep a total row and notes under the table as data.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark in numbers such as 1,234.")
     day_first: bool | None = Field(default=None, description="Whether 03/04/2026 is the 3rd of April.")
@@ -35,10 +37,11 @@ class ReadOptions(BaseModel):
         return encoding
 
 
-@dataclass(frozen=True)
+@dataclass
 class NamedTable:
     name: str | None
     data: pa.Table
+    member: str | None = None  # its file, in an archive
 
 
 @dataclass

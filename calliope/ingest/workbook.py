@@ -3,7 +3,8 @@
 import re
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
@@ -30,7 +31,7 @@ def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Gr
         if zipfile.is_zipfile(path):
             _inspect_xlsx(path, reading)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            grids = [_grid(book.get_sheet_by_name(name)) for name in _chosen(book.sheet_names, options.sheet)]
+            grids = [_grid(book.get_sheet_by_name(name), options) for name in _chosen(book.sheet_names, options.sheet)]
             hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
     except PasswordError:
         raise InvalidInput("protected_workbook", "The workbook has a password. Save a copy without one.") from None
@@ -48,7 +49,8 @@ def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Gr
         reading.note("empty_sheets", f"Empty sheets were left out: {listed(empty)}.")
     for grid in filled:
         if grid.name in hidden:
-            grid.note("hidden_sheet", "This sheet is hidden in the workbook. It was read like the others.")
+            grid.is_hidden = True
+            grid.note("hidden_sheet", "This sheet is hidden in the workbook. It was read all the same.")
     return filled
 
 
@@ -80,17 +82,34 @@ def _chosen(names: list[str], wanted: str | None) -> list[str]:
     raise InvalidInput("unknown_sheet", f"There is no sheet {wanted!r}. Set `sheet` to one of {listed(names, 30)}.")
 
 
-def _grid(sheet: CalamineSheet) -> Grid:
+def _grid(sheet: CalamineSheet, options: ReadOptions) -> Grid:
     # A workbook has one type of number, so whole ones arrive as floats.
     rows = [
         [int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False)
     ]
+    merged = sheet.merged_cell_ranges or []
+    spans, filled = defaultdict[int, set[int]](set), []
+    for (top, left), (bottom, right) in merged:
+        if top >= len(rows) or left >= len(rows[top]):
+            continue
+        if right > left:
+            spans[top + 1].update(range(left + 1, min(right + 1, len(rows[top]))))
+        # An amount is not repeated, since it would then be summed once for each row.
+        if options.fill_merged and right == left and (label := rows[top][left]) and _is_label(label, left, rows[top]):
+            filled.append(top + 1)
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = label if any(cell != "" for cell in row) else ""
     grid = Grid(cells_from_rows(rows if any(str(cell).strip() for row in rows for cell in row) else []), sheet.name)
-    if merged := sheet.merged_cell_ranges:
-        grid.note(
-            "merged_cells",
-            f"There are merged cells in rows {listed(sorted({top + 1 for (top, _), _ in merged}))}. "
-            "The first cell of each holds the value, and the others are empty.",
-        )
+    grid.spans = dict(spans)
+    if filled:
+        starts = listed(sorted(set(filled)))
+        grid.note("merged_labels", f"Labels merged down from rows {starts} were repeated. See `fill_merged`.")
+    if len(filled) < len(merged):
+        grid.note("merged_cells", "Where cells are merged across, or hold an amount, only the first has the value.")
     return grid
+
+
+def _is_label(value: object, column: int, row: Sequence[object]) -> bool:
+    """A number is one only at the start of its row, where it is a year or an id."""
+    return not isinstance(value, int | float) or all(cell == "" for cell in row[:column])

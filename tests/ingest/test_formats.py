@@ -1,6 +1,5 @@
 import io
 import json
-import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -8,24 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 
 from calliope.core.errors import InvalidInput, TooLarge
+from tests.ingest.files import workbook, zipped
 
 SALES = {"city": ["Köln", "Rome"], "sales": [1.234, 12.0]}
 SALES_ROWS = [["city", "sales"], ["Köln", 1.234], ["Rome", 12]]
-
-
-def workbook(sheets, change=None):
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file, {"default_date_format": "dd/mm/yyyy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, row in enumerate(rows):
-                sheet.write_row(number, 0, row)
-        if change:
-            change(sheet)
-    return file.getvalue()
 
 
 def tables(reading):
@@ -72,6 +59,47 @@ def test_cells_without_a_value_are_told(read, change, note):
     reading = read(workbook({"S": SALES_ROWS}, change), "a.xlsx")
     assert tables(reading)["S"]["sales"] == [1.234, None]
     assert note in codes(reading)
+
+
+QUARTERS = {"region": ["North", "South"], "2025 Q1": [1, 4], "2025 Q2": [2, 5], "2026 Q1": [3, 6], "2026 Q2": [7, 9]}
+QUARTER_ROWS = [["", "Q1", "Q2", "Q1", "Q2"], ["North", 1, 2, 3, 7], ["South", 4, 5, 6, 9]]
+
+
+def merged(**ranges):
+    def merge(sheet):
+        for cells, value in ranges.items():
+            sheet.merge_range(cells.replace("_", ":"), value, sheet.default_url_format)
+
+    return merge
+
+
+def test_a_header_of_two_rows_is_joined(read):
+    heads = merged(A1_E1="Sales report", A2_A3="region", B2_C2=2025, D2_E2=2026)
+    content = workbook({"S": [[], [], *QUARTER_ROWS]}, heads)
+    reading = read(content, "a.xlsx")
+    assert tables(reading)["S"] == QUARTERS
+    assert {"two_row_header", "title_rows"} <= codes(reading)
+    assert tables(read(content, "a.xlsx", header_row=2, header_rows=2))["S"] == QUARTERS
+    assert next(iter(tables(read(content, "a.xlsx", header_row=3))["S"].items())) == ("region", ["North", "South"])
+
+
+@pytest.mark.parametrize("upper", ["region,2025,,2026,", "region,2025,2025,2026,2026"])
+def test_it_is_joined_in_an_export_of_that_sheet_too(read, upper):
+    assert tables(read(f"{upper}\n,Q1,Q2,Q1,Q2\nNorth,1,2,3,7\nSouth,4,5,6,9\n"))[None] == QUARTERS
+
+
+def test_a_row_of_data_is_not_joined_to_the_header(read):
+    assert tables(read("name,tag,\nAda,x,x\nBo,y,z\nCy,z,z\n"))[None]["name"] == ["Ada", "Bo", "Cy"]
+
+
+def test_a_row_of_units_is_joined_on_request(read):
+    assert tables(read("a,b\n,kg\n1,2\n", header_rows=2))[None] == {"a": [1], "b kg": [2]}
+
+
+def test_a_label_that_is_merged_down_is_repeated(read):
+    content = workbook({"S": [["region", "n"], ["", 1], ["", 2], ["South", 4]]}, merged(A2_A3="North"))
+    assert tables(read(content, "a.xlsx"))["S"] == {"region": ["North", "North", "South"], "n": [1, 2, 4]}
+    assert tables(read(content, "a.xlsx", fill_merged=False))["S"]["region"] == ["North", None, "South"]
 
 
 def test_a_sheet_with_a_far_cell_is_refused_before_it_is_laid_out(read):
@@ -121,19 +149,12 @@ def test_a_txt_file_may_be_a_table(read, content):
     assert tables(read(content, "a.txt")) == {None: SALES}
 
 
-def zipped():
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("a.csv", "a,b\n1,2\n")
-    return file.getvalue()
-
-
 @pytest.mark.parametrize(
     ("name", "content"),
     [
         ("a.png", b"\x89PNG\r\n\x1a\n"),
         ("a.py", "a, b = 1, 2\nc, d = 3, 4\n"),
-        ("a.zip", zipped()),
+        ("a.tar.gz", b"\x1f\x8b"),
         ("shop", b"SQLite format 3\x00" + bytes(100)),
         ("a.txt", ""),
         ("a.txt", "Dear Bo,\n\nThe figures, at last, are in.\nWe sold 3, maybe 4.\n\nYours, Ada\n"),
@@ -155,7 +176,7 @@ def test_other_files_are_fine_uploads_with_no_table(read, name, content):
     [
         ("a.xlsx", workbook({"S": SALES_ROWS})[:900], "damaged"),
         ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "damaged"),
-        ("a.xlsx", zipped(), "not a workbook"),
+        ("a.xlsx", zipped({"a.csv": "a"}), "not a workbook"),
         ("a.xlsx", workbook({"S": []}), "empty"),
         ("a.parquet", pd.DataFrame(SALES).to_parquet()[:-9], "not a whole Parquet"),
         ("a.jsonl", '{"a": 1}\n{"a": \n', "not valid JSON.*line 3"),
