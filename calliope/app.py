@@ -62,7 +62,7 @@ def serving(settings: Settings, register: Register | None = None, *, for_one_com
         models = stack.enter_context(closing(Models(settings, registry.providers)))
         stack.enter_context(_own(settings.data_dir))
         listener = stack.enter_context(listen(settings))
-        services = _build_services(settings, registry, models, stack)
+        services = _build_services(settings, registry, models, stack, for_one_command=for_one_command)
         server = stack.enter_context(closing(HttpServer(create_api(settings, services), listener, settings)))
         record_address(settings.data_dir, server.url)
         stack.callback(forget_address, settings.data_dir)
@@ -84,7 +84,9 @@ def build_registry(settings: Settings, register: Register | None) -> Registry:
     return registry
 
 
-def _build_services(settings: Settings, registry: Registry, models: Models, stack: ExitStack) -> Services:
+def _build_services(
+    settings: Settings, registry: Registry, models: Models, stack: ExitStack, *, for_one_command: bool
+) -> Services:
     prompts = Prompts(settings.prompts_dir)
     storage = stack.enter_context(open_storage(settings))
     training = TrainingStore(storage.training)
@@ -101,6 +103,8 @@ def _build_services(settings: Settings, registry: Registry, models: Models, stac
     agents = {agent.name: agent.description for agent in registry.agents.values()}
     backends = Backends(settings, models, prompts, datasources, retriever, queries, results, agents)
     kernels = stack.enter_context(closing(Kernels(settings)))
+    if not for_one_command:
+        kernels.keep_a_spare(storage.folder / "spare")
     workbenches = Workbenches(storage.folder / "sessions", kernels, sessions, results, datasources)
 
     runner = Runner(

@@ -83,6 +83,7 @@ def serve(tmp_path, shop_db, store):
     def start(register=None, **settings):
         defaults = {
             "data_dir": tmp_path / "data",
+            "code_prestart": False,  # few tests run a cell
             "embedding_provider": "none",  # the tests of retrieval switch it on
             "sql_datasources_json": [{"name": "shop", "url": f"sqlite:///{shop_db}"}],
         }

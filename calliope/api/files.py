@@ -20,6 +20,11 @@ blueprint = APIBlueprint("files", __name__)
 class UploadForm(Query):
     file: UploadFile | None = Field(description="The file, sent as multipart form data.")
     options: str = Field("{}", description="JSON that overrides what is inferred; see docs/files.md.")
+    replace: bool = Field(False, description="Take the place of the file of this name, and of its variables.")
+
+
+class Version(Query):
+    original: bool = Field(False, description="An upload as it came, whatever a cell has done to it since.")
 
 
 class FileList(BaseModel):
@@ -43,7 +48,9 @@ def upload(session_id: str, form: UploadForm) -> Uploaded:
         problems = {".".join(["options", *map(str, each["loc"])]): each["msg"] for each in error.errors()}
         raise InvalidInput("invalid_request", describe_fields(problems)) from None
     source = cast(BinaryIO, form.file.stream)
-    return services().files.upload(principal(), session_id, form.file.filename or "", source, parsed)
+    return services().files.upload(
+        principal(), session_id, form.file.filename or "", source, parsed, replace=form.replace
+    )
 
 
 @blueprint.get("/sessions/<session_id>/files")
@@ -56,9 +63,10 @@ def list_files(session_id: str, page: Page) -> FileList:
 
 
 @blueprint.get("/sessions/<session_id>/files/<path:path>")
-def download(session_id: str, path: str) -> Response:
+@blueprint.input(Version, location="query", arg_name="version")
+def download(session_id: str, path: str, version: Version) -> Response:
     """Download a file"""
-    file = services().files.open(principal(), session_id, path)
+    file = services().files.open(principal(), session_id, path, original=version.original)
     name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(path).name)
     # An attachment, so that a page which a cell wrote never runs with this server's origin.
     response = send_file(file, as_attachment=True, download_name=name)

@@ -37,8 +37,9 @@ def ask(
                 _say(f"{path.name}: {note['message']}", err=True)
         run = client.chat(" ".join(question), agent=agent, datasource=datasource)
         while run.status == "needs_approval":
-            _say(run.approvals[0].code or "", err=True)
-            run = client.approve(run, click.confirm("Run this code?", err=True))
+            asked = run.approvals[0]
+            _say(f"{asked.tool}: {asked.arguments}" if asked.tool else asked.code or "", err=True)
+            run = client.approve(run, click.confirm("Allow this call?" if asked.tool else "Run this code?", err=True))
     if as_json:
         click.echo(run.model_dump_json(indent=2))
     else:

@@ -61,7 +61,7 @@ class Client:
         self.session_id = None
 
     def approve(self, run: Run, approved: bool = True, *, reason: str | None = None) -> Run:
-        """Decides on the cell that `run` waits for, and waits for what follows."""
+        """Decides on the cell or call that `run` waits for, and waits for what follows."""
         if not run.approvals:
             raise ValueError("This run is not waiting for an approval.")
         decision = {"approval_id": run.approvals[0].id, "approved": approved, "reason": reason}

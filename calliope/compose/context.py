@@ -1,6 +1,6 @@
 """What a graph's nodes reach through `Runtime[Context]`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from calliope.compose.report import Report
 from calliope.core.cancel import CancelToken
 from calliope.core.principal import Principal
-from calliope.core.runs import RunOptions
+from calliope.core.runs import Decision, RunOptions
 from calliope.core.settings import Role, Settings
 from calliope.datasources.catalog import Datasources
 from calliope.models.catalog import Models
@@ -45,6 +45,8 @@ class Context:
     cancel: CancelToken
     report: Report
     workbench: Workbench
+    # Pauses the run until a person decides on a tool's name and arguments.
+    approve_call: Callable[[str, dict[str, Any]], Decision]
 
     def model(self, role: Role = "codeact") -> ModelGateway:
         """A LangChain chat model whose calls are streamed, counted and cancelled with the run."""

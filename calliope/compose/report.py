@@ -7,7 +7,7 @@ from langgraph.config import get_config
 
 from calliope.core.errors import CalliopeError
 from calliope.core.ids import new_id
-from calliope.core.runs import Outcome, StepDetail
+from calliope.core.runs import Outcome, PlanStep, StepDetail
 
 
 def step_id_of(checkpoint_namespace: str) -> str:
@@ -67,6 +67,9 @@ class Report:
 
     def warning(self, code: str, message: str) -> None:
         self._write("warning", {"code": code, "message": message})
+
+    def plan(self, steps: Iterable[PlanStep]) -> None:
+        self._write("result", {"plan": [step.model_dump() for step in steps]})
 
     def followups(self, questions: list[str]) -> None:
         self._write("result", {"followups": questions})

@@ -56,10 +56,17 @@ class StepDetail(Step):
     output: Any = None
 
 
+class PlanStep(BaseModel):
+    step: str
+    done: bool
+
+
 class Approval(BaseModel):
     id: str
     kind: str
     code: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
 
 
 class Decision(BaseModel):
@@ -95,6 +102,7 @@ class Run(BaseModel):
     followups: list[str] = []
     warnings: list[Notice] = []
     used_items: list[str] = []
+    plan: list[PlanStep] = []
     steps: list[Step] = []
     approvals: list[Approval] = []
     tool_calls: list[dict[str, Any]] = []

@@ -14,10 +14,12 @@ from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
+    IPvAnyNetwork,
     PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -112,6 +114,17 @@ class Settings(BaseSettings):
     code_approval: Literal["auto", "always", "never"] = "auto"
     code_timeout_seconds: PositiveFloat = 120
     code_max_cells: PositiveInt = 8
+    code_max_kernels: PositiveInt = 8
+    code_idle_seconds: PositiveFloat = 3600
+    code_prestart: bool = True
+    code_memory_mb: PositiveFloat = 4096
+    code_max_processes: PositiveInt = 64
+    code_disk_mb: PositiveFloat = 10_240
+    folders_json: Annotated[dict[str, Folder], NoDecode] = {}
+    network_tools: Literal["ask", "allow", "off"] = "ask"
+    tool_approval_seconds: PositiveFloat = 600
+    download_allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
+    searxng_url: BaseUrl | None = None
     run_timeout_seconds: PositiveFloat = 1800
     max_upload_mb: PositiveFloat = 1024
 
@@ -155,15 +168,26 @@ class Settings(BaseSettings):
     def _in_capitals(cls, level: Any) -> Any:
         return level.upper() if isinstance(level, str) else level
 
-    @field_validator("cors_origins", mode="before")
+    @field_validator("cors_origins", "download_allowed_networks", mode="before")
     @classmethod
-    def _split_origins(cls, origins: Any) -> Any:
-        return origins.replace(",", " ").split() if isinstance(origins, str) else origins
+    def _split_list(cls, listed: Any) -> Any:
+        return listed.replace(",", " ").split() if isinstance(listed, str) else listed
 
-    @field_validator("sql_datasources_json", mode="before")
+    @field_validator("sql_datasources_json", "folders_json", mode="before")
     @classmethod
-    def _parse_datasources(cls, datasources: Any) -> Any:
-        return json.loads(datasources) if isinstance(datasources, str) else datasources
+    def _parse_json(cls, given: Any) -> Any:
+        return json.loads(given) if isinstance(given, str) else given
+
+    @field_validator("folders_json")
+    @classmethod
+    def _safe_to_offer(cls, folders: dict[str, Path], info: ValidationInfo) -> dict[str, Path]:
+        data_dir = info.data.get("data_dir")
+        for folder in folders.values():
+            if not folder.is_dir():
+                raise ValueError(f"{folder} is not a folder")
+            if data_dir and (folder.is_relative_to(data_dir.resolve()) or data_dir.resolve().is_relative_to(folder)):
+                raise ValueError(f"{folder} overlaps DATA_DIR, so a cell could read other sessions")
+        return folders
 
     @field_validator("sql_datasources_json")
     @classmethod

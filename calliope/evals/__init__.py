@@ -1,1 +1,1 @@
-"""Scores the SQL agent on questions with gold SQL, through the public HTTP API."""
+"""Scores the agents on questions with known answers, through the public HTTP API."""

@@ -3,6 +3,7 @@
 import hashlib
 import statistics
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -18,7 +19,7 @@ from calliope.evals.scoring import Rows, Verdict, is_ordered, judge, wilson_inte
 
 MOST_ROWS = 1_000_000
 # With these the model did answer, but too long or not at all. Any other provider failure stops the evaluation.
-_FAILURES_OF_THE_ANSWER = ("model_cut_off", "model_timeout", "model_blocked", "prompt_too_long")
+FAILURES_OF_THE_ANSWER = ("model_cut_off", "model_timeout", "model_blocked", "prompt_too_long")
 
 
 class Turn(BaseModel):
@@ -27,10 +28,26 @@ class Turn(BaseModel):
     hint: str | None = None
 
 
-class Case(BaseModel):
-    """One question, or a dialogue."""
+class Task(BaseModel, ABC):
+    """What is asked in one session."""
 
     id: str | int | None = None
+
+    @property
+    def key(self) -> str:
+        """Changes with the task, so that an edited one is asked again."""
+        return hashlib.sha256(self.identity().encode()).hexdigest()[:16]
+
+    def identity(self) -> str:
+        return self.model_dump_json()
+
+    @abstractmethod
+    def ask(self, client: Client) -> "list[Result]": ...
+
+
+class Case(Task):
+    """One question with gold SQL, or a dialogue."""
+
     datasource: str | None = None
     turns: list[Turn] = Field(min_length=1)
 
@@ -39,10 +56,8 @@ class Case(BaseModel):
     def _of_one_turn(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return fields if "turns" in fields else fields | {"turns": [fields]}
 
-    @property
-    def key(self) -> str:
-        """Changes with the case, so that an edited one is asked again."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+    def ask(self, client: Client) -> "list[Result]":
+        return [_ask(client, self, turn) for turn in self.turns]
 
 
 class Result(BaseModel):
@@ -50,6 +65,7 @@ class Result(BaseModel):
     verdict: Verdict | None  # None: the gold query could not be run
     sql: str | None = None
     problem: str | None = None  # why there was no result to compare
+    difference: str | None = None  # between the stated values and the right ones
     warnings: list[str] = []
     seconds: float = 0
     usage: Usage = Usage()
@@ -107,12 +123,12 @@ def read_results(path: Path) -> dict[str, Scored]:
     return kept
 
 
-def evaluate(client: Client, cases: Sequence[Case], path: Path, done: dict[str, Scored]) -> Iterator[Scored]:
+def evaluate(client: Client, cases: Sequence[Task], path: Path, done: dict[str, Scored]) -> Iterator[Scored]:
     """Asks the cases that `done` lacks. One with a gold query that did not run is not kept, and is tried again."""
     for case in cases:
         if case.key not in done:
             client.session_id = None
-            scored = Scored(key=case.key, id=case.id, results=[_ask(client, case, turn) for turn in case.turns])
+            scored = Scored(key=case.key, id=case.id, results=case.ask(client))
             client.end_session()
             if all(result.verdict for result in scored.results):
                 with path.open("a", encoding="utf-8", newline="\n") as file:
@@ -136,7 +152,7 @@ def _ask(client: Client, case: Case, turn: Turn) -> Result:
     try:
         run = client.ask(turn.question, datasource=case.datasource, hint=turn.hint)
     except CalliopeError as error:
-        if error.code not in _FAILURES_OF_THE_ANSWER:
+        if error.code not in FAILURES_OF_THE_ANSWER:
             raise
         seconds = time.perf_counter() - started
         return Result(question=turn.question, verdict="wrong", problem=error.message, seconds=seconds)

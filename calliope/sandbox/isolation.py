@@ -8,7 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -36,23 +36,37 @@ _SYSTEM_PATHS = (
 class Isolation:
     mode: Mode
     detail: str
-    data_dir: Path
+    settings: Settings
 
-    def command(self, task: Literal["serve", "probe"], workspace: Workspace, scratch: Path) -> list[str]:
+    def command(
+        self, task: Literal["serve", "probe"], workspace: Workspace, scratch: Path, preload: Sequence[str] = ()
+    ) -> list[str]:
         files, inputs = workspace.files_dir.resolve(), workspace.inputs_dir.resolve()
-        readable = [] if self.mode == "none" else [*map(str, _python_needs(self.data_dir)), str(inputs)]
-        writable = [str(files), str(scratch)]
-        plan = {"task": task, "mode": self.mode, "readable": readable, "files": str(files), "scratch": str(scratch)}
+        folders = [str(folder) for folder in self.settings.folders_json.values() if folder.is_dir()]
+        needs = [] if self.mode == "none" else _python_needs(self.settings.data_dir)
+        readable = [*map(str, needs), str(inputs), *folders]
+        writable = [str(files), str(workspace.kept_dir.resolve()), str(scratch)]
+        plan = {
+            "task": task,
+            "mode": self.mode,
+            "readable": readable,
+            "writable": writable,
+            "files": str(files),
+            "scratch": str(scratch),
+            "folders": folders,
+            "file_bytes": int(self.settings.code_disk_mb * 2**20),
+            "preload": preload,
+        }
         guest = [sys.executable, "-P", "-u", "-c", _BOOT, str(_GUEST.parent), json.dumps(plan)]
         return [*_bubblewrap(readable, writable), *guest] if self.mode == "bubblewrap" else guest
 
 
 def choose_isolation(settings: Settings) -> Isolation:
-    wanted, data_dir = settings.code_sandbox, settings.data_dir
+    wanted = settings.code_sandbox
     if wanted == "off":
-        return Isolation("none", "No sandbox, because CODE_SANDBOX=off. Unset it to isolate code on Linux.", data_dir)
-    bubblewrap = Isolation("bubblewrap", "Code runs under bubblewrap, with no network.", data_dir)
-    landlock = Isolation("landlock", "Code runs under Landlock and seccomp, with no network.", data_dir)
+        return Isolation("none", "No sandbox, because CODE_SANDBOX=off. Unset it to isolate code on Linux.", settings)
+    bubblewrap = Isolation("bubblewrap", "Code runs under bubblewrap, with no network.", settings)
+    landlock = Isolation("landlock", "Code runs under Landlock and seccomp, with no network.", settings)
     if wanted != "auto":
         named = bubblewrap if wanted == "bubblewrap" else landlock
         if fault := _probe(named):
@@ -63,10 +77,10 @@ def choose_isolation(settings: Settings) -> Isolation:
     advice = "install bubblewrap on Linux and allow user namespaces"
     if not (landlock_fault := _probe(landlock)):
         detail = f"{landlock.detail} For a tighter sandbox, {advice} ({bubblewrap_fault})."
-        return Isolation("landlock", detail, data_dir)
+        return Isolation("landlock", detail, settings)
     faults = f"bubblewrap: {bubblewrap_fault}; Landlock: {landlock_fault}"
     detail = f"No sandbox works here ({faults}). To get one, use Linux 5.13 or later with Landlock, or {advice}."
-    return Isolation("none", detail, data_dir)
+    return Isolation("none", detail, settings)
 
 
 def clean_environment(home: Path) -> dict[str, str]:

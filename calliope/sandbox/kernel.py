@@ -8,33 +8,37 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
+import pyarrow as pa
 import zmq
 from jupyter_client.session import Session
-from pydantic import AfterValidator, BaseModel, Field
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Unavailable
 from calliope.core.notice import Notice
 from calliope.sandbox import guest
 from calliope.sandbox.caches import Caches
+from calliope.sandbox.calls import AdmitCall, Calls, refuse_every_call
 from calliope.sandbox.isolation import Isolation, clean_environment
-from calliope.sandbox.output import Output, plain_text
+from calliope.sandbox.ledger import Ledger
+from calliope.sandbox.output import Output
+from calliope.sandbox.report import Report
+from calliope.sandbox.watchdog import Watchdog
 from calliope.workspace import FileInfo, Workspace
 
 POLL_SECONDS = 0.05
+_BUSY_POLL_SECONDS = 0.005  # While the cell waits for a tool.
 _START_SECONDS = 120
 _GRACE_SECONDS = 1.5  # From the first interrupt to the kill.
 _INTERRUPT_EVERY_SECONDS = 0.5  # The first may arrive before the cell has begun, or be caught by it.
 _MAX_FILES = 200
 _MAX_TEMP_PATH_BYTES = 70  # A socket's whole path must fit in about 100 bytes.
 _WARDEN = Path(__file__).with_name("warden.py")
-_VARIABLES_LOST = "All variables were lost; files are kept."
 
 
 @dataclass(frozen=True)
@@ -42,38 +46,25 @@ class CellResult:
     stdout: str
     error: Notice | None
     charts: list[dict[str, Any]]
+    tables: list[pa.Table]
     files: list[FileInfo]
-    new_kernel: bool
+    losses: Notice | None  # of the session's last kernel, if this cell is a new one's first
 
 
-def _strict_figure(figure: dict[str, Any]) -> dict[str, Any]:
-    json.dumps(figure, allow_nan=False)
-    if not isinstance(figure.get("data"), list) or not isinstance(figure.get("layout", {}), dict):
-        raise ValueError("not a Plotly figure")
-    return figure
-
-
-_Text = Annotated[str, Field(max_length=guest.MAX_TEXT_CHARS), AfterValidator(plain_text)]
-_Label = Annotated[str, Field(max_length=guest.MAX_DESCRIPTION_CHARS), AfterValidator(plain_text)]
-
-
-class _Report(BaseModel):
-    """The guest keeps within these limits, so a report that breaks one is forged."""
-
-    traceback: _Text | None
-    charts: list[Annotated[dict[str, Any], AfterValidator(_strict_figure)]] = Field(max_length=guest.MAX_FIGURES)
-    variables: dict[_Label, _Label] = Field(max_length=guest.MAX_VARIABLES)
+class _Sockets(NamedTuple):
+    shell: "zmq.Socket[bytes]"
+    calls: "zmq.Socket[bytes]"
 
 
 class Kernel:
     """`run` is for one thread at a time; any thread may `stop` it."""
 
-    def __init__(self, isolation: Isolation, workspace: Workspace, caches: Caches) -> None:
-        self.variables: dict[str, str] = {}
+    def __init__(self, isolation: Isolation, workspace: Workspace, caches: Caches, preload: Sequence[str] = ()) -> None:
         self._forgotten: list[str] = []  # Goes to the kernel with the next cell.
-        self._workspace = workspace
+        self.workspace = workspace
+        self._breach: Notice | None = None
         self._session = Session(key=secrets.token_hex(32).encode())
-        self._shell: zmq.Socket[bytes] | None = None
+        self._sockets: _Sockets | None = None
         self._running = threading.RLock()
         self._scratch = scratch = _make_scratch()
         caches.prepare(scratch)
@@ -82,7 +73,7 @@ class Kernel:
             address = {"transport": "tcp", "ip": "127.0.0.1"}
         (scratch / guest.CONNECTION_FILE).write_text(json.dumps({**address, "key": self._session.key.decode()}))
         self._warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", _WARDEN, scratch, *isolation.command("serve", workspace, scratch)],
+            [sys.executable, "-I", "-S", _WARDEN, scratch, *isolation.command("serve", workspace, scratch, preload)],
             env=clean_environment(scratch),
             cwd=scratch.parent,
             bufsize=0,
@@ -95,102 +86,141 @@ class Kernel:
         assert self._warden.stdout is not None
         self._orders = self._warden.stdin
         self._output = Output(self._warden.stdout)
+        self._watchdog = Watchdog(isolation.settings, self._warden.pid)
 
     @property
     def alive(self) -> bool:
         return not self._orders.closed and self._warden.poll() is None
 
-    def run(self, code: str, tables: Mapping[str, Path], seconds: float, cancel: CancelToken) -> CellResult:
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has started, and has run no cell yet."""
+        return self.alive and self._sockets is None and self._output.ended.is_set()
+
+    @property
+    def holds_variables(self) -> bool:
+        return self.alive and self._sockets is not None
+
+    def run(
+        self, code: str, tables: Mapping[str, Path], seconds: float, cancel: CancelToken, admit: AdmitCall
+    ) -> CellResult:
         with self._running:
-            new_kernel = self._shell is None
-            if self._shell is None:
-                self._shell = self._connect(cancel)
-            before = self._workspace.snapshot()
-            report, error = self._execute(self._shell, code, tables, seconds, cancel)
+            ledger, restore, losses = Ledger.of(self.workspace), None, None
+            if self._sockets is None:
+                self._sockets = self._connect(cancel)
+                losses, ledger = ledger.losses(), ledger.restored()
+                restore = {"kept": list(ledger.kept), "tables": ledger.tables}
+            names = {name: path.name for name, path in tables.items()}
+            forgotten, self._forgotten = self._forgotten, []
+            # Until the report comes, no kept frame is known to be up to date.
+            ledger = ledger.without(*(name for name, file in ledger.tables.items() if names.get(name, file) != file))
+            ledger.kept, ledger.tables = dict.fromkeys(ledger.kept, False), ledger.tables | names
+            ledger.save(self.workspace)
+            before = self.workspace.snapshot()
+            self._watchdog.begin_cell(self._folders)
+            cell = {"code": code, "tables": names, "forgotten": forgotten, "restore": restore}
+            report, error = self._execute(self._sockets, cell, seconds, cancel, admit)
             if report is not None:
-                self.variables = report.variables
+                not_loaded = {name: text for name, text in ledger.variables.items() if name in report.kept}
+                ledger.variables, ledger.kept = not_loaded | report.variables, report.kept
+                ledger.without(*self._forgotten).save(self.workspace)
+            if error and not self.alive and (lost := ledger.losses()):
+                error = Notice(code=error.code, message=f"{error.message} {lost.message}")
             self._output.ended.wait(2)
             stdout = self._output.take()
         cancel.raise_if_cancelled()
-        files = self._workspace.changed_since(before)
+        files = self.workspace.changed_since(before)
         if len(files) > _MAX_FILES:
             stdout += f"\n[The cell wrote {len(files):,} files. The first {_MAX_FILES} are listed.]\n"
-        return CellResult(stdout, error, report.charts if report else [], files[:_MAX_FILES], new_kernel)
+        charts, shown = (report.charts, report.arrow_tables()) if report else ([], [])
+        return CellResult(stdout, error, charts, shown, files[:_MAX_FILES], losses)
 
     def forget(self, variable: str) -> None:
         self._forgotten.append(variable)
-        self.variables.pop(variable, None)
+
+    def enforce_caps(self) -> None:
+        if self.alive and (breach := self._watchdog.breach(self._folders)):
+            self._breach = breach
+            self._orders.close()
 
     def stop(self) -> None:
         self._orders.close()
         with suppress(subprocess.TimeoutExpired):  # It is still removing a large scratch folder.
             self._warden.wait(5)
         with self._running:
-            if self._shell is not None:
-                self._shell.close()
+            for socket in self._sockets or ():
+                socket.close()
 
-    def _connect(self, cancel: CancelToken) -> "zmq.Socket[bytes]":
+    @property
+    def _folders(self) -> list[Path]:
+        return [*self.workspace.written_by_cells, self._scratch]
+
+    def _connect(self, cancel: CancelToken) -> _Sockets:
         deadline = time.monotonic() + _START_SECONDS
         while not self._output.ended.wait(POLL_SECONDS) and not cancel.cancelled and time.monotonic() < deadline:
             pass
         printed = self._output.take().strip()
         try:
             # No cell has run yet, so the scratch folder can still be believed.
-            endpoint = (self._scratch / guest.ENDPOINT_FILE).read_text(encoding="utf-8")
+            shell, calls = (self._scratch / guest.ENDPOINT_FILE).read_text(encoding="utf-8").splitlines()
             cancel.raise_if_cancelled()
         except Exception:
             self.stop()
             cancel.raise_if_cancelled()
             cause = printed.rpartition("\n")[2][-300:] or "it was stopped, or took too long"
+            cause = self._breach.message if self._breach else cause
             raise Unavailable("kernel_unavailable", f"The Python kernel did not start: {cause}") from None
-        shell: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        shell.linger = shell.sndtimeo = 0
-        shell.rcvhwm = 1
-        shell.maxmsgsize = 3 * guest.MAX_CHART_BYTES  # Quoting the report can double it.
-        shell.reconnect_ivl = -1  # A cell could have put a link to some other socket in this one's place.
-        shell.connect(endpoint)
-        return shell
+        # Quoting the report can double it.
+        most = 3 * (guest.MAX_CHART_BYTES + guest.MAX_TABLE_BYTES)
+        sockets = _Sockets(_dial(shell, most), _dial(calls, guest.MAX_CALL_BYTES))
+        sockets.calls.send(b"{}")
+        return sockets
 
     def _execute(
-        self, shell: "zmq.Socket[bytes]", code: str, tables: Mapping[str, Path], seconds: float, cancel: CancelToken
-    ) -> tuple[_Report | None, Notice | None]:
-        paths = {name: str(path.resolve()) for name, path in tables.items()}
-        forgotten, self._forgotten = self._forgotten, []
-        cell = json.dumps({"code": code, "tables": paths, "forgotten": forgotten})
-        report, late = None, False
+        self, sockets: _Sockets, cell: dict[str, Any], seconds: float, cancel: CancelToken, admit: AdmitCall
+    ) -> tuple[Report | None, Notice | None]:
+        report, late, cause = None, False, None
         try:
-            self._session.send(shell, "execute_request", {"code": cell, "silent": False, "stop_on_error": False})
-            report = self._await_report(shell, seconds, cancel)
+            request = {"code": json.dumps(cell), "silent": False, "stop_on_error": False}
+            self._session.send(sockets.shell, "execute_request", request)
+            with closing(Calls(sockets.calls, admit)) as calls:
+                report = self._await_report(sockets, seconds, cancel, calls)
             if late := report is None and self.alive:
-                report = self._interrupt(shell)
-            cause = None
+                report = self._interrupt(sockets)
         except Exception:  # Whatever a malformed message makes the decoders raise.
             cause = "it stopped answering properly"
         if report is None:
             cause = cause or self._cause_of_death()
             self.stop()
+        self.enforce_caps()  # A quick cell can end between two of the watchdog's rounds.
 
+        if breach := self._breach:
+            self.stop()
+            return report, Notice(code=breach.code, message=f"The cell was stopped: {breach.message}.")
         if late:
-            fate = "was interrupted. Variables are kept." if report else f"was killed. {_VARIABLES_LOST}"
+            fate = "was interrupted. Variables are kept." if report else "was killed."
             message = f"The cell ran for more than {seconds:g} seconds (CODE_TIMEOUT_SECONDS) and {fate}"
             return report, Notice(code="cell_timeout", message=message)
         if report is None:
-            return None, Notice(code="kernel_died", message=f"The Python process ended: {cause}. {_VARIABLES_LOST}")
+            return None, Notice(code="kernel_died", message=f"The Python process ended: {cause}.")
         return report, Notice(code="cell_error", message=report.traceback) if report.traceback else None
 
-    def _await_report(self, shell: "zmq.Socket[bytes]", seconds: float, cancel: CancelToken) -> _Report | None:
+    def _await_report(self, sockets: _Sockets, seconds: float, cancel: CancelToken, calls: Calls) -> Report | None:
         deadline = time.monotonic() + seconds
-        while self.alive and not cancel.cancelled and time.monotonic() < deadline:
-            if shell.poll(int(POLL_SECONDS * 1000)):
-                _, reply = self._session.recv(shell)
+        while self.alive and not cancel.cancelled and time.monotonic() < deadline + calls.paused_seconds:
+            watched, wait = ([sockets.shell], _BUSY_POLL_SECONDS) if calls.busy else (list(sockets), POLL_SECONDS)
+            if sockets.shell in zmq.select(watched, [], [], wait)[0]:
+                _, reply = self._session.recv(sockets.shell)
                 assert reply is not None
-                return _Report.model_validate_json(reply["content"]["report"])
+                return Report.model_validate_json(reply["content"]["report"])
+            calls.serve()
         return None
 
-    def _interrupt(self, shell: "zmq.Socket[bytes]") -> _Report | None:
+    def _interrupt(self, sockets: _Sockets) -> Report | None:
+        calls = Calls(sockets.calls, refuse_every_call)
         for _ in range(round(_GRACE_SECONDS / _INTERRUPT_EVERY_SECONDS)):
             self._orders.write(b"!")
-            if report := self._await_report(shell, _INTERRUPT_EVERY_SECONDS, CancelToken()):
+            if report := self._await_report(sockets, _INTERRUPT_EVERY_SECONDS, CancelToken(), calls):
                 return report
         return None
 
@@ -201,6 +231,17 @@ class Kernel:
         if sys.platform != "win32" and status == 128 + signal.SIGKILL:
             return "it was killed, perhaps for using too much memory"
         return f"exit status {status}"
+
+
+def _dial(endpoint: str, most_bytes: int) -> "zmq.Socket[bytes]":
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+    socket.identity = guest.HOST_IDENTITY
+    socket.linger = socket.sndtimeo = 0
+    socket.rcvhwm = 1
+    socket.maxmsgsize = most_bytes
+    socket.reconnect_ivl = -1  # A cell could have put a link to some other socket in this one's place.
+    socket.connect(endpoint)
+    return socket
 
 
 def _make_scratch() -> Path:

@@ -1,63 +1,101 @@
 """Every session's kernel: who may run now, how many live at once, and for how long."""
 
+import itertools
+import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Unavailable
+from calliope.core.notice import Notice
 from calliope.core.settings import Settings
 from calliope.sandbox.caches import Caches
+from calliope.sandbox.calls import AdmitCall, refuse_every_call
 from calliope.sandbox.isolation import Mode, choose_isolation
 from calliope.sandbox.kernel import POLL_SECONDS, CellResult, Kernel
+from calliope.sandbox.ledger import Ledger
 from calliope.workspace import Workspace
 
 __all__ = ["CellResult", "Kernels"]
 
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.2
+IDLE_WATCH_ROUNDS = 10  # A kernel with no cell running is measured once in this many rounds.
+PRELOADED = ("pandas", "pyarrow.dataset", "pyarrow.parquet")
+
 
 class Kernels:
-    def __init__(self, settings: Settings, *, max_kernels: int = 8, idle_seconds: float = 3600) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._isolation = choose_isolation(settings)
         self.mode: Mode = self._isolation.mode
         self.detail = self._isolation.detail
+        self._settings = settings
         self._cell_seconds = settings.code_timeout_seconds
-        self._max_kernels = max_kernels
-        self._idle_seconds = idle_seconds
         self._caches = Caches(settings.data_dir)
-        self._changed = threading.Condition()  # Guards the three dictionaries.
+        self._changed = threading.Condition()  # Guards the three dictionaries, and the spare.
         self._kernels: dict[str, Kernel] = {}
         self._last_used: dict[str, float] = {}
         self._queues: dict[str, deque[object]] = {}  # Only sessions with a cell running or waiting.
+        self._spare: Kernel | None = None
+        self._spare_workspace: Workspace | None = None
         self._closed = threading.Event()
-        threading.Thread(target=self._stop_idle_kernels, name="idle-kernels", daemon=True).start()
+        threading.Thread(target=self._watch, name="kernel-watch", daemon=True).start()
+
+    def keep_a_spare(self, folder: Path) -> None:
+        """From now on a kernel stands ready in `folder`, which must be on the same disk as the workspaces."""
+        if self._settings.code_prestart:
+            Workspace(folder).destroy()
+            self._spare_workspace = Workspace(folder)
+
+    def prestart(self, session_id: str, workspace: Workspace) -> None:
+        """For a session that is likely to run a cell soon. Call it before anything is put in the workspace."""
+        with self._changed:
+            has_room = len(self._kernels) < self._settings.code_max_kernels and not self._closed.is_set()
+            if self._spare_workspace and has_room and session_id not in self._kernels:
+                self._start(session_id, workspace, PRELOADED)
 
     def execute(
-        self, session_id: str, workspace: Workspace, code: str, *, tables: Mapping[str, Path], cancel: CancelToken
+        self,
+        session_id: str,
+        workspace: Workspace,
+        code: str,
+        *,
+        tables: Mapping[str, Path],
+        cancel: CancelToken,
+        admit: AdmitCall = refuse_every_call,
     ) -> CellResult:
         """Runs a cell after the session's earlier ones. `tables` names Parquet files in `workspace.inputs_dir`.
 
         A cell that fails is a result. Only a cancel, and a kernel that cannot start (Unavailable), raise.
         """
         with self._turn(session_id, cancel):
-            result = self._kernel_for(session_id, workspace, cancel).run(code, tables, self._cell_seconds, cancel)
+            kernel = self._kernel_for(session_id, workspace, cancel)
+            result = kernel.run(code, tables, self._cell_seconds, cancel, admit)
         if any(file.media_type == "image/png" for file in result.files):  # Some servers never draw one.
             self._caches.index_fonts()
         return result
 
-    def variables(self, session_id: str) -> dict[str, str]:
-        """Names and short descriptions, as of the last cell. A table is among them once a cell has used it."""
-        kernel = self._kernels.get(session_id)
-        return dict(kernel.variables) if kernel and kernel.alive else {}
+    def variables(self, session_id: str, workspace: Workspace) -> dict[str, str]:
+        """What the next cell will find, each with a short description. A table is listed once a cell has used it."""
+        ledger = Ledger.of(workspace)
+        return (ledger if self._holds_variables(session_id) else ledger.restored()).variables
 
-    def forget(self, session_id: str, variable: str) -> None:
+    def losses(self, session_id: str, workspace: Workspace) -> Notice | None:
+        """What the next cell will lack, because the kernel has ended since the last one."""
+        return None if self._holds_variables(session_id) else Ledger.of(workspace).losses()
+
+    def forget(self, session_id: str, workspace: Workspace, variable: str) -> None:
         if kernel := self._kernels.get(session_id):
             kernel.forget(variable)
+        Ledger.of(workspace).without(variable).save(workspace)
 
     def stop(self, session_id: str) -> None:
-        """Forgets the session's variables. A cell that is running ends with `kernel_died`."""
+        """The session's next kernel gets its DataFrames back. A cell that is running ends with `kernel_died`."""
         with self._changed:
             kernel = self._remove(session_id)
         if kernel:
@@ -69,6 +107,8 @@ class Kernels:
             sessions = list(self._kernels)
         for session_id in sessions:
             self.stop(session_id)
+        if self._spare:
+            self._spare.stop()
 
     @contextmanager
     def _turn(self, session_id: str, cancel: CancelToken) -> Iterator[None]:
@@ -102,10 +142,8 @@ class Kernels:
                     return self._kernels[session_id]
                 if dead := [session for session, kernel in self._kernels.items() if not kernel.alive]:
                     leaving = self._remove(dead[0])
-                elif len(self._kernels) < self._max_kernels:
-                    self._kernels[session_id] = Kernel(self._isolation, workspace, self._caches)
-                    self._last_used[session_id] = time.monotonic()
-                    return self._kernels[session_id]
+                elif len(self._kernels) < self._settings.code_max_kernels:
+                    return self._start(session_id, workspace)
                 elif idle := self._idle_sessions():
                     leaving = self._remove(idle[0])
                 else:
@@ -114,13 +152,48 @@ class Kernels:
             if leaving:
                 leaving.stop()
 
+    def _start(self, session_id: str, workspace: Workspace, preload: Sequence[str] = ()) -> Kernel:
+        kernel = self._take_spare(workspace) or Kernel(self._isolation, workspace, self._caches, preload)
+        self._kernels[session_id], self._last_used[session_id] = kernel, time.monotonic()
+        return kernel
+
+    def _take_spare(self, workspace: Workspace) -> Kernel | None:
+        """A sandbox is tied to its folder from the start, so the spare's folder becomes the session's."""
+        spare = self._spare
+        if spare and spare.is_ready and workspace.take_over(spare.workspace):
+            spare.workspace, self._spare = workspace, None
+            return spare
+        return None
+
+    def _holds_variables(self, session_id: str) -> bool:
+        kernel = self._kernels.get(session_id)
+        return kernel is not None and kernel.holds_variables
+
+    def _watch(self) -> None:
+        for number in itertools.count():
+            if self._closed.wait(WATCH_SECONDS):
+                return
+            try:
+                for session_id, kernel in list(self._kernels.items()):
+                    if session_id in self._queues or number % IDLE_WATCH_ROUNDS == 0:
+                        kernel.enforce_caps()
+                self._stop_idle_kernels()
+                self._replace_spare()
+            except Exception:  # The caps must go on being enforced.
+                log.exception("Watching the kernels failed")
+
     def _stop_idle_kernels(self) -> None:
-        while not self._closed.wait(self._idle_seconds / 10):
-            with self._changed:
-                cutoff = time.monotonic() - self._idle_seconds
-                stale = [self._remove(idle) for idle in self._idle_sessions() if self._last_used[idle] < cutoff]
-            for kernel in filter(None, stale):
-                kernel.stop()
+        with self._changed:
+            cutoff = time.monotonic() - self._settings.code_idle_seconds
+            stale = [self._remove(idle) for idle in self._idle_sessions() if self._last_used[idle] < cutoff]
+        for kernel in filter(None, stale):
+            kernel.stop()
+
+    def _replace_spare(self) -> None:
+        """Not while a cell runs, which it would slow."""
+        with self._changed:
+            if self._spare_workspace and not (self._spare or self._queues or self._closed.is_set()):
+                self._spare = Kernel(self._isolation, self._spare_workspace, self._caches, PRELOADED)
 
     def _idle_sessions(self) -> list[str]:
         """Least recently used first."""

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 if sys.platform == "win32":
     import shutil
@@ -55,6 +56,9 @@ def obey_server(pid: int) -> None:
 def main(scratch: str, *command: str) -> int:
     # Inherited, so that an interrupt passes bubblewrap by. The kernel sets a handler of its own.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Also inherited: if the machine runs out of memory, Linux ends the kernel and not the server.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         kernel = start(list(command))
         threading.Thread(target=obey_server, args=(kernel.pid,), daemon=True).start()

@@ -9,21 +9,25 @@ import tempfile
 import threading
 import unicodedata
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
 from pydantic import BaseModel
 
+from calliope.core.errors import NotFound
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
-from calliope.ingest import NamedTable, ReadOptions, read_tables
+from calliope.ingest import NamedTable, Reading, ReadOptions, read_tables
+from calliope.ingest.archives import without_gz
+from calliope.sandbox.guest import tools
 from calliope.service.workbenches import Workbenches
 from calliope.store.sessions import Upload
 from calliope.tools.workbench import SQL_RESULT, Workbench
 from calliope.workspace import FileInfo
 
-_RESERVED = {"pd", "np", "plt", "px", "fig", SQL_RESULT, *keyword.kwlist, *dir(builtins)}
+_RESERVED = {"pd", "np", "plt", "px", "sns", "fig", *tools.NAMES, SQL_RESULT, *keyword.kwlist, *dir(builtins)}
 LONGEST_VARIABLE = 40
 
 
@@ -43,9 +47,17 @@ class Files:
         self._naming = threading.Lock()
 
     def upload(
-        self, principal: Principal, session_id: str, name: str, source: BinaryIO, options: ReadOptions
+        self,
+        principal: Principal,
+        session_id: str,
+        name: str,
+        source: BinaryIO,
+        options: ReadOptions,
+        *,
+        replace: bool = False,
     ) -> Uploaded:
         workbench = self._workbenches.of(principal, session_id)
+        workbench.prestart()
         name = PureWindowsPath(name).name
         # Read from a private copy, which no cell can swap. A file that is refused leaves nothing behind.
         with tempfile.TemporaryDirectory(dir=workbench.workspace.files_dir.parent) as folder:
@@ -53,32 +65,43 @@ class Files:
             with copy.open("wb") as target:
                 shutil.copyfileobj(source, target)
             reading = read_tables(copy, name, options)
+            if replace:
+                with suppress(NotFound):
+                    self.delete(principal, session_id, name)
             with copy.open("rb") as original:
                 path = workbench.workspace.save(name, original).path
+            workbench.workspace.keep_original(path, copy)
         notes = list(reading.notes)
         if path != name:
             notes.append(Notice(code="renamed", message=f"{name} is already there, so this file is saved as {path}."))
-        several = len(reading.tables) > 1
-        tables = [self._keep(workbench, path, table, by_sheet=several) for table in reading.tables]
+        tables = [self._keep(workbench, path, table, _label(path, table, reading)) for table in reading.tables]
         return Uploaded(path=path, tables=tables, notes=notes)
 
     def list(self, principal: Principal, session_id: str) -> list[FileInfo]:
         return self._workbenches.of(principal, session_id).workspace.list_files()
 
-    def open(self, principal: Principal, session_id: str, path: str) -> BinaryIO:
-        return self._workbenches.of(principal, session_id).workspace.open(path)
+    def open(self, principal: Principal, session_id: str, path: str, *, original: bool = False) -> BinaryIO:
+        workspace = self._workbenches.of(principal, session_id).workspace
+        if not original:
+            return workspace.open(path)
+        if (file := workspace.original(path)) is None:
+            raise NotFound("file_not_found", f"No file was uploaded as {path[:200]!r}, so there is no original.")
+        return file.open("rb")
 
     def delete(self, principal: Principal, session_id: str, path: str) -> None:
         workbench = self._workbenches.of(principal, session_id)
-        workbench.workspace.delete(path)
+        original = workbench.workspace.original(path)
+        with suppress(NotFound) if original else nullcontext():  # A cell may have deleted the upload.
+            workbench.workspace.delete(path)
+        if original:
+            original.unlink(missing_ok=True)
         for upload in workbench.sessions.uploads(session_id):
             if upload.path == path:
                 workbench.forget_upload(upload)
 
-    def _keep(self, workbench: Workbench, path: str, table: NamedTable, *, by_sheet: bool) -> UploadedTable:
+    def _keep(self, workbench: Workbench, path: str, table: NamedTable, label: str) -> UploadedTable:
         principal, session_id = workbench.principal, workbench.session_id
         table_id = workbench.results.store_upload(principal, session_id, table.data)
-        label = f"{Path(path).stem} {table.name}" if by_sheet else Path(path).stem
         with self._naming:
             taken = {upload.variable for upload in workbench.sessions.uploads(session_id)}
             variable = variable_name(label, taken | workbench.variables().keys())
@@ -86,6 +109,12 @@ class Files:
                 principal, session_id, Upload(path=path, variable=variable, table_id=table_id)
             )
         return UploadedTable(**dict(workbench.results.get(principal, table_id)), variable=variable)
+
+
+def _label(path: str, table: NamedTable, reading: Reading) -> str:
+    stem = Path(without_gz(table.member or path)).stem
+    has_siblings = sum(other.member == table.member for other in reading.tables) > 1
+    return f"{stem} {table.name}" if has_siblings else stem
 
 
 def variable_name(label: str, taken: Collection[str]) -> str:

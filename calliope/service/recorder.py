@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
@@ -42,7 +43,13 @@ class Recorder:
         with self._lock:
             if step_id := data.get("step_id"):
                 self._reported.setdefault(step_id, {}).update({k: data[k] for k in ("code", "error") if k in data})
-        self._store.append(self._run_id, event_type, data)
+            self._store.append(self._run_id, event_type, data)
+
+    @contextmanager
+    def holding_events(self) -> Iterator[None]:
+        """The store drops a paused run's events, so any that come meanwhile must wait."""
+        with self._lock:
+            yield
 
     def consume(self, part: Mapping[str, Any]) -> None:
         if part["type"] == "messages":

@@ -30,7 +30,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
             case "table":
                 with suppress(NotFound):  # a reset deletes the session's results
                     tables.append(read_table(data["id"]))
-                    fields["sql"] = tables[-1].sql
+                    fields["sql"] = tables[-1].sql or fields.get("sql")
             case "chart":
                 charts[repr(data["figure"])] = data
             case "file":

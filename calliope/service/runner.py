@@ -1,6 +1,7 @@
 """Takes one queued run through its graph, to an ending or a pause."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
@@ -16,6 +17,7 @@ from calliope.compose.report import Report
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Cancelled, ModelError
 from calliope.core.runs import UNFINISHED, RunStatus
+from calliope.service.approvals import CallApprover
 from calliope.service.recorder import Recorder, notice_of
 from calliope.service.workbenches import Workbenches
 from calliope.store.runs import RunRecord, RunStore
@@ -49,9 +51,12 @@ class Runner:
         self._router = router
         self._cell_runner = cell_runner
         self._tokens: dict[str, CancelToken] = {}
+        self._approvers: dict[str, CallApprover] = {}
         self._stopping = False
 
     def execute(self, run_id: str) -> None:
+        if (approver := self._approvers.get(run_id)) and approver.is_waiting:
+            return  # The worker that asked takes the run up again.
         if self._stopping or not self._runs.claim(run_id):
             return
         cancel = self._tokens[run_id] = CancelToken(seconds=self._backends.settings.run_timeout_seconds)
@@ -62,6 +67,7 @@ class Runner:
         finally:
             if self._tokens.get(run_id) is cancel:
                 del self._tokens[run_id]
+                self._approvers.pop(run_id, None)
 
     @property
     def executing(self) -> list[str]:
@@ -123,6 +129,8 @@ class Runner:
             configurable={"thread_id": record.id},
             recursion_limit=SPARE_NODES + NODES_PER_CELL * self._backends.settings.code_max_cells,
         )
+        seconds = self._backends.settings.tool_approval_seconds
+        approver = self._approvers[record.id] = CallApprover(self._runs, record, cancel, seconds)
         context = Context(
             self._backends,
             record.principal,
@@ -130,6 +138,7 @@ class Runner:
             cancel,
             Report(recorder.write, self._cut_off_steps(record)),
             self._workbenches.of(record.principal, record.session_id),
+            partial(approver.ask, recorder),
         )
         for part in graph.stream(
             self._input(record, graph, config),
@@ -167,8 +176,11 @@ class Runner:
         return Command(resume=decided) if decided else None
 
     def _cut_off_steps(self, record: RunRecord) -> set[str]:
-        """A cell whose checkpoint was saved never comes round again, so all that were started count."""
-        if record.job.reason != "recovered":
+        """A cell whose checkpoint was saved never comes round again, so all that were started count.
+
+        After a decision, a cell comes round only if the server stopped while that cell was waiting for it.
+        """
+        if record.job.reason not in ("recovered", "decided"):
             return set()
         return {event.data["step_id"] for event in self._runs.events(record.id, tokens=False) if event.type == "cell"}
 

@@ -2,21 +2,28 @@
 
 import shutil
 import unicodedata
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from calliope.core.cancel import CancelToken
+from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.datasources.catalog import Datasources
+from calliope.sandbox.calls import AdmitCall
 from calliope.sandbox.kernels import CellResult, Kernels
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore, Upload
+from calliope.store.snapshot import unique_names
 from calliope.workspace import Workspace
 
 SQL_RESULT = "sql_result"
-SAMPLE_ROWS = 3
+LENT = "lent-"
 
 
 @dataclass(frozen=True)
@@ -36,31 +43,60 @@ class Workbench:
     results: ResultStore
     datasources: Datasources
 
-    def frames(self, fetched: Mapping[str, str] | None = None) -> list[Frame]:
-        """`fetched` gives the ids of further tables, by variable. A private datasource's rows are never offered."""
+    def frames(self, fetched: Mapping[str, str] | None = None, *, rows: int = 0) -> list[Frame]:
+        """`fetched` gives the ids of query results by variable, in place of the last one.
+
+        A private datasource's rows are never offered.
+        """
         sources: list[tuple[str, str | None, str]] = [
             (upload.variable, upload.path, upload.table_id) for upload in self.sessions.uploads(self.session_id)
         ]
-        sources += [(variable, None, table_id) for variable, table_id in (fetched or {}).items()]
-        if not fetched and (table_id := self.results.latest_query(self.session_id)):
-            sources.append((SQL_RESULT, None, table_id))
-        frames = (Frame(name, path, self.results.get(self.principal, id_, SAMPLE_ROWS)) for name, path, id_ in sources)
+        fetched = self.last_result() if fetched is None else fetched
+        sources += [(variable, None, table_id) for variable, table_id in fetched.items()]
+        frames = (Frame(name, path, self.results.get(self.principal, id_, rows)) for name, path, id_ in sources)
         return [frame for frame in frames if not self.datasources.is_private(frame.table.datasource)]
 
-    def variables(self) -> dict[str, str]:
-        return self.kernels.variables(self.session_id)
+    def last_result(self) -> dict[str, str]:
+        table_id = self.results.latest_query(self.session_id)
+        return {SQL_RESULT: table_id} if table_id else {}
 
-    def run(self, code: str, cancel: CancelToken, fetched: Mapping[str, str] | None = None) -> CellResult:
+    def variables(self) -> dict[str, str]:
+        return self.kernels.variables(self.session_id, self.workspace)
+
+    def losses(self) -> Notice | None:
+        return self.kernels.losses(self.session_id, self.workspace)
+
+    def prestart(self) -> None:
+        self.kernels.prestart(self.session_id, self.workspace)
+
+    def run(
+        self, code: str, cancel: CancelToken, admit: AdmitCall, fetched: Mapping[str, str] | None = None
+    ) -> CellResult:
         named = unicodedata.normalize("NFKC", code)
         tables = {
-            each.variable: self._hand_over(each.table.id) for each in self.frames(fetched) if each.variable in named
+            each.variable: self.hand_over(each.table.id) for each in self.frames(fetched) if each.variable in named
         }
-        return self.kernels.execute(self.session_id, self.workspace, code, tables=tables, cancel=cancel)
+        try:
+            return self.kernels.execute(
+                self.session_id, self.workspace, code, tables=tables, cancel=cancel, admit=admit
+            )
+        finally:
+            for file in self.workspace.inputs_dir.glob(f"{LENT}*"):
+                file.unlink(missing_ok=True)
+
+    def store(self, table: pa.Table) -> str:
+        named = table.rename_columns(unique_names(table.column_names))
+        return self.results.store_upload(self.principal, self.session_id, named)
+
+    def lend(self, table: pa.Table) -> Path:
+        """A file that the running cell can read, and that goes when the cell ends."""
+        pq.write_table(table, file := self.workspace.inputs_dir / f"{LENT}{uuid.uuid4().hex}.parquet")
+        return file
 
     def forget_upload(self, upload: Upload) -> None:
         self.results.delete(id=upload.table_id)
         self._copy_of(upload.table_id).unlink(missing_ok=True)
-        self.kernels.forget(self.session_id, upload.variable)
+        self.kernels.forget(self.session_id, self.workspace, upload.variable)
 
     def forget_queries(self) -> None:
         for table_id in self.results.delete_queries(self.session_id):
@@ -69,7 +105,7 @@ class Workbench:
     def _copy_of(self, table_id: str) -> Path:
         return self.workspace.inputs_dir / f"{table_id}.parquet"
 
-    def _hand_over(self, table_id: str) -> Path:
+    def hand_over(self, table_id: str) -> Path:
         """The kernel cannot read the server's store, so it gets a copy."""
         copy = self._copy_of(table_id)
         if not copy.exists():

@@ -33,6 +33,7 @@ _MEDIA_TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".jsonl": "application/jsonl",
     ".md": "text/markdown",
     ".parquet": "application/vnd.apache.parquet",
+    ".zip": "application/zip",
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 
@@ -60,6 +61,27 @@ class Workspace:
         """Parquet that the host writes and the kernel can only read."""
         return self._made("inputs")
 
+    @property
+    def kept_dir(self) -> Path:
+        """Where the kernel keeps its DataFrames for the next one. The host never reads it."""
+        return self._made("kept")
+
+    @property
+    def written_by_cells(self) -> list[Path]:
+        return [self.root / "files", self.root / "kept"]
+
+    @property
+    def ledger_file(self) -> Path:
+        return self.root / "variables.json"
+
+    def take_over(self, other: "Workspace") -> bool:
+        """Moves the other's folder here, if this one has none yet."""
+        with suppress(OSError):
+            self.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            other.root.rename(self.root)
+            return True
+        return False
+
     def list_files(self) -> list[FileInfo]:
         return self.changed_since({})
 
@@ -79,7 +101,7 @@ class Workspace:
             return os.fdopen(fd, "rb")
 
     def save(self, name: str, source: BinaryIO) -> FileInfo:
-        """Stores an upload under its own name, or as `name (2).ext` when that is taken."""
+        """Stores an upload under its own name, or as `name (2).ext` when that is taken, even by a deleted upload."""
         name = re.split(r"[/\\]", name)[-1].strip()
         if not _usable(name) or re.search(r"[\x00-\x1f\x7f]", name) or len(name.encode()) > _MAX_NAME_BYTES:
             raise InvalidInput("invalid_file_name", f"{name[:80]!r} cannot be a file's name. Rename the file.")
@@ -89,11 +111,26 @@ class Workspace:
             with partial.open("xb") as target:
                 shutil.copyfileobj(source, target)
                 size = target.tell()
-            claimed = _claim_name(files_dir, name)
+            claimed = _claim_name(files_dir, name, self._made("originals"))
             partial.replace(claimed)
         finally:
             partial.unlink(missing_ok=True)
         return _describe(claimed.name, size)
+
+    def keep_original(self, name: str, file: Path) -> None:
+        """Moves `file` out of every cell's reach. `name` is one that `save` gave."""
+        file.replace(self._made("originals") / name)
+
+    def original(self, path: str) -> Path | None:
+        file = self.root / "originals" / path
+        with suppress(OSError):  # The name is too long.
+            return file if _usable(path) and file.is_file() else None
+        return None
+
+    def forget_variables(self) -> None:
+        """Stop the session's kernel first."""
+        self.ledger_file.unlink(missing_ok=True)
+        _remove_folder(self.root / "kept")
 
     def delete(self, path: str) -> None:
         with self._regular_file(path) as (name, folder_fd):
@@ -101,12 +138,7 @@ class Workspace:
 
     def destroy(self) -> None:
         """Removes the whole folder. Stop the session's kernel first."""
-        with suppress(RecursionError):
-            shutil.rmtree(self.root, ignore_errors=True)
-        if self.root.exists() and sys.platform != "win32":
-            # A cell can leave folders without permissions, or nested deeper than rmtree goes.
-            subprocess.run(["chmod", "-R", "u+rwx", self.root.absolute()], capture_output=True)
-            subprocess.run(["rm", "-rf", self.root.absolute()], check=True)
+        _remove_folder(self.root)
 
     def _made(self, name: str) -> Path:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -160,6 +192,20 @@ class Workspace:
             yield fd
 
 
+def suffix_for(media_type: str) -> str:
+    suffixes = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".parquet", ".zip", ".gz", ".html")
+    return next((suffix for suffix in suffixes if _MEDIA_TYPES[suffix] == media_type), "")
+
+
+def _remove_folder(folder: Path) -> None:
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists() and sys.platform != "win32":
+        # A cell can leave folders without permissions, or nested deeper than rmtree goes.
+        subprocess.run(["chmod", "-R", "u+rwx", folder.absolute()], capture_output=True)
+        subprocess.run(["rm", "-rf", folder.absolute()], check=True)
+
+
 def _usable(name: str) -> bool:
     return not (_BAD_NAME.search(name) or (sys.platform == "win32" and _BAD_WINDOWS_NAME.search(name)))
 
@@ -169,13 +215,13 @@ def _describe(path: str, size: int) -> FileInfo:
     return FileInfo(path=path, media_type=media_type, bytes=size)
 
 
-def _claim_name(folder: Path, name: str) -> Path:
+def _claim_name(folder: Path, name: str, originals: Path) -> Path:
     """Creates an empty file under the first free name. Exclusive creation counts a link as taken."""
     numbers = itertools.count(2)
     candidate = folder / name
     while True:
         with suppress(FileExistsError):
-            if not os.path.lexists(candidate):
+            if not (os.path.lexists(candidate) or (originals / candidate.name).exists()):
                 candidate.touch(exist_ok=False)
                 return candidate
         candidate = folder / _EXTENSION.sub(rf" ({next(numbers)})\g<0>", name, count=1)

@@ -30,7 +30,8 @@ def test_an_upload_is_analysed_and_charted(server, session):
     assert [step["name"] for step in run["steps"][2:]] == ["planner", "call_model", "execute_code", "reflector"]
     assert (run["charts"][0]["code"], run["charts"][0]["figure"]["data"][0]["type"]) == (code, "histogram")
     assert "`sales` (from sales.csv, 3 rows)" in server.prompt(0)
-    assert "'amount': integer" in server.prompt(0)
+    assert "'region': text, one of 'North', 'South'\n- 'amount': integer\n" in server.prompt(0)
+    assert "edit_file(path, old, new)" in server.prompt(0)
 
 
 def test_a_matplotlib_figure_comes_back_as_a_file(server, session):
@@ -47,6 +48,7 @@ def test_variables_last_across_turns_and_uploads_across_restarts(server, session
     server.restart()
     assert ask(server, session, "Rows?", python("print(len(sales))"), "3")["stdout"].strip() == "3"
     assert "`total`" not in server.prompt()
+    assert "were lost, and so were imports: total." in server.prompt()
 
 
 def test_the_whole_of_the_last_sql_answer_is_a_dataframe(server):
@@ -78,6 +80,46 @@ def test_a_long_request_is_planned_and_takes_several_cells(server, session):
     assert ([file["path"] for file in run["files"]], run["warnings"]) == (["totals.csv"], [])
     assert "1. Group" in server.prompt(1)
     assert "save the result" in server.prompt(3)
+    assert run["plan"] == [{"step": "Group", "done": True}, {"step": "Save", "done": True}]
+
+
+def test_the_reflector_revises_the_plan(server, session):
+    replies = ["1. Load\n2. Group by region\n3. Save", python("1"), "NEXT: drop duplicate rows", python("2")]
+    server.model.script(*replies)
+    run = server.chat("Load. Group. Sort. Save.", session_id=session, agent="codeact", require_approval=True)
+    run = server.post(f"/runs/{run['run_id']}/approve", approval_id=run["approvals"][0]["id"], approved=True)
+    assert [tuple(step.values()) for step in run["plan"]] == [
+        *(("Load", True), ("drop duplicate rows", False), ("Group by region", False), ("Save", False))
+    ]
+
+
+def test_a_failing_cell_is_not_run_again_until_another_has_run(server, session):
+    first, second = python("print(n)"), python("print(m)")
+    run = ask(server, session, "Go", first, second, first, python("n = 7"), "NEXT: print", first, "7")
+    assert [cell["status"] for cell in cells(run)] == ["failed", "failed", "completed", "completed"]
+
+
+def test_a_request_about_the_database_gets_its_schema_and_rules(server, session):
+    server.post("/rag/train", documentation="Staff never count as customers.", always=True)
+    ask(server, session, "Mean amount?", python("print(25)"), "25")
+    assert "CREATE TABLE" not in server.prompt()
+
+    run = ask(server, session, "Compare with the customers", python("len(query('SELECT * FROM customers'))"), "4")
+    assert "CREATE TABLE customers" in server.prompt()
+    assert "Staff never count" in server.prompt()
+    assert (run["stdout"].strip(), run["sql"], len(run["used_items"])) == ("4", "SELECT * FROM customers", 1)
+
+
+def test_a_query_that_fails_without_the_schema_brings_it(server, session):
+    ask(server, session, "How many buyers?", python("query('SELECT * FROM buyers')"), python("print(4)"), "4")
+    assert ["CREATE TABLE customers" in server.prompt(call) for call in (0, 1)] == [False, True]
+
+
+def test_a_cells_query_does_not_replace_the_last_result_within_a_run(server):
+    session = server.new_session()
+    server.post("/sql/run_sql", sql="SELECT 5 AS n", session_id=session)
+    replies = python("x = query('SELECT 6 AS n')"), "NEXT: print", python("print(sql_result.n[0])"), "5"
+    assert ask(server, session, "Go", *replies)["stdout"].strip() == "5"
 
 
 def test_a_forgotten_chart_is_asked_for(server, session):

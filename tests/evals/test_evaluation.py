@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from calliope.cli import main
 from calliope.core.errors import ModelError
+from calliope.evals.file_tasks import differences
 from calliope.evals.scoring import is_ordered, judge, wilson_interval
-from tests.harness import sql
+from tests.harness import python, sql
 
 GOLD = [[1, "a"], [2, "b"]]
 
@@ -85,3 +86,32 @@ def test_eval_reads_a_spreadsheet_and_overwrites_no_other_file(server, run_eval,
 
     (tmp_path / "bad.csv").write_text("question,sql\nNo gold,\nGold,SELECT 1\n")
     assert "item 1, sql: Field required" in run_eval("bad.csv").output
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_right"),
+    [
+        ("@n[3] first, then @n[2.50] and @who['ADA'] @xs[[1, 2]]", True),
+        ("@n[2.5001] @who[Ada] @xs[[1, 2]]", False),
+        ("n is 2.5 @who[Ada] @xs[[1, 2]]", False),
+    ],
+)
+def test_every_stated_value_must_match(reply, is_right):
+    assert (differences(reply, {"n": "2.5", "who": "Ada", "xs": "[1, 2]"}) == []) == is_right
+
+
+def test_eval_scores_tasks_on_files(server, run_eval, tmp_path):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables" / "t.csv").write_text("n\n1\n4\n")
+    tasks = [
+        {"file": "t.csv", "question": "Mean?", "constraints": "Do not round.", "answers": [["mean", "2.5"]]},
+        {"file": "t.csv", "question": "Sum?", "answers": {"sum": 5}},
+    ]
+    (tmp_path / "q.json").write_text(json.dumps(tasks))
+    assert "item 1, file: Path does not point to a file" in run_eval("q.json").output
+
+    server.model.script(python("print(t.n.mean())"), "@mean[2.5]", python("print(t.n.max())"), "@sum[4]")
+    output = run_eval("q.json", "--files", "tables").output
+    assert "WRONG: Sum?\n    sum is 4, and should be 5" in output
+    assert "Right: 1 of 2" in output
+    assert server.prompt(1).endswith("Do not round.\nGive the answer in this format: @mean[value]")

@@ -16,13 +16,13 @@ MODES = [*SANDBOXES, "off"]
 NO_MODEL = {"llm_provider": "ollama", "ollama_base_url": "http://127.0.0.1:9", "embedding_provider": "none"}
 
 
-def make_settings(data_dir, mode, seconds=60):
-    return Settings(data_dir=data_dir, code_sandbox=mode, code_timeout_seconds=seconds, **NO_MODEL)
+def make_settings(data_dir, mode, seconds=60, **more):
+    return Settings(data_dir=data_dir, code_sandbox=mode, code_timeout_seconds=seconds, **NO_MODEL, **more)
 
 
 def make_kernels(data_dir, mode, seconds=60, **limits):
     try:
-        return Kernels(make_settings(data_dir, mode, seconds), **limits)
+        return Kernels(make_settings(data_dir, mode, seconds, **limits))
     except StartupError as error:
         return missing(str(error))
 
@@ -43,7 +43,7 @@ class Session:
 
     @property
     def variables(self):
-        return self.kernels.variables(self.id)
+        return self.kernels.variables(self.id, self.workspace)
 
     def has(self, name):
         return (self.workspace.files_dir / name).exists()

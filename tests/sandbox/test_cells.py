@@ -30,7 +30,6 @@ display("shown")
 """
     assert session.prints(code) == "红\n100%\nchild\n'shown'\n42"
     assert session.prints("6 * 7;") == ""
-    assert not session.run("pass").new_kernel
 
 
 def test_a_wide_table_keeps_its_columns(session):
@@ -78,10 +77,11 @@ def test_a_traceback_shows_the_cells_lines_and_no_library(session):
     ],
 )
 def test_an_error_ends_in_its_name_and_costs_no_kernel(session, code, ending):
+    session.run("still_here = 1")
     error = session.run(code).error
     assert error.code == "cell_error"
     assert error.message.splitlines()[-1].startswith(ending)
-    assert not session.run("pass").new_kernel
+    assert session.prints("still_here") == "1"
 
 
 def test_a_table_is_loaded_once_for_each_path(session):
@@ -175,8 +175,8 @@ tempfile.mkstemp()
 
 def test_a_forged_report_costs_the_kernel_and_nothing_else(new_sessions):
     (session,) = new_sessions(1)
-    report = '{"traceback": null, "variables": {}, "charts": [{"data": [NaN]}]}'
-    result = session.run(f"get_ipython().kernel._report = lambda: {report!r}")
+    report = '{"traceback": null, "variables": {}, "kept": {}, "tables": [], "charts": [{"data": [NaN]}]}'
+    result = session.run(f"get_ipython().kernel._report = lambda _: {report!r}")
     assert (result.error.code, result.charts, session.variables) == ("kernel_died", [], {})
 
 
@@ -198,6 +198,5 @@ def test_the_shared_cases(session, monkeypatch):
         "waits for input": ("cell_error", False),
         "loops for ever": ("cell_timeout", False),
         "loops for ever in C": ("cell_timeout", True),
-        "ends its own process": ("kernel_died", True),
+        "ends its own process": ("kernel_died", False),  # The kernel was new, and had none.
     }
-    assert result.new_kernel

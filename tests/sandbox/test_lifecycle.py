@@ -5,12 +5,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Cancelled, Unavailable
-from tests.sandbox.sessions import MODES, make_kernels, running
+from tests.sandbox.sessions import MODES, SANDBOXES, make_kernels, running
 from tests.support import wait_for
 
 WAIT_FOR_GO = """
@@ -78,14 +79,14 @@ def test_cells_of_a_session_queue_while_other_sessions_run(new_sessions, pool):
 
 
 def test_at_the_cap_the_least_recently_used_kernel_stops(new_sessions):
-    a, b, c = new_sessions(3, max_kernels=2)
+    a, b, c = new_sessions(3, code_max_kernels=2)
     for session in (a, b, a, c):
         session.run("x = 1")
     assert [session.variables for session in (a, b, c)] == [{"x": "int"}, {}, {"x": "int"}]
 
 
 def test_a_busy_kernel_is_never_stopped_and_an_idle_one_is(new_sessions, pool):
-    busy, waiting = new_sessions(2, max_kernels=1, idle_seconds=0.1)
+    busy, waiting = new_sessions(2, code_max_kernels=1, code_idle_seconds=0.1)
     first = start_waiting(pool, busy)
     second = pool.submit(waiting.prints, "x = 1; x")
     wait_for(lambda: waiting.id in waiting.kernels._queues)
@@ -104,6 +105,56 @@ def test_stop_ends_a_running_cell_and_close_refuses_more(new_sessions, pool):
     session.kernels.close()
     with pytest.raises(Unavailable):
         session.run("pass")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_new_session_takes_the_spare_kernel_with_pandas_imported(new_sessions, tmp_path, mode):
+    (session,) = new_sessions(1, mode)
+    session.kernels.keep_a_spare(tmp_path / "spare")
+    wait_for(lambda: session.kernels._spare and session.kernels._spare.is_ready)
+    assert session.prints("import sys; 'pandas' in sys.modules") == "True"
+    (session.workspace.inputs_dir / "t").write_bytes(pd.DataFrame({"a": [7]}).to_parquet())
+    code = "write_file('/data/out.txt', str(t.a[0])); u = t + 1"
+    assert [file.path for file in session.run(code, t=session.workspace.inputs_dir / "t").files] == ["out.txt"]
+    wait_for((tmp_path / "spare").exists)
+    session.kernels.stop(session.id)
+    assert session.prints("print(u.a[0], read_file('out.txt'))") == "8 7"
+
+
+SLEEPERS = "subprocess.run('for i in 1 2 3 4 5 6 7 8 9; do sleep 60 & done', shell=True)"
+
+
+@pytest.mark.parametrize("mode", SANDBOXES)
+def test_going_past_a_cap_fails_the_cell_and_the_session_goes_on(new_sessions, mode):
+    (session,) = new_sessions(1, mode, code_memory_mb=300, code_max_processes=8, code_disk_mb=5)
+    for code, error in [
+        ("import time\nheld = b'x' * 400_000_000\ntime.sleep(60)", "memory_limit"),
+        (f"import subprocess\n{SLEEPERS}", "process_limit"),
+        ("open('one', 'wb').write(bytes(3_000_000))\nopen('two', 'wb').write(bytes(3_000_000))", "disk_limit"),
+    ]:
+        assert session.run(code).error.code == error
+    assert session.prints("delete_file('two')\n6 * 7") == "42"
+    assert session.run("open('one', 'wb').write(bytes(9_000_000))").error
+    assert (session.workspace.files_dir / "one").stat().st_size <= 5 * 2**20
+
+
+def test_dataframes_come_back_in_a_new_kernel_and_the_rest_is_told(new_sessions):
+    (session,) = new_sessions(1)
+    session.prints("a = pd.DataFrame({'n': [1, 2]}).set_index('n', drop=False)\nb, gone, count = a * 2, a * 3, 3")
+    session.prints("mixed, spoilt = pd.DataFrame({'n': [1, 'x']}), a.copy()")
+    session.prints("for frame in [a]: frame.loc[1, 'n'] = 10\nspoilt['m'] = [1, 'x']\ndel gone, frame")
+    session.kernels.stop(session.id)
+    assert set(session.variables) == {"a", "b", "spoilt"}
+
+    result = session.run("print(a.n.to_dict(), list(spoilt))\ngone")
+    assert (result.stdout.strip(), result.error.message[-21:]) == ("{1: 10, 2: 2} ['n']", "'gone' is not defined")
+    assert result.losses.message == (
+        "Python was restarted. These variables were lost, and so were imports: count, mixed. "
+        "These DataFrames are back, but may be older than the last cell: spoilt."
+    )
+    died = session.run("import os\na['n'] = 0\nos._exit(1)").error.message
+    assert died.endswith("may be older than the last cell: a, b, spoilt.")
+    assert session.prints("print(a.n.sum(), b.n.sum())") == "12 6"
 
 
 def test_a_kernel_that_cannot_start_says_why(new_sessions, monkeypatch):

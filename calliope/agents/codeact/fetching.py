@@ -1,8 +1,37 @@
-"""Brings tables from two datasources together, which no one query can."""
+"""What the agent is given of the datasources: a schema to query, or tables from two, which no one query can join."""
 
 import re
 
+from calliope.agents.briefing import retrieve
+from calliope.agents.conversation import Conversation
 from calliope.compose.context import Context
+from calliope.core.errors import Unavailable
+from calliope.rag.retrieval import Retrieved
+from calliope.rag.words import search_terms
+
+
+def describe_database(context: Context, conversation: Conversation, *, only_if_named: bool) -> str | None:
+    """The SQL agent's own retrieval. A schema is long, so a request that is about files goes without."""
+    backends = context.backends
+    if not backends.datasources:
+        return None
+    try:
+        retrieved = retrieve(backends, conversation.message, context.options.datasource, conversation.datasource)
+    except Unavailable:
+        return None
+    if retrieved.datasource.private or (only_if_named and not _is_named(context, conversation.message, retrieved)):
+        return None
+    context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items))
+    return backends.prompts.render("codeact/database", retrieved=retrieved)
+
+
+def _is_named(context: Context, message: str, retrieved: Retrieved) -> bool:
+    """By its own name or a table's, in words that no DataFrame at hand accounts for."""
+    frames = context.workbench.frames()
+    at_hand = [name for frame in frames for name in (frame.variable, *(each.name for each in frame.table.columns))]
+    words = set(search_terms(message)) - set(search_terms(" ".join(at_hand)))
+    names = ["database", "sql", retrieved.datasource.name, *(table.bare_name for table in retrieved.tables)]
+    return any(terms and terms <= words for terms in map(set, map(search_terms, names)))
 
 
 def fetch_named_tables(context: Context, request: str) -> dict[str, str]:

@@ -1,22 +1,36 @@
 import re
+from itertools import takewhile
 from typing import Any, Literal
 
+from langchain_core.messages import HumanMessage
+from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 
-from calliope.agents.codeact.cells import extract_code, failed_to_read, makes_up_data, named_files, opens
+from calliope.agents.codeact.cells import extract_code, failed_to_read
 from calliope.agents.codeact.dialogue import describe_task, dialogue
-from calliope.agents.codeact.fetching import fetch_named_tables
+from calliope.agents.codeact.fetching import describe_database, fetch_named_tables
+from calliope.agents.codeact.grounding import (
+    absent_files,
+    evidence_of,
+    has_data,
+    no_such_file,
+    request_of,
+    would_replace_real_data,
+)
+from calliope.agents.codeact.plan import read_plan, revised
 from calliope.agents.codeact.state import Cell, CodeActState, OwnCellState
+from calliope.agents.codeact.tools import CellTools
 from calliope.agents.conversation import Conversation, answer
 from calliope.agents.figures import unverified_figures, warn_of_unverified
 from calliope.agents.intent import asks_for_chart
 from calliope.compose.context import Context
 from calliope.core.errors import CalliopeError
-from calliope.core.runs import Decision
+from calliope.core.runs import Decision, PlanStep
 from calliope.core.text import shorten
 from calliope.sandbox.kernels import CellResult
 
+REPEATED = "This same cell did not work before."
 CODE_TOKENS = 1500
 PROSE_TOKENS = 500
 KEPT_OUTPUT_CHARACTERS = 20_000
@@ -30,14 +44,18 @@ _LEAD_IN_TO_CODE = re.compile(r"[^.!?\n]*:\s*\Z")
 def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["call_model"]]:
     context = runtime.context
     conversation = Conversation.of(state["messages"], context.options.instructions)
+    context.workbench.prestart()
     fetched = fetch_named_tables(context, conversation.message)
+    database = None if fetched else describe_database(context, conversation, only_if_named=True)
+    # Fixed now, since a cell's own query would become the last result.
+    fetched = fetched or context.workbench.last_result()
     task = describe_task(context, conversation, fetched)
-    start: dict[str, Any] = {"task": task, "fetched": fetched, "plan": None, "cells": []}
+    start: dict[str, Any] = {"task": task, "database": database, "fetched": fetched, "plan": [], "cells": []}
     if len([clause for clause in _CLAUSE_END.split(conversation.message) if clause.strip()]) >= PLANNED_FROM_CLAUSES:
         messages = dialogue(state | start, context, "plan")  # type: ignore[arg-type]
         reply = context.model().invoke(messages, stop=["```"], max_tokens=PROSE_TOKENS, allow_cut_off=True)
-        start["plan"] = reply.text.strip()
-    return Command(update=start | {"approved_for_run": False}, goto="call_model")
+        start["plan"] = _show_plan(context, read_plan(reply.text))
+    return Command(update=start | {"revised_plan": start["plan"], "approved_for_run": False}, goto="call_model")
 
 
 def call_model(
@@ -45,7 +63,7 @@ def call_model(
 ) -> Command[Literal["approve", "execute_code", "reflector", "__end__"]]:
     context = runtime.context
     # With data at hand the model is started on a cell. Without, the message may be only "hello".
-    must_code = bool(state["cells"]) or _has_data(context)
+    must_code = bool(state["cells"] or state["database"]) or has_data(context)
     reply = _write(state, context, must_code=must_code)
     if not must_code and not extract_code(reply) and unverified_figures(reply, state["task"]):
         reply = _write(state, context, must_code=True)
@@ -58,12 +76,10 @@ def call_model(
             return _give_up(context, words)
         return _finish(state, context, words)
 
-    if reason := _would_replace_real_data(state, context, code):
+    if reason := would_replace_real_data(state, context, code):
         return _give_up(context, reason)
-    if any(cell["code"] == code and cell["status"] == "failed" for cell in state["cells"][-1:]) or _was_refused(
-        state, code
-    ):
-        return Command(update=_add(state, _not_run(code, "This same cell did not work before.")), goto="reflector")
+    if _did_not_work(state, code):
+        return Command(update=_add(state, _not_run(code, REPEATED)), goto="reflector")
     return Command(update={"code": code}, goto="approve" if _needs_approval(state, context) else "execute_code")
 
 
@@ -80,8 +96,11 @@ def approve(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
 
 
 def execute_code(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["reflector"]]:
-    result = _run(runtime.context, state["code"], state["fetched"])
-    output = "\n".join(filter(None, [result.stdout.strip(), result.error.message if result.error else ""]))
+    context = runtime.context
+    result = _run(context, state, state["code"], state["fetched"])
+    # The task tells of a kernel that had ended before this run.
+    losses = result.losses.message if result.losses and result.losses.message not in state["task"] else ""
+    output = "\n".join(filter(None, [losses, result.stdout.strip(), result.error.message if result.error else ""]))
     cell = Cell(
         code=state["code"],
         status="failed" if result.error else "ran",
@@ -90,7 +109,11 @@ def execute_code(state: CodeActState, runtime: Runtime[Context]) -> Command[Lite
         drew=bool(result.charts) or any(file.media_type.startswith("image/") for file in result.files),
         advice=None,
     )
-    return Command(update=_add(state, cell), goto="reflector")
+    update = _add(state, cell)
+    if result.error and not state["database"] and re.search(r"(?<![.\w])query\(", state["code"]):
+        conversation = Conversation.of(state["messages"], None)
+        update["database"] = describe_database(context, conversation, only_if_named=False)
+    return Command(update=update, goto="reflector")
 
 
 def reflector(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["call_model", "__end__"]]:
@@ -98,13 +121,13 @@ def reflector(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal
     context = runtime.context
     cell = state["cells"][-1]
     if cell["status"] == "failed" and failed_to_read(cell["output"]):
-        for name in _absent_files(state, context):
+        for name in absent_files(state, context):
             if name in cell["output"]:
-                return _give_up(context, _no_such_file(context, name))
+                return _give_up(context, no_such_file(context, name))
     if cell["status"] != "ran":
         return _go_on(state, context, None)
 
-    request = _request(state)
+    request = request_of(state)
     first_advice = not any(each["advice"] for each in state["cells"])
     room_for_more = len(state["cells"]) < context.backends.settings.code_max_cells
     if first_advice and room_for_more and asks_for_chart(request) and not any(each["drew"] for each in state["cells"]):
@@ -112,24 +135,32 @@ def reflector(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal
 
     reply = context.model().invoke(dialogue(state, context, "reflect"), stop=["```"], max_tokens=PROSE_TOKENS).text
     text = _LEAD_IN_TO_CODE.sub("", reply).strip()
-    if (not_done := _NOT_DONE.search(reply)) or not text:
-        return _go_on(state, context, (not_done and not_done[1].strip()) or "Do what is left of the request.")
-    if first_advice and room_for_more and unverified_figures(text, _evidence(state)):
+    if (not_done := _NOT_DONE.search(reply)) and (next_step := not_done[1].strip()):
+        plan = [PlanStep(**step) for step in state["revised_plan"]]
+        return _go_on(state, context, next_step, revised_plan=plan and _show_plan(context, revised(plan, next_step)))
+    if not_done or not text:
+        return _go_on(state, context, "Do what is left of the request.")
+    if first_advice and room_for_more and unverified_figures(text, evidence_of(state)):
         return _go_on(state, context, "Print every number that the answer needs.")
     return _finish(state, context, text)
 
 
 def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str, Any]:
     runtime.context.report.agent("codeact")
-    result = _run(runtime.context, state["code"])
+    result = _run(runtime.context, state, state["code"])
     if result.error:
         raise CalliopeError(result.error.code, result.error.message)
     return answer(result.stdout, code=state["code"], own_cell=True)
 
 
-def _run(context: Context, code: str, fetched: dict[str, str] | None = None) -> CellResult:
+def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, str] | None = None) -> CellResult:
     context.report.cell(code)
-    result = context.workbench.run(code, context.cancel, fetched)
+    typed = [message.text for message in state["messages"] if isinstance(message, HumanMessage)]
+    result = context.workbench.run(code, context.cancel, CellTools(context, typed).admit, fetched)
+    if result.losses:
+        context.report.warning(result.losses.code, result.losses.message)
+    for table in result.tables:
+        context.report.table(context.workbench.store(table))
     context.report.stdout(result.stdout)
     if result.error:
         context.report.step_failed(result.error.code, result.error.message)
@@ -146,7 +177,7 @@ def _write(state: CodeActState, context: Context, *, must_code: bool) -> str:
     return context.model().invoke(dialogue(state, context, closing), max_tokens=CODE_TOKENS, **options).text
 
 
-def _go_on(state: CodeActState, context: Context, advice: str | None) -> Command[Any]:
+def _go_on(state: CodeActState, context: Context, advice: str | None, **update: Any) -> Command[Any]:
     *earlier, last = state["cells"]
     most = context.backends.settings.code_max_cells
     if len(state["cells"]) >= most:
@@ -154,11 +185,18 @@ def _go_on(state: CodeActState, context: Context, advice: str | None) -> Command
         raise CalliopeError(
             "step_limit", f"The task was not done after {most} cells (CODE_MAX_CELLS). {ending}".strip()
         )
-    return Command(update={"cells": [*earlier, last | {"advice": advice}]}, goto="call_model")
+    return Command(update={"cells": [*earlier, last | {"advice": advice}], **update}, goto="call_model")
+
+
+def _show_plan(context: Context, plan: list[PlanStep]) -> list[dict[str, Any]]:
+    context.report.plan(plan)
+    return [step.model_dump() for step in plan]
 
 
 def _finish(state: CodeActState, context: Context, text: str) -> Command[Any]:
-    warn_of_unverified(context.report, text, _evidence(state))
+    if state["revised_plan"]:
+        _show_plan(context, [PlanStep(step=each["step"], done=True) for each in state["revised_plan"]])
+    warn_of_unverified(context.report, text, evidence_of(state))
     code = "\n".join(cell["code"] for cell in state["cells"] if cell["status"] == "ran")
     return Command(update=answer(text, code=code or None), goto="__end__")
 
@@ -168,60 +206,17 @@ def _give_up(context: Context, reason: str) -> Command[Any]:
     return Command(update=answer(reason), goto="__end__")
 
 
-def _would_replace_real_data(state: CodeActState, context: Context, code: str) -> str | None:
-    """Why the cell must not run: it makes up a table where the real one is missing or could not be read."""
-    if not makes_up_data(code, _request(state), _evidence(state)):
-        return None
-    saves = re.search(r"\b(save|write|export|store|create)", _request(state), re.IGNORECASE)
-    for name in _absent_files(state, context):
-        if opens(code, name) or not saves:
-            return _no_such_file(context, name)
-    for cell in state["cells"]:
-        if cell["status"] == "failed" and failed_to_read(cell["output"]):
-            return (
-                f"I could not read the data, and will not make any up. The error was: {cell['output'].splitlines()[-1]}"
-            )
-    if not saves and not _has_data(context):
-        return "This session has no data to answer that from, and I will not make any up. Upload a file first."
-    return None
-
-
-def _absent_files(state: CodeActState, context: Context) -> list[str]:
-    present = [file.path.lower() for file in context.workbench.workspace.list_files()]
-    # Of a name with spaces, only the last word is seen as a name.
-    return [
-        n
-        for n in named_files(_request(state))
-        if not any(re.search(rf"(^|[/ ]){re.escape(n.lower())}$", p) for p in present)
-    ]
-
-
-def _no_such_file(context: Context, name: str) -> str:
-    present = ", ".join(file.path for file in context.workbench.workspace.list_files()[:20]) or "none"
-    return f"I could not read {name}: this session has no such file. Upload it and ask again. Its files are: {present}."
-
-
 def _needs_approval(state: CodeActState, context: Context) -> bool:
     policy = context.backends.settings.code_approval
     unprotected = policy == "auto" and context.workbench.kernels.mode == "none"
     return (policy == "always" or unprotected or context.options.require_approval) and not state["approved_for_run"]
 
 
-def _was_refused(state: CodeActState, code: str) -> bool:
-    return any(cell["code"] == code and cell["status"] == "not_run" for cell in state["cells"])
-
-
-def _has_data(context: Context) -> bool:
-    workbench = context.workbench
-    return bool(workbench.variables() or workbench.frames() or workbench.workspace.list_files())
-
-
-def _request(state: CodeActState) -> str:
-    return Conversation.of(state["messages"], None).message
-
-
-def _evidence(state: CodeActState) -> str:
-    return "\n".join([state["task"], *(f"{cell['output']} {' '.join(cell['made'])}" for cell in state["cells"])])
+def _did_not_work(state: CodeActState, code: str) -> bool:
+    """A cell that failed may work once another has run. One that was refused stays refused."""
+    since_a_success = takewhile(lambda cell: cell["status"] != "ran", reversed(state["cells"]))
+    refused = (cell for cell in state["cells"] if cell["status"] == "not_run" and cell["output"] != REPEATED)
+    return any(cell["code"] == code for cell in (*since_a_success, *refused))
 
 
 def _not_run(code: str, reason: str) -> Cell:

@@ -1,4 +1,4 @@
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from langgraph.graph import MessagesState
 
@@ -14,8 +14,10 @@ class Cell(TypedDict):
 
 class CodeActState(MessagesState):
     task: str  # the first prompt: the data at hand, the recent turns and the request
+    database: str | None  # its schema and trained rules, if the request is about one
     fetched: dict[str, str]  # the ids of tables read from datasources, by variable
-    plan: str | None
+    plan: list[dict[str, Any]]  # PlanSteps, as first written
+    revised_plan: list[dict[str, Any]]
     code: str  # the cell about to run
     cells: list[Cell]
     approved_for_run: bool

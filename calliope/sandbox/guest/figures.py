@@ -10,6 +10,7 @@ from typing import Any
 
 from . import MAX_CHART_BYTES, MAX_FIGURES
 from .imports import after_import
+from .places import files_dir, local
 
 
 class PlotlyCharts:
@@ -62,8 +63,7 @@ class PlotlyCharts:
 class MatplotlibPictures:
     """Patches the functions, because a back end of our own would be lost to the common `matplotlib.use("Agg")`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self) -> None:
         self._shown: list[Any] = []
         self._saved: list[Any] = []
         after_import("matplotlib.figure", lambda module: self._patch_figure(module.Figure))
@@ -76,7 +76,7 @@ class MatplotlibPictures:
         unsaved = [figure for figure in drawn if figure not in self._saved and not _blank(figure)]
         try:
             for figure in unsaved[:MAX_FIGURES]:
-                paths = (self._folder / f"figure-{number}.png" for number in itertools.count(1))
+                paths = (files_dir() / f"figure-{number}.png" for number in itertools.count(1))
                 figure.savefig(next(path for path in paths if not os.path.lexists(path)), bbox_inches="tight")
             if len(unsaved) > MAX_FIGURES:
                 print(f"[Only the first {MAX_FIGURES} of {len(unsaved)} figures were saved.]")
@@ -93,9 +93,9 @@ class MatplotlibPictures:
         def savefig(figure: Any, fname: Any, **options: Any) -> None:
             if _blank(figure) and self._shown:  # plt.savefig() after plt.show() means the figure that was shown.
                 figure = self._shown[-1]
-            save(figure, fname, **options)
+            save(figure, fname := local(fname), **options)
             target = fname if isinstance(fname, str | os.PathLike) else getattr(fname, "name", None)
-            if isinstance(target, str | os.PathLike) and Path(target).resolve().is_relative_to(self._folder):
+            if isinstance(target, str | os.PathLike) and Path(target).resolve().is_relative_to(files_dir()):
                 self._saved.append(figure)
 
         figure_class.savefig = savefig

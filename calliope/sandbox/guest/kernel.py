@@ -4,6 +4,8 @@
 # mypy: disable-error-code="no-untyped-call"
 
 import ast
+import builtins
+import importlib
 import json
 import os
 import signal
@@ -22,11 +24,15 @@ from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from traitlets import Type
 from traitlets.config import Config
 
-from . import CONNECTION_FILE, END_OF_OUTPUT, ENDPOINT_FILE
+from . import CONNECTION_FILE, END_OF_OUTPUT, ENDPOINT_FILE, tools
 from .describe import describe_error, describe_variables
 from .figures import MatplotlibPictures, PlotlyCharts
+from .host import Host
 from .imports import after_import
+from .kept import KeptFrames
 from .names import ReadyNames
+from .places import files_dir, redirect_data_paths
+from .tables import ShownTables
 
 
 class _PrintResult(ZMQShellDisplayHook):
@@ -68,13 +74,19 @@ class _Kernel(IPythonKernel):
         self._interruptible = False
         self._output_fd = os.dup(1)  # A cell may redirect or close the first.
         self._charts = PlotlyCharts(self.shell.user_ns)
-        self._pictures = MatplotlibPictures(Path.cwd())
-        self.shell.names = ReadyNames(self.shell.user_ns)
+        self._pictures = MatplotlibPictures()
+        self._tables = ShownTables()
+        self._kept = KeptFrames(self.shell.user_ns)
+        self.shell.names = ReadyNames(self.shell.user_ns, self._kept)
         self.shell.display_formatter.active_types = ["text/plain"]
         self.shell.system = self.shell.system_raw  # `!ls` would otherwise want a terminal.
         self.shell.register_magic_function(lambda line: None, magic_name="matplotlib")
         self.shell.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)  # They end the cell, not the kernel.
+        redirect_data_paths()
+        self.shell.push({"open": open}, interactive=False)  # In place of IPython's own.
+        warnings.filterwarnings("ignore", category=DeprecationWarning)  # Not for the model to act on.
         warnings.filterwarnings("ignore", "To exit: use")
+        warnings.filterwarnings("ignore", ".*joblib will operate in serial mode")  # As it always does under Landlock.
         after_import("pandas", _show_every_column)
 
     def pre_handler_hook(self) -> None:
@@ -88,12 +100,17 @@ class _Kernel(IPythonKernel):
     async def do_execute(self, code: str, *_: Any, **__: Any) -> dict[str, Any]:
         cell = json.loads(code)
         self.shell.failure = None
+        files_dir()  # Before a cell can change the directory.
+        if cell["restore"]:
+            self.shell.names.restore(**cell["restore"])
         self.shell.names.forget(cell["forgotten"])
         self.shell.names.offer(cell["tables"])
         self._charts.begin_cell()
+        self._tables.begin_cell()
         if "" not in sys.path:
             sys.path.append("")  # Last, so that an upload called `json.py` hides nothing.
         pid = os.getpid()
+        tables = []
         try:
             self._interruptible = True
             await super().do_execute(cell["code"], silent=False)
@@ -104,23 +121,30 @@ class _Kernel(IPythonKernel):
             self._pictures.finish_cell(failed=self.shell.failure is not None)
             if self.shell.failure is None:
                 self._charts.add_forgotten()
+            if isinstance(self.shell.failure, KeyboardInterrupt):
+                raise self.shell.failure
+            tables = self._tables.take()
+            self._kept.update()
             self._interruptible = False
         except BaseException as error:
             self._interruptible = False
             self.shell.failure = self.shell.failure or error
+            self._kept.doubt()
         self.end_output()
-        return {"status": "ok", "report": self._report()}
+        return {"status": "ok", "report": self._report(tables)}
 
     def end_output(self) -> None:
         with suppress(Exception):
             sys.stdout.flush()
         os.write(self._output_fd, END_OF_OUTPUT)
 
-    def _report(self) -> str:
+    def _report(self, tables: list[Any]) -> str:
         failure, self.shell.failure = self.shell.failure, None
         report = {
             "traceback": None if failure is None else describe_error(failure, self.shell.compile.format_code_name),
             "charts": self._charts.take(),
+            "tables": tables,
+            "kept": self._kept.is_current,
             "variables": describe_variables(self.shell.user_ns, self.shell.user_ns_hidden),
         }
         return json.dumps(report, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
@@ -159,8 +183,15 @@ def start_kernel(scratch: Path) -> IPKernelApp:
     return app
 
 
-def serve(app: IPKernelApp, scratch: Path) -> None:
-    (scratch / ENDPOINT_FILE).write_bytes(app.shell_socket.last_endpoint)
+def serve(app: IPKernelApp, scratch: Path, folders: list[str], preload: list[str]) -> None:
+    functions = tools.Tools(Host(app.stdin_socket), folders)
+    # As built-ins, so that one comes back when a variable of its name is deleted.
+    vars(builtins).update({name: getattr(functions, name) for name in tools.NAMES})
+    for module in preload:
+        importlib.import_module(module)
+    (scratch / ENDPOINT_FILE).write_bytes(
+        b"\n".join(each.last_endpoint for each in (app.shell_socket, app.stdin_socket))
+    )
     app.kernel.end_output()
     app.start()
 

@@ -22,7 +22,10 @@ _SCOPES_ABI, _SOCKET_AND_SIGNAL_SCOPES = 6, 0b11
 _PR_SET_PDEATHSIG, _CAPABILITY_VERSION = 1, 0x20080522
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
 
-_READABLE = ("/dev/random", "/dev/urandom", "/dev/zero", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/self")
+_READABLE = (
+    *("/dev/random", "/dev/urandom", "/dev/zero", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/self"),
+    "/sys/fs/cgroup",  # DuckDB fails if it can see its limits there and cannot read them.
+)
 
 _BEYOND_LANDLOCK = [
     # Landlock does not guard a file's metadata. Changes succeed and do nothing, so that shutil.copy still works.

@@ -1,30 +1,43 @@
-"""The names that a cell can use without defining them: the session's tables, and the usual library aliases."""
+"""The names that a cell can use without defining them: tables, an earlier kernel's DataFrames, and library aliases."""
 
 import ast
 import importlib
+import re
 from contextlib import suppress
 from typing import Any
 
-_MODULES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "px": "plotly.express"}
+from .kept import KeptFrames
+from .places import inputs_dir
+from .tables import read_table
+
+_MODULES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "px": "plotly.express", "sns": "seaborn"}
+# DuckDB finds a variable that SQL names, and `DataFrame.query` one after an @.
+_NAME_IN_TEXT = re.compile(r"(?:\b(?:from|join)\s+\"?|@)(\w+)", re.IGNORECASE)
 
 
 class ReadyNames:
     """Loads each just before the first cell that reads it, so the cell sees the real object and not a proxy."""
 
-    def __init__(self, namespace: dict[str, Any]) -> None:
+    def __init__(self, namespace: dict[str, Any], kept: KeptFrames) -> None:
         self._namespace = namespace
+        self._kept = kept
         self._tables: dict[str, str] = {}
         self._read_by_functions: set[str] = set()
+
+    def restore(self, kept: list[str], tables: dict[str, str]) -> None:
+        self._kept.take_over(kept)
+        self._tables = tables
 
     def offer(self, tables: dict[str, str]) -> None:
         for name, path in tables.items():
             if self._tables.get(name) != path:
+                self.forget([name])
                 self._tables[name] = path
-                self._namespace.pop(name, None)
 
     def forget(self, names: list[str]) -> None:
         for name in names:
             self._tables.pop(name, None)
+            self._kept.discard(name)
             self._namespace.pop(name, None)
 
     def load_for(self, cell: ast.AST) -> None:
@@ -41,35 +54,14 @@ class ReadyNames:
     def _load(self, name: str) -> None:
         if name in self._namespace:
             return
-        if name in self._tables:
-            self._namespace[name] = _read_table(self._tables[name])
+        if self._kept.has(name):
+            self._namespace[name] = self._kept.read(name)
+            self._kept.loaded(name)
+        elif name in self._tables:
+            self._namespace[name] = read_table(inputs_dir() / self._tables[name])
+            self._kept.loaded(name)
         elif name in _MODULES:
             self._namespace[name] = importlib.import_module(_MODULES[name])
-
-
-def _read_table(path: str) -> Any:
-    import pandas as pd
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    table = pq.read_table(path)
-    # A database's decimals would be Python objects, which most of pandas and every plotting library refuse.
-    as_floats = [
-        field.with_type(pa.float64()) if pa.types.is_decimal(field.type) and _fits_a_float(table[field.name]) else field
-        for field in table.schema
-    ]
-    frame = table.cast(pa.schema(as_floats)).to_pandas(date_as_object=False)
-    # pandas turns integers with gaps into floats, which would round a long id.
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.type == pa.int64() and column.null_count and (frame[name].abs() >= 2**53).any():
-            frame[name] = column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    return frame
-
-
-def _fits_a_float(column: Any) -> bool:
-    import pyarrow.compute as pc
-
-    return all(abs(bound or 0) < 2**53 for bound in pc.min_max(column).as_py().values())
 
 
 def _names_read(tree: ast.AST) -> set[str]:
@@ -78,4 +70,6 @@ def _names_read(tree: ast.AST) -> set[str]:
         match node:
             case ast.Name(id=name, ctx=ast.Load() | ast.Del()) | ast.AugAssign(target=ast.Name(id=name)):
                 names.add(name)
+            case ast.Constant(value=str(text)):
+                names.update(_NAME_IN_TEXT.findall(text))
     return names

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -10,11 +11,17 @@ def main() -> None:
     plan = json.loads(sys.argv.pop())
     mode, files, scratch = plan["mode"], Path(plan["files"]), Path(plan["scratch"])
     os.chdir(files)
+    if sys.platform != "win32":
+        import resource
+
+        # The watchdog only samples, and one large file is the quickest way to fill a disk.
+        with suppress(ValueError):  # The limit is lower already.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (plan["file_bytes"],) * 2)
     # Before anything starts a thread, which Landlock would leave free.
     if mode == "landlock":
         from . import landlock
 
-        landlock.confine(plan["readable"], [str(files), str(scratch)], landlock.abi_version())
+        landlock.confine(plan["readable"], plan["writable"], landlock.abi_version())
     if mode != "none":
         from . import seccomp
 
@@ -29,7 +36,7 @@ def main() -> None:
     app = start_kernel(scratch)
     if mode != "none":
         seccomp.install(seccomp.ONCE_LISTENING)
-    serve(app, scratch)
+    serve(app, scratch, plan["folders"], plan["preload"])
 
 
 def _check_confinement(files: Path) -> None:

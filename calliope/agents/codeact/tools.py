@@ -1,0 +1,140 @@
+"""The tools that a cell calls on the server. `sandbox/guest/tools.py` has the functions that the cell sees."""
+
+import inspect
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from calliope.compose.context import Context
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import Forbidden, InvalidInput
+from calliope.core.settings import Settings
+from calliope.ingest import ReadOptions
+from calliope.sandbox.calls import Work, refuse_every_call
+from calliope.sandbox.guest.tools import NAMES, Tools
+from calliope.tools.download import download
+from calliope.tools.folders import load_table
+from calliope.tools.search import search
+
+_URL = re.compile(r"https?://[^\s<>\"`]+")
+_AFTER_A_URL = ".,;:!?')]}"
+
+_Value = str | int | float | bool | None
+
+
+class _Call(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
+        raise NotImplementedError
+
+
+class _LoadTable(_Call):
+    paths: list[str] = Field(min_length=1, max_length=10_000)
+    stack: bool
+    options: ReadOptions
+
+    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
+        workspace, settings = context.workbench.workspace, context.backends.settings
+        reading = load_table(
+            self.paths, self.options, stack=self.stack, workspace=workspace, settings=settings, cancel=cancel
+        )
+        cancel.raise_if_cancelled()
+        file = context.workbench.lend(reading.tables[0].data)
+        return {"file": file.name, "notes": [note.model_dump() for note in reading.notes]}
+
+
+class _Query(_Call):
+    sql: str
+    datasource: str | None
+    params: dict[str, _Value | list[_Value]] | None
+
+    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
+        source = context.backends.datasources.get(self.datasource or context.options.datasource)
+        source.refuse_if_private("handing rows to a cell")
+        executed = replace(context, cancel=cancel).execute_sql(self.sql, source.name, self.params)
+        return context.workbench.hand_over(executed.table_id).name
+
+
+class _Download(_Call):
+    url: str = Field(max_length=8000)
+
+    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
+        workspace = context.workbench.workspace
+        with tempfile.TemporaryFile(dir=workspace.root) as body:
+            name = download(self.url, body, context.backends.settings, cancel)
+            body.seek(0)
+            return workspace.save(name, body).path
+
+
+class _Search(_Call):
+    query: str = Field(min_length=1, max_length=500)
+    max_results: int = Field(ge=1, le=50)
+
+    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
+        return [dict(found) for found in search(self.query, self.max_results, context.backends.settings)]
+
+
+_LOCAL: dict[str, type[_Call]] = {"load_table": _LoadTable, "query": _Query}
+_NETWORKED: dict[str, type[_Call]] = {"download_dataset": _Download, "search": _Search}
+
+
+@dataclass(frozen=True)
+class CellTools:
+    context: Context
+    typed: Iterable[str]  # what the user wrote in this conversation
+
+    def admit(self, tool: str, arguments: dict[str, Any]) -> Work:
+        if (kind := (_LOCAL | _NETWORKED).get(tool)) is None:
+            return refuse_every_call(tool, arguments)
+        try:
+            call = kind.model_validate(arguments)
+        except ValidationError as error:
+            raise InvalidInput("invalid_arguments", _explain(tool, error)) from None
+        if tool in _NETWORKED:
+            self._allow_network(tool, call)
+        return partial(call.run, self.context)
+
+    def _allow_network(self, tool: str, call: _Call) -> None:
+        settings = self.context.backends.settings
+        if not _has_network(settings):
+            setting = "OFFLINE=true" if settings.offline else "NETWORK_TOOLS=off"
+            raise Forbidden("network_off", f"{tool} is switched off by {setting}. The user can upload the data.")
+        if settings.network_tools == "allow" or (isinstance(call, _Download) and self._was_typed(call.url)):
+            return
+        if not (decision := self.context.approve_call(tool, call.model_dump())).approved:
+            raise Forbidden("tool_refused", f"{tool} was not approved. {decision.reason or ''}".strip())
+
+    def _was_typed(self, url: str) -> bool:
+        """The whole of it: with anything added, a URL could carry data out."""
+        typed = (found for text in self.typed for found in _URL.findall(text))
+        return any(found.startswith(url) and not found[len(url) :].strip(_AFTER_A_URL) for found in typed)
+
+
+def describe_tools(settings: Settings, *, has_database: bool) -> list[str]:
+    """One line for each tool that can work here."""
+    absent = ([] if has_database else ["query"]) + ([] if _has_network(settings) else list(_NETWORKED))
+    lines = []
+    for name in (name for name in NAMES if name not in absent):
+        function = getattr(Tools, name)
+        _, *parameters = inspect.signature(function).parameters.values()
+        signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        summary = (inspect.getdoc(function) or "").partition("\n")[0]
+        lines.append(f"{name}{signature}: {summary}".removesuffix(": "))
+    return lines
+
+
+def _has_network(settings: Settings) -> bool:
+    return settings.network_tools != "off" and not settings.offline
+
+
+def _explain(tool: str, error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["type"] == "extra_forbidden" and first["loc"][0] == "options":
+        return f"{tool} has no option {first['loc'][-1]!r}. Its options are: {', '.join(ReadOptions.model_fields)}."
+    return f"{tool}: {'.'.join(map(str, first['loc'][:2]))}: {first['msg']}."

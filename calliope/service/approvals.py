@@ -1,0 +1,60 @@
+"""Approvals that a running cell asks for. The cell cannot be checkpointed, so its worker waits for the decision."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import Cancelled
+from calliope.core.ids import new_id
+from calliope.core.runs import Approval, Decision
+from calliope.service.recorder import Recorder
+from calliope.store.runs import RunRecord, RunStore
+
+POLL_SECONDS = 0.1
+EXPIRED = Decision(approved=False, reason="Nobody answered in time.")
+
+
+class CallApprover:
+    """Serves one run, for as long as one worker has it."""
+
+    def __init__(self, runs: RunStore, record: RunRecord, cancel: CancelToken, seconds: float) -> None:
+        self._runs = runs
+        self._record = record
+        self._cancel = cancel
+        self._seconds = seconds
+        self._allowed_for_run: set[str] = set()
+        self.is_waiting = False
+
+    def ask(self, recorder: Recorder, tool: str, arguments: dict[str, Any]) -> Decision:
+        if tool in self._allowed_for_run:
+            return Decision(approved=True)
+        approval = Approval(id=new_id(), kind="tool", tool=tool, arguments=arguments)
+        with recorder.holding_events(), self._waiting():
+            self._runs.end(self._record, "needs_approval", {"approvals": [approval.model_dump()]})
+            decision = self._await_decisions().get(approval.id, EXPIRED)
+        if decision.approved and decision.rest_of_run:
+            self._allowed_for_run.add(tool)
+        return decision
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self.is_waiting = True
+        try:
+            yield
+        finally:
+            self.is_waiting = False
+
+    def _await_decisions(self) -> dict[str, Decision]:
+        """A decision queues the run again, as after any pause, and this worker claims it."""
+        deadline = time.monotonic() + self._seconds
+        while record := self._runs.find(self._record.id):
+            if record.status == "queued" and self._runs.claim(record.id):
+                return record.job.decisions
+            if record.status not in ("queued", "needs_approval"):
+                break
+            if time.monotonic() > deadline:
+                self._runs.requeue(record, record.job)
+            self._cancel.sleep(POLL_SECONDS)
+        raise Cancelled
