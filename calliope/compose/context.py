@@ -54,10 +54,12 @@ class Context:
 
     def query(self, sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Runs read-only SQL and gives the whole result. The run shows the query and its table."""
+        return self.backends.results.frame(self.principal, self.execute_for_agent(sql, datasource, params).table_id)
+
+    def execute_for_agent(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None) -> Executed:
         source = self.backends.datasources.get(datasource or self.options.datasource)
         source.refuse_if_private("handing rows to an agent")
-        executed = self.execute_sql(sql, source.name, params)
-        return self.backends.results.frame(self.principal, executed.table_id)
+        return self.execute_sql(sql, source.name, params)
 
     def execute_sql(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None = None) -> Executed:
         source = self.backends.datasources.get(datasource)

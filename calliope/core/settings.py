@@ -182,7 +182,14 @@ class Settings(BaseSettings):
     @classmethod
     def _safe_to_offer(cls, folders: dict[str, Path], info: ValidationInfo) -> dict[str, Path]:
         data_dir = info.data.get("data_dir")
+        guarded = [each for each in info.data.get("sql_datasources_json") or [] if each.private or each.hide]
         for folder in folders.values():
+            for datasource in guarded:
+                file = datasource.url.partition(":///")[2].partition("?")[0].removeprefix("file:")
+                if file and Path(file).expanduser().resolve().is_relative_to(folder):
+                    raise ValueError(
+                        f"{folder} holds the datasource {datasource.name!r}, which has private or hidden data"
+                    )
             if not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder")
             if data_dir and (folder.is_relative_to(data_dir.resolve()) or data_dir.resolve().is_relative_to(folder)):

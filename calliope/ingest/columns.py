@@ -98,6 +98,8 @@ def _type_columns(grid: Grid, columns: list[tuple[Candidate, Candidates]], conve
     for name, (text, ways) in zip(grid.cells.column_names, columns, strict=True):
         chosen = _choose(text, ways, conventions)
         typed[name] = chosen.values
+        if unit := "%" if "percent" in chosen.notes else chosen.notes.get("currency"):
+            grid.units[name] = unit
         for code, detail in chosen.notes.items():
             told[code].append(f"{listed([name])} ({detail})" if detail else listed([name]))
     for code, names in told.items():

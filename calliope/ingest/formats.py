@@ -61,9 +61,10 @@ def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
     return reading
 
 
-def find_tables(path: Path, name: str, options: ReadOptions, reading: Reading) -> list[Found]:
+def find_tables(path: Path, name: str, options: ReadOptions, reading: Reading, *, whole: bool = False) -> list[Found]:
+    """With `whole`, a damaged table in a zip is an error and not a note."""
     if suffix_of(name) == ".zip":
-        return _find_in_zip(path, options, reading)
+        return _find_in_zip(path, options, reading, whole=whole)
     suffix, own = suffix_of(without_gz(name)), Reading()
     if not (suffix in TABLES | MAYBE_TABLES or options.separator):
         return []
@@ -87,7 +88,7 @@ def check_text_columns(options: ReadOptions, names: list[str]) -> None:
         )
 
 
-def _find_in_zip(path: Path, options: ReadOptions, reading: Reading) -> list[Found]:
+def _find_in_zip(path: Path, options: ReadOptions, reading: Reading, *, whole: bool) -> list[Found]:
     found: list[Found] = []
     left_out = []
     for name, member in zip_members(path, lambda name: suffix_of(name) in TABLES | MAYBE_TABLES):
@@ -96,6 +97,8 @@ def _find_in_zip(path: Path, options: ReadOptions, reading: Reading) -> list[Fou
             if member and not _start(member).startswith(GZIP_START):  # Inner archives could each unpack to the limit.
                 tables = find_tables(member, name, options, own)
         except InvalidInput as error:
+            if whole:
+                raise InvalidInput(error.code, f"In {name!r}: {error.message}") from None
             own.note(error.code, error.message)
         for note in own.notes:
             reading.note(note.code, f"In {name!r}: {note.message}")

@@ -31,6 +31,7 @@ class Grid:
     is_hidden: bool = False
     # By row number, the columns whose cell is merged into the one on its left.
     spans: dict[int, set[int]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # the currency or % that a column's numbers came with
     notes: list[Notice] = field(default_factory=list)
     row_numbers: npt.NDArray[np.int64] = field(init=False)
 

@@ -85,7 +85,7 @@ def drop_blank_margins(grid: Grid, options: ReadOptions) -> None:
 def take_header(grid: Grid, options: ReadOptions) -> None:
     if options.header_row is None:
         head = grid.rows(0, HEAD_ROWS)
-        start = _table_start(head, grid.row_numbers)
+        start = table_start(head, grid.row_numbers)
         has_header = not _is_data(head[start], head[start + 1 :])
     else:
         start, has_header = int(np.searchsorted(grid.row_numbers, options.header_row)), options.header_row > 0
@@ -119,7 +119,7 @@ def take_header(grid: Grid, options: ReadOptions) -> None:
         grid.note("renamed_columns", f"Columns with a blank or repeated name were named {listed(made)}.")
 
 
-def _table_start(head: list[list[str]], row_numbers: npt.NDArray[np.int64]) -> int:
+def table_start(head: list[list[str]], row_numbers: npt.NDArray[np.int64]) -> int:
     """The position of the first row that is not a title, a comment or a "Label:, value" line."""
     widths = [len(_filled(row)) for row in head]
     usual = median_high([width for width in widths if width > 1] or [1])

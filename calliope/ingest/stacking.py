@@ -24,6 +24,10 @@ class _Part:
     found: Found
     columns: dict[str, pa.ChunkedArray]
 
+    @property
+    def units(self) -> dict[str, str]:
+        return self.found.units if isinstance(self.found, Grid) else {}
+
 
 def read_stacked(files: Iterable[tuple[Path, str]], options: ReadOptions, *, with_source: bool) -> Reading:
     """`files` gives each path with its owner's name for it. Rows from several tables always get a source column."""
@@ -46,7 +50,9 @@ def read_stacked(files: Iterable[tuple[Path, str]], options: ReadOptions, *, wit
 def _parts_of(path: Path, name: str, options: ReadOptions, reading: Reading) -> list[_Part]:
     every_sheet, own = options.sheet == EVERY_SHEET, Reading()
     try:
-        found = find_tables(path, name, options.model_copy(update={"sheet": None}) if every_sheet else options, own)
+        found = find_tables(
+            path, name, options.model_copy(update={"sheet": None}) if every_sheet else options, own, whole=True
+        )
     except CalliopeError as error:
         raise type(error)(error.code, f"{name}: {error.message}") from None
     if not found:
@@ -88,9 +94,10 @@ def _stack(parts: Sequence[_Part], reading: Reading, *, with_source: bool) -> pa
         if lacking := [part.label for index, part in enumerate(parts) if index not in by_part]:
             reading.note("differing_columns", f"The column {name!r} is not in {listed(lacking)}, so it is empty there.")
         pieces = {index: parts[index].columns[spelt] for index, spelt in by_part.items()}
-        if (kind := _common_type(list(pieces.values()))) is None:
+        units = {parts[index].units.get(spelt) for index, spelt in by_part.items()} - {None}
+        if len(units) > 1 or (kind := _common_type(list(pieces.values()))) is None:
             kind, pieces = pa.string(), {index: _as_text(parts[index], spelt) for index, spelt in by_part.items()}
-            reading.note("differing_types", f"The column {name!r} is kept as text: the files give it different types.")
+            reading.note("differing_types", f"The column {name!r} is kept as text: its type or unit differs by file.")
         chunks: list[pa.Array] = []
         for index, size in enumerate(sizes):
             is_empty = index not in pieces or pieces[index].null_count == size

@@ -11,6 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Pass
 
 from calliope.core.errors import InvalidInput, TooLarge
 from calliope.ingest.grid import Grid, cells_from_rows, check_size
+from calliope.ingest.layout import kind_of
 from calliope.ingest.reading import Reading, ReadOptions, listed
 
 MAX_UNPACKED_BYTES = 4 << 30
@@ -90,7 +91,7 @@ def _grid(sheet: CalamineSheet, options: ReadOptions) -> Grid:
     ]
     merged = sheet.merged_cell_ranges or []
     spans, filled = defaultdict[int, set[int]](set), []
-    for (top, left), (bottom, right) in merged:
+    for (top, left), (bottom, right) in sorted(merged, key=lambda cells: cells[0][1]):
         if top >= len(rows) or left >= len(rows[top]):
             continue
         if right > left:
@@ -112,4 +113,4 @@ def _grid(sheet: CalamineSheet, options: ReadOptions) -> Grid:
 
 def _is_label(value: object, column: int, row: Sequence[object]) -> bool:
     """A number is one only at the start of its row, where it is a year or an id."""
-    return not isinstance(value, int | float) or all(cell == "" for cell in row[:column])
+    return kind_of(str(value)) not in ("number", "year") or all(cell == "" for cell in row[:column])

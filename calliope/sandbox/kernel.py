@@ -153,7 +153,7 @@ class Kernel:
 
     @property
     def _folders(self) -> list[Path]:
-        return [*self.workspace.written_by_cells, self._scratch]
+        return [*self.workspace.filled_by_cells, self._scratch]
 
     def _connect(self, cancel: CancelToken) -> _Sockets:
         deadline = time.monotonic() + _START_SECONDS

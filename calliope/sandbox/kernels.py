@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.2
 IDLE_WATCH_ROUNDS = 10  # A kernel with no cell running is measured once in this many rounds.
+RETRY_SPARE_SECONDS = 60
 PRELOADED = ("pandas", "pyarrow.dataset", "pyarrow.parquet")
 
 
@@ -42,6 +43,7 @@ class Kernels:
         self._last_used: dict[str, float] = {}
         self._queues: dict[str, deque[object]] = {}  # Only sessions with a cell running or waiting.
         self._spare: Kernel | None = None
+        self._spare_started = 0.0
         self._spare_workspace: Workspace | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._watch, name="kernel-watch", daemon=True).start()
@@ -192,8 +194,12 @@ class Kernels:
     def _replace_spare(self) -> None:
         """Not while a cell runs, which it would slow."""
         with self._changed:
+            if self._spare and not self._spare.alive and time.monotonic() > self._spare_started + RETRY_SPARE_SECONDS:
+                self._spare.stop()
+                self._spare = None
             if self._spare_workspace and not (self._spare or self._queues or self._closed.is_set()):
                 self._spare = Kernel(self._isolation, self._spare_workspace, self._caches, PRELOADED)
+                self._spare_started = time.monotonic()
 
     def _idle_sessions(self) -> list[str]:
         """Least recently used first."""

@@ -108,8 +108,12 @@ class Runs:
 
     def recover(self) -> None:
         """Call it at start-up: this server is the store's only one, so a run still marked as working was cut off."""
-        for record in self._store.working():
-            if record.job.reason == "recovered" and record.status == "running":
+        for record in self._store.unfinished():
+            if record.status == "needs_approval":
+                if any(approval.kind == "tool" for approval in self._view(record).approvals):
+                    message = "The server stopped while a cell was waiting for an approval. Retry to rerun it."
+                    self._runner.end_failed(record, CalliopeError("interrupted", message))
+            elif record.job.reason == "recovered" and record.status == "running":
                 twice = CalliopeError(
                     "interrupted", "The server stopped twice during this run. Retry it, or ask again."
                 )

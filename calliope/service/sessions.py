@@ -41,9 +41,8 @@ class Sessions:
         """Forgets the conversation, its query results and its variables. Files stay, and load again on use."""
         self._stop(principal, session_id)
         self._store.clear_messages(session_id)
-        workbench = self._workbenches.of(principal, session_id)
-        workbench.forget_queries()
-        workbench.workspace.forget_variables()
+        self._results.delete_queries(session_id)
+        self._workbenches.of(principal, session_id).workspace.forget_variables()
         return self._store.get(principal, session_id)
 
     def delete(self, principal: Principal, session_id: str) -> None:

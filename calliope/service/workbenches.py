@@ -23,6 +23,9 @@ class Workbenches:
         """The only way to a session's folder, so an id reaches the file system only if the principal owns it."""
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
+        # Kept DataFrames would outlast the restart that made their datasource private.
+        if any(source.private and workspace.has_source(source.name) for source in self._datasources):
+            workspace.forget_variables()
         return Workbench(
             principal, session_id, workspace, self._kernels, self._sessions, self._results, self._datasources
         )

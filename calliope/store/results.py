@@ -120,16 +120,15 @@ class ResultStore:
     def delete(self, **matching: str) -> None:
         self._delete(tables.delete().filter_by(**matching))
 
-    def delete_queries(self, session_id: str) -> Sequence[str]:
-        return self._delete(tables.delete().where(tables.c.session_id == session_id, tables.c.sql.is_not(None)))
+    def delete_queries(self, session_id: str) -> None:
+        self._delete(tables.delete().where(tables.c.session_id == session_id, tables.c.sql.is_not(None)))
 
-    def _delete(self, statement: sa.Delete) -> Sequence[str]:
+    def _delete(self, statement: sa.Delete) -> None:
         with self._engine.begin() as connection:
             deleted = connection.scalars(statement.returning(tables.c.id)).all()
         self._abandoned.update(self._filling.keys() & deleted)
         for table_id in deleted:
             delete_snapshot(self._path(table_id))
-        return deleted
 
     def _within_limits(self, batches: Batches, writer: SnapshotWriter) -> Batches:
         """Hands each batch to the writer as it goes by, and raises at a limit."""

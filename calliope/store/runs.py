@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from calliope.core.errors import Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, RunOptions, RunStatus
+from calliope.core.runs import UNFINISHED, Decision, Event, RunOptions, RunStatus
 from calliope.store.database import read_page
 from calliope.store.schema import events, messages, runs
 from calliope.store.sessions import Message, insert_message
@@ -106,8 +106,8 @@ class RunStore:
         query = sa.select(runs).where(runs.c.session_id == session_id).order_by(runs.c.created_at.desc()).limit(1)
         return next(iter(self._select(query)), None)
 
-    def working(self) -> list[RunRecord]:
-        return self._select(sa.select(runs).where(runs.c.status.in_(WORKING)).order_by(runs.c.created_at))
+    def unfinished(self) -> list[RunRecord]:
+        return self._select(sa.select(runs).where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.created_at))
 
     def page(
         self, principal: Principal, limit: int, offset: int, *, session_id: str | None, status: RunStatus | None

@@ -74,7 +74,9 @@ class Workbench:
     ) -> CellResult:
         named = unicodedata.normalize("NFKC", code)
         tables = {
-            each.variable: self.hand_over(each.table.id) for each in self.frames(fetched) if each.variable in named
+            each.variable: self._hand_over(each.table, self._copy_of(each.table.id))
+            for each in self.frames(fetched)
+            if each.variable in named
         }
         try:
             return self.kernels.execute(
@@ -90,26 +92,29 @@ class Workbench:
 
     def lend(self, table: pa.Table) -> Path:
         """A file that the running cell can read, and that goes when the cell ends."""
-        pq.write_table(table, file := self.workspace.inputs_dir / f"{LENT}{uuid.uuid4().hex}.parquet")
+        pq.write_table(table, file := self._lent_file())
         return file
+
+    def lend_result(self, table_id: str) -> Path:
+        return self._hand_over(self.results.get(self.principal, table_id, 0), self._lent_file())
 
     def forget_upload(self, upload: Upload) -> None:
         self.results.delete(id=upload.table_id)
         self._copy_of(upload.table_id).unlink(missing_ok=True)
         self.kernels.forget(self.session_id, self.workspace, upload.variable)
 
-    def forget_queries(self) -> None:
-        for table_id in self.results.delete_queries(self.session_id):
-            self._copy_of(table_id).unlink(missing_ok=True)
-
     def _copy_of(self, table_id: str) -> Path:
         return self.workspace.inputs_dir / f"{table_id}.parquet"
 
-    def hand_over(self, table_id: str) -> Path:
+    def _lent_file(self) -> Path:
+        return self.workspace.inputs_dir / f"{LENT}{uuid.uuid4().hex}.parquet"
+
+    def _hand_over(self, table: Table, copy: Path) -> Path:
         """The kernel cannot read the server's store, so it gets a copy."""
-        copy = self._copy_of(table_id)
+        if table.datasource:
+            self.workspace.record_source(table.datasource)
         if not copy.exists():
             draft = copy.with_suffix(".draft")
-            shutil.copyfile(self.results.snapshot(self.principal, table_id), draft)
+            shutil.copyfile(self.results.snapshot(self.principal, table.id), draft)
             draft.replace(copy)
         return copy

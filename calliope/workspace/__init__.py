@@ -1,5 +1,6 @@
 """A session's folder. Model-written code fills it, so nothing here follows a link or trusts a name."""
 
+import hashlib
 import itertools
 import mimetypes
 import os
@@ -67,8 +68,8 @@ class Workspace:
         return self._made("kept")
 
     @property
-    def written_by_cells(self) -> list[Path]:
-        return [self.root / "files", self.root / "kept"]
+    def filled_by_cells(self) -> list[Path]:
+        return [self.root / name for name in ("files", "kept", "inputs")]
 
     @property
     def ledger_file(self) -> Path:
@@ -130,7 +131,15 @@ class Workspace:
     def forget_variables(self) -> None:
         """Stop the session's kernel first."""
         self.ledger_file.unlink(missing_ok=True)
-        _remove_folder(self.root / "kept")
+        for name in ("kept", "inputs"):
+            _remove_folder(self.root / name)
+
+    def record_source(self, datasource: str) -> None:
+        """Notes that the kernel has had rows of it."""
+        (self.inputs_dir / _source_mark(datasource)).touch()
+
+    def has_source(self, datasource: str) -> bool:
+        return (self.root / "inputs" / _source_mark(datasource)).exists()
 
     def delete(self, path: str) -> None:
         with self._regular_file(path) as (name, folder_fd):
@@ -195,6 +204,10 @@ class Workspace:
 def suffix_for(media_type: str) -> str:
     suffixes = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".parquet", ".zip", ".gz", ".html")
     return next((suffix for suffix in suffixes if _MEDIA_TYPES[suffix] == media_type), "")
+
+
+def _source_mark(datasource: str) -> str:
+    return f"{hashlib.sha256(datasource.encode()).hexdigest()}.source"
 
 
 def _remove_folder(folder: Path) -> None:

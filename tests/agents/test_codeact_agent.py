@@ -1,5 +1,6 @@
 import pytest
 
+from calliope.core.errors import StartupError
 from tests.harness import python, sql
 
 SALES = b"region,amount\nNorth,10\nSouth,30\nNorth,35\n"
@@ -110,8 +111,9 @@ def test_a_request_about_the_database_gets_its_schema_and_rules(server, session)
     assert (run["stdout"].strip(), run["sql"], len(run["used_items"])) == ("4", "SELECT * FROM customers", 1)
 
 
-def test_a_query_that_fails_without_the_schema_brings_it(server, session):
-    ask(server, session, "How many buyers?", python("query('SELECT * FROM buyers')"), python("print(4)"), "4")
+def test_a_query_that_was_written_without_the_schema_is_written_again_with_it(server, session):
+    run = ask(server, session, "How many buyers?", python("query('SELECT 1')"), python("print(4)"), "4")
+    assert [cell["code"] for cell in cells(run)] == ["print(4)"]
     assert ["CREATE TABLE customers" in server.prompt(call) for call in (0, 1)] == [False, True]
 
 
@@ -119,7 +121,21 @@ def test_a_cells_query_does_not_replace_the_last_result_within_a_run(server):
     session = server.new_session()
     server.post("/sql/run_sql", sql="SELECT 5 AS n", session_id=session)
     replies = python("x = query('SELECT 6 AS n')"), "NEXT: print", python("print(sql_result.n[0])"), "5"
-    assert ask(server, session, "Go", *replies)["stdout"].strip() == "5"
+    assert ask(server, session, "Go", *replies, datasource="shop")["stdout"].strip() == "5"
+
+
+def test_kept_dataframes_go_when_their_datasource_becomes_private(server, shop_db):
+    session = server.new_session()
+    server.execute(session, "names = query('SELECT name FROM customers')")
+    server.restart()
+    assert server.execute(session, "len(names)")["stdout"].strip() == "4"
+
+    private = [{"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}]
+    server.restart(sql_datasources_json=private)
+    assert "NameError" in server.execute(session, "names")["error"]["message"]
+    assert "is private" in server.execute(session, "query('SELECT 1')")["error"]["message"]
+    with pytest.raises(StartupError, match="private or hidden"):
+        server.restart(folders_json={"all": shop_db.parent}, data_dir=shop_db.parent.with_name("elsewhere"))
 
 
 def test_a_forgotten_chart_is_asked_for(server, session):

@@ -89,11 +89,30 @@ def test_it_is_joined_in_an_export_of_that_sheet_too(read, upper):
 
 
 def test_a_row_of_data_is_not_joined_to_the_header(read):
-    assert tables(read("name,tag,\nAda,x,x\nBo,y,z\nCy,z,z\n"))[None]["name"] == ["Ada", "Bo", "Cy"]
+    for text in ("name,tag,\nAda,x,x\nBo,y,z\nCy,z,z\n", "name,score,,team\nAda,n/a,out,\nBo,1,2,x\nCy,3,4,y\n"):
+        assert tables(read(text))[None]["name"] == ["Ada", "Bo", "Cy"]
+    rows = [["", "", "note"], ["Ada", "Lee"], ["Bo", "Ng", "x"], ["Cy", "Oh", "y"]]
+    assert tables(read(workbook({"S": rows}, merged(A1_B1="name")), "a.xlsx"))["S"]["name"] == ["Ada", "Bo", "Cy"]
+
+
+@pytest.mark.parametrize(("top", "title"), [([], "B1_C1"), (["", "", "", "Printed today"], "A1_C1")])
+def test_a_merged_title_is_not_joined_to_the_header(read, top, title):
+    content = workbook(
+        {"S": [top, ["region", "qty", "price"], ["N", 1, 2], ["S", 3, 4]]}, merged(**{title: "Sales Jan"})
+    )
+    assert tables(read(content, "a.xlsx"))["S"] == {"region": ["N", "S"], "qty": [1, 3], "price": [2, 4]}
+
+
+@pytest.mark.parametrize("amount", [50, "50,00 €"])
+def test_a_merged_amount_is_counted_once(read, amount):
+    content = workbook(
+        {"S": [["region", "n", "k"], *[["", "", "x"]] * 4]}, merged(B2_B3=amount, B4_B5=amount, A2_A5="N")
+    )
+    assert tables(read(content, "a.xlsx"))["S"]["n"] == [50, None, 50, None]
 
 
 def test_a_row_of_units_is_joined_on_request(read):
-    assert tables(read("a,b\n,kg\n1,2\n", header_rows=2))[None] == {"a": [1], "b kg": [2]}
+    assert tables(read("Sales report\n\na,b\nm,kg\n1,2\n", header_rows=2))[None] == {"a m": [1], "b kg": [2]}
 
 
 def test_a_label_that_is_merged_down_is_repeated(read):

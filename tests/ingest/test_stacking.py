@@ -37,6 +37,7 @@ def test_numbers_stored_in_a_workbook_keep_their_value_beside_decimal_commas(sta
         ("007", "120", ["007", "120"]),
         ("1.50", "soon", ["1.50", "soon"]),
         ("9007199254740993", "0.5", ["9007199254740993", "0.5"]),
+        ("€10", "$10", ["€10", "$10"]),
         ("", "2", [None, 2]),
         ("2026-01-02", "2026-01-02 10:30", [datetime.fromisoformat(f"2026-01-02 {t}") for t in ("00:00", "10:30")]),
     ],
@@ -74,6 +75,8 @@ def test_a_damaged_table_stops_the_stack_and_a_file_of_another_kind_is_told(stac
     good = {"a.csv": "k,n\nx,1\n"}
     with pytest.raises(InvalidInput, match=r"^b\.csv: A quote"):
         stack(good | {"b.csv": 'k,n\n"x,1\ny,2\n'})
+    with pytest.raises(InvalidInput, match=r"In 'b\.csv': A quote"):
+        stack({"all.zip": zipped(good | {"b.csv": 'k,n\n"x,1\ny,2\n'})})
     assert stack(good | {"b.png": b"\x89PNG"})[1]["not_a_table"].startswith("b.png")
     with pytest.raises(InvalidInput, match=r"^b\.png"):
         stack({"b.png": b"\x89PNG"})

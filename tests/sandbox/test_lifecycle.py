@@ -142,6 +142,7 @@ def test_dataframes_come_back_in_a_new_kernel_and_the_rest_is_told(new_sessions)
     (session,) = new_sessions(1)
     session.prints("a = pd.DataFrame({'n': [1, 2]}).set_index('n', drop=False)\nb, gone, count = a * 2, a * 3, 3")
     session.prints("mixed, spoilt = pd.DataFrame({'n': [1, 'x']}), a.copy()")
+    session.prints("labels, lists = pd.DataFrame({'r': [1], 2026: [2]}), pd.DataFrame({'n': [[1]]})")
     session.prints("for frame in [a]: frame.loc[1, 'n'] = 10\nspoilt['m'] = [1, 'x']\ndel gone, frame")
     session.kernels.stop(session.id)
     assert set(session.variables) == {"a", "b", "spoilt"}
@@ -149,7 +150,7 @@ def test_dataframes_come_back_in_a_new_kernel_and_the_rest_is_told(new_sessions)
     result = session.run("print(a.n.to_dict(), list(spoilt))\ngone")
     assert (result.stdout.strip(), result.error.message[-21:]) == ("{1: 10, 2: 2} ['n']", "'gone' is not defined")
     assert result.losses.message == (
-        "Python was restarted. These variables were lost, and so were imports: count, mixed. "
+        "Python was restarted. These variables were lost, and so were imports: count, mixed, labels, lists. "
         "These DataFrames are back, but may be older than the last cell: spoilt."
     )
     died = session.run("import os\na['n'] = 0\nos._exit(1)").error.message

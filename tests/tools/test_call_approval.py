@@ -63,7 +63,7 @@ def test_an_approval_expires_as_a_refusal(start, web):
 def test_a_cell_that_was_waiting_at_a_restart_is_not_run_again(start, web):
     server, run = start("Fetch it", "download_dataset(url)")
     server.restart()
-    assert (decide(server, run, approved=True)["error"]["code"], web.seen) == ("interrupted", [])
+    assert (server.get(f"/runs/{run['run_id']}")["error"]["code"], web.seen) == ("interrupted", [])
 
 
 @pytest.mark.parametrize(

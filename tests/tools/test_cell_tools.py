@@ -105,8 +105,8 @@ def test_a_query_is_guarded_bound_and_whole(cell):
 
 
 def test_a_dataframe_that_is_shown_comes_back_whole(cell):
-    cell("print(pd.DataFrame({'n': range(2000)}))")
-    assert [table["row_count"] for table in cell.run["tables"]] == [2000]
+    cell("for n in (1, 2, 3, 4, 5, 2000): print(pd.DataFrame({'n': range(n)}))")
+    assert [table["row_count"] for table in cell.run["tables"]] == [2, 3, 4, 5, 2000]
     cell(
         "pd.DataFrame({'k': ['a', 'b'], 'at': pd.to_datetime(['2026-01-02', None]), 'x': [0.1, np.inf]}).set_index('k')"
     )

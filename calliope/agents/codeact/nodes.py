@@ -37,6 +37,7 @@ KEPT_OUTPUT_CHARACTERS = 20_000
 # A request with fewer clauses than this needs no plan.
 PLANNED_FROM_CLAUSES = 4
 _CLAUSE_END = re.compile(r"[.?!;]\s+|\n+|\bthen\b|[。？！；]")
+_CALLS_QUERY = re.compile(r"(?<![.\w])query\(")
 _NOT_DONE = re.compile(r"(?:^\W*NEXT\b|\bNEXT:)\W*(.*)", re.DOTALL)
 _LEAD_IN_TO_CODE = re.compile(r"[^.!?\n]*:\s*\Z")
 
@@ -46,7 +47,9 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     conversation = Conversation.of(state["messages"], context.options.instructions)
     context.workbench.prestart()
     fetched = fetch_named_tables(context, conversation.message)
-    database = None if fetched else describe_database(context, conversation, only_if_named=True)
+    database = (
+        None if fetched else describe_database(context, conversation, only_if_named=not context.options.datasource)
+    )
     # Fixed now, since a cell's own query would become the last result.
     fetched = fetched or context.workbench.last_result()
     task = describe_task(context, conversation, fetched)
@@ -60,7 +63,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
 
 def call_model(
     state: CodeActState, runtime: Runtime[Context]
-) -> Command[Literal["approve", "execute_code", "reflector", "__end__"]]:
+) -> Command[Literal["call_model", "approve", "execute_code", "reflector", "__end__"]]:
     context = runtime.context
     # With data at hand the model is started on a cell. Without, the message may be only "hello".
     must_code = bool(state["cells"] or state["database"]) or has_data(context)
@@ -76,6 +79,11 @@ def call_model(
             return _give_up(context, words)
         return _finish(state, context, words)
 
+    if not state["database"] and _CALLS_QUERY.search(code):
+        # It was written without the schema and the trained rules, so it is written again with them.
+        conversation = Conversation.of(state["messages"], None)
+        if database := describe_database(context, conversation, only_if_named=False):
+            return Command(update={"database": database}, goto="call_model")
     if reason := would_replace_real_data(state, context, code):
         return _give_up(context, reason)
     if _did_not_work(state, code):
@@ -109,11 +117,7 @@ def execute_code(state: CodeActState, runtime: Runtime[Context]) -> Command[Lite
         drew=bool(result.charts) or any(file.media_type.startswith("image/") for file in result.files),
         advice=None,
     )
-    update = _add(state, cell)
-    if result.error and not state["database"] and re.search(r"(?<![.\w])query\(", state["code"]):
-        conversation = Conversation.of(state["messages"], None)
-        update["database"] = describe_database(context, conversation, only_if_named=False)
-    return Command(update=update, goto="reflector")
+    return Command(update=_add(state, cell), goto="reflector")
 
 
 def reflector(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["call_model", "__end__"]]:

@@ -18,7 +18,7 @@ from calliope.ingest import ReadOptions
 from calliope.sandbox.calls import Work, refuse_every_call
 from calliope.sandbox.guest.tools import NAMES, Tools
 from calliope.tools.download import download
-from calliope.tools.folders import load_table
+from calliope.tools.loading import load_table
 from calliope.tools.search import search
 
 _URL = re.compile(r"https?://[^\s<>\"`]+")
@@ -55,10 +55,8 @@ class _Query(_Call):
     params: dict[str, _Value | list[_Value]] | None
 
     def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        source = context.backends.datasources.get(self.datasource or context.options.datasource)
-        source.refuse_if_private("handing rows to a cell")
-        executed = replace(context, cancel=cancel).execute_sql(self.sql, source.name, self.params)
-        return context.workbench.hand_over(executed.table_id).name
+        executed = replace(context, cancel=cancel).execute_for_agent(self.sql, self.datasource, self.params)
+        return context.workbench.lend_result(executed.table_id).name
 
 
 class _Download(_Call):

@@ -78,10 +78,18 @@ def _same(frame: Any, kept: Any) -> bool:
 
 
 def _write(frame: Any, path: Path) -> bool:
-    """Not every frame has a Parquet form: a column may mix text and numbers."""
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        if frame.memory_usage().sum() <= MAX_KEPT_BYTES:
+        if frame.memory_usage().sum() <= MAX_KEPT_BYTES and _comes_back_unchanged(frame):
             frame.to_parquet(draft := path.with_name("draft"))
             draft.replace(path)
             return True
     return False
+
+
+def _comes_back_unchanged(frame: Any) -> bool:
+    """Parquet would turn mixed labels into text, and lists into arrays."""
+    from pandas.api.types import infer_dtype
+
+    labels = map(frame.columns.get_level_values, range(frame.columns.nlevels))
+    objects = (column for _, column in frame.items() if column.dtype == object)
+    return not any(infer_dtype(values).startswith("mixed") for values in (*labels, *objects))

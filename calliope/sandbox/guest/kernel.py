@@ -24,14 +24,13 @@ from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from traitlets import Type
 from traitlets.config import Config
 
-from . import CONNECTION_FILE, END_OF_OUTPUT, ENDPOINT_FILE, tools
+from . import CONNECTION_FILE, END_OF_OUTPUT, ENDPOINT_FILE, places, tools
 from .describe import describe_error, describe_variables
 from .figures import MatplotlibPictures, PlotlyCharts
 from .host import Host
 from .imports import after_import
 from .kept import KeptFrames
 from .names import ReadyNames
-from .places import files_dir, redirect_data_paths
 from .tables import ShownTables
 
 
@@ -82,7 +81,7 @@ class _Kernel(IPythonKernel):
         self.shell.system = self.shell.system_raw  # `!ls` would otherwise want a terminal.
         self.shell.register_magic_function(lambda line: None, magic_name="matplotlib")
         self.shell.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)  # They end the cell, not the kernel.
-        redirect_data_paths()
+        places.redirect_data_paths()
         self.shell.push({"open": open}, interactive=False)  # In place of IPython's own.
         warnings.filterwarnings("ignore", category=DeprecationWarning)  # Not for the model to act on.
         warnings.filterwarnings("ignore", "To exit: use")
@@ -100,7 +99,7 @@ class _Kernel(IPythonKernel):
     async def do_execute(self, code: str, *_: Any, **__: Any) -> dict[str, Any]:
         cell = json.loads(code)
         self.shell.failure = None
-        files_dir()  # Before a cell can change the directory.
+        places.files_dir()  # Before a cell can change the directory.
         if cell["restore"]:
             self.shell.names.restore(**cell["restore"])
         self.shell.names.forget(cell["forgotten"])
@@ -184,7 +183,8 @@ def start_kernel(scratch: Path) -> IPKernelApp:
 
 
 def serve(app: IPKernelApp, scratch: Path, folders: list[str], preload: list[str]) -> None:
-    functions = tools.Tools(Host(app.stdin_socket), folders)
+    places.folders += folders
+    functions = tools.Tools(Host(app.stdin_socket))
     # As built-ins, so that one comes back when a variable of its name is deleted.
     vars(builtins).update({name: getattr(functions, name) for name in tools.NAMES})
     for module in preload:

@@ -10,6 +10,8 @@ from typing import Any
 
 _DATA = "/data"
 
+folders: list[str] = []  # The deployer's, set at start-up.
+
 
 @functools.cache
 def files_dir() -> Path:
@@ -29,6 +31,8 @@ def local(path: Any) -> Any:
     """Models are used to `/data/x`. It means the workspace's `x`, unless only the real one is there."""
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str) or not f"{text}/".startswith(f"{_DATA}/"):
+        return path
+    if any(map(Path(text).is_relative_to, folders)):
         return path
     inner = text.removeprefix(_DATA).lstrip("/")
     first = inner.partition("/")[0]

@@ -2,7 +2,6 @@
 
 import functools
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,18 +31,15 @@ class ShownTables:
         return tables
 
     def _patch(self, frame_class: Any) -> None:
-        """`print`, `display` and a cell's last expression all end in one of these."""
-        for name in ("__repr__", "to_string"):
-            setattr(frame_class, name, self._collecting(getattr(frame_class, name)))
+        to_string = frame_class.to_string
 
-    def _collecting(self, to_text: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(to_text)
+        @functools.wraps(to_string)  # `print`, `display` and a cell's last expression all end here.
         def collect(frame: Any, *arguments: Any, **options: Any) -> Any:
             if 0 < frame.size <= MAX_TABLE_CELLS:
                 self._frames = [*self._frames, frame.copy(deep=False)][-MAX_TABLES:]
-            return to_text(frame, *arguments, **options)
+            return to_string(frame, *arguments, **options)
 
-        return collect
+        frame_class.to_string = collect
 
 
 def _as_columns(frame: Any) -> list[dict[str, Any]]:

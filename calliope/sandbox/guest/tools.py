@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .places import files_dir, inputs_dir, local
+from .places import files_dir, folders, inputs_dir, local
 from .tables import read_table
 
 if TYPE_CHECKING:
@@ -19,9 +19,8 @@ NAMES = (
 
 
 class Tools:
-    def __init__(self, host: "Host", folders: list[str]) -> None:
+    def __init__(self, host: "Host") -> None:
         self._host = host
-        self._folders = folders
 
     def load_table(self, path: str, **options: Any) -> Any:
         """A DataFrame of a CSV, Excel, JSON or Parquet file. A glob stacks files, with a source column.
@@ -98,7 +97,7 @@ class Tools:
     def _inside(self, path: str | Path, *, writing: bool = False) -> Path:
         """The sandbox is what enforces this. Here it gets a clear message, and holds where there is no sandbox."""
         real = Path(local(path)).resolve()
-        is_in_a_folder = any(map(real.is_relative_to, self._folders))
+        is_in_a_folder = any(map(real.is_relative_to, folders))
         if real.is_relative_to(files_dir()) or (is_in_a_folder and not writing):
             return real
         cause = "in a read-only folder" if is_in_a_folder else "outside the workspace"
