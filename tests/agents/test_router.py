@@ -153,3 +153,21 @@ def test_a_follow_up_about_a_file_cannot_go_to_sql(server, message, may_be_sql):
     server.model.script("codeact", python("print(2)"), "2", "sql", *then)
     server.chat("Mean rainfall?", session_id=session)
     assert (server.chat(message, session_id=session)["agent"] == "sql") == may_be_sql
+
+
+@pytest.mark.parametrize(
+    ("message", "is_told"),
+    [
+        ("How many customers are there?", False),
+        ("What is the mean weight?", True),
+        ("Mean weight for each of the customers?", True),
+        ("Which customers are in the spreadsheet?", True),
+        ("Which customers have parcels?", True),
+    ],
+)
+def test_the_router_hears_of_the_files_unless_the_message_is_only_about_the_database(server, message, is_told):
+    session = server.new_session()
+    server.upload(session, "parcels.csv", b"weight\n1\n")
+    server.model.script("chat", "Hello")
+    server.chat(message, session_id=session)
+    assert ("parcels.csv" in server.prompt(0)) == is_told

@@ -1,12 +1,17 @@
 """Whether a message's words point at the database or at an upload. Small models do not look this up."""
 
+from pathlib import PurePosixPath
+
 from calliope.agents.conversation import Conversation, Turn
 from calliope.agents.intent import refers_back
 from calliope.rag.retrieval import Retrieved
 from calliope.rag.words import search_terms
 from calliope.tools.workbench import Frame
+from calliope.workspace import FileInfo
 
 MOST_MENTIONS = 3
+DATABASE, UPLOAD = "the database", "the uploaded file"
+_FILE_WORDS = set(search_terms("file upload uploaded csv excel spreadsheet sheet workbook dataset dataframe"))
 
 
 def mentioned_names(message: str, uploads: list[Frame], retrieved: Retrieved | None) -> dict[str, list[str]]:
@@ -20,8 +25,14 @@ def mentioned_names(message: str, uploads: list[Frame], retrieved: Retrieved | N
         by_term = {term: name for name in reversed(names) for term in search_terms(name) if term in telling}
         return [name for name in dict.fromkeys(names) if name in by_term.values()][:MOST_MENTIONS]
 
-    places = {"the database": only_in(in_database, in_uploads), "the uploaded file": only_in(in_uploads, in_database)}
+    places = {DATABASE: only_in(in_database, in_uploads), UPLOAD: only_in(in_uploads, in_database)}
     return {place: names for place, names in places.items() if names}
+
+
+def speaks_of_a_file(message: str, files: list[FileInfo]) -> bool:
+    terms = set(search_terms(message))
+    names = (set(search_terms(PurePosixPath(file.path).stem)) for file in files)
+    return not terms.isdisjoint(_FILE_WORDS) or any(name and name <= terms for name in names)
 
 
 def question_followed(conversation: Conversation, retrieved: Retrieved | None) -> Turn | None:

@@ -8,7 +8,7 @@ from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, re
 from calliope.agents.conversation import CHAT, Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.agents.replies import named_choice
-from calliope.agents.router.mentions import mentioned_names, question_followed
+from calliope.agents.router.mentions import DATABASE, mentioned_names, question_followed, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
 from calliope.compose.context import Context
 from calliope.core.errors import Unavailable
@@ -30,7 +30,8 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
     context, backends = runtime.context, runtime.context.backends
     conversation = _conversation(state, context)
     retrieved = _retrieve(context, conversation)
-    database, task = describe_database(backends, retrieved), _render(context, "chat", conversation, retrieved)
+    database, files = describe_database(backends, retrieved), context.workbench.workspace.list_files()
+    task = _render(context, "chat", conversation, retrieved, files=files, uploads=_uploads(context))
     reply = context.model("router").invoke(briefed(backends, database, task), max_tokens=ANSWER_TOKENS).text.strip()
     warn_of_unverified(context.report, reply, f"{database}\n{task}")
     if retrieved:
@@ -59,7 +60,11 @@ def _ask_model(context: Context, conversation: Conversation, names: list[str]) -
     if retrieved and not context.options.datasource:
         across = context.backends.retriever.tables_across_datasources(conversation.message)
         mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
-    task = _render(context, "route", conversation, retrieved, mentioned=mentioned)
+    files = context.workbench.workspace.list_files()
+    # Told of a file, a small model sends most questions to it, so a question about the database is shown none.
+    if list(mentioned) == [DATABASE] and not speaks_of_a_file(conversation.message, files):
+        files = []
+    task = _render(context, "route", conversation, retrieved, mentioned=mentioned, files=files, uploads=uploads)
     messages = briefed(context.backends, describe_database(context.backends, retrieved), task)
     reply = context.model("router").invoke(messages, choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True)
     # A model that names no agent has started to answer in words.
@@ -84,15 +89,13 @@ def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
 def _render(
     context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None, **more: object
 ) -> str:
-    backends, workbench = context.backends, context.workbench
+    backends = context.backends
     return backends.prompts.render(
         f"router/{template}",
         conversation=conversation,
         turns=[turn for turn in conversation.earlier if not turn.own_cell][-RECENT_TURNS:],
         retrieved=retrieved,
         datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
-        files=workbench.workspace.list_files(),
-        uploads=_uploads(context),
         **more,
     )
 
