@@ -112,18 +112,15 @@ class Kernel:
                 restore = {"kept": list(ledger.kept), "tables": ledger.tables}
             names = {name: path.name for name, path in tables.items()}
             forgotten, self._forgotten = self._forgotten, []
-            # Until the report comes, no kept frame is known to be up to date.
-            ledger = ledger.without(*(name for name, file in ledger.tables.items() if names.get(name, file) != file))
-            ledger.kept, ledger.tables = dict.fromkeys(ledger.kept, False), ledger.tables | names
+            ledger = ledger.during_cell(names)
             ledger.save(self.workspace)
             before = self.workspace.snapshot()
             self._watchdog.begin_cell(self._folders)
             cell = {"code": code, "tables": names, "forgotten": forgotten, "restore": restore}
             report, error = self._execute(self._sockets, cell, seconds, cancel, admit)
             if report is not None:
-                not_loaded = {name: text for name, text in ledger.variables.items() if name in report.kept}
-                ledger.variables, ledger.kept = not_loaded | report.variables, report.kept
-                ledger.without(*self._forgotten).save(self.workspace)
+                ledger = ledger.after_cell(report.variables, report.kept).without(*self._forgotten)
+                ledger.save(self.workspace)
             if error and not self.alive and (lost := ledger.losses()):
                 error = Notice(code=error.code, message=f"{error.message} {lost.message}")
             self._output.ended.wait(2)

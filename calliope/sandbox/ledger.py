@@ -30,6 +30,15 @@ class Ledger(BaseModel):
     def without(self, *names: str) -> "Ledger":
         return Ledger(**{field: {k: v for k, v in by_name.items() if k not in names} for field, by_name in self})
 
+    def during_cell(self, tables: dict[str, str]) -> "Ledger":
+        """Until the cell's report comes, no kept frame is known to be up to date."""
+        left = self.without(*(name for name, file in self.tables.items() if tables.get(name, file) != file))
+        return Ledger(variables=left.variables, kept=dict.fromkeys(left.kept, False), tables=left.tables | tables)
+
+    def after_cell(self, variables: dict[str, str], kept: dict[str, bool]) -> "Ledger":
+        not_loaded = {name: text for name, text in self.variables.items() if name in kept}
+        return Ledger(variables=not_loaded | variables, kept=kept, tables=self.tables)
+
     def restored(self) -> "Ledger":
         """As a new kernel finds it."""
         variables = {name: self.variables.get(name, "DataFrame") for name in self.kept}

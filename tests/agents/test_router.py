@@ -171,3 +171,4 @@ def test_the_router_hears_of_the_files_unless_the_message_is_only_about_the_data
     server.model.script("chat", "Hello")
     server.chat(message, session_id=session)
     assert ("parcels.csv" in server.prompt(0)) == is_told
+    assert server.prompt(0).endswith("say sql.") != is_told

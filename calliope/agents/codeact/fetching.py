@@ -26,7 +26,9 @@ def describe_database(context: Context, conversation: Conversation, *, only_if_n
 
 
 def _is_named(context: Context, message: str, retrieved: Retrieved) -> bool:
-    """By its own name or a table's, in words that no DataFrame at hand accounts for."""
+    """By the request's field, or by its own name or a table's, in words that no DataFrame accounts for."""
+    if context.options.datasource:
+        return True
     frames = context.workbench.frames()
     at_hand = [name for frame in frames for name in (frame.variable, *(each.name for each in frame.table.columns))]
     words = set(search_terms(message)) - set(search_terms(" ".join(at_hand)))

@@ -47,9 +47,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     conversation = Conversation.of(state["messages"], context.options.instructions)
     context.workbench.prestart()
     fetched = fetch_named_tables(context, conversation.message)
-    database = (
-        None if fetched else describe_database(context, conversation, only_if_named=not context.options.datasource)
-    )
+    database = None if fetched else describe_database(context, conversation, only_if_named=True)
     # Fixed now, since a cell's own query would become the last result.
     fetched = fetched or context.workbench.last_result()
     task = describe_task(context, conversation, fetched)

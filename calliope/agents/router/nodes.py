@@ -62,9 +62,9 @@ def _ask_model(context: Context, conversation: Conversation, names: list[str]) -
         mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
     files = context.workbench.workspace.list_files()
     # Told of a file, a small model sends most questions to it, so a question about the database is shown none.
-    if list(mentioned) == [DATABASE] and not speaks_of_a_file(conversation.message, files):
-        files = []
-    task = _render(context, "route", conversation, retrieved, mentioned=mentioned, files=files, uploads=uploads)
+    only_about_database = list(mentioned) == [DATABASE] and not speaks_of_a_file(conversation.message, files)
+    shown = {"files": [] if only_about_database else files, "uploads": uploads, "mentioned": mentioned}
+    task = _render(context, "route", conversation, retrieved, only_about_database=only_about_database, **shown)
     messages = briefed(context.backends, describe_database(context.backends, retrieved), task)
     reply = context.model("router").invoke(messages, choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True)
     # A model that names no agent has started to answer in words.
