@@ -3,8 +3,10 @@
 They share it because Ollama caches only the last prompt: a router prompt of its own would evict the schema.
 """
 
+from calliope.agents.conversation import Conversation
 from calliope.agents.replies import named_choice
-from calliope.compose.context import Backends
+from calliope.compose.context import Backends, Context
+from calliope.core.errors import Unavailable
 from calliope.models.gateway import ModelGateway, estimate_tokens
 from calliope.models.prompts import Messages
 from calliope.rag.retrieval import Retrieved
@@ -19,6 +21,16 @@ def retrieve(backends: Backends, question: str, datasource: str | None, current:
     else:
         source = backends.datasources.get(datasource)
     return backends.retriever.retrieve(question, source, prompt_budget(backends))
+
+
+def retrieve_if_reachable(context: Context, conversation: Conversation) -> Retrieved | None:
+    """For a message that may be about a file, and so does not need the database."""
+    if not context.backends.datasources:
+        return None
+    try:
+        return retrieve(context.backends, conversation.message, context.options.datasource, conversation.datasource)
+    except Unavailable:
+        return None
 
 
 def choose_datasource(backends: Backends, model: ModelGateway, question: str, current: str | None = None) -> str:

@@ -2,27 +2,21 @@
 
 import re
 
-from calliope.agents.briefing import retrieve
+from calliope.agents.briefing import retrieve_if_reachable
 from calliope.agents.conversation import Conversation
 from calliope.compose.context import Context
-from calliope.core.errors import Unavailable
 from calliope.rag.retrieval import Retrieved
 from calliope.rag.words import search_terms
 
 
 def describe_database(context: Context, conversation: Conversation, *, only_if_named: bool) -> str | None:
     """The SQL agent's own retrieval. A schema is long, so a request that is about files goes without."""
-    backends = context.backends
-    if not backends.datasources:
-        return None
-    try:
-        retrieved = retrieve(backends, conversation.message, context.options.datasource, conversation.datasource)
-    except Unavailable:
+    if (retrieved := retrieve_if_reachable(context, conversation)) is None:
         return None
     if retrieved.datasource.private or (only_if_named and not _is_named(context, conversation.message, retrieved)):
         return None
     context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items))
-    return backends.prompts.render("codeact/database", retrieved=retrieved)
+    return context.backends.prompts.render("codeact/database", retrieved=retrieved)
 
 
 def _is_named(context: Context, message: str, retrieved: Retrieved) -> bool:

@@ -4,14 +4,13 @@ from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, retrieve
+from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, retrieve_if_reachable
 from calliope.agents.conversation import CHAT, Conversation, answer
 from calliope.agents.figures import warn_of_unverified
 from calliope.agents.replies import named_choice
 from calliope.agents.router.mentions import DATABASE, mentioned_names, question_followed, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
 from calliope.compose.context import Context
-from calliope.core.errors import Unavailable
 from calliope.rag.retrieval import Retrieved
 from calliope.tools.workbench import Frame
 
@@ -76,14 +75,7 @@ def _conversation(state: MessagesState, context: Context) -> Conversation:
 
 
 def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
-    backends = context.backends
-    if not (backends.settings.sql_agent_enabled and backends.datasources):
-        return None
-    try:
-        return retrieve(backends, conversation.message, context.options.datasource, conversation.datasource)
-    except Unavailable:
-        # A question about a file does not need the database.
-        return None
+    return retrieve_if_reachable(context, conversation) if context.backends.settings.sql_agent_enabled else None
 
 
 def _render(
