@@ -5,11 +5,11 @@ import re
 from contextlib import nullcontext
 from pathlib import Path
 
-import chardet
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.errors import InvalidInput, TooLarge
+from calliope.core.text_files import encoding_of
 from calliope.ingest import layout
 from calliope.ingest.archives import gunzipped, suffix_of, without_gz, zip_members
 from calliope.ingest.columns import type_together
@@ -149,9 +149,7 @@ def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading)
 def _decode(path: Path, options: ReadOptions, reading: Reading) -> bytes:
     """The file's text as UTF-8, which is what Arrow parses."""
     raw = path.read_bytes().removesuffix(b"\x1a")  # The end-of-file mark of DOS programs.
-    # chardet is not shown the first word, since it takes "BMI,..." for a bitmap and "ID3,..." for music.
-    shown = raw[word.end() :] if (word := re.match(rb"[A-Za-z]{2,}", raw)) else raw
-    encoding = options.encoding or chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False)["encoding"]
+    encoding = options.encoding or encoding_of(raw)
     if encoding is None:
         raise InvalidInput(
             "not_text", "The file holds binary data, not text. Export it again, or name its encoding with `encoding`."

@@ -71,3 +71,8 @@ def test_prose_gives_a_paragraph_for_each_item_under_its_heading(tmp_path):
 def test_a_file_that_cannot_be_used_names_the_cause(tmp_path, name, text, cause):
     with pytest.raises(InvalidInput, match=cause):
         read(tmp_path, name, text)
+
+
+def test_prose_that_starts_like_a_binary_format_is_read(tmp_path):
+    text = "BMI heißt Körpermasseindex, und wird für Männer und Frauen größenabhängig berechnet."
+    assert read(tmp_path, "terms.txt", text, encoding="cp1252") == [{"documentation": text}]

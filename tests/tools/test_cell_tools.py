@@ -50,6 +50,10 @@ save_visualization(sns.lineplot(points, x="x", y="y"), "/data/charts/line")
     assert [file["path"] for file in cell.run["files"]] == ["charts/line.png", "mine.db", "p.xlsx"]
 
 
+def test_text_that_starts_like_a_binary_format_is_read(cell):
+    assert cell("read_file(write_file('body.txt', 'BMI is weight over height squared'))[:6]") == "'BMI is'"
+
+
 def test_files_are_written_read_edited_and_deleted(cell):
     cell("write_file('notes/a.txt', 'Grüße aus Köln, für alle Bären\\r\\nzwei\\r\\n'.encode('cp1252'))")
     assert (

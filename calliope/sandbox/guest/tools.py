@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -112,7 +113,8 @@ def _read_text(path: Path) -> tuple[str, str]:
     import chardet
 
     raw = path.read_bytes()
-    encoding = chardet.detect(raw, max_bytes=len(raw) + 1, compat_names=False)["encoding"]
+    shown = re.sub(rb"\A[A-Za-z]{2,}", b"", raw)  # chardet takes "BMI ..." for a bitmap.
+    encoding = chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False)["encoding"]
     if encoding is None:
         raise ValueError(f"{_name(path)} is not text. load_table reads tables, and open(path, 'rb') anything.")
     return raw.decode(encoding), "utf-8" if encoding == "ascii" else encoding
