@@ -17,6 +17,7 @@ from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 
 CONNECTIONS = 400
+RECEIVE_BYTES = 1 << 20  # At the default of 8 kB, a large upload spends its time in the event loop.
 LAST_REQUESTS_SECONDS = 2
 
 
@@ -40,6 +41,7 @@ class HttpServer:
             threads=SERVER_THREADS,
             connection_limit=CONNECTIONS,
             asyncore_use_poll=True,
+            recv_bytes=RECEIVE_BYTES,
             ident="calliope",
             max_request_body_size=int(max(settings.max_upload_mb, LARGEST_JSON_MB) * 2**20) + 1,
         )

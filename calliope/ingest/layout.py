@@ -246,6 +246,12 @@ def _ends_in_its_sum(column: pa.ChunkedArray) -> bool:
     return False
 
 
+def _rows_labelled_total(labels: pa.ChunkedArray) -> npt.NDArray[np.int64]:
+    # Only what starts with a letter, or ends as "total" does, can match. This spares ids and dates the pattern.
+    could_be = pc.or_(pc.greater_equal(labels, "A"), pc.or_(pc.ends_with(labels, "l"), pc.ends_with(labels, "L")))
+    return where(could_be)[where(matches(labels.filter(could_be), TOTAL))]
+
+
 def flag_doubtful_rows(grid: Grid, options: ReadOptions) -> None:
     """Rows that stay, though a reader should look at them."""
     if not grid.cells.num_rows:
@@ -253,7 +259,7 @@ def flag_doubtful_rows(grid: Grid, options: ReadOptions) -> None:
         return
     if (short := where(grid.cells.columns[-1].is_null())).size:
         grid.note("short_rows", f"Rows with too few cells end in missing values: {listed(grid.row_numbers[short])}.")
-    if (totals := where(matches(grid.cells.column(0), TOTAL))).size:
+    if (totals := _rows_labelled_total(grid.cells.column(0))).size:
         rows = listed(grid.row_numbers[totals])
         grid.note("total_kept", f"Rows labelled as totals were kept, so a sum may count values twice: {rows}.")
     first, *below = grid.rows(0, HEAD_ROWS)

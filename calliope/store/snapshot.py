@@ -86,7 +86,8 @@ class SnapshotWriter:
 
 
 def write_arrow(data: pa.Table, path: Path) -> list[Column]:
-    pq.write_table(data, path, row_group_size=10 * BATCH_ROWS)
+    # Dictionaries and statistics would more than double the time, and the file is always read whole.
+    pq.write_table(data, path, row_group_size=10 * BATCH_ROWS, use_dictionary=False, write_statistics=False)
     return [Column(name=field.name, type=_column_type(field.type)) for field in data.schema]
 
 
