@@ -44,7 +44,7 @@ def runs_directly(url: str, sql: str) -> bool:
 def outcome(client: Client, model: ScriptedModel, datasource: str, gold: str) -> tuple[str, list[str]]:
     model.script(f"```sql\n{gold}\n```")  # once, so that a second try fails and the first stands
     try:
-        mended = client._request("POST", "/sql/generate_sql", json={"question": "?", "datasource": datasource})
+        mended = client._transport.post("/sql/generate_sql", question="?", datasource=datasource)
     except CalliopeError as error:
         return f"REFUSED: {error.message}", []
     warnings = [warning["code"] for warning in mended["warnings"]]

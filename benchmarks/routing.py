@@ -42,8 +42,8 @@ def main() -> None:
             for case, wanted in ((about_database, "sql"), (about_file, "codeact")):
                 if case["id"] not in done:
                     client.upload(given.data / "tables" / about_file["file"])
-                    agent = client.chat(case["question"], datasource=about_database["datasource"]).agent
-                    client.end_session()
+                    agent = client.chat(case["question"], datasource=about_database["datasource"], check=False).agent
+                    client.delete_session()
                     append_line(given.results, {"id": case["id"], "wanted": wanted, "agent": agent})
     for wanted in ("sql", "codeact"):
         chosen = [each["agent"] for each in read_lines(given.results) if each["wanted"] == wanted]

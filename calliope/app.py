@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import filelock
-import sqlalchemy as sa
 
 from calliope.agents.codeact import graph as codeact
 from calliope.agents.router.graph import build_router
@@ -20,6 +19,7 @@ from calliope.core.address import forget_address, record_address, server_lock
 from calliope.core.errors import StartupError
 from calliope.core.principal import LOCAL_USER
 from calliope.core.settings import DatasourceSettings, Settings
+from calliope.core.training import Item
 from calliope.datasources import demo
 from calliope.datasources.catalog import Datasources
 from calliope.models.catalog import Models
@@ -28,22 +28,25 @@ from calliope.models.prompts import Prompts
 from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retriever
 from calliope.sandbox.kernels import Kernels
+from calliope.service.archives import Archives
 from calliope.service.container import Services
 from calliope.service.executor import ThreadExecutor
 from calliope.service.export import Export
 from calliope.service.files import Files
 from calliope.service.health import HealthCheck
+from calliope.service.notebook import Notebooks
 from calliope.service.runner import Runner
 from calliope.service.runs import Runs
 from calliope.service.sessions import Sessions
 from calliope.service.sql import Sql
 from calliope.service.training import Training
 from calliope.service.workbenches import Workbenches
+from calliope.store.archive import ArchiveStore
 from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 from calliope.store.sessions import SessionStore
 from calliope.store.storage import open_storage
-from calliope.store.training import Item, TrainingStore
+from calliope.store.training import TrainingStore
 from calliope.tools.query import QueryTool
 
 Register = Callable[[Registry], None]
@@ -63,7 +66,8 @@ def serving(settings: Settings, register: Register | None = None, *, for_one_com
         stack.enter_context(_own(settings.data_dir))
         listener = stack.enter_context(listen(settings))
         services = _build_services(settings, registry, models, stack, for_one_command=for_one_command)
-        server = stack.enter_context(closing(HttpServer(create_api(settings, services), listener, settings)))
+        app = create_api(settings, services)
+        server = stack.enter_context(closing(HttpServer(app, listener, settings)))
         record_address(settings.data_dir, server.url)
         stack.callback(forget_address, settings.data_dir)
         if for_one_command:
@@ -95,7 +99,7 @@ def _build_services(
 
     configured = settings.sql_datasources_json
     if configured is None:
-        configured = [_ensure_demo(settings.data_dir / "demo.db", training)]
+        configured = [_ensure_demo(settings.data_dir, training)]
     datasources = stack.enter_context(closing(Datasources(configured, settings.sql_timeout_seconds)))
     indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
     stack.callback(results.close)
@@ -120,10 +124,13 @@ def _build_services(
     stack.callback(runner.stop)
     runs = Runs(run_store, sessions, results, datasources, registry.agents, runner, executor)
     stack.enter_context(closing(indexer)).start()
+    records = ArchiveStore(storage.sessions)
     return Services(
+        archives=Archives(settings, records, sessions, results, runs, workbenches),
         export=Export(results),
         files=Files(workbenches),
         health=HealthCheck(backends, indexer, kernels),
+        notebooks=Notebooks(records, results, runs, workbenches),
         runs=runs,
         sessions=Sessions(sessions, results, runs, workbenches),
         sql=Sql(backends, indexer, runs, sessions),
@@ -146,17 +153,17 @@ def _own(data_dir: Path) -> Iterator[None]:
     except OSError as error:
         raise StartupError(f"DATA_DIR: cannot write to {data_dir}: {error.strerror}") from None
     try:
+        forget_address(data_dir)  # that a crash left
         yield
     finally:
         lock.release()
 
 
-def _ensure_demo(path: Path, training: TrainingStore) -> DatasourceSettings:
+def _ensure_demo(data_dir: Path, training: TrainingStore) -> DatasourceSettings:
     """Trains only when it makes the shop, so an item that the user deleted stays deleted."""
-    if not path.exists():
+    if not (path := data_dir / demo.FILE).exists():
         items = [Item(kind="documentation", datasource=demo.NAME, content=text) for text in demo.DOCUMENTATION]
         items += [Item(kind="sql", datasource=demo.NAME, question=q, content=text) for q, text in demo.EXAMPLES.items()]
         training.add(LOCAL_USER, items)
         demo.create_demo(path, datetime.now().astimezone().date())
-    url = sa.URL.create("sqlite", database=str(path))
-    return DatasourceSettings(name=demo.NAME, url=url.render_as_string(), description=demo.DESCRIPTION)
+    return demo.settings_in(data_dir)

@@ -1,5 +1,6 @@
 import re
 
+from calliope import Client
 from calliope.core.settings import ROLES, Settings
 from tests.support import ROOT
 
@@ -18,6 +19,11 @@ def test_every_route_is_documented(server):
     documented = re.sub(r"<\w+>", "<>", read("docs/api.md") + read("docs/training.md"))
     routes = [re.sub(r"\{\w+\}", "<>", path) for path in server.get("/openapi.json")["paths"]]
     assert [route for route in routes if f"{route}`" not in documented] == []
+
+
+def test_every_method_of_the_client_is_documented():
+    methods = [name for name in dir(Client) if not name.startswith("_") and name != "close"]
+    assert [name for name in methods if not re.search(rf"[`.]{name}[`(]", read("docs/notebooks.md"))] == []
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -59,5 +59,8 @@ class Conversation:
 
 
 def answer(text: str, **details: Any) -> dict[str, Any]:
-    """The state update that ends an agent's turn. `details` come back in later turns as the fields of `Turn`."""
+    """The state update that ends an agent's turn. `details` come back in later turns as the fields of `Turn`.
+
+    With `verbatim=True`, the text is not Markdown.
+    """
     return {"messages": [AIMessage(text, response_metadata=details)]}

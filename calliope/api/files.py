@@ -20,7 +20,7 @@ blueprint = APIBlueprint("files", __name__)
 class UploadForm(Query):
     file: UploadFile | None = Field(description="The file, sent as multipart form data.")
     options: str = Field("{}", description="JSON that overrides what is inferred; see docs/files.md.")
-    replace: bool = Field(False, description="Take the place of the file of this name, and of its variables.")
+    replace: bool = Field(False, description="Take the place of the file, and of any variable, of this name.")
 
 
 class Version(Query):
@@ -72,6 +72,14 @@ def download(session_id: str, path: str, version: Version) -> Response:
     response = send_file(file, as_attachment=True, download_name=name)
     response.headers["Content-Security-Policy"] = "sandbox"
     return response
+
+
+@blueprint.get("/sessions/<session_id>/variables/<name>")
+@may_wait
+def variable(session_id: str, name: str) -> Response:
+    """Download a DataFrame of the session's kernel, as Parquet"""
+    file = services().files.open_variable(principal(), session_id, name)
+    return send_file(file, "application/vnd.apache.parquet", as_attachment=True, download_name=f"{name}.parquet")
 
 
 @blueprint.delete("/sessions/<session_id>/files/<path:path>")

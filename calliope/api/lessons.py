@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from calliope.api.fields import Body, Text
-from calliope.store.training import Item, ItemStatus
+from calliope.core.training import Item, ItemStatus
 
 
 class Definition(Body):

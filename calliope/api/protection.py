@@ -47,7 +47,7 @@ def _check_origin(settings: Settings) -> None:
 
 
 def _check_size(settings: Settings) -> None:
-    if request.endpoint == "files.upload":
+    if request.endpoint in ("files.upload", "sessions.import_session"):
         most_mb, limit = settings.max_upload_mb, "MAX_UPLOAD_MB"
     else:
         most_mb, limit = LARGEST_JSON_MB, "the limit for JSON"

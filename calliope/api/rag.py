@@ -14,11 +14,13 @@ from calliope.api.lessons import Lesson, TrainRequest
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
+from calliope.core.training import CheckedItem, Item, ItemKind, ItemStatus
 from calliope.rag.values import CellValue
 from calliope.service.training_files import read_lessons
-from calliope.store.training import Item, ItemKind, ItemStatus
 
 blueprint = APIBlueprint("rag", __name__, tag="Training")
+
+CLEARABLE = {"question", "hint", "description"}
 
 
 class ItemChanges(Body):
@@ -35,6 +37,7 @@ class ItemFilter(Page):
     datasource: str | None = None
     kind: ItemKind | None = None
     status: ItemStatus | None = None
+    search: str = Field("", description="Words that the item must hold, in any case.")
 
 
 class RunItemRequest(Body):
@@ -74,14 +77,6 @@ class ExportFilter(Query):
 
 class Imported(Trained):
     notes: list[Notice]
-
-
-class CheckedItem(Item):
-    problem: str | None = Field(description="Why it no longer fits the schema. Such an item is not used.")
-
-    @classmethod
-    def of(cls, item: Item) -> Self:
-        return cls(**item.model_dump(), problem=services().training.problem_with(item))
 
 
 class RankedTable(BaseModel):
@@ -153,22 +148,23 @@ def export_items(query: ExportFilter) -> Response:
 def list_items(query: ItemFilter) -> ItemList:
     """List the training items"""
     items, total = services().training.page(principal(), **query.model_dump(exclude_none=True))
-    return ItemList(items=list(map(CheckedItem.of, items)), total=total)
+    return ItemList(items=list(map(_checked, items)), total=total)
 
 
 @blueprint.get("/rag/items/<item_id>")
 @blueprint.output(CheckedItem)
 def get_item(item_id: str) -> CheckedItem:
     """Get an item"""
-    return CheckedItem.of(services().training.get(principal(), item_id))
+    return _checked(services().training.get(principal(), item_id))
 
 
 @blueprint.patch("/rag/items/<item_id>")
 @blueprint.input(ItemChanges, arg_name="body")
 @blueprint.output(CheckedItem)
 def update_item(item_id: str, body: ItemChanges) -> CheckedItem:
-    """Change an item"""
-    return CheckedItem.of(services().training.update(principal(), item_id, body.model_dump(exclude_none=True)))
+    """Change an item; null removes its question, hint or description"""
+    changes = {name: value for name, value in body if value is not None or name in body.model_fields_set & CLEARABLE}
+    return _checked(services().training.update(principal(), item_id, changes))
 
 
 @blueprint.delete("/rag/items/<item_id>")
@@ -211,3 +207,7 @@ def search(body: SearchRequest) -> Found:
 def clear(body: ClearRequest) -> Cleared:
     """Delete the items of one datasource, or all items"""
     return Cleared(removed=services().training.clear(principal(), body.datasource))
+
+
+def _checked(item: Item) -> CheckedItem:
+    return CheckedItem(**item.model_dump(), problem=services().training.problem_with(item))

@@ -1,12 +1,18 @@
+import io
+
 from apiflask import APIBlueprint
-from flask import Response
-from pydantic import BaseModel
+from apiflask.fields import UploadFile
+from flask import Response, send_file
+from pydantic import BaseModel, Field
 
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Body, Code, Deleted, Page, Text
+from calliope.api.fields import Body, Code, Deleted, Page, Query, Text
+from calliope.core.errors import InvalidInput
 from calliope.core.runs import Run
-from calliope.store.sessions import Message, MessageRole, Session
+from calliope.core.sessions import MessageRole, Session
+from calliope.service.notebook import NOTEBOOK_NAME
+from calliope.store.sessions import Message
 
 blueprint = APIBlueprint("sessions", __name__)
 
@@ -26,6 +32,14 @@ class NewMessage(Body):
 
 class CellRequest(Delivery):
     code: Code
+
+
+class NotebookQuery(Query):
+    with_files: bool = Field(False, description="Get a zip of the notebook and the files that it reads.")
+
+
+class ArchiveForm(Query):
+    file: UploadFile | None = Field(description="What `export` gave.")
 
 
 class SessionList(BaseModel):
@@ -100,6 +114,37 @@ def list_messages(session_id: str, page: Page) -> MessageList:
 def add_message(session_id: str, body: NewMessage) -> Message:
     """Add a message, with no reply"""
     return services().sessions.add_message(principal(), session_id, Message(role=body.role, content=body.content))
+
+
+@blueprint.get("/sessions/<session_id>/notebook")
+@may_wait
+@blueprint.input(NotebookQuery, location="query", arg_name="query")
+def notebook(session_id: str, query: NotebookQuery) -> Response:
+    """Get the session as a Jupyter notebook that reruns with no model"""
+    if query.with_files:
+        file = services().notebooks.with_files(principal(), session_id)
+        return send_file(file, "application/zip", as_attachment=True, download_name="notebook.zip")
+    text = io.BytesIO(services().notebooks.text(principal(), session_id).encode())
+    return send_file(text, "application/x-ipynb+json", as_attachment=True, download_name=NOTEBOOK_NAME)
+
+
+@blueprint.get("/sessions/<session_id>/export")
+@may_wait
+def export_session(session_id: str) -> Response:
+    """Get the whole session as an archive"""
+    file = services().archives.export(principal(), session_id)
+    return send_file(file, "application/zip", as_attachment=True, download_name="session.zip")
+
+
+@blueprint.post("/sessions/import")
+@may_wait
+@blueprint.input(ArchiveForm, location="files", arg_name="form")
+@blueprint.output(Session, status_code=201)
+def import_session(form: ArchiveForm) -> Session:
+    """Make a new session from an archive"""
+    if form.file is None:
+        raise InvalidInput("invalid_request", "file: send the archive, as the multipart field named file.")
+    return services().archives.restore(principal(), form.file.stream)
 
 
 @blueprint.post("/sessions/<session_id>/execute")

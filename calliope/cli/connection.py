@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from calliope.cli.deployment import load_deployment, start_logging
 from calliope.client import Client
 from calliope.core.address import recorded_address
+from calliope.core.deployment import load_deployment, start_logging
 from calliope.core.errors import Unavailable
 
 

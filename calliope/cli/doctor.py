@@ -3,7 +3,7 @@ from contextlib import closing
 
 import click
 
-from calliope.cli.deployment import Deployment, load_deployment, start_logging
+from calliope.core.deployment import Deployment, load_deployment, start_logging
 from calliope.core.errors import ModelError, StartupError
 from calliope.core.settings import Settings
 

@@ -1,11 +1,12 @@
 """How an agent adds to its run. Each call is stored as an event before it returns."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from langgraph.config import get_config
 
 from calliope.core.errors import CalliopeError
+from calliope.core.figures import inert_figure
 from calliope.core.ids import new_id
 from calliope.core.runs import Outcome, PlanStep, StepDetail
 
@@ -33,14 +34,24 @@ class Report:
     def query(self, sql: str, datasource: str) -> None:
         self._write("query", {"step_id": _current_step(), "code": sql, "datasource": datasource})
 
-    def cell(self, code: str) -> None:
-        """Call it before the cell starts. It raises if a crash cut this cell off: it may have done half its work."""
+    def cell(self, code: str, results: Mapping[str, str]) -> None:
+        """Call it before the cell starts. It raises if a crash cut this cell off: it may have done half its work.
+
+        `results` are the ids of the query results that the cell is handed, by variable.
+        """
         if _current_step() in self._cut_off_steps:
             raise CalliopeError(
                 "interrupted",
                 "The server stopped while a cell was running, and it was not run again. Retry to rerun it.",
             )
-        self._write("cell", {"step_id": _current_step(), "code": code})
+        handed = [{"variable": variable, "table_id": table_id} for variable, table_id in results.items()]
+        self._write("cell", {"step_id": _current_step(), "code": code, "results": handed})
+
+    def cell_ended(self, *, failed: bool) -> None:
+        self._write("cell_ended", {"failed": failed})
+
+    def download(self, url: str, path: str) -> None:
+        self._write("download", {"url": url, "path": path})
 
     def step(self, name: str, code: str, output: str) -> None:
         """A part of the current step that is already done."""
@@ -60,7 +71,7 @@ class Report:
         self._write("table", {"id": table_id})
 
     def chart(self, figure: dict[str, Any], code: str) -> None:
-        self._write("chart", {"figure": figure, "code": code})
+        self._write("chart", {"figure": inert_figure(figure), "code": code})
 
     def file(self, described: dict[str, Any]) -> None:
         self._write("file", described)

@@ -1,10 +1,12 @@
 """A server records its address in its `DATA_DIR`, so that clients can find it."""
 
+import os
 from pathlib import Path
 
 import filelock
 
 _FILE = "server.url"
+_PID_FILE = "server.pid"
 
 
 def server_lock(data_dir: Path) -> filelock.BaseFileLock:
@@ -12,11 +14,17 @@ def server_lock(data_dir: Path) -> filelock.BaseFileLock:
 
 
 def record_address(data_dir: Path, url: str) -> None:
+    (data_dir / _PID_FILE).write_text(str(os.getpid()))
     (data_dir / _FILE).write_text(url)
 
 
 def forget_address(data_dir: Path) -> None:
     (data_dir / _FILE).unlink(missing_ok=True)
+    (data_dir / _PID_FILE).unlink(missing_ok=True)
+
+
+def recorded_pid(data_dir: Path) -> int | None:
+    return int((data_dir / _PID_FILE).read_text()) if recorded_address(data_dir) else None
 
 
 def recorded_address(data_dir: Path) -> str | None:

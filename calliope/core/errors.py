@@ -14,6 +14,10 @@ class CalliopeError(Exception):
         if status is not None:
             self.status = status
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can come back from another process."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class Forbidden(CalliopeError):
     status = 403

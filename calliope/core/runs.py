@@ -92,8 +92,10 @@ class Run(BaseModel):
     outcome: Annotated[Outcome | None, OR_NEWER] = None
     agent: str | None = None
     answer: str | None = None
+    answer_html: str | None = None
     output: Any = None
     sql: str | None = None
+    code: str | None = None
     datasource: str | None = None
     stdout: str = ""
     tables: list[Table] = []

@@ -32,6 +32,7 @@ class Table(BaseModel):
     truncated: bool
     snapshot: Annotated[SnapshotState, OR_NEWER]
     sql: str | None = None
+    params: dict[str, Any] | None = None
     datasource: str | None = None
 
 

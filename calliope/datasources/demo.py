@@ -7,7 +7,12 @@ from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
 
+import sqlalchemy as sa
+
+from calliope.core.settings import DatasourceSettings
+
 NAME = "demo"
+FILE = "demo.db"
 DESCRIPTION = "An online shop for coffee, tea and brewing gear"
 
 SEED = 8484
@@ -75,6 +80,11 @@ _CITIES = {
     "Netherlands": ["Amsterdam"],
     "Poland": ["Kraków"],
 }
+
+
+def settings_in(data_dir: Path) -> DatasourceSettings:
+    url = sa.URL.create("sqlite", database=str(data_dir / FILE))
+    return DatasourceSettings(name=NAME, url=url.render_as_string(), description=DESCRIPTION)
 
 
 def create_demo(path: Path, today: date) -> None:

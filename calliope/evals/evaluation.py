@@ -129,7 +129,7 @@ def evaluate(client: Client, cases: Sequence[Task], path: Path, done: dict[str, 
         if case.key not in done:
             client.session_id = None
             scored = Scored(key=case.key, id=case.id, results=case.ask(client))
-            client.end_session()
+            client.delete_session()
             if all(result.verdict for result in scored.results):
                 with path.open("a", encoding="utf-8", newline="\n") as file:
                     print(scored.model_dump_json(), file=file)
@@ -150,7 +150,7 @@ def _ask(client: Client, case: Case, turn: Turn) -> Result:
 
     started = time.perf_counter()
     try:
-        run = client.ask(turn.question, datasource=case.datasource, hint=turn.hint)
+        run = client.ask(turn.question, datasource=case.datasource, hint=turn.hint, check=False)
     except CalliopeError as error:
         if error.code not in FAILURES_OF_THE_ANSWER:
             raise

@@ -41,7 +41,7 @@ class FileTask(Task):
         result, started = Result(question=self.question, verdict="wrong"), time.perf_counter()
         try:
             client.upload(self.file)
-            run = client.chat(self.question, agent="codeact", instructions=instructions)
+            run = client.chat(self.question, agent="codeact", instructions=instructions, check=False)
         except CalliopeError as error:
             if error.code not in FAILURES_OF_THE_ANSWER and error.status not in (413, 422):
                 raise

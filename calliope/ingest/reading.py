@@ -43,6 +43,11 @@ class NamedTable:
     data: pa.Table
     member: str | None = None  # its file, in an archive
 
+    @property
+    def label(self) -> str:
+        """Tells it from the other tables of its upload."""
+        return "/".join(filter(None, (self.member, self.name)))
+
 
 @dataclass
 class Reading:

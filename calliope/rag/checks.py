@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 
 from calliope.core.errors import InvalidInput
+from calliope.core.training import Item
 from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
 from calliope.datasources.rewriting import with_definitions
 from calliope.datasources.scopes import Schema
 from calliope.rag.trained_schema import find_column, read_relationship
-from calliope.store.training import Item
 
 
 def check_item(item: Item, source: Datasource, schema: Schema, definitions: Mapping[str, str]) -> None:

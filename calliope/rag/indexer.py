@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError
+from calliope.core.training import Item
 from calliope.datasources.catalog import Datasources, problem_with
 from calliope.models.embeddings import Embedder
 from calliope.rag.checks import check_item, tells_of_hidden_data
@@ -14,7 +15,7 @@ from calliope.rag.corpus import Corpus
 from calliope.rag.ranking import Ranker
 from calliope.rag.values import ValueIndex
 from calliope.rag.vectors import VectorIndex
-from calliope.store.training import Item, TrainingStore
+from calliope.store.training import TrainingStore
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import re
 
 from calliope.core.errors import InvalidInput
+from calliope.core.training import Item
 from calliope.datasources.guard import check_query
-from calliope.store.training import Item
 
 _PERIOD = r"(minute|hour|day|night|week|weekend|fortnight|month|quarter|half|year|season|\w+day)s?"
 _RELATIVE_TIME = re.compile(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from calliope.core.training import Item, ItemKind
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import Datasources
 from calliope.datasources.hiding import VisibleSchema
@@ -19,7 +20,6 @@ from calliope.rag.ranking import Ranking, TableKey
 from calliope.rag.recall import answers_every_time
 from calliope.rag.values import CellValue, ValueIndex
 from calliope.rag.words import phrase, search_terms
-from calliope.store.training import Item, ItemKind
 
 NEAREST_TABLES = 150
 NEAREST_ITEMS = 50

@@ -8,10 +8,10 @@ import sqlglot
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
+from calliope.core.training import Item
 from calliope.datasources.guard import check_query
 from calliope.datasources.schema import ColumnSchema, ForeignKey, TableSchema, with_sound_keys
 from calliope.datasources.scopes import Schema
-from calliope.store.training import Item
 
 _AND = re.compile(r"\s+AND\s+", re.IGNORECASE)
 

@@ -1,8 +1,10 @@
 from dataclasses import dataclass
 
+from calliope.service.archives import Archives
 from calliope.service.export import Export
 from calliope.service.files import Files
 from calliope.service.health import HealthCheck
+from calliope.service.notebook import Notebooks
 from calliope.service.runs import Runs
 from calliope.service.sessions import Sessions
 from calliope.service.sql import Sql
@@ -14,9 +16,11 @@ from calliope.store.results import ResultStore
 class Services:
     """All that the HTTP layer may call."""
 
+    archives: Archives
     export: Export
     files: Files
     health: HealthCheck
+    notebooks: Notebooks
     runs: Runs
     sessions: Sessions
     sql: Sql

@@ -15,13 +15,14 @@ from typing import BinaryIO
 
 from pydantic import BaseModel
 
-from calliope.core.errors import NotFound
+from calliope.core.errors import InvalidInput, NotFound
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.ingest import NamedTable, Reading, ReadOptions, read_tables
 from calliope.ingest.archives import without_gz
 from calliope.sandbox.guest import tools
+from calliope.sandbox.ledger import Ledger
 from calliope.service.workbenches import Workbenches
 from calliope.store.sessions import Upload
 from calliope.tools.workbench import SQL_RESULT, Workbench
@@ -74,7 +75,7 @@ class Files:
         notes = list(reading.notes)
         if path != name:
             notes.append(Notice(code="renamed", message=f"{name} is already there, so this file is saved as {path}."))
-        tables = [self._keep(workbench, path, table, _label(path, table, reading)) for table in reading.tables]
+        tables = [self._keep(workbench, path, table, reading, options, replace) for table in reading.tables]
         return Uploaded(path=path, tables=tables, notes=notes)
 
     def list(self, principal: Principal, session_id: str) -> list[FileInfo]:
@@ -88,6 +89,23 @@ class Files:
             raise NotFound("file_not_found", f"No file was uploaded as {path[:200]!r}, so there is no original.")
         return file.open("rb")
 
+    def open_variable(self, principal: Principal, session_id: str, name: str) -> BinaryIO:
+        """A DataFrame of the session's kernel, as Parquet."""
+        workbench = self._workbenches.of(principal, session_id)
+        ledger = Ledger.of(workbench.workspace)
+        if ledger.kept.get(name) and (file := workbench.workspace.open_kept(name)):
+            return file
+        is_untouched = ledger.kept.get(name, name not in ledger.variables)
+        for frame in workbench.frames():
+            if frame.variable == name and is_untouched:
+                return workbench.results.snapshot(principal, frame.table.id).open("rb")
+        if name in ledger.variables:
+            message = (
+                f"{name} is not a DataFrame, or is too large or too mixed to be kept. Have a cell save it as a file."
+            )
+            raise InvalidInput("variable_not_kept", message)
+        raise NotFound("variable_not_found", f"This session has no variable {name[:100]!r}.")
+
     def delete(self, principal: Principal, session_id: str, path: str) -> None:
         workbench = self._workbenches.of(principal, session_id)
         original = workbench.workspace.original(path)
@@ -99,15 +117,26 @@ class Files:
             if upload.path == path:
                 workbench.forget_upload(upload)
 
-    def _keep(self, workbench: Workbench, path: str, table: NamedTable, label: str) -> UploadedTable:
+    def _keep(
+        self, workbench: Workbench, path: str, table: NamedTable, reading: Reading, options: ReadOptions, replace: bool
+    ) -> UploadedTable:
         principal, session_id = workbench.principal, workbench.session_id
         table_id = workbench.results.store_upload(principal, session_id, table.data)
         with self._naming:
             taken = {upload.variable for upload in workbench.sessions.uploads(session_id)}
-            variable = variable_name(label, taken | workbench.variables().keys())
-            workbench.sessions.add_upload(
-                principal, session_id, Upload(path=path, variable=variable, table_id=table_id)
+            variable = variable_name(
+                _label(path, table, reading), taken.union(() if replace else workbench.variables())
             )
+            if variable in workbench.variables():
+                workbench.kernels.forget(session_id, workbench.workspace, variable)
+            upload = Upload(
+                path=path,
+                variable=variable,
+                table_id=table_id,
+                part=table.label if len(reading.tables) > 1 else None,
+                options=options.model_dump(exclude_defaults=True),
+            )
+            workbench.sessions.add_upload(principal, session_id, upload)
         return UploadedTable(**dict(workbench.results.get(principal, table_id)), variable=variable)
 
 

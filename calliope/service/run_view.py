@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from calliope.core.errors import NotFound
+from calliope.core.markdown import markdown_as_html, text_as_html
 from calliope.core.runs import WORKING, Event, Run, Step, StepDetail, Usage
 from calliope.core.table import Table
 from calliope.store.runs import RunRecord
@@ -15,7 +16,7 @@ STEP_EVENTS = ("step_started", "step_finished")
 
 def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[str], Table]) -> Run:
     fields: dict[str, Any] = {"stdout": "", "usage": Usage()}
-    tables = []
+    tables, cells, cell = [], [], ""
     # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
     charts, files, warnings = {}, {}, {}
     for event in events:
@@ -25,6 +26,10 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
                 fields |= data
             case "query":
                 fields |= {"sql": data["code"], "datasource": data["datasource"]}
+            case "cell":
+                cell = data["code"]
+            case "cell_ended" if not data["failed"]:
+                cells.append(cell)
             case "stdout":
                 fields["stdout"] += data["text"]
             case "table":
@@ -40,8 +45,11 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
             case "step_finished":
                 fields["usage"] += Usage(**data["usage"])
     fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
+    as_html = text_as_html if fields.get("verbatim") else markdown_as_html
+    fields["answer_html"] = fields.get("answer") and as_html(fields["answer"])
     return Run(
         **fields,
+        code="\n\n".join(cells) or None,
         run_id=record.id,
         session_id=record.session_id,
         status=record.status,

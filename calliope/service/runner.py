@@ -94,12 +94,12 @@ class Runner:
         """Keeps the checkpoints, for a retry."""
         notice = notice_of(error)
         text = f"I could not finish. {notice.message}"
-        ending = {"answer": text, "error": notice.model_dump()}
+        ending = {"answer": text, "verbatim": True, "error": notice.model_dump()}
         if isinstance(error, ModelError):
             self._runs.end(record, "failed", ending | {"answer": None, "http_status": error.status})
         else:
             queries = [event.data for event in self._runs.events(record.id, tokens=False) if event.type == "query"]
-            details = {"datasource": queries[-1]["datasource"]} if queries else {}
+            details = {"verbatim": True} | ({"datasource": queries[-1]["datasource"]} if queries else {})
             self._runs.end(
                 record, "failed", ending, Message(role="assistant", content=text, run_id=record.id, details=details)
             )
@@ -161,9 +161,10 @@ class Runner:
             raise CalliopeError(
                 "no_answer", "The agent ended without an answer: its last message must be an AI message."
             )
-        details = {name: last.response_metadata.get(name) for name in DETAILS} | {"agent": self._agent(record)}
+        form = {"verbatim": bool(last.response_metadata.get("verbatim"))}
+        details = {name: last.response_metadata.get(name) for name in DETAILS} | {"agent": self._agent(record)} | form
         reply = Message(role="assistant", content=last.text, run_id=record.id, details=details)
-        self._runs.end(record, "completed", {"answer": last.text}, reply)
+        self._runs.end(record, "completed", {"answer": last.text} | form, reply)
         self.forget_checkpoints(record.id)
 
     def _input(self, record: RunRecord, graph: Graph, config: RunnableConfig) -> Any:

@@ -1,7 +1,7 @@
 """Starting runs, following them, and steering them."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from calliope.agents.conversation import CHAT
@@ -131,8 +131,7 @@ class Runs:
         self._wait(principal, run_id, float("inf"))
         record = self._store.get(principal, run_id)
         events = self._store.events(run_id, tokens=False)
-        run = build_run(record, events, partial(self._results.get, principal))
-        return run, events[-1].data.get("http_status", 200) if events else 200
+        return self._view(record, events), events[-1].data.get("http_status", 200) if events else 200
 
     def steps(self, principal: Principal, run_id: str) -> list[StepDetail]:
         return build_steps(self._store.get(principal, run_id), self._store.events(run_id, tokens=False))
@@ -211,8 +210,8 @@ class Runs:
                 return
             self._store.any_ending.wait(seen, POLL_SECONDS)
 
-    def _view(self, record: RunRecord) -> Run:
-        events = self._store.events(record.id, tokens=False)
+    def _view(self, record: RunRecord, events: Sequence[Event] = ()) -> Run:
+        events = events or self._store.events(record.id, tokens=False)
         return build_run(record, events, partial(self._results.get, record.principal))
 
     def _public(self, principal: Principal, event: Event) -> Event:

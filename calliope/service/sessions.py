@@ -1,10 +1,11 @@
 """Sessions and their transcripts."""
 
 from calliope.core.principal import Principal
+from calliope.core.sessions import Session
 from calliope.service.runs import Runs
 from calliope.service.workbenches import Workbenches
 from calliope.store.results import ResultStore
-from calliope.store.sessions import Message, Session, SessionStore
+from calliope.store.sessions import Message, SessionStore
 
 
 class Sessions:

@@ -21,6 +21,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
+from calliope.core.training import Item
 from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
 from calliope.datasources.schema import TableSchema
@@ -28,7 +29,6 @@ from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retrieved
 from calliope.service.runs import Runs, sql_agent_disabled
 from calliope.store.sessions import Message, SessionStore
-from calliope.store.training import Item
 
 
 class AboutTable(BaseModel):
@@ -76,13 +76,12 @@ class Sql:
         if session_id is not None:
             self._runs.make_way(principal, session_id)
             said = plain_answer(self._backends.results.get(principal, table_id))
+            details = {"agent": "sql", "sql": sql, "datasource": source.name}
             self._sessions.add_messages(
                 principal,
                 session_id,
-                Message(role="user", content=sql),
-                Message(
-                    role="assistant", content=said, details={"agent": "sql", "sql": sql, "datasource": source.name}
-                ),
+                Message(role="user", content=sql, table_id=table_id),
+                Message(role="assistant", content=said, table_id=table_id, details=details),
             )
         return self._backends.results.get(principal, table_id, max_rows)
 

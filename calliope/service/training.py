@@ -9,6 +9,7 @@ from calliope.compose.context import Backends
 from calliope.core.errors import CalliopeError, InvalidInput, NotFound, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
+from calliope.core.training import Item
 from calliope.datasources.base import Datasource
 from calliope.datasources.scopes import Schema
 from calliope.models.gateway import estimate_tokens
@@ -18,7 +19,7 @@ from calliope.rag.retrieval import Retrieved
 from calliope.rag.trained_schema import trained_schema
 from calliope.rag.words import phrase
 from calliope.service.runs import Runs
-from calliope.store.training import Item, TrainingStore
+from calliope.store.training import TrainingStore
 
 ALWAYS_SHARE = 0.25
 BEST_TABLES = 10
@@ -65,8 +66,14 @@ class Training:
     def problem_with(self, item: Item) -> str | None:
         return self._indexer.problems.get(item.id)
 
-    def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
-        return self._store.page(limit, offset, **matching)
+    def page(
+        self, principal: Principal, limit: int, offset: int, search: str = "", **matching: str
+    ) -> tuple[list[Item], int]:
+        if not (wanted := search.casefold().split()):
+            return self._store.page(limit, offset, **matching)
+        # Not in SQL, since SQLite knows the case of ASCII letters only.
+        found = [item for item in self._store.all(**matching) if all(word in _text_of(item) for word in wanted)]
+        return found[offset : offset + limit], len(found)
 
     def get(self, principal: Principal, item_id: str) -> Item:
         return self._store.get(item_id)
@@ -167,3 +174,7 @@ class Training:
                 yield item, error
             else:
                 yield item, None
+
+
+def _text_of(item: Item) -> str:
+    return " ".join(filter(None, (item.name, item.question, item.hint, item.description, item.content))).casefold()

@@ -19,8 +19,12 @@ class Workbenches:
         self._results = results
         self._datasources = datasources
 
+    def for_new_session(self, session_id: str) -> Workspace:
+        """For an id that the server has just made."""
+        return Workspace(self._folder / session_id)
+
     def of(self, principal: Principal, session_id: str) -> Workbench:
-        """The only way to a session's folder, so an id reaches the file system only if the principal owns it."""
+        """The only way to an existing session's folder, so an id reaches the disk only if the principal owns it."""
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
         # Kept DataFrames would outlast the restart that made their datasource private.

@@ -20,7 +20,7 @@ from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.core.table import DEFAULT_PAGE_ROWS, Column, SnapshotState, Table, json_value
 from calliope.store.schema import result_tables as tables
-from calliope.store.snapshot import Rows, SnapshotWriter, delete_snapshot, read_rows, write_arrow
+from calliope.store.snapshot import Rows, SnapshotWriter, delete_snapshot, read_rows, snapshot_files, write_arrow
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,8 @@ class ResultStore:
         for filler in list(self._filling.values()):
             filler.join(STOP_SECONDS)
 
-    def store_query(self, principal: Principal, columns: list[Column], batches: Batches, **origin: str | None) -> str:
-        """Returns the table's id once its first page is in. `origin` is its `sql`, `datasource` and `session_id`."""
+    def store_query(self, principal: Principal, columns: list[Column], batches: Batches, **origin: Any) -> str:
+        """Returns the id once the first page is in. `origin` is `sql`, `params`, `datasource` and `session_id`."""
         table_id = new_id()
         writer = SnapshotWriter(columns, self._path(table_id))
         batches = self._within_limits(batches, writer)
@@ -110,6 +110,18 @@ class ResultStore:
                 f"Only part of this result is stored: {record['cap_reason']}. Narrow the query, or pass allow_partial.",
             )
         return self._path(table_id)
+
+    def wait_for_session(self, session_id: str) -> None:
+        """Until none of its tables is still filling."""
+        query = sa.select(tables.c.id).filter_by(session_id=session_id, snapshot="filling")
+        with self._engine.connect() as connection:
+            filling = connection.scalars(query).all()
+        for filler in filter(None, map(self._filling.get, filling)):
+            filler.join()
+
+    def files(self, table_id: str) -> dict[str, Path]:
+        """Where a table's snapshot is or would be, by what follows the id in each name."""
+        return {path.name.removeprefix(table_id): path for path in snapshot_files(self._path(table_id))}
 
     def frame(self, principal: Principal, table_id: str, *, allow_partial: bool = False) -> pd.DataFrame:
         data = pq.read_table(self.snapshot(principal, table_id, allow_partial=allow_partial))

@@ -52,6 +52,7 @@ messages = _owned_table(
     sa.Column("id", sa.Integer, primary_key=True),
     _session_id(),
     sa.Column("run_id", sa.Text),
+    sa.Column("table_id", sa.Text),
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("content", sa.Text, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
@@ -95,6 +96,7 @@ result_tables = _owned_table(
     sa.Column("snapshot", sa.Text, nullable=False),
     sa.Column("cap_reason", sa.Text),
     sa.Column("sql", sa.Text),
+    sa.Column("params", sa.JSON),
     sa.Column("datasource", sa.Text),
 )
 
@@ -104,6 +106,8 @@ uploads = _owned_table(
     _session_id(),
     sa.Column("path", sa.Text, nullable=False),
     sa.Column("variable", sa.Text, nullable=False),
+    sa.Column("part", sa.Text),
+    sa.Column("options", sa.JSON, nullable=False, server_default="{}"),
 )
 
 training_items = _owned_table(

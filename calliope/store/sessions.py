@@ -1,33 +1,22 @@
 """Sessions, their transcripts, and which variable each upload became."""
 
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from calliope.core import sessions as shown
 from calliope.core.errors import NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
+from calliope.core.sessions import Session
 from calliope.store.database import read_page
 from calliope.store.schema import messages, sessions, uploads
 
-MessageRole = Literal["user", "assistant", "system"]
 TITLE_LENGTH = 80
 
 
-class Session(BaseModel):
-    session_id: str
-    title: str | None
-    created_at: datetime
-    updated_at: datetime
-
-
-class Message(BaseModel):
-    role: MessageRole
-    content: str
-    run_id: str | None = None
-    created_at: datetime | None = None
+class Message(shown.Message):
     # What later turns need to know of an answer: its SQL, its code, the question as it was understood.
     details: dict[str, Any] = Field({}, exclude=True)
 
@@ -36,6 +25,9 @@ class Upload(BaseModel):
     path: str
     variable: str
     table_id: str
+    # What it takes to read the file again: which of its several tables this is, and the options that were set.
+    part: str | None = None
+    options: dict[str, Any] = {}
 
 
 def insert_message(connection: sa.Connection, principal: Principal, session_id: str, message: Message) -> Message:

@@ -104,9 +104,13 @@ def read_rows(path: Path, offset: int = 0) -> Iterator[list[Any]]:
         yield row
 
 
+def snapshot_files(path: Path) -> tuple[Path, Path]:
+    return path, _mixed_path(path)
+
+
 def delete_snapshot(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    _mixed_path(path).unlink(missing_ok=True)
+    for file in snapshot_files(path):
+        file.unlink(missing_ok=True)
 
 
 def unique_names(names: Sequence[str]) -> list[str]:

@@ -1,43 +1,18 @@
 """Training items. This table is the record; Chroma only indexes it."""
 
-import hashlib
-import json
 import threading
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
 
 from calliope.core.errors import Conflict, NotFound
-from calliope.core.ids import new_id
 from calliope.core.principal import Principal
+from calliope.core.training import Item
 from calliope.store.database import read_page
 from calliope.store.schema import training_items as items
 
-ItemKind = Literal["ddl", "documentation", "sql", "definition", "relationship", "column"]
-ItemStatus = Literal["active", "pending"]
-
 _REVISION = sa.select(sa.func.count(), sa.func.max(items.c.updated_at))
-
-
-class Item(BaseModel):
-    id: str = Field(default_factory=new_id)
-    kind: ItemKind
-    datasource: str | None  # None: every datasource
-    content: str
-    question: str | None = None
-    hint: str | None = None
-    name: str | None = None
-    description: str | None = None
-    always: bool = False
-    status: ItemStatus = "active"
-
-    @property
-    def fingerprint(self) -> str:
-        """Equal for the same item trained twice. A definition or a column is known by its name."""
-        identity = [self.name.casefold()] if self.name else [self.question, self.hint, self.content]
-        return hashlib.sha256(json.dumps([self.kind, self.datasource, *identity]).encode()).hexdigest()
 
 
 class TrainingStore:

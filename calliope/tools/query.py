@@ -6,6 +6,7 @@ from typing import Any
 
 from calliope.core.cancel import CancelToken
 from calliope.core.principal import Principal
+from calliope.core.table import json_value
 from calliope.datasources.base import Datasource
 from calliope.datasources.guard import Query, check_query
 from calliope.datasources.rewriting import with_definitions
@@ -37,8 +38,9 @@ class QueryTool:
     ) -> Executed:
         query, definition_ids = self._with_definitions(datasource, sql)
         columns, batches = datasource.execute(query, params, cancel or CancelToken())
+        origin = {"sql": query.sql, "params": json_value(dict(params)) if params else None}
         table_id = self._results.store_query(
-            principal, columns, batches, sql=query.sql, datasource=datasource.name, session_id=session_id
+            principal, columns, batches, **origin, datasource=datasource.name, session_id=session_id
         )
         return Executed(table_id, query.sql, definition_ids)
 

@@ -3,7 +3,7 @@
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,15 +69,12 @@ class Workbench:
     def prestart(self) -> None:
         self.kernels.prestart(self.session_id, self.workspace)
 
-    def run(
-        self, code: str, cancel: CancelToken, admit: AdmitCall, fetched: Mapping[str, str] | None = None
-    ) -> CellResult:
+    def frames_for(self, code: str, fetched: Mapping[str, str] | None) -> list[Frame]:
         named = unicodedata.normalize("NFKC", code)
-        tables = {
-            each.variable: self._hand_over(each.table, self._copy_of(each.table.id))
-            for each in self.frames(fetched)
-            if each.variable in named
-        }
+        return [frame for frame in self.frames(fetched) if frame.variable in named]
+
+    def run(self, code: str, frames: Sequence[Frame], cancel: CancelToken, admit: AdmitCall) -> CellResult:
+        tables = {each.variable: self._hand_over(each.table, self._copy_of(each.table.id)) for each in frames}
         try:
             return self.kernels.execute(
                 self.session_id, self.workspace, code, tables=tables, cancel=cancel, admit=admit

@@ -64,7 +64,7 @@ class Workspace:
 
     @property
     def kept_dir(self) -> Path:
-        """Where the kernel keeps its DataFrames for the next one. The host never reads it."""
+        """Where the kernel keeps its DataFrames for the next one. The host never parses them."""
         return self._made("kept")
 
     @property
@@ -95,11 +95,14 @@ class Workspace:
 
     def open(self, path: str) -> BinaryIO:
         with self._regular_file(path) as (name, folder_fd):
-            fd = os.open(name, _READ_FLAGS, dir_fd=folder_fd)
-            if not stat.S_ISREG(os.fstat(fd).st_mode):  # A cell swapped it after the first look.
-                os.close(fd)
-                raise FileNotFoundError
-            return os.fdopen(fd, "rb")
+            return _open_regular(name, folder_fd)
+
+    def open_kept(self, variable: str) -> BinaryIO | None:
+        """To pass on as bytes. A cell wrote it, so the server does not parse it."""
+        with suppress(OSError):
+            file = self.kept_dir / variable.encode().hex()
+            return None if file.is_symlink() else _open_regular(file, None)
+        return None
 
     def save(self, name: str, source: BinaryIO) -> FileInfo:
         """Stores an upload under its own name, or as `name (2).ext` when that is taken, even by a deleted upload."""
@@ -127,6 +130,20 @@ class Workspace:
         with suppress(OSError):  # The name is too long.
             return file if _usable(path) and file.is_file() else None
         return None
+
+    def originals(self) -> list[Path]:
+        return sorted((self.root / "originals").glob("*"))
+
+    def place_for(self, path: str, *, original: bool) -> Path:
+        """Where a file of an archive goes. Only for a workspace in which no cell has run, and so holds no link."""
+        *parents, _ = parts = path.split("/")
+        place = self._made("originals" if original else "files").joinpath(*parts)
+        with suppress(OSError):
+            if all(map(_usable, parts)) and len(parents) <= (0 if original else _MAX_DEPTH):
+                place.parent.mkdir(parents=True, exist_ok=True)
+                place.touch(exist_ok=False)
+                return place
+        raise InvalidInput("invalid_file_name", f"{path[:80]!r} cannot be a file's name here. Nothing was imported.")
 
     def forget_variables(self) -> None:
         """Stop the session's kernel first."""
@@ -204,6 +221,14 @@ class Workspace:
 def suffix_for(media_type: str) -> str:
     suffixes = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".parquet", ".zip", ".gz", ".html")
     return next((suffix for suffix in suffixes if _MEDIA_TYPES[suffix] == media_type), "")
+
+
+def _open_regular(name: str | Path, folder_fd: int | None) -> BinaryIO:
+    fd = os.open(name, _READ_FLAGS, dir_fd=folder_fd)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):  # A cell swapped it after the first look.
+        os.close(fd)
+        raise FileNotFoundError
+    return os.fdopen(fd, "rb")
 
 
 def _source_mark(datasource: str) -> str:

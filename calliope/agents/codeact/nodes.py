@@ -152,13 +152,14 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
     result = _run(runtime.context, state, state["code"])
     if result.error:
         raise CalliopeError(result.error.code, result.error.message)
-    return answer(result.stdout, code=state["code"], own_cell=True)
+    return answer(result.stdout, code=state["code"], own_cell=True, verbatim=True)
 
 
 def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, str] | None = None) -> CellResult:
-    context.report.cell(code)
+    frames = context.workbench.frames_for(code, fetched)
+    context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None})
     typed = [message.text for message in state["messages"] if isinstance(message, HumanMessage)]
-    result = context.workbench.run(code, context.cancel, CellTools(context, typed).admit, fetched)
+    result = context.workbench.run(code, frames, context.cancel, CellTools(context, typed).admit)
     if result.losses:
         context.report.warning(result.losses.code, result.losses.message)
     for table in result.tables:
@@ -170,6 +171,7 @@ def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, s
         context.report.chart(figure, code)
     for file in result.files:
         context.report.file(file.model_dump())
+    context.report.cell_ended(failed=result.error is not None)
     return result
 
 

@@ -67,7 +67,9 @@ class _Download(_Call):
         with tempfile.TemporaryFile(dir=workspace.root) as body:
             name = download(self.url, body, context.backends.settings, cancel)
             body.seek(0)
-            return workspace.save(name, body).path
+            path = workspace.save(name, body).path
+        context.report.download(self.url, path)
+        return path
 
 
 class _Search(_Call):

@@ -19,9 +19,9 @@ from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import SqlState
 from calliope.compose.context import Context
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError
+from calliope.core.training import Item
 from calliope.datasources.guard import UnknownName
 from calliope.rag.words import words
-from calliope.store.training import Item
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
 MOST_ATTEMPTS = 3
@@ -139,7 +139,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     # With no rows there is nothing to word, and a model would be tempted to invent.
     wanted = [summarize and bool(table.rows), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
-    done = answer(plain_answer(table), question=state["question"], sql=reviewed.sql, datasource=source.name)
+    details = {"question": state["question"], "sql": reviewed.sql, "datasource": source.name}
+    done = answer(plain_answer(table), verbatim=True, **details)
     return {"table_id": table.id, "sql": reviewed.sql, "extras": extras, **done}
 
 

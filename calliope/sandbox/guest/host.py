@@ -23,7 +23,7 @@ class Host:
 
     def call(self, tool: str, **arguments: Any) -> Any:
         number = next(self._numbers)
-        request = json.dumps({"number": number, "tool": tool, "arguments": arguments}, default=_plain).encode()
+        request = json.dumps({"number": number, "tool": tool, "arguments": arguments}, default=plain).encode()
         if len(request) > MAX_CALL_BYTES:
             raise ToolError(f"The arguments of {tool} are over {MAX_CALL_BYTES // 10**6} MB.")
         with self._calling:
@@ -43,7 +43,7 @@ class Host:
         return json.loads(self._socket.recv_multipart()[-1])
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     return list(value) if isinstance(value, set | range) else str(value)

@@ -10,7 +10,7 @@ from .kept import KeptFrames
 from .places import inputs_dir
 from .tables import read_table
 
-_MODULES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "px": "plotly.express", "sns": "seaborn"}
+MODULES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "px": "plotly.express", "sns": "seaborn"}
 # DuckDB finds a variable that SQL names, and `DataFrame.query` one after an @.
 _NAME_IN_TEXT = re.compile(r"(?:\b(?:from|join)\s+\"?|@)(\w+)", re.IGNORECASE)
 
@@ -60,8 +60,8 @@ class ReadyNames:
         elif name in self._tables:
             self._namespace[name] = read_table(inputs_dir() / self._tables[name])
             self._kept.loaded(name)
-        elif name in _MODULES:
-            self._namespace[name] = importlib.import_module(_MODULES[name])
+        elif name in MODULES:
+            self._namespace[name] = importlib.import_module(MODULES[name])
 
 
 def _names_read(tree: ast.AST) -> set[str]:

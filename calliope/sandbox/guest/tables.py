@@ -60,11 +60,15 @@ def _as_column(label: object, column: Any) -> dict[str, Any]:
 
 
 def read_table(path: Path) -> Any:
-    import pandas as pd
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pq.read_table(path)
+    return as_frame(pq.read_table(path))
+
+
+def as_frame(table: Any) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+
     # A database's decimals would be Python objects, which most of pandas and every plotting library refuse.
     as_floats = [
         field.with_type(pa.float64()) if pa.types.is_decimal(field.type) and _fits_a_float(table[field.name]) else field

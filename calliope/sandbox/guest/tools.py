@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,12 +35,9 @@ class Tools:
         files = [self._inside(each) for each in matches if Path(each).is_file() and Path(each).name[:2] != "~$"]
         if not files:
             raise FileNotFoundError(f"No file matches {os.fspath(path)!r}. list_directory() shows the files.")
-        loaded = self._host.call(
-            "load_table", paths=list(map(_name, files)), stack=not named.is_file(), options=options
-        )
-        frame = read_table(inputs_dir() / loaded["file"])
-        frame.attrs["notes"] = loaded["notes"]
-        _print_notes(loaded["notes"])
+        frame, notes = self._read_tables(list(map(_name, files)), not named.is_file(), options)
+        frame.attrs["notes"] = notes
+        _print_notes(notes)
         return frame
 
     def query(self, sql: str, datasource: str | None = None, params: dict[str, Any] | None = None) -> Any:
@@ -89,6 +87,10 @@ class Tools:
     def delete_file(self, path: str) -> None:
         named = Path(local(path))
         (self._inside(named.parent, writing=True) / named.name).unlink()
+
+    def _read_tables(self, paths: Sequence[str], stack: bool, options: dict[str, Any]) -> tuple[Any, list[Any]]:
+        loaded = self._host.call("load_table", paths=paths, stack=stack, options=options)
+        return read_table(inputs_dir() / loaded["file"]), loaded["notes"]
 
     def _new_file(self, path: str | Path) -> Path:
         target = self._inside(path, writing=True)

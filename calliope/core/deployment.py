@@ -4,9 +4,10 @@ import io
 import logging
 import os
 import runpy
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dotenv import dotenv_values
 
@@ -14,16 +15,13 @@ from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from calliope.core.text_files import read_text
 
-if TYPE_CHECKING:
-    from calliope.app import Register
-
 CONFIG_VARIABLE = "CALLIOPE_CONFIG"
 
 
 @dataclass(frozen=True)
 class Deployment:
     settings: Settings
-    register: "Register | None" = None
+    register: Callable[[Any], None] | None = None  # takes the registry
 
 
 def load_deployment() -> Deployment:
@@ -37,6 +35,16 @@ def load_deployment() -> Deployment:
         raise StartupError(f"{CONFIG_VARIABLE}: there is no file {config}")
     defined = runpy.run_path(str(config), run_name="calliope_config")
     return Deployment(defined.get("settings") or Settings(), defined.get("register"))
+
+
+def peek_settings() -> Settings:
+    """For a notebook, whose own environment must stay as it is."""
+    before = set(os.environ)
+    try:
+        return load_deployment().settings
+    finally:
+        for name in os.environ.keys() - before:
+            del os.environ[name]
 
 
 def start_logging(level: str) -> None:

@@ -1,0 +1,92 @@
+"""A run as text, and as a notebook's output. Whatever came from data or a model is escaped."""
+
+from contextlib import suppress
+from html import escape
+from typing import TYPE_CHECKING
+
+from calliope.core.errors import CalliopeError
+from calliope.core.markdown import text_as_html
+from calliope.core.runs import Approval
+from calliope.core.table_views import table_as_html, table_as_text, without_mathjax
+
+if TYPE_CHECKING:
+    from calliope.client.results import Result
+
+_ASIDE = '<p style="border-left: 3px solid {colour}; padding-left: 0.6em; white-space: pre-wrap">{text}</p>'
+
+
+def printable(text: str) -> str:
+    """Control characters are shown, not sent: they could hide a line of the code that is up for approval."""
+    return "".join(
+        c if c.isprintable() or c in "\n\t" or (c.isspace() and c > "\x9f") else ascii(c)[1:-1] for c in text
+    )
+
+
+def describe_approval(asked: Approval) -> str:
+    return printable(f"{asked.tool}: {asked.arguments}" if asked.tool else asked.code or asked.kind)
+
+
+def run_as_text(run: "Result", *, warnings: bool = True) -> str:
+    made = [f"File: {file.path}" for file in run.files] + ["A Plotly chart was drawn."] * bool(run.charts)
+    parts = [
+        _headline(run),
+        *map(describe_approval, run.approvals),
+        *map(table_as_text, run.tables),
+        run.code or run.sql,
+        _output(run),
+        "\n".join(made),
+        "\n".join(f"Warning: {warning.message}" for warning in run.warnings if warnings),
+        "\n".join(f"Ask next: {question}" for question in run.followups),
+    ]
+    return printable("\n\n".join(filter(None, parts)))
+
+
+def show_run(run: "Result") -> None:
+    import plotly.io
+    from IPython.display import publish_display_data as publish
+
+    is_own_cell = run.answer == run.stdout
+    answer = f"<pre>{escape(run.stdout)}</pre>" if is_own_cell else run.answer_html or text_as_html(_headline(run))
+    top = [
+        answer,
+        *(f"<pre>{escape(describe_approval(asked))}</pre>" for asked in run.approvals),
+        *(_ASIDE.format(colour="#d97706", text=escape(warning.message)) for warning in run.warnings),
+        *map(table_as_html, run.tables),
+    ]
+    publish({"text/html": without_mathjax("".join(top)), "text/plain": run_as_text(run)})
+    for chart in run.charts:
+        plotly.io.show(chart["figure"], validate=False)
+    for file in run.files:
+        if file.media_type == "image/png":
+            with suppress(CalliopeError):  # A later cell has deleted it.
+                publish({"image/png": file.read(), "text/plain": printable(file.path)})
+    bottom = [
+        _folded("SQL", run.sql),
+        _folded("Python", run.code),
+        _folded("Output", _output(run)),
+        _listed("Files", [file.path for file in run.files]),
+        _listed("Ask next", run.followups),
+    ]
+    if any(bottom):
+        publish({"text/html": without_mathjax("".join(bottom)), "text/plain": ""})
+
+
+def _headline(run: "Result") -> str:
+    if run.status == "needs_approval":
+        return "This waits for your decision. Call client.approve(result), or client.approve(result, False)."
+    if run.answer is None:
+        return run.error.message if run.error else f"The run is {run.status}."
+    return run.answer.rstrip()
+
+
+def _output(run: "Result") -> str:
+    return "" if run.answer == run.stdout else run.stdout.strip()
+
+
+def _folded(label: str, text: str | None) -> str:
+    summary = f'<summary style="cursor: pointer">{label}</summary>'
+    return f'<details>{summary}<pre style="white-space: pre-wrap">{escape(text)}</pre></details>' if text else ""
+
+
+def _listed(label: str, items: list[str]) -> str:
+    return f"<p><b>{label}</b></p><ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>" if items else ""

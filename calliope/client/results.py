@@ -1,0 +1,148 @@
+"""What the client gives back. Each shows itself in a notebook, and as plain text elsewhere."""
+
+import builtins
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel, PrivateAttr
+
+from calliope.client import display
+from calliope.client.frames import read_frame
+from calliope.client.transport import StrPath, Transport, route
+from calliope.core.errors import NotFound
+from calliope.core.notice import Notice
+from calliope.core.runs import Run
+from calliope.core.table import Table
+from calliope.core.table_views import table_as_html, table_as_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from plotly.graph_objects import Figure
+
+
+class _Remote(BaseModel):
+    _transport: Transport = PrivateAttr()
+
+    @classmethod
+    def of(cls, transport: Transport, fields: dict[str, Any]) -> Self:
+        made = cls.model_validate(fields)
+        made._attach(transport)
+        return made
+
+    def _attach(self, transport: Transport) -> None:
+        self._transport = transport
+
+
+class ResultTable(Table, _Remote):
+    """`rows` is the first page. `df` and `save` fetch them all."""
+
+    variable: str | None = None  # of an upload, in the session's kernel
+
+    @cached_property
+    def df(self) -> "pd.DataFrame":
+        return self.to_pandas()
+
+    def to_pandas(self, *, allow_partial: bool = False) -> "pd.DataFrame":
+        """`allow_partial` accepts a result that the server capped."""
+        path = route("tables", self.id)
+        return read_frame(self._transport.read(path, format="parquet", allow_partial=allow_partial))
+
+    def save(self, path: StrPath, *, allow_partial: bool = False) -> Path:
+        """As CSV, XLSX or Parquet, by the suffix."""
+        file_format = Path(path).suffix.lower().removeprefix(".")
+        if file_format not in ("csv", "xlsx", "parquet"):
+            raise ValueError("The file's name must end in .csv, .xlsx or .parquet.")
+        return self._transport.save(route("tables", self.id), path, format=file_format, allow_partial=allow_partial)
+
+    def __repr__(self) -> str:
+        return display.printable(table_as_text(self))
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return table_as_html(self)
+
+
+class File(_Remote):
+    """A file of a session. Reading it gives what it holds now."""
+
+    session_id: str
+    path: str
+    media_type: str
+    bytes: int
+
+    def read(self, *, original: bool = False) -> builtins.bytes:
+        return self._transport.read(self._route, original=original)
+
+    def save(self, target: StrPath = ".", *, original: bool = False) -> Path:
+        """`target` is a file's name, or a folder that exists."""
+        place = Path(target).expanduser()
+        name = Path(PurePosixPath(self.path).name).name  # Windows would take a backslash in it for a step.
+        return self._transport.save(self._route, place / name if place.is_dir() else place, original=original)
+
+    @property
+    def _route(self) -> str:
+        return route("sessions", self.session_id, "files", *self.path.split("/"))
+
+
+class Result(Run, _Remote):
+    """A run, with the fields that docs/api.md lists."""
+
+    tables: list[ResultTable] = []  # type: ignore[assignment]
+    files: list[File] = []  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, transport: Transport, fields: dict[str, Any]) -> Self:
+        files = [file | {"session_id": fields["session_id"]} for file in fields.get("files", ())]
+        return super().of(transport, fields | {"files": files})
+
+    @property
+    def df(self) -> "pd.DataFrame":
+        """All rows of the last table: a query's result, or the DataFrame that a cell printed last."""
+        if not self.tables:
+            cause = self.error.message if self.error else self.answer or f"It is {self.status}."
+            raise NotFound("no_table", f"This run gave no table. {cause}")
+        return self.tables[-1].df
+
+    @property
+    def figure(self) -> "Figure | None":
+        """The last Plotly chart."""
+        return self.figures[-1] if self.charts else None
+
+    @cached_property
+    def figures(self) -> "list[Figure]":
+        from plotly.graph_objects import Figure
+
+        return [Figure(chart["figure"], skip_invalid=True) for chart in self.charts]
+
+    def _attach(self, transport: Transport) -> None:
+        for part in (*self.tables, *self.files):
+            part._attach(transport)
+
+    def __repr__(self) -> str:
+        return display.run_as_text(self)
+
+    __str__ = __repr__
+
+    def _ipython_display_(self) -> None:
+        display.show_run(self)
+
+
+@dataclass(repr=False)
+class Uploaded:
+    """The files of one `upload`, the tables that they became, and what the reader inferred."""
+
+    paths: list[str] = field(default_factory=list)
+    tables: list[ResultTable] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
+
+    @property
+    def variables(self) -> list[str]:
+        return [str(table.variable) for table in self.tables]
+
+    def __repr__(self) -> str:
+        lines = [f"Uploaded {', '.join(self.paths)}"]
+        lines += [f"{each.variable}: {each.row_count:,} rows, {len(each.columns)} columns" for each in self.tables]
+        return display.printable("\n".join([*lines, *(f"Note: {note.message}" for note in self.notes)]))

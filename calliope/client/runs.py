@@ -1,0 +1,147 @@
+"""Asking, and steering the runs that follow."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypedDict, Unpack
+
+from calliope.client.errors import RunFailed
+from calliope.client.results import Result
+from calliope.client.transport import Transport, route
+from calliope.core.errors import CalliopeError, ModelError
+from calliope.core.runs import WORKING, Event, Run, StepDetail
+
+OnEvent = Callable[[Event], object]
+
+
+class Delivery(TypedDict, total=False):
+    on_event: OnEvent | None  # hears of each step and token
+    background: bool  # return at once; `wait` gets the result
+    check: bool  # False gives a run that the agent could not finish, in place of raising RunFailed
+
+
+class Extras(Delivery, total=False):
+    datasource: str | None
+    summarize: bool | None
+    chart: bool | None
+    followups: bool
+
+
+class ChatOptions(Extras, total=False):
+    agent: str | None
+    instructions: str | None
+    require_approval: bool
+
+
+def run_id_of(run: Run | str) -> str:
+    return run if isinstance(run, str) else run.run_id
+
+
+class RunCalls:
+    session_id: str | None
+    _transport: Transport
+    _heard: dict[str, int]  # for each run that may go on, the last event that was passed on
+
+    def chat(self, message: str | None = None, **options: Unpack[ChatOptions]) -> Result:
+        """Asks in this client's session. An interrupt cancels the run on the server."""
+        return self._start("/chat", message=message, session_id=self.session_id, **options)
+
+    def ask(self, question: str, *, hint: str | None = None, **options: Unpack[Extras]) -> Result:
+        """Asks the SQL agent, with no routing, and by default no summary."""
+        return self._start("/sql/ask", question=question, hint=hint, session_id=self.session_id, **options)
+
+    def execute(self, code: str, **delivery: Unpack[Delivery]) -> Result:
+        """Runs your own cell in the session's kernel."""
+        return self._start(route("sessions", self._own_session(), "execute"), code=code, **delivery)
+
+    def approve(
+        self,
+        run: Run,
+        approved: bool = True,
+        *,
+        reason: str | None = None,
+        rest_of_run: bool = False,
+        **delivery: Unpack[Delivery],
+    ) -> Result:
+        """Decides on the cell or call that `run` waits for. A refusal's `reason` goes to the model."""
+        if not run.approvals:
+            raise ValueError("This run is not waiting for an approval.")
+        decision = {"approved": approved, "reason": reason, "rest_of_run": rest_of_run}
+        path = route("runs", run.run_id, "approve")
+        return self._start(path, approval_id=run.approvals[0].id, **decision, **delivery)
+
+    def retry(self, run: Run | str, **delivery: Unpack[Delivery]) -> Result:
+        return self._start(route("runs", run_id_of(run), "retry"), **delivery)
+
+    def cancel(self, run: Run | str) -> Result:
+        return self._result(self._transport.post(route("runs", run_id_of(run), "cancel")))
+
+    def wait(self, run: Run | str, *, on_event: OnEvent | None = None, check: bool = True) -> Result:
+        """Until the run ends, or pauses for an approval."""
+        run_id, result = run_id_of(run), None
+        while result is None or result.status in WORKING:
+            result = self._follow(run_id, on_event)
+        if result.status in ("completed", "cancelled"):
+            self._heard.pop(run_id, None)
+        if result.error and (check or result.answer is None):
+            raise _failure(result)
+        return result
+
+    def events(self, run: Run | str, *, after: int = 0) -> Iterator[Event]:
+        return self._transport.events(run_id_of(run), after)
+
+    def get_run(self, run_id: str) -> Result:
+        return self._result(self._transport.get(route("runs", run_id)))
+
+    def runs(self, *, session_id: str | None = None, status: str | None = None, limit: int = 100) -> list[Result]:
+        """The newest first, from every session unless one is named."""
+        found = self._transport.get("/runs", session_id=session_id, status=status, limit=limit)
+        return list(map(self._result, found["runs"]))
+
+    def steps(self, run: Run | str) -> list[StepDetail]:
+        return [StepDetail(**step) for step in self._transport.every(route("runs", run_id_of(run), "steps"), "steps")]
+
+    def feedback(self, run: Run | str, correct: bool, *, sql: str | None = None) -> list[str]:
+        """Trains on a SQL answer that is right, or on the query that should have run. Gives the items' ids."""
+        path = route("runs", run_id_of(run), "feedback")
+        return list(self._transport.post(path, correct=correct, sql=sql)["ids"])
+
+    def _own_session(self) -> str:
+        self.session_id = self.session_id or str(self._transport.post("/sessions")["session_id"])
+        return self.session_id
+
+    def _result(self, fields: dict[str, Any]) -> Result:
+        return Result.of(self._transport, fields)
+
+    def _start(
+        self, path: str, /, on_event: OnEvent | None = None, background: bool = False, check: bool = True, **body: Any
+    ) -> Result:
+        if body.pop("stream", False):
+            raise ValueError("To follow a run, pass on_event in place of stream.")
+        started = self._result(self._transport.post(path, background=True, **body))
+        self.session_id = self.session_id or started.session_id
+        if background:
+            return started
+        try:
+            return self.wait(started, on_event=on_event, check=check)
+        except KeyboardInterrupt:
+            with suppress(CalliopeError):
+                self.cancel(started)
+            raise
+
+    def _follow(self, run_id: str, on_event: OnEvent | None) -> Result:
+        for event in self.events(run_id, after=self._heard.get(run_id, 0)):
+            self._heard[run_id] = event.id
+            if on_event:
+                on_event(event)
+            if event.type == "done":
+                return self._result(event.data)
+        return self.get_run(run_id)
+
+
+def _failure(result: Result) -> CalliopeError:
+    assert result.error
+    code, message = result.error.code, result.error.message
+    # A run has no answer at all only when the model's provider failed.
+    failure = ModelError(code, message) if result.answer is None else RunFailed(code, message, result)
+    failure.run_id = result.run_id
+    return failure

@@ -1,0 +1,137 @@
+"""Sessions, their files, and moving them elsewhere."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from calliope.client.errors import about_file
+from calliope.client.frames import as_parquet, read_frame
+from calliope.client.results import File, ResultTable, Uploaded
+from calliope.client.runs import RunCalls
+from calliope.client.sources import files_of
+from calliope.client.transport import StrPath, route
+from calliope.core.errors import NotFound
+from calliope.core.notice import Notice
+from calliope.core.sessions import Message, Session
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class SessionCalls(RunCalls):
+    def new_session(self, title: str | None = None) -> Session:
+        """Starts a conversation. The last one stays on the server."""
+        return self._switch_to(self._transport.post("/sessions", title=title))
+
+    def sessions(self) -> list[Session]:
+        """The last used first. Set `session_id` to go on with one."""
+        return [Session(**each) for each in self._transport.every("/sessions", "sessions")]
+
+    def session(self) -> Session:
+        return Session(**self._transport.get(self._route()))
+
+    def rename_session(self, title: str) -> Session:
+        return Session(**self._transport.send("PATCH", self._route(), title=title))
+
+    def reset_session(self) -> None:
+        """Forgets the conversation and the variables, and keeps the files."""
+        self._transport.post(self._route("reset"))
+
+    def delete_session(self) -> None:
+        """Deletes the session, with its files and results. The next question starts a new one."""
+        if self.session_id:
+            self._transport.call("DELETE", self._route())
+        self.session_id = None
+
+    def messages(self) -> list[Message]:
+        return [Message(**each) for each in self._transport.every(self._route("messages"), "messages")]
+
+    def add_message(self, content: str, role: str = "user") -> Message:
+        """With no reply."""
+        self._own_session()
+        return Message(**self._transport.post(self._route("messages"), role=role, content=content))
+
+    def upload(
+        self, source: "StrPath | pd.DataFrame", name: str | None = None, *, replace: bool = False, **options: Any
+    ) -> Uploaded:
+        """Takes a file, a folder, a glob or a DataFrame. `options` are the reader's, as in docs/files.md.
+
+        `name` is a DataFrame's variable in the session (`df` by default), or another name for a single file.
+        """
+        uploaded, form = Uploaded(), {"options": json.dumps(options), "replace": replace}
+        if not isinstance(source, str | os.PathLike):
+            if not hasattr(source, "to_csv"):
+                raise TypeError(f"upload takes a path or a pandas DataFrame, not a {type(source).__name__}.")
+            self._send(f"{name or 'df'}.parquet", as_parquet(source), form, uploaded)
+            return uploaded
+        paths = files_of(source)
+        if name and len(paths) > 1:
+            raise ValueError(f"name is for one file, and {os.fspath(source)!r} names {len(paths)}.")
+        for path in paths:
+            with path.open("rb") as file:
+                # Two files of one name, from different subfolders, must not replace each other.
+                is_repeat = path.name in uploaded.paths
+                self._send(name or path.name, file, form | {"replace": replace and not is_repeat}, uploaded)
+        return uploaded
+
+    def files(self) -> list[File]:
+        listed = self._transport.every(self._route("files"), "files")
+        return [File.of(self._transport, each | {"session_id": self.session_id}) for each in listed]
+
+    def download(self, path: str, target: StrPath = ".", *, original: bool = False) -> Path:
+        """`target` is a file's name, or a folder that exists. `original` gives an upload as it came."""
+        fields = {"session_id": self._current_session(), "path": path, "media_type": "", "bytes": 0}
+        return File.of(self._transport, fields).save(target, original=original)
+
+    def variable(self, name: str) -> "pd.DataFrame":
+        """A whole DataFrame from the session's kernel."""
+        return read_frame(self._transport.read(self._route("variables", name)))
+
+    def delete_file(self, path: str) -> None:
+        self._transport.call("DELETE", self._route("files", *path.split("/")))
+
+    def export_notebook(self, folder: StrPath) -> Path:
+        """Writes a notebook, and the files that it reads, into a new or empty folder. Gives the notebook's path."""
+        place = Path(folder).expanduser()
+        if place.suffix == ".ipynb" or (place.exists() and any(place.iterdir())):
+            raise FileExistsError(f"Name a new or empty folder, in place of {place}: the files go beside the notebook.")
+        bundle = self._transport.save(self._route("notebook"), place / ".bundle", with_files=True)
+        with zipfile.ZipFile(bundle) as archive:
+            archive.extractall(place)
+            notebook = archive.namelist()[-1]
+        bundle.unlink()
+        return place / notebook
+
+    def export_session(self, path: StrPath) -> Path:
+        """A zip of the conversation, its tables and its files."""
+        return self._transport.save(self._route("export"), path)
+
+    def import_session(self, path: StrPath) -> Session:
+        """Makes a session from `export_session`'s file, and goes on in it."""
+        with Path(path).expanduser().open("rb") as file:
+            return self._switch_to(self._transport.call("POST", "/sessions/import", files={"file": file}))
+
+    def _route(self, *parts: str) -> str:
+        return route("sessions", self._current_session(), *parts)
+
+    def _current_session(self) -> str:
+        if self.session_id is None:
+            message = (
+                "This client has no session yet. Ask something, or set session_id. The magic's is %calliope_client."
+            )
+            raise NotFound("session_not_found", message)
+        return self.session_id
+
+    def _switch_to(self, fields: dict[str, Any]) -> Session:
+        self.session_id = fields["session_id"]
+        return Session(**fields)
+
+    def _send(self, name: str, file: IO[bytes], form: dict[str, Any], uploaded: Uploaded) -> None:
+        self._own_session()
+        with about_file(name):
+            reply = self._transport.call("POST", self._route("files"), files={"file": (name, file)}, data=form)
+        uploaded.paths.append(reply["path"])
+        uploaded.tables += [ResultTable.of(self._transport, table) for table in reply["tables"]]
+        uploaded.notes += [Notice(code=each["code"], message=f"{name}: {each['message']}") for each in reply["notes"]]

@@ -1,0 +1,106 @@
+"""Teaching the SQL agent."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from calliope.client.errors import about_file
+from calliope.client.results import ResultTable
+from calliope.client.sources import files_of
+from calliope.client.transport import StrPath, Transport, given, route
+from calliope.core.training import CheckedItem
+
+SUFFIXES = (".sql", ".ddl", ".md", ".txt", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xls")
+_DDL = re.compile(
+    r"\s*(CREATE\s+(\w+\s+){0,3}(TABLE|VIEW)|ALTER\s+TABLE|COMMENT\s+ON)\s.*(\(|\bAS\b|\bIS\b)", re.I | re.S
+)
+# Not "Select ...", which starts a sentence.
+_QUERY = re.compile(r"(?s)\s*(SELECT\s|select\s.*\bfrom\b|(WITH|with)\s.*\b(AS|as)\s*\()")
+_COMMENTS = re.compile(r"(?s)\A(\s*(--[^\n]*|/\*.*?\*/))*")
+
+
+class TrainingCalls:
+    _transport: Transport
+
+    def train(
+        self, *sources: StrPath, datasource: str | None = None, skip_invalid: bool = False, **fields: Any
+    ) -> list[str]:
+        """Takes texts, files, folders and globs, and the fields of `POST /api/rag/train`. Gives the items' ids.
+
+        A text is DDL, a query or documentation, by how it starts. Each file is stored whole or not at all, unless
+        `skip_invalid` leaves out the items that the database refuses.
+        """
+        from tqdm import tqdm
+
+        files = [file for each in sources if _names_files(each) for file in files_of(each, SUFFIXES)]
+        texts = [_as_lesson(str(each)) for each in sources if not _names_files(each)]
+        if "question" in fields and "sql" not in fields and len(texts) == 1:
+            (fields["sql"],) = texts.pop().values()
+        if fields.get("always") and "documentation" not in fields and texts:
+            texts = [text | {"always": "documentation" in text} for text in texts]
+            del fields["always"]
+        ids = []
+        if texts or fields or not files:
+            items = [*fields.pop("items", ()), *texts]
+            ids += self._transport.post("/rag/train", datasource=datasource, items=items, **fields)["ids"]
+        for path in tqdm(files, "Training", unit="file", disable=not files):
+            with path.open("rb") as file, about_file(path.name):
+                form = given(datasource=datasource, skip_invalid=skip_invalid)
+                reply = self._transport.call("POST", "/rag/import", files={"file": (path.name, file)}, data=form)
+            ids += reply["ids"]
+            for note in reply["notes"]:
+                tqdm.write(note["message"], sys.stderr)
+        return list(dict.fromkeys(ids))
+
+    def items(
+        self,
+        search: str | None = None,
+        *,
+        datasource: str | None = None,
+        kind: str | None = None,
+        status: str | None = None,
+    ) -> list[CheckedItem]:
+        filters = {"search": search, "datasource": datasource, "kind": kind, "status": status}
+        return [CheckedItem(**each) for each in self._transport.every("/rag/items", "items", **filters)]
+
+    def item(self, item_id: str) -> CheckedItem:
+        return CheckedItem(**self._transport.get(route("rag", "items", item_id)))
+
+    def update_item(self, item_id: str, **changes: Any) -> CheckedItem:
+        """`status="active"` approves one that is pending."""
+        return CheckedItem(**self._transport.send("PATCH", route("rag", "items", item_id), **changes))
+
+    def delete_item(self, item_id: str) -> None:
+        self._transport.call("DELETE", route("rag", "items", item_id))
+
+    def run_item(self, item_id: str, params: dict[str, Any] | None = None) -> ResultTable:
+        """With no model call."""
+        fields = self._transport.post(route("rag", "items", item_id, "run"), params=params)
+        return ResultTable.of(self._transport, fields)
+
+    def export_items(self, path: StrPath, *, datasource: str | None = None) -> Path:
+        """As JSON Lines, which `train` reads."""
+        return self._transport.save("/rag/export", path, datasource=datasource)
+
+    def clear_items(self, datasource: str | None = None, *, everything: bool = False) -> int:
+        return int(self._transport.post("/rag/clear", datasource=datasource, all=everything)["removed"])
+
+    def search(self, question: str, *, datasource: str | None = None) -> dict[str, Any]:
+        """The tables, values and items that the model would be shown."""
+        return dict(self._transport.post("/rag/search", question=question, datasource=datasource))
+
+
+def _names_files(source: StrPath) -> bool:
+    """A mistyped file name must be an error, and not be learnt as documentation."""
+    if not isinstance(source, str):
+        return True
+    is_one_word = len(source.split()) == 1 and (source.isascii() or "/" in source)
+    is_file_name = source.lower().endswith(SUFFIXES) and "\n" not in source
+    return is_one_word or is_file_name or os.path.exists(os.path.expanduser(source))  # noqa: PTH110, PTH111 - any text
+
+
+def _as_lesson(text: str) -> dict[str, Any]:
+    bare = _COMMENTS.sub("", text, count=1)
+    return {"ddl" if _DDL.match(bare) else "sql" if _QUERY.match(bare) else "documentation": text}

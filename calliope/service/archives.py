@@ -1,0 +1,170 @@
+"""A whole session as a zip file, and back. docs/notebooks.md gives the format."""
+
+import lzma
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from calliope.core.errors import InvalidInput, NotFound, TooLarge
+from calliope.core.figures import inert_figure
+from calliope.core.ids import new_id
+from calliope.core.principal import Principal
+from calliope.core.sessions import Session
+from calliope.core.settings import Settings
+from calliope.sandbox.ledger import Ledger
+from calliope.service.notebook.composer import Composer
+from calliope.service.runs import Runs
+from calliope.service.workbenches import Workbenches
+from calliope.store.archive import ArchivedSession, ArchiveStore
+from calliope.store.results import ResultStore
+from calliope.store.sessions import SessionStore
+from calliope.workspace import Workspace
+
+RECORDS = "session.json"
+MAX_RECORDS_MB = 256
+MAX_MEMBERS = 100_000
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError, pa.ArrowException),
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, sa.exc.StatementError),
+)
+
+
+class Archives:
+    def __init__(
+        self,
+        settings: Settings,
+        store: ArchiveStore,
+        sessions: SessionStore,
+        results: ResultStore,
+        runs: Runs,
+        workbenches: Workbenches,
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._sessions = sessions
+        self._results = results
+        self._runs = runs
+        self._workbenches = workbenches
+
+    def export(self, principal: Principal, session_id: str) -> IO[bytes]:
+        self._runs.check_free(principal, session_id)
+        workbench = self._workbenches.of(principal, session_id)
+        workspace = workbench.workspace
+        self._results.wait_for_session(session_id)
+        archived = self._store.read(session_id)
+        used = {each.datasource for each in archived.result_tables}
+        used |= {each.details.get("datasource") for each in archived.messages}
+        archived.private_datasources = sorted(str(name) for name in used if workbench.datasources.is_private(name))
+        archived.variables = Ledger.of(workspace).variables
+        file = tempfile.TemporaryFile(dir=self._settings.data_dir)  # noqa: SIM115 - the response closes it
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr(RECORDS, archived.model_dump_json())
+            for table in archived.result_tables:
+                for suffix, path in self._results.files(table.id).items():
+                    if path.exists():
+                        archive.write(path, f"tables/{table.id}{suffix}", zipfile.ZIP_STORED)
+            for path in workspace.originals():
+                archive.write(path, f"originals/{path.name}")
+            for each in workspace.list_files():
+                with (
+                    suppress(NotFound),
+                    workspace.open(each.path) as source,
+                    archive.open(f"files/{each.path}", "w", force_zip64=True) as target,
+                ):
+                    shutil.copyfileobj(source, target)
+        file.seek(0)
+        return file
+
+    def restore(self, principal: Principal, source: IO[bytes]) -> Session:
+        """Runs nothing and trains nothing. An archive that is refused leaves nothing behind."""
+        session_id = new_id()
+        workspace = self._workbenches.for_new_session(session_id)
+        try:
+            with zipfile.ZipFile(source) as archive, ExitStack() as undo:
+                self._check_size(archive)
+                archived, ids = ArchivedSession.model_validate_json(archive.read(RECORDS)).with_new_ids()
+                for event in (event for event in archived.events if event.type == "chart"):
+                    event.data = inert_figure(event.data) | {"code": event.data.get("code")}
+                self._check_privacy(archived)
+                Composer(archived, lambda path: None).notebook()  # Raises unless its events make a notebook.
+                undo.callback(workspace.destroy)
+                _unpack_files(archive, workspace)
+                Ledger(variables=archived.variables).save(workspace)
+                self._unpack_tables(archive, ids, undo)
+                self._store.write(principal, session_id, archived)
+                undo.callback(self._sessions.delete, session_id)
+                for run in archived.runs:
+                    self._runs.get(principal, run.id)  # Raises unless its events make a run.
+                undo.pop_all()
+        except ValidationError as error:
+            raise _not_an_archive(_explain(error)) from None
+        except _DAMAGE as error:
+            if getattr(error, "errno", None) or isinstance(error, sa.exc.OperationalError):
+                raise  # The fault is this server's.
+            raise _not_an_archive(str(error).partition("\n")[0][:200]) from None
+        return self._sessions.get(principal, session_id)
+
+    def _check_privacy(self, archived: ArchivedSession) -> None:
+        private_here = {each.name for each in self._settings.sql_datasources_json or () if each.private}
+        if exposed := sorted(set(archived.private_datasources) - private_here):
+            raise InvalidInput(
+                "datasource_private",
+                f"The archive holds values of the private datasource {exposed[0]!r}. This server has no private "
+                "datasource of that name, so its model would be shown them. Nothing was imported.",
+            )
+
+    def _check_size(self, archive: zipfile.ZipFile) -> None:
+        """zipfile gives no more of a member than its declared size."""
+        members, most_mb = archive.infolist(), self._settings.code_disk_mb
+        if (
+            len(members) > MAX_MEMBERS
+            or sum(member.file_size for member in members) > most_mb * 2**20
+            or archive.getinfo(RECORDS).file_size > MAX_RECORDS_MB * 2**20
+        ):
+            raise TooLarge(
+                "too_large",
+                f"The archive unpacks to more than CODE_DISK_MB ({most_mb:g}), {MAX_MEMBERS:,} files, "
+                f"or {MAX_RECORDS_MB} MB of conversation.",
+            )
+
+    def _unpack_tables(self, archive: zipfile.ZipFile, ids: Mapping[str, str], undo: ExitStack) -> None:
+        names = set(archive.namelist())
+        for old, new in ids.items():
+            for suffix, path in self._results.files(new).items():
+                if (name := f"tables/{old}{suffix}") in names:
+                    undo.callback(path.unlink, missing_ok=True)
+                    _unpack(archive, name, path)
+                    pq.read_metadata(path)
+
+
+def _unpack_files(archive: zipfile.ZipFile, workspace: Workspace) -> None:
+    for member in archive.infolist():
+        folder, _, path = member.filename.partition("/")
+        if folder in ("files", "originals") and not member.is_dir():
+            _unpack(archive, member.filename, workspace.place_for(path, original=folder == "originals"))
+
+
+def _unpack(archive: zipfile.ZipFile, name: str, path: Path) -> None:
+    with archive.open(name) as source, path.open("wb") as target:
+        shutil.copyfileobj(source, target)
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["loc"] == ("format",) and first["type"] == "literal_error":
+        return "a later version made it, so upgrade this server"
+    return f"{'.'.join(map(str, first['loc'])) or RECORDS}: {first['msg']}"
+
+
+def _not_an_archive(cause: str) -> InvalidInput:
+    return InvalidInput("bad_archive", f"This is not a whole session archive ({cause}). Nothing was imported.")

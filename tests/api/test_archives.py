@@ -1,0 +1,88 @@
+import io
+import json
+import zipfile
+
+import pytest
+
+from calliope import Client
+from tests.harness import python, sql
+
+
+def repacked(archive, **changes):
+    with zipfile.ZipFile(io.BytesIO(archive)) as source, zipfile.ZipFile(file := io.BytesIO(), "w") as target:
+        for name, content in ({name: source.read(name) for name in source.namelist()} | changes).items():
+            target.writestr(name, content)
+    return file.getvalue()
+
+
+@pytest.mark.every_store
+def test_a_conversation_moves_to_another_server(server, serve, tmp_path):
+    here = Client(server.url)
+    server.model.script(sql("SELECT name, IIF(id > 1, id, 'one') AS mixed FROM customers"), "Four.")
+    asked = here.chat("Who?", agent="sql")
+    server.upload(here.session_id, "costs.csv", b"cost\n2\n")
+    here.execute("total = 5\nwrite_file('out/a.txt', 'made')\nwrite_file('costs.csv', 'changed')")
+    server.model.script(python("print(1)"))
+    here.chat("Compute", agent="codeact", require_approval=True)
+    archive = here.export_session(tmp_path / "session.zip")
+
+    other = serve(data_dir=tmp_path / "other", session_store="sqlite", session_database_url=None)
+    there = Client(other.url)
+    assert (there.import_session(archive).title, there.session_id != here.session_id) == ("Who?", True)
+    assert other.transcript(there.session_id) == server.transcript(here.session_id)
+    waiting, _, moved = there.runs()
+    assert (waiting.status, waiting.approvals, there.items()) == ("cancelled", [], [])
+    assert (moved.run_id != asked.run_id, moved.tables[0].id != asked.tables[0].id) == (True, True)
+    assert there.table(moved.tables[0].id).rows == asked.tables[0].rows
+    assert there.download("costs.csv", tmp_path, original=True).read_bytes() == b"cost\n2\n"
+    went_on = there.execute("print(costs.cost.sum(), len(sql_result), read_file('out/a.txt'))")
+    assert (went_on.stdout, "total" in went_on.warnings[0].message) == ("2 4 made\n", True)
+    assert here.import_session(archive).session_id not in (asked.session_id, there.session_id)
+
+
+def test_an_archive_holds_nothing_that_a_reset_forgot(server):
+    server.execute(session := server.new_session(), "print(pd.DataFrame({'a': ['planted']}))")
+    server.post(f"/sessions/{session}/reset")
+    archive = zipfile.ZipFile(io.BytesIO(server.http.get(f"/sessions/{session}/export").content))
+    assert "planted" not in json.dumps(json.loads(archive.read("session.json")) | {"title": None})
+    assert archive.namelist() == ["session.json"]
+
+
+def test_private_values_move_only_to_where_they_stay_private(serve, shop_db, tmp_path):
+    private = serve(sql_datasources_json=[{"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}])
+    private.post("/sql/run_sql", sql="SELECT name FROM customers", session_id=(session := private.new_session()))
+    sent = {"files": {"file": ("s.zip", private.http.get(f"/sessions/{session}/export").content)}}
+    assert private.call("POST", "/sessions/import", **sent)["session_id"] != session
+    assert (
+        serve(data_dir=tmp_path / "open").error(422, "POST", "/sessions/import", **sent)["code"] == "datasource_private"
+    )
+
+
+def test_a_bad_archive_is_refused_and_leaves_nothing(serve):
+    server = serve(code_disk_mb=1)
+    session = server.new_session()
+    server.upload(session, "a.csv", b"a\n1\n")
+    server.model.script("chat", "Hello.")
+    server.chat("Hi", session_id=session)
+    good = server.http.get(f"/sessions/{session}/export").content
+    records = json.loads(zipfile.ZipFile(io.BytesIO(good)).read("session.json"))
+    table = f"tables/{records['result_tables'][0]['id']}.parquet"
+    stored = sorted(path for name in ("sessions", "tables") for path in (server.settings.data_dir / name).rglob("*"))
+
+    def with_records(**changes):
+        return repacked(good, **{"session.json": json.dumps(records | changes)})
+
+    for status, cause, content in [
+        (422, "not a whole session archive", b"a,b\n"),
+        (422, "not a whole session archive", good[:-30]),
+        (422, "upgrade this server", with_records(format=2)),
+        (422, "do not match", with_records(runs=[])),
+        (422, "no valid name", with_records(uploads=[records["uploads"][0] | {"variable": "import os; a"}])),
+        (422, "not a whole", with_records(events=[records["events"][0] | {"type": "table", "data": {}}])),
+        (422, "not a whole", repacked(good, **{table: "text"})),
+        (422, "cannot be a file's name", repacked(good, **{"files/../../out.txt": "x"})),
+        (413, "CODE_DISK_MB", repacked(good, **{"files/large": bytes(2 << 20)})),
+    ]:
+        assert cause in server.error(status, "POST", "/sessions/import", files={"file": ("s.zip", content)})["message"]
+    assert server.get("/sessions")["total"] == 1
+    assert stored == sorted(p for name in ("sessions", "tables") for p in (server.settings.data_dir / name).rglob("*"))
