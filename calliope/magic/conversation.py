@@ -1,0 +1,158 @@
+"""A notebook's conversation: what each magic does."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from IPython.core.error import StdinNotImplementedError, UsageError
+
+from calliope.client import CalliopeError, Client, NotFound, Result, ResultTable, ServerUnreachable
+from calliope.client.display import describe_approval, printable
+from calliope.client.local import running_server
+from calliope.magic.options import parse
+from calliope.magic.progress import Progress
+
+SQL_OPTIONS = ("datasource", "out", "new")
+OPTIONS = ("agent", *SQL_OPTIONS, "in", "chart", "followups", "require-approval")
+PROMPT = "Run this? y = yes, a = yes to all in this answer, n = no; or say what to do instead: "
+
+
+class Conversation:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._code: str | None = None
+        self._was_given_a_client = False
+
+    @cached_property
+    def _client(self) -> Client:
+        return Client(os.environ.get("CALLIOPE_URL") or running_server())
+
+    def ask(self, line: str, cell: str) -> Result | None:
+        options, question = self._read(line, cell, OPTIONS)
+        names = [name for given in options.get("in", ()) for name in given.split(",") if name]
+        frames = {name: self._variable(name, "DataFrame", "to_csv") for name in names}
+        if not (question or frames or "new" in options):
+            raise UsageError("Ask something, as in: %calliope How many customers are there?")
+        with self._short_errors():
+            for name, frame in frames.items():
+                self._send(name, frame)
+            if not question:
+                return None
+            result = self._chat(question, options)
+            self._remember(result.code, result.sql, result.datasource)
+            if out := _last(options, "out"):
+                self._put_out(out, result)
+        return result
+
+    def run_sql(self, line: str, cell: str) -> ResultTable:
+        options, sql = self._read(line, cell, SQL_OPTIONS)
+        with self._short_errors():
+            session_id = self._client.session_id or self._client.new_session().session_id
+            table = self._client.run_sql(sql, datasource=_last(options, "datasource"), session_id=session_id)
+            self._remember(None, sql, table.datasource)
+            if name := _last(options, "out"):
+                self._shell.user_ns[name] = table.df
+        return table
+
+    def last_code(self) -> str:
+        if self._code is None:
+            raise UsageError("No answer has run SQL or Python yet.")
+        return self._code
+
+    def use_client(self, name: str) -> Client:
+        if name:
+            self._client = self._variable(name, "calliope.Client", "chat")
+            self._was_given_a_client = True
+        return self._client
+
+    def _read(self, line: str, cell: str, known: tuple[str, ...]) -> tuple[dict[str, list[str]], str]:
+        options, rest = parse(line, known)
+        if (out := _last(options, "out")) is not None and not out.isidentifier():
+            raise UsageError(f"--out needs a variable's name, and {out!r} is not one.")
+        if "new" in options:
+            self._client.session_id = None
+        return options, f"{rest}\n{cell}".strip()
+
+    def _variable(self, name: str, kind: str, mark: str) -> Any:
+        if not hasattr(value := self._shell.user_ns.get(name), mark):
+            raise UsageError(f"There is no {kind} named {name}.")
+        return value
+
+    def _send(self, name: str, frame: Any) -> None:
+        (variable,) = self._client.upload(frame, name, replace=True).variables
+        if variable != name:
+            print(f"In the conversation, {name} is called {variable}.")
+
+    def _chat(self, question: str, options: dict[str, list[str]]) -> Result:
+        progress = Progress(can_update=hasattr(self._shell, "kernel"))
+        try:
+            result = self._client.chat(
+                question,
+                agent=_last(options, "agent"),
+                datasource=_last(options, "datasource"),
+                chart="chart" in options or None,
+                followups="followups" in options,
+                require_approval="require-approval" in options,
+                on_event=progress,
+            )
+            while result.status == "needs_approval":
+                result = self._client.approve(result, **self._decide(result), on_event=progress)
+            return result
+        finally:
+            progress.end()
+
+    def _decide(self, result: Result) -> dict[str, Any]:
+        print(describe_approval(result.approvals[0]), flush=True)
+        try:
+            said = input(PROMPT).strip()
+        except (KeyboardInterrupt, EOFError, StdinNotImplementedError) as error:
+            with suppress(CalliopeError):
+                self._client.cancel(result)
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            raise UsageError("This needs an approval, and nobody can be asked here. The run was cancelled.") from None
+        if said.lower() in ("y", "yes", "a", "all"):
+            return {"approved": True, "rest_of_run": said.lower() in ("a", "all")}
+        return {"approved": False, "reason": None if said.lower() in ("", "n", "no") else said}
+
+    def _remember(self, code: str | None, sql: str | None, datasource: str | None) -> None:
+        if code:
+            self._code = code
+        elif sql:
+            name = f'"{datasource}"' if " " in str(datasource) else datasource
+            self._code = f"%%calliope_sql --datasource {name}\n{sql}"
+
+    def _put_out(self, name: str, result: Result) -> None:
+        """Code often prints only the head of what it made, so its own variable of that name comes first."""
+        frame = None
+        if result.code and re.search(rf"\b{name}\b", result.code):
+            with suppress(NotFound):
+                frame = self._client.variable(name)
+        if frame is None and not result.tables:
+            print(f"{name} was not set, as the answer has no table.", file=sys.stderr)
+            return
+        if frame is None and result.code:
+            print(f"{name} holds the last table shown, of {len(result.df):,} rows.")
+        self._shell.user_ns[name] = result.df if frame is None else frame
+
+    @contextmanager
+    def _short_errors(self) -> Iterator[None]:
+        """IPython shows what `_render_traceback_` gives, in place of frames that would mean nothing to the user."""
+        try:
+            yield
+        except (CalliopeError, KeyboardInterrupt) as error:
+            text = printable(str(error)) or "Stopped."
+            setattr(error, "_render_traceback_", lambda: [text])  # noqa: B010 - not an attribute of the class
+            if isinstance(error, ServerUnreachable) and not (self._was_given_a_client or self._client.session_id):
+                del self._client  # The next try looks for the server again.
+            elif getattr(error, "code", None) == "session_not_found":
+                print("The conversation is gone from the server. --new starts another.", file=sys.stderr)
+            raise
+
+
+def _last(options: dict[str, list[str]], name: str) -> str | None:
+    return options[name][-1] if name in options else None
