@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-real test-install lint lock
+.PHONY: run test test-real test-install lint lint-web lock
 
 run: .venv/.run
 	$(BIN)/python main.py
@@ -22,6 +22,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs npm.
+lint-web:
+	npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings
 
 # Needs uv. Keeps the pinned versions that still fit pyproject.toml.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock"

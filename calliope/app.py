@@ -48,6 +48,7 @@ from calliope.store.sessions import SessionStore
 from calliope.store.storage import open_storage
 from calliope.store.training import TrainingStore
 from calliope.tools.query import QueryTool
+from calliope.web import page
 
 Register = Callable[[Registry], None]
 
@@ -67,6 +68,7 @@ def serving(settings: Settings, register: Register | None = None, *, for_one_com
         listener = stack.enter_context(listen(settings))
         services = _build_services(settings, registry, models, stack, for_one_command=for_one_command)
         app = create_api(settings, services)
+        app.register_blueprint(page)
         server = stack.enter_context(closing(HttpServer(app, listener, settings)))
         record_address(settings.data_dir, server.url)
         stack.callback(forget_address, settings.data_dir)

@@ -1,0 +1,153 @@
+// One conversation: its heading, its turns, and the box to ask in.
+
+import { every, get, path, post } from "./api.js";
+import { composer } from "./composer.js";
+import { fill, h } from "./dom.js";
+import { acceptDrops, fileView, showFiles, uploadCard } from "./files.js";
+import { destroy, offerExports, rename, showSessions, titleOf } from "./sessions.js";
+import { ownQuery, question, runTurn } from "./turn.js";
+import { welcome } from "./welcome.js";
+import { button, empty, load, toast } from "./widgets.js";
+
+const MARGIN = 16;
+
+export function chatScreen(sessionId, signal) {
+  return new Chat(sessionId || null, signal).element;
+}
+
+class Chat {
+  #heading = h("header.screen-heading");
+  #turns = h("div.turns");
+  #scroller = h("div.scroller", null, this.#turns);
+  #composer = composer(this);
+  #working = null;
+  #creating = null;
+  #uploading = Promise.resolve();
+  #followsEnd = true;
+
+  /** `signal` fires when the user leaves for another screen. */
+  constructor(sessionId, signal) {
+    this.sessionId = sessionId;
+    this.signal = signal;
+    this.element = h("section.chat", null, this.#heading, this.#scroller, this.#composer.element);
+    acceptDrops(this.element, (files) => this.upload(files));
+    this.#keepEndInView();
+    load(this.#turns, () => (sessionId ? this.#history() : welcome(this))).then(() => this.#composer.enable());
+  }
+
+  async ask(message) {
+    const options = this.#composer.options();
+    await this.#uploading;
+    const run = await post("/chat", { message, session_id: await this.#session(), background: true, ...options });
+    for (const turn of this.#turns.children) turn.dispatchEvent(new Event("superseded"));
+    this.#append(question(message), runTurn(this, run));
+    this.#refresh();
+  }
+
+  async runSql(sql, datasource, params) {
+    const table = await post("/sql/run_sql", { sql, datasource, params, session_id: this.sessionId });
+    for (const turn of this.#turns.children) turn.dispatchEvent(new Event("superseded"));
+    this.#append(ownQuery(this, table));
+  }
+
+  upload(files) {
+    const sent = this.#uploading.then(async () => {
+      for (const file of files) {
+        const card = uploadCard(await this.#session(), file);
+        this.#append(card.element);
+        await card.done;
+      }
+      this.#refresh();
+    });
+    this.#uploading = sent.catch(() => {});
+    return sent;
+  }
+
+  /** A turn tells when its run is working, so that it can be stopped. */
+  setWorking(runId, isWorking) {
+    if (isWorking) this.#followsEnd = true;
+    if (isWorking || this.#working === runId) this.#working = isWorking ? runId : null;
+    this.#composer.setBusy(this.#working !== null);
+  }
+
+  async stop() {
+    if (this.#working) await post(path`/runs/${this.#working}/cancel`);
+  }
+
+  async #session() {
+    if (!this.sessionId) {
+      this.#creating ??= post("/sessions").finally(() => {
+        this.#creating = null;
+      });
+      this.sessionId = (await this.#creating).session_id;
+      if (!this.signal.aborted) history.replaceState(null, "", `#/chat/${this.sessionId}`);
+    }
+    return this.sessionId;
+  }
+
+  async #history() {
+    const id = this.sessionId;
+    try {
+      await this.#showHeading();
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      this.sessionId = null;
+      return empty("This conversation is gone", "It was deleted, or it is on another server. Ask below to start anew.");
+    }
+    const [messages, runs] = await Promise.all([
+      every(path`/sessions/${id}/messages`, "messages"),
+      every("/runs", "runs", { session_id: id }),
+    ]);
+    const unshown = new Map(runs.map((run) => [run.run_id, run]));
+    const turns = messages.map(async ({ role, content, run_id, table_id }) => {
+      if (table_id) return role === "user" && ownQuery(this, await get(path`/tables/${table_id}`));
+      const run = unshown.get(run_id);
+      unshown.delete(run_id);
+      if (role !== "assistant") return [question(content), run && runTurn(this, run, run === runs[0])];
+      return run ? runTurn(this, run, run === runs[0]) : !run_id && h("article.turn", null, h("p", null, content));
+    });
+    if (messages.length) return Promise.all(turns);
+    const files = await every(path`/sessions/${id}/files`, "files");
+    return files.length ? files.map((file) => fileView(id, file)) : welcome(this);
+  }
+
+  async #showHeading() {
+    const id = this.sessionId;
+    const session = await get(path`/sessions/${id}`);
+    const quiet = (label, symbol, action) => button(label, action, { kind: "quiet", symbol, bare: true });
+    fill(
+      this.#heading,
+      h("h1", null, titleOf(session)),
+      quiet("Files", "attach", () => showFiles(id)),
+      quiet("Export", "download", () => offerExports(id)),
+      quiet("Rename", "edit", async () => (await rename(session)) && this.#refresh()),
+      quiet("Delete conversation", "trash", () => destroy(id)),
+    );
+  }
+
+  #refresh() {
+    showSessions();
+    this.#showHeading().catch((error) => toast(error.message, "error"));
+  }
+
+  #append(...elements) {
+    for (const placeholder of this.#turns.querySelectorAll(":scope > :is(.welcome, .empty)")) placeholder.remove();
+    this.#followsEnd = true;
+    this.#turns.append(...elements);
+  }
+
+  /** Shows as much of the last turn as fits, from its start, until the reader takes over. */
+  #keepEndInView() {
+    for (const type of ["wheel", "pointerdown", "keydown"]) {
+      const takeOver = () => {
+        this.#followsEnd = false;
+      };
+      this.#scroller.addEventListener(type, takeOver, { passive: true });
+    }
+    new ResizeObserver(() => {
+      const last = this.#turns.lastElementChild;
+      const start = last?.previousElementSibling?.matches(".question") ? last.previousElementSibling : last;
+      if (this.#followsEnd && start && !start.matches(".welcome")) this.#scroller.scrollTop = start.offsetTop - MARGIN;
+    }).observe(this.#turns);
+  }
+}

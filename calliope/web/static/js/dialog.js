@@ -1,0 +1,36 @@
+import { fill, h } from "./dom.js";
+import { button, notice } from "./widgets.js";
+
+/** A modal form. It stays open, with what was typed, while `onSubmit` fails. Resolves to whether it was submitted. */
+export function dialog({ title, content, submit, onSubmit, danger = false }) {
+  const problem = h("div");
+  const confirm = submit && h(`button.${danger ? "danger" : "primary"}`, { type: "submit" }, submit);
+  const cancel = button(submit ? "Cancel" : "Close", () => box.close());
+  const form = h("form", null, h("h2", null, title), content, problem, h("div.actions.end", null, cancel, confirm));
+  const box = h("dialog", { "aria-label": title }, form);
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (!confirm || confirm.ariaBusy) return;
+    confirm.ariaBusy = "true";
+    try {
+      await onSubmit(Object.fromEntries(new FormData(form)));
+      box.close("submitted");
+    } catch (error) {
+      fill(problem, notice("error", error.message));
+    } finally {
+      confirm.ariaBusy = null;
+    }
+  };
+  document.body.append(box);
+  box.showModal();
+  return new Promise((resolve) => {
+    box.onclose = () => {
+      box.remove();
+      resolve(box.returnValue === "submitted");
+    };
+  });
+}
+
+export function confirmDeletion(title, text, onSubmit) {
+  return dialog({ title, content: h("p", null, text), submit: "Delete", onSubmit, danger: true });
+}

@@ -1,0 +1,87 @@
+// Uploads, and a conversation's files.
+
+import { blob, download, every, filePath, path, remove, upload } from "./api.js";
+import { confirmDeletion, dialog } from "./dialog.js";
+import { count, fill, h } from "./dom.js";
+import { tableView } from "./table.js";
+import { button, empty, folded, load, loading, notice, toast } from "./widgets.js";
+
+export function acceptDrops(zone, onFiles) {
+  zone.ondragover = ({ dataTransfer }) => {
+    zone.classList.toggle("dropping", dataTransfer.types.includes("Files"));
+  };
+  zone.ondragleave = () => zone.classList.remove("dropping");
+  zone.ondrop = async ({ dataTransfer }) => {
+    zone.classList.remove("dropping");
+    const dropped = [...dataTransfer.items].filter(({ kind }) => kind === "file");
+    const entries = dropped.map((item) => item.webkitGetAsEntry() ?? item.getAsFile());
+    try {
+      if (entries.length) await onFiles((await Promise.all(entries.map(filesIn))).flat());
+    } catch (error) {
+      toast(error.message, "error");
+    }
+  };
+}
+
+export function uploadCard(sessionId, file) {
+  const element = h("section.card.upload", null, loading(`Uploading ${file.name}`));
+  const preview = (table) => {
+    const size = ` · ${count(table.row_count, "row")}, ${count(table.columns.length, "column")}`;
+    return folded([h("code", null, table.variable), size], tableView(table));
+  };
+  const done = upload(path`/sessions/${sessionId}/files`, file).then(
+    (saved) => {
+      const notes = saved.notes.map(({ message }) => h("li", null, message));
+      fill(element, h("h3", null, saved.path), saved.tables.map(preview), notes.length && h("ul.notes", null, notes));
+    },
+    (error) => fill(element, h("h3", null, file.name), notice("error", error.message)),
+  );
+  return { element, done };
+}
+
+export function fileView(sessionId, file) {
+  const picture = h("div");
+  if (["image/png", "image/jpeg"].includes(file.media_type)) {
+    blob(filePath(sessionId, file.path)).then(
+      (content) => fill(picture, h("img", { src: URL.createObjectURL(content), alt: file.path })),
+      () => fill(picture, h("small", null, "This file is no longer there.")),
+    );
+  }
+  return h("div.card.file", null, picture, fileRow(sessionId, file));
+}
+
+export function showFiles(sessionId) {
+  const list = h("div.stack");
+  const deleter = (file) => async () => {
+    const action = () => remove(filePath(sessionId, file.path));
+    if (await confirmDeletion(`Delete ${file.path}?`, "Its tables go with it.", action)) refresh();
+  };
+  const refresh = () =>
+    load(list, async () => {
+      const files = await every(path`/sessions/${sessionId}/files`, "files");
+      const look = { kind: "quiet", symbol: "trash", bare: true };
+      if (!files.length) return empty("No files", "Drop one on the conversation.");
+      return files.map((file) => fileRow(sessionId, file, button(`Delete ${file.path}`, deleter(file), look)));
+    });
+  refresh();
+  return dialog({ title: "Files", content: list });
+}
+
+function fileRow(sessionId, file, extra) {
+  const save = () => download(filePath(sessionId, file.path), file.path.split("/").pop());
+  const size = file.bytes < 1e6 ? `${Math.ceil(file.bytes / 1e3)} kB` : `${(file.bytes / 1e6).toFixed(1)} MB`;
+  const saver = button(`Download ${file.path}`, save, { kind: "quiet", symbol: "download", bare: true });
+  return h("div.file-row", null, h("span", null, file.path), h("small", null, size), saver, extra);
+}
+
+/** A folder gives all of its files but the hidden ones. */
+async function filesIn(entry) {
+  if (entry instanceof File) return [entry];
+  if (entry.isFile) return [await new Promise((resolve, reject) => entry.file(resolve, reject))];
+  const [reader, files] = [entry.createReader(), []];
+  for (;;) {
+    const batch = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (!batch.length) return files;
+    for (const inner of batch) if (!/^(\.|~\$)/.test(inner.name)) files.push(...(await filesIn(inner)));
+  }
+}
