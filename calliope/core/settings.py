@@ -93,6 +93,7 @@ class Settings(BaseSettings):
     embedded_router_model: str | None = None
     embedded_codeact_model: str | None = None
     embedded_sql_model: str | None = None
+    extra_models: Annotated[list[str], NoDecode] = []
     ollama_base_url: BaseUrl = "http://127.0.0.1:11434"
     gemini_base_url: BaseUrl | None = None
     google_api_key: SecretStr | None = None
@@ -172,6 +173,12 @@ class Settings(BaseSettings):
     @classmethod
     def _split_list(cls, listed: Any) -> Any:
         return listed.replace(",", " ").split() if isinstance(listed, str) else listed
+
+    @field_validator("extra_models", mode="before")
+    @classmethod
+    def _split_at_commas(cls, listed: Any) -> Any:
+        """A model's name may be a folder with a space in it."""
+        return [name.strip() for name in listed.split(",") if name.strip()] if isinstance(listed, str) else listed
 
     @field_validator("sql_datasources_json", "folders_json", mode="before")
     @classmethod

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
 from calliope.core.settings import Settings
 from calliope.models.tokens import LOCAL_PROMPT_TOKENS, Window
+
+Schema = dict[str, Any]
+Tool = dict[str, Any]  # in OpenAI's form
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Call:
     max_tokens: int | None = None
     prefill: str = ""
     choices: Sequence[str] = ()
+    temperature: float | None = None
+    json_schema: Schema | None = None
+    tools: Sequence[Tool] = ()
+    tool_choice: str = "none"  # or "auto", "required" or a tool's name
 
     @property
     def stop_without_prefill(self) -> list[str] | None:
@@ -44,6 +51,8 @@ class Backend(ABC):
         self.name = name
         self.status = Status("loading", "Starting.")
         self.context_limit: int | None = None
+        # What the model can do by itself. These hold once `connect` has returned.
+        self.takes_images = self.calls_tools = self.forces_tools = False
 
     @property
     def label(self) -> str:
@@ -52,6 +61,12 @@ class Backend(ABC):
     @property
     def window(self) -> Window:
         return Window.fit(self.settings.context_tokens or self.default_prompt_tokens, self.context_limit)
+
+    def temperature_for(self, call: Call) -> float:
+        return self.settings.temperature if call.temperature is None else call.temperature
+
+    async def connect(self) -> None:  # noqa: B027
+        """Comes before each `stream`, and tries again whatever failed in `start`."""
 
     @abstractmethod
     def start(self) -> None:

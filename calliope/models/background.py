@@ -9,6 +9,7 @@ import contextvars
 import queue
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -54,6 +55,17 @@ def iterate(source: AsyncIterator[T], check: Callable[[], None]) -> Iterator[T]:
         pumping.result()
     finally:
         pumping.cancel()
+
+
+def wait(coroutine: Coroutine[Any, Any, T], check: Callable[[], None]) -> T:
+    """As `iterate`, for one result."""
+    running = submit(coroutine)
+    try:
+        while not futures.wait([running], POLL_SECONDS).done:
+            check()
+        return running.result()
+    finally:
+        running.cancel()
 
 
 class _DaemonThreads(ThreadPoolExecutor):

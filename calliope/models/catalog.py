@@ -2,16 +2,18 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import ModelError, StartupError
+from calliope.core.errors import ModelError, NotFound, StartupError
 from calliope.core.settings import ROLES, Role, Settings
 from calliope.models import gemini, ollama
 from calliope.models.backend import Backend
 from calliope.models.embedded.backend import DEFAULT_MODEL, EmbeddedBackend
 from calliope.models.gateway import CHOOSING, ModelGateway
+from calliope.models.images import ReadImage
+from calliope.models.prompts import Prompts
 from calliope.models.registered import Factory, RegisteredBackend
 
 log = logging.getLogger(__name__)
@@ -26,11 +28,17 @@ class Models:
         for setting in ("llm_provider", *(f"{role}_provider" for role in ROLES)):
             if (provider := getattr(settings, setting)) and provider not in known:
                 raise StartupError(f"{setting.upper()}: no provider is named {provider!r}. Use {', '.join(known)}.")
+        self._providers = [provider for provider in known if provider != "auto"]
+        for model in settings.extra_models:
+            if model.partition(":")[0] not in self._providers:
+                raise StartupError(f"EXTRA_MODELS: {self._misnamed(model)}")
         self._settings = settings
+        self._prompts = Prompts(settings.prompts_dir)
         self._factories = factories
         self._roles = [role for role in ROLES if role != "sql" or settings.sql_agent_enabled]
         self._lock = threading.RLock()
         self._backends: dict[Role, Backend] = {}
+        self._made: dict[tuple[str, str], Backend] = {}
         self._started: set[Backend] = set()
         self._running = self._closed = False
         self._auto_reason = ""
@@ -51,17 +59,51 @@ class Models:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for backend in set(self._backends.values()):
+            backends = set(self._made.values())
+        for backend in backends:
             backend.close()
 
-    def for_role(self, role: Role, cancel: CancelToken | None = None) -> ModelGateway:
-        def find_backend() -> Backend | None:
-            # A role that start() left out, such as a disabled agent's, loads when something asks for it after all.
-            self.start()
-            self._start_roles([role])
-            return self._backends.get(role)
+    def for_role(
+        self,
+        role: Role,
+        cancel: CancelToken | None = None,
+        *,
+        model: str | None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        images: Sequence[str] = (),
+        read_image: ReadImage | None = None,
+    ) -> ModelGateway:
+        """`model` is any `provider:name`. One that a client named must pass `check_offered` first."""
+        named = self._named(model) if model else None
 
-        return ModelGateway(settings=self._settings, find_backend=find_backend, cancel=cancel or CancelToken())
+        def find_backend() -> Backend | None:
+            # What start() left out, such as a disabled agent's model, loads when something asks for it after all.
+            self.start()
+            backend = named or self._backends.get(role)
+            self._start(backend)
+            return backend
+
+        return ModelGateway(
+            settings=self._settings,
+            prompts=self._prompts,
+            find_backend=find_backend,
+            cancel=cancel or CancelToken(),
+            temperature=temperature,
+            max_tokens=max_tokens,
+            images=tuple(images),
+            read_image=read_image,
+        )
+
+    def offered(self) -> list[str]:
+        """The models that the deployer configured, as `provider:name`."""
+        self._choose()
+        return list(dict.fromkeys(f"{backend.provider}:{backend.name}" for backend in self._in_use()))
+
+    def check_offered(self, model: str) -> None:
+        if model not in (offered := self.offered()) and model not in self._settings.extra_models:
+            message = f"The model {model!r} is not offered. Use {', '.join(offered)}, or add it to EXTRA_MODELS."
+            raise NotFound("model_not_offered", message)
 
     def health(self) -> dict[str, Any]:
         """Never blocks. The top level repeats the role that is worst off."""
@@ -79,7 +121,8 @@ class Models:
             backend.prefetch()
 
     def _in_use(self) -> list[Backend]:
-        return list(dict.fromkeys(self._backends[role] for role in self._roles))
+        extra = [self._named(model) for model in self._settings.extra_models]
+        return list(dict.fromkeys([*(self._backends[role] for role in self._roles), *extra]))
 
     def _describe(self, role: Role) -> dict[str, str]:
         backend = self._backends.get(role)
@@ -88,11 +131,14 @@ class Models:
         return {"status": status.state, "provider": provider, "name": name, **message}
 
     def _start_roles(self, roles: list[Role]) -> None:
+        for role in roles:
+            self._start(self._backends.get(role))
+
+    def _start(self, backend: Backend | None) -> None:
         with self._lock:
-            for role in roles:
-                if (backend := self._backends.get(role)) and backend not in self._started and not self._closed:
-                    self._started.add(backend)
-                    backend.start()
+            if backend and backend not in self._started and not self._closed:
+                self._started.add(backend)
+                backend.start()
 
     def _choose_and_start(self) -> None:
         self._choose()
@@ -118,9 +164,24 @@ class Models:
                     self._assign(role, provider, found)
 
     def _assign(self, role: Role, provider: str, default_name: str = "") -> None:
-        new = self._create(provider, self._settings.model_for(provider, role) or default_name)
-        same = (old for old in self._backends.values() if (old.provider, old.name) == (new.provider, new.name))
-        self._backends[role] = next(same, new)
+        self._backends[role] = self._shared(provider, self._settings.model_for(provider, role) or default_name)
+
+    def _named(self, model: str) -> Backend:
+        provider, _, name = model.partition(":")
+        if provider not in self._providers:
+            raise NotFound("model_not_offered", self._misnamed(model))
+        return self._shared(provider, name)
+
+    def _misnamed(self, model: str) -> str:
+        return f"{model!r} names no provider. Write provider:name, with one of {', '.join(self._providers)}."
+
+    def _shared(self, provider: str, name: str) -> Backend:
+        with self._lock:
+            if (provider, name) not in self._made:
+                new = self._create(provider, name)
+                same = (old for old in self._made.values() if (old.provider, old.name) == (new.provider, new.name))
+                self._made[provider, name] = next(same, new)
+            return self._made[provider, name]
 
     def _create(self, provider: str, name: str) -> Backend:
         if provider in self._factories:

@@ -18,6 +18,11 @@ SHORTEN_PROMPT = "Shorten the message, start a new session, or change CONTEXT_TO
 
 _TOO_LONG = re.compile(r"exceeds the (context length|maximum number of tokens)|longer than the context", re.I)
 _NO_MEMORY = re.compile(r"more system memory|out of memory|unable to allocate", re.I)
+_NO_IMAGES = re.compile(
+    r"not support (image input|images|vision|multimodal)|image input is not supported|not a multimodal model"
+    r"|image_url is only supported|missing data required for image input",
+    re.I,
+)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 _SECRET_IN_TEXT = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=key=)[^&\s]+|(?<=Bearer )\S+|\b(?:sk-|AIza|hf_)[\w-]{16,}")
@@ -71,6 +76,11 @@ def explain(error: BaseException, settings: Settings, provider: str, name: str, 
         return TransientError("model_unreachable", message, status=503)
     kind = TransientError if status >= 500 or caused_by(standard.ModelAPIError) else ModelError
     return kind("model_failed", f"{provider} failed: {detail}", status=503 if status == 503 else 502)
+
+
+def refuses_images(error: BaseException) -> bool:
+    """For a model of which that was not known beforehand."""
+    return bool(_NO_IMAGES.search(str(error)))
 
 
 def not_found(provider: str, name: str, setting: str = "") -> ModelError:

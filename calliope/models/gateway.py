@@ -2,28 +2,44 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.callbacks import CallbackManagerForLLMRun
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.language_models.chat_models import generate_from_stream
-from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk, UsageMetadata
+from langchain_core.messages.ai import add_usage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, ModelError
 from calliope.core.settings import Settings
-from calliope.models import background, failures
-from calliope.models.backend import Backend, Call, Status
+from calliope.models import background, failures, json_tools, tool_calls
+from calliope.models.adapt import adapt, needs_json_tools
+from calliope.models.backend import Backend, Call, Schema, Status, Tool
+from calliope.models.images import Images, ReadImage, count_images, not_taken
+from calliope.models.messages import as_json
+from calliope.models.prompts import Prompts
 from calliope.models.reply import Reply
-from calliope.models.tokens import LOCAL_PROMPT_TOKENS, estimate_tokens
+from calliope.models.tokens import IMAGE_TOKENS, LOCAL_PROMPT_TOKENS, estimate_tokens
 
 __all__ = ["ModelGateway", "estimate_tokens"]
 
 CHOOSING = Status("loading", "Looking for an Ollama server.")
 RETRY_DELAYS = (0.5, 2.0)
 TOKENS_AROUND_A_MESSAGE = 4
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    unsent: str  # the text that was not streamed
+    calls: list[ToolCallChunk]
+    usage: UsageMetadata
+    reply: Reply
 
 
 class ModelGateway(BaseChatModel):
@@ -33,12 +49,28 @@ class ModelGateway(BaseChatModel):
     prefill: how the reply should start. The text returned includes it if the model continued it.
     choices: the only replies allowed, where the engine can enforce that.
     allow_cut_off: return a reply that reached its length limit, rather than raise.
+    json_schema: the model is told it, and held to it where the engine can. The reply is not checked.
+    temperature: for this call.
+    tools, tool_choice: as `bind_tools` sets them.
     """
 
     settings: Settings = Field(exclude=True, repr=False)
     # Gives None while `auto` is still choosing.
     find_backend: Callable[[], Backend | None] = Field(exclude=True, repr=False)
     cancel: CancelToken = Field(default_factory=CancelToken, exclude=True, repr=False)
+    prompts: Prompts = Field(exclude=True, repr=False)
+    temperature: float | None = None
+    # Replaces each call's own limit, except in a call with `choices`.
+    max_tokens: int | None = None
+    # The paths of the images that came with this run's message.
+    images: tuple[str, ...] = ()
+    read_image: ReadImage | None = Field(None, exclude=True, repr=False)
+
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: str | None = None, **options: Any
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        """`tool_choice` is "auto" (or None), "none", "required" (or "any"), or a tool's name."""
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], tool_choice=tool_choice, **options)
 
     @property
     def prompt_budget(self) -> int:
@@ -49,6 +81,23 @@ class ModelGateway(BaseChatModel):
     @property
     def _llm_type(self) -> str:
         return "calliope-gateway"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        backend = self.find_backend()
+        return {
+            "provider": backend.provider if backend else "auto",
+            "model": backend.name if backend else "",
+            "temperature": self.settings.temperature if self.temperature is None else self.temperature,
+            "max_tokens": self.max_tokens,
+            "images": list(self.images),
+        }
+
+    def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
+        # A cache's key must name the model, which `auto` or Ollama may still be choosing.
+        if not self._identifying_params["model"]:
+            self._wait_for_backend(_Clock(self))
+        return super()._get_llm_string(stop, **kwargs)
 
     def _generate(
         self,
@@ -69,19 +118,37 @@ class ModelGateway(BaseChatModel):
         prefill: str | None = None,
         choices: Sequence[str] | None = None,
         allow_cut_off: bool = False,
+        json_schema: Schema | None = None,
+        temperature: float | None = None,
+        tools: Sequence[Tool] = (),
+        tool_choice: str | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        call = Call(messages, stop or (), max_tokens, prefill or "", choices or ())
+        call = Call(
+            messages,
+            stop or (),
+            max_tokens if choices else self.max_tokens or max_tokens,
+            prefill or "",
+            choices or (),
+            temperature=self.temperature if temperature is None else temperature,
+            json_schema=None if choices else json_schema,
+            tools=tools,
+            tool_choice=tool_calls.settle_choice(tool_choice, tools),
+        )
         clock = _Clock(self)
         backend = self._wait_for_backend(clock)
-        prompt_tokens = self._measure(call)
-        reply = yield from self._ask(backend, call, clock)
+        outcome = yield from self._ask(backend, call, clock)
+        reply = outcome.reply
         cut_off = reply.hit_limit or (backend.reports_finish and not reply.finish_reason)
+        calls, kept = tool_calls.finish(outcome.calls, reply.kept(), messages) if outcome.calls else ([], {})
+        finish_reason = "length" if cut_off else "tool_calls" if calls else "stop"
         yield ChatGenerationChunk(
             message=AIMessageChunk(
-                content=reply.rest(),
-                usage_metadata=reply.usage(prompt_tokens),
-                response_metadata={"model_name": backend.name, "finish_reason": "length" if cut_off else "stop"},
+                content=outcome.unsent,
+                tool_call_chunks=calls,
+                additional_kwargs=kept,
+                usage_metadata=outcome.usage,
+                response_metadata={"model_name": backend.name, "finish_reason": finish_reason},
                 chunk_position="last",
             )
         )
@@ -103,6 +170,9 @@ class ModelGateway(BaseChatModel):
 
     def _measure(self, call: Call) -> int:
         tokens = sum(estimate_tokens(message.text) + TOKENS_AROUND_A_MESSAGE for message in call.messages)
+        calls = [(each["name"], each["args"]) for message in call.messages for each in tool_calls.calls_of(message)]
+        tokens += sum(estimate_tokens(as_json(part)) for part in (*call.tools, *calls))
+        tokens += IMAGE_TOKENS * count_images(call.messages)
         if tokens > self.prompt_budget:
             raise ModelError(
                 "prompt_too_long",
@@ -112,26 +182,52 @@ class ModelGateway(BaseChatModel):
             )
         return tokens
 
-    def _ask(self, backend: Backend, call: Call, clock: "_Clock") -> Generator[ChatGenerationChunk, None, Reply]:
+    def _ask(self, backend: Backend, call: Call, clock: "_Clock") -> Generator[ChatGenerationChunk, None, _Outcome]:
         delays = list(RETRY_DELAYS)
         while True:
-            reply = Reply()
+            streamed = Reply()
             try:
-                for chunk in background.iterate(backend.stream(call), clock.check):
-                    if text := reply.add(chunk):
-                        yield ChatGenerationChunk(message=AIMessageChunk(content=text))
-                return reply
+                background.wait(backend.connect(), clock.check)
+                messages = Images(self.images, self.read_image, self.prompts).resolve(call, backend)
+                return (yield from self._attempt(backend, replace(call, messages=messages), clock, streamed))
             except Exception as error:
-                failure = (
-                    error
-                    if isinstance(error, CalliopeError)
-                    else failures.explain(error, self.settings, backend.provider, backend.name)
-                )
+                failure = self._explain(error, backend)
                 # Tokens that were streamed cannot be taken back.
-                if reply.started or not delays or not isinstance(failure, failures.TransientError):
+                if streamed.started or not delays or not isinstance(failure, failures.TransientError):
                     # Without its cause, which may quote a credential and would reach the log.
                     raise failure from None
             clock.sleep(delays.pop(0))
+
+    def _attempt(
+        self, backend: Backend, call: Call, clock: "_Clock", reply: Reply
+    ) -> Generator[ChatGenerationChunk, None, _Outcome]:
+        adapted = adapt(call, backend, self.prompts)
+        if needs_json_tools(call, backend):
+            first = self._read_json(backend, adapted, call, clock)
+            if not json_tools.only_repeats(first.calls, call):
+                return first
+            second = self._read_json(backend, json_tools.ask_for_answer(call, self.prompts), call, clock)
+            return replace(second, usage=add_usage(first.usage, second.usage))
+        prompt_tokens = self._measure(adapted)
+        for chunk in background.iterate(backend.stream(adapted), clock.check):
+            if text := reply.add(chunk):
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
+        return _Outcome(reply.rest(), reply.tool_calls(), reply.usage(prompt_tokens), reply)
+
+    def _read_json(self, backend: Backend, adapted: Call, call: Call, clock: "_Clock") -> _Outcome:
+        """Streams nothing: the JSON is not the answer."""
+        prompt_tokens, reply = self._measure(adapted), Reply()
+        for chunk in background.iterate(backend.stream(adapted), clock.check):
+            reply.add(chunk)
+        answer, calls = json_tools.read(reply.text + reply.rest(), call)
+        return _Outcome(answer, calls, reply.usage(prompt_tokens), reply)
+
+    def _explain(self, error: Exception, backend: Backend) -> CalliopeError:
+        if isinstance(error, CalliopeError):
+            return error
+        if failures.refuses_images(error):
+            return not_taken(backend)
+        return failures.explain(error, self.settings, backend.provider, backend.name)
 
 
 class _Clock:

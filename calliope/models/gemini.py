@@ -31,7 +31,7 @@ class GeminiBackend(RegisteredBackend):
     reports_finish = True
 
     def __init__(self, settings: Settings, name: str) -> None:
-        super().__init__(settings, "gemini", name, self._connect)
+        super().__init__(settings, "gemini", name, self._client)
 
     def diagnose(self) -> tuple[bool, str]:
         try:
@@ -51,9 +51,14 @@ class GeminiBackend(RegisteredBackend):
                 background.submit(model.aclose()).result(timeout=2)  # type: ignore[attr-defined]
 
     def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
-        return {"max_output_tokens": (call.max_tokens or self.window.reply) + THINKING_TOKENS}
+        options: dict[str, Any] = {"max_output_tokens": (call.max_tokens or self.window.reply) + THINKING_TOKENS}
+        if call.temperature is not None:
+            options["temperature"] = call.temperature
+        if call.json_schema is not None:
+            options |= {"response_mime_type": "application/json", "response_json_schema": call.json_schema}
+        return options
 
-    def _connect(self, name: str) -> BaseChatModel:
+    def _client(self, name: str) -> BaseChatModel:
         options = client_options(self.settings)
         from langchain_google_genai import ChatGoogleGenerativeAI
 

@@ -1,6 +1,7 @@
 """Models on an Ollama server."""
 
 import asyncio
+import copy
 import json
 import threading
 from collections.abc import AsyncIterator
@@ -15,7 +16,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 
 from calliope.core.errors import ModelError
 from calliope.core.settings import Settings
-from calliope.models.backend import Backend, Call, Status
+from calliope.models.backend import Backend, Call, Status, Tool
 from calliope.models.failures import explain, not_found
 
 SUGGESTED_MODEL = "granite3.3:2b"
@@ -58,9 +59,11 @@ class OllamaBackend(Backend):
             return False, error.message
         return True, f"{self.label} is installed, and the server answers."
 
-    async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
+    async def connect(self) -> None:
         if self.status.state != "ready":
             await asyncio.to_thread(self._inspect)
+
+    async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
         if call.prefill and not call.choices and await self._can_prefill():
             opening = call.prefill
             async for chunk in self._chat(replace(call, messages=[*call.messages, AIMessage(call.prefill)])):
@@ -81,15 +84,20 @@ class OllamaBackend(Backend):
             # The same in every call, because a change reloads the model.
             "num_ctx": self.window.total,
             "num_predict": (call.max_tokens or self.window.reply) + (JSON_QUOTING_TOKENS if call.choices else 0),
-            "temperature": self.settings.temperature,
+            "temperature": self.temperature_for(call),
             # Ollama's own 1.1 steers a model away from a name that it has just written, and code must repeat names.
             "repeat_penalty": 1.0,
         }
         if stop := AFTER_JSON_STRING if call.choices else call.stop:
             options["stop"] = list(stop)
-        schema = {"type": "string", "enum": list(call.choices)} if call.choices else None
-        async for chunk in self._model.astream(call.messages, model=self.name, options=options, format=schema):
-            yield chunk.model_copy(update={"content": chunk.text.replace('"', "").strip("\n")}) if schema else chunk
+        schema = {"type": "string", "enum": list(call.choices)} if call.choices else call.json_schema
+        request: dict[str, Any] = {"options": options, "format": "json" if schema == {} else schema}
+        if call.tools:
+            request["tools"] = [_with_plain_types(tool) for tool in call.tools]
+        async for chunk in self._model.astream(call.messages, model=self.name, **request):
+            if call.choices:
+                chunk = chunk.model_copy(update={"content": chunk.text.replace('"', "").strip("\n")})
+            yield chunk
 
     async def _can_prefill(self) -> bool:
         """Some chat templates leave a last assistant turn open and others close it, so ask to see one rendered."""
@@ -141,6 +149,8 @@ class OllamaBackend(Backend):
             raise
         facts = details.get("model_info") or {}
         self.context_limit = facts.get(f"{facts.get('general.architecture')}.context_length")
+        capabilities = details.get("capabilities", [])
+        self.takes_images, self.calls_tools = "vision" in capabilities, "tools" in capabilities
         self.status = Status("ready")
 
 
@@ -152,6 +162,16 @@ def _forbid_truncation(request: httpx.Request) -> httpx.Request:
     body = json.loads(request.content) | {"truncate": False, "shift": False}
     headers = {name: value for name, value in request.headers.items() if name != "content-length"}
     return httpx.Request(request.method, request.url, headers=headers, json=body, extensions=request.extensions)
+
+
+def _with_plain_types(tool: Tool) -> Tool:
+    """Ollama's client drops `anyOf`, which would leave an optional argument with no type at all."""
+    tool = copy.deepcopy(tool)
+    for argument in tool["function"].get("parameters", {}).get("properties", {}).values():
+        options = [option for option in argument.get("anyOf", []) if option.get("type") != "null"]
+        if len(options) == 1:
+            argument.update(options[0] | argument)
+    return tool
 
 
 def _can_chat(details: dict[str, Any]) -> bool:

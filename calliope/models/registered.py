@@ -6,13 +6,16 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessageChunk
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.runnables import Runnable
 
 from calliope.core.errors import ModelError
 from calliope.core.settings import Settings
 from calliope.models.backend import Backend, Call, Status
 from calliope.models.failures import explain
+from calliope.models.messages import blocks_of
+from calliope.models.reply import SIGNED_THINKING
 from calliope.models.tokens import HOSTED_PROMPT_TOKENS, THINKING_TOKENS
 
 Factory = Callable[[str], BaseChatModel]
@@ -38,28 +41,53 @@ class RegisteredBackend(Backend):
     def diagnose(self) -> tuple[bool, str]:
         return True, f"{self.label} is registered; it is not tried here, as its factory may load it."
 
+    async def connect(self) -> None:
+        if self._model is None:
+            await asyncio.to_thread(self._build)
+
     async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
-        model = self._model or await asyncio.to_thread(self._build)
-        options = self._options(model, call)
-        async for chunk in model.astream(call.messages, stop=call.stop_without_prefill, **options):
+        model = self._build()
+        options: dict[str, Any] = {"stop": call.stop_without_prefill} | self._options(model, call)
+        async for chunk in self._with_tools(model, call).astream(self._messages(model, call), **options):
             # A model that cannot stream gives one whole message instead.
-            yield AIMessageChunk(
-                content=str(chunk.text), usage_metadata=chunk.usage_metadata, response_metadata=chunk.response_metadata
-            )
+            yield chunk if isinstance(chunk, AIMessageChunk) else AIMessageChunk(**chunk.model_dump(exclude={"type"}))
+
+    def _with_tools(self, model: BaseChatModel, call: Call) -> Runnable[LanguageModelInput, AIMessage]:
+        if not call.tools:
+            return model
+        if call.tool_choice == "auto":
+            return model.bind_tools(call.tools)
+        # "any" is the word that every LangChain model knows.
+        return model.bind_tools(call.tools, tool_choice="any" if call.tool_choice == "required" else call.tool_choice)
+
+    def _messages(self, model: BaseChatModel, call: Call) -> list[BaseMessage]:
+        def with_thinking(message: BaseMessage) -> BaseMessage:
+            thinking = message.additional_kwargs.get(SIGNED_THINKING)
+            return message.model_copy(update={"content": [*thinking, *blocks_of(message)]}) if thinking else message
+
+        return [with_thinking(message) if "anthropic" in model._llm_type else message for message in call.messages]
 
     def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
-        # LangChain has no standard name for the limit, and some models reject an option that they do not know.
-        if call.max_tokens is None or "max_tokens" not in type(model).model_fields:
-            return {}
-        thinks = (model.profile or {}).get("reasoning_output")
-        return {"max_tokens": call.max_tokens + (THINKING_TOKENS if thinks else 0)}
+        # LangChain has no standard names for these, and some models reject an option that they do not know.
+        thinking = THINKING_TOKENS if (model.profile or {}).get("reasoning_output") else 0
+        options = {"max_tokens": call.max_tokens and call.max_tokens + thinking, "temperature": call.temperature}
+        return {key: value for key, value in options.items() if value is not None and key in type(model).model_fields}
+
+    def _learn(self, model: BaseChatModel) -> None:
+        """What the profile does not rule out is tried."""
+        profile = model.profile or {}
+        self.context_limit = profile.get("max_input_tokens")
+        self.takes_images = profile.get("image_inputs") is not False
+        binds_tools = type(model).bind_tools is not BaseChatModel.bind_tools
+        self.calls_tools = binds_tools and profile.get("tool_calling") is not False
+        self.forces_tools = profile.get("tool_choice") is not False
 
     def _build(self) -> BaseChatModel:
         with self._building:
             if self._model is None:
                 try:
                     model = self._factory(self.name)
-                    self.context_limit = (model.profile or {}).get("max_input_tokens")
+                    self._learn(model)
                 except Exception as error:
                     failure = explain(error, self.settings, self.provider, self.name)
                     self.status = Status("error", failure.message)

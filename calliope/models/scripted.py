@@ -3,36 +3,53 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.callbacks import CallbackManagerForLLMRun
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.language_models.chat_models import generate_from_stream
-from langchain_core.messages import AIMessageChunk, BaseMessage, UsageMetadata
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, UsageMetadata
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from calliope.core.errors import ModelError
 from calliope.models.tokens import estimate_tokens
 
-ScriptedReply = str | Exception | Callable[[list[BaseMessage]], str]
+ScriptedReply = str | AIMessage | Exception | Callable[[list[BaseMessage]], str | AIMessage]
 
 
 class ScriptedModel(BaseChatModel):
     """Gives its replies in order and whole, whatever the options. An exception is raised, and a function is called."""
 
+    # Declared so that the gateway passes them.
+    temperature: float | None = None
+    max_tokens: int | None = None
+
     _replies: deque[ScriptedReply] = PrivateAttr(default_factory=deque)
     _calls: list[list[BaseMessage]] = PrivateAttr(default_factory=list)
+    _options: list[dict[str, Any]] = PrivateAttr(default_factory=list)
     _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
 
     def script(self, *replies: ScriptedReply) -> None:
         with self._lock:
             self._replies.extend(replies)
 
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: str | None = None, **options: Any
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], tool_choice=tool_choice, **options)
+
     @property
     def calls(self) -> list[list[BaseMessage]]:
         return self._calls
+
+    @property
+    def options(self) -> list[dict[str, Any]]:
+        """The keyword options of each of `calls`."""
+        return self._options
 
     @property
     def remaining(self) -> int:
@@ -49,7 +66,7 @@ class ScriptedModel(BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        return generate_from_stream(self._stream(messages))
+        return generate_from_stream(self._stream(messages, stop, **kwargs))
 
     def _stream(
         self,
@@ -58,19 +75,29 @@ class ScriptedModel(BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        reply = self._next_reply(messages)
+        reply = self._next_reply(messages, kwargs | ({"stop": stop} if stop else {}))
         if isinstance(reply, Exception):
             raise reply
-        text = reply if isinstance(reply, str) else reply(messages)
+        said = reply if isinstance(reply, str | AIMessage) else reply(messages)
+        whole = AIMessage(said) if isinstance(said, str) else said
+        text = str(whole.text)
         for word in re.findall(r"\S+\s*|\s+", text):
             yield ChatGenerationChunk(message=AIMessageChunk(content=word))
         read, written = sum(estimate_tokens(message.text) for message in messages), estimate_tokens(text)
         usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
-        yield ChatGenerationChunk(message=AIMessageChunk(content="", usage_metadata=usage, chunk_position="last"))
+        last = AIMessageChunk(
+            content="",
+            tool_calls=whole.tool_calls,
+            invalid_tool_calls=whole.invalid_tool_calls,
+            usage_metadata=usage,
+            chunk_position="last",
+        )
+        yield ChatGenerationChunk(message=last)
 
-    def _next_reply(self, messages: list[BaseMessage]) -> ScriptedReply:
+    def _next_reply(self, messages: list[BaseMessage], options: dict[str, Any]) -> ScriptedReply:
         with self._lock:
             self._calls.append(list(messages))
+            self._options.append(options)
             if not self._replies:
                 raise ModelError(
                     "script_exhausted",

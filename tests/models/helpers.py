@@ -1,8 +1,10 @@
+import base64
 import time
 from collections.abc import Callable
 from typing import Any
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from calliope.core.errors import ModelError
 from calliope.models.catalog import Models
@@ -25,3 +27,20 @@ def failure_of(models: Models, prompt: str = "Hello", **options: Any) -> ModelEr
     with pytest.raises(ModelError) as raised:
         models.for_role("sql").invoke(prompt, **options)
     return raised.value
+
+
+def price(item: str) -> str:
+    """What an item costs."""
+    return f"{item} costs 3"
+
+
+def calling(**arguments: Any) -> AIMessage:
+    return AIMessage("", tool_calls=[{"name": "price", "args": arguments, "id": "call_0"}])
+
+
+def read_png(path: str) -> tuple[str, bytes] | None:
+    return ("image/png", base64.b64decode(PNG_BASE64)) if path.endswith(".png") else None
+
+
+PNG_BASE64 = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+AFTER_A_RESULT = [HumanMessage("Tea?"), calling(item="tea"), ToolMessage("tea costs 3", tool_call_id="call_0")]

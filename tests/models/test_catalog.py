@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from calliope.core.errors import StartupError
+from calliope.core.errors import NotFound, StartupError
 from tests.models.helpers import failure_of, settled_health
 
 
@@ -67,3 +67,25 @@ def test_auto_without_ollama_is_embedded_even_with_a_key(make_models):
     assert not ok
     assert "OFFLINE" in problem
     assert settled_health(models)["provider"] == "embedded"
+
+
+def test_an_extra_model_is_offered_and_built_on_first_use(make_models, scripted):
+    built = []
+    models = make_models(lambda name: built.append(name) or scripted, extra_models="scripted:big:8b, gemini:gemini-x")
+    settled_health(models)
+    assert (models.offered(), built) == (["scripted:", "scripted:big:8b", "gemini:gemini-x"], [""])
+
+    scripted.script("One", "Two")
+    models.check_offered("scripted:big:8b")
+    for role in ("sql", "router"):
+        models.for_role(role, model="scripted:big:8b").invoke("Hello")
+    assert built == ["", "big:8b"]
+    with pytest.raises(NotFound, match="Use scripted:, scripted:big:8b, gemini:gemini-x"):
+        models.check_offered("scripted:other")
+
+
+def test_a_model_needs_its_provider(make_models):
+    with pytest.raises(StartupError, match=r"^EXTRA_MODELS: 'qwen3:8b' names no provider"):
+        make_models(extra_models="qwen3:8b")
+    with pytest.raises(NotFound, match="names no provider"):
+        make_models().for_role("sql", model="auto:x")

@@ -58,9 +58,13 @@ class EmbeddedBackend(Backend):
         opening = "" if call.choices else call.prefill[: call.prefill.rfind("\n") + 1]
         messages = [*call.messages, AIMessage(opening)] if opening else call.messages
         async with self._turn:
-            model = EmbeddedChatModel(engine=await self._engine(), temperature=self.settings.temperature)
+            model = EmbeddedChatModel(engine=await self._engine(), temperature=self.temperature_for(call))
             async for chunk in model.astream(
-                messages, stop=list(call.stop), max_tokens=call.max_tokens or self.window.reply, choices=call.choices
+                messages,
+                stop=list(call.stop),
+                max_tokens=call.max_tokens or self.window.reply,
+                choices=call.choices,
+                json_schema=call.json_schema,
             ):
                 yield chunk.model_copy(update={"content": opening + chunk.text})
                 opening = ""

@@ -1,5 +1,6 @@
 """The engine as a LangChain chat model."""
 
+import json
 import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from calliope.models.embedded.process import EngineProcess
 from calliope.models.tokens import REPLY_TOKENS
 
 _ROLES = {"system": "system", "ai": "assistant", "AIMessageChunk": "assistant"}
+# One line of JSON, so that a model cannot spend its reply on white space. Keywords that the engine lacks are skipped.
+_GRAMMAR = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 
 
 class EmbeddedChatModel(BaseChatModel):
@@ -44,6 +47,7 @@ class EmbeddedChatModel(BaseChatModel):
         *,
         max_tokens: int = REPLY_TOKENS,
         choices: Sequence[str] = (),
+        json_schema: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         request: dict[str, Any] = {
@@ -56,6 +60,8 @@ class EmbeddedChatModel(BaseChatModel):
         }
         if choices:
             request |= {"grammar_type": "regex", "grammar": "|".join(map(re.escape, choices))}
+        elif json_schema is not None:
+            request |= {"grammar_type": "json_schema", "grammar": json.dumps(json_schema | {"x-guidance": _GRAMMAR})}
         async for answer in self.engine.generate(request):
             chunk = AIMessageChunk(content=answer.get("text", ""))
             if "finish_reason" in answer:
