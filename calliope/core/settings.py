@@ -25,6 +25,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from calliope.core.errors import StartupError
+from calliope.core.mcp_settings import McpServerSettings
 
 Role = Literal["router", "codeact", "sql"]
 ROLES: tuple[Role, ...] = ("router", "codeact", "sql")
@@ -126,6 +127,7 @@ class Settings(BaseSettings):
     tool_approval_seconds: PositiveFloat = 600
     download_allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     searxng_url: BaseUrl | None = None
+    mcp_servers_json: Annotated[dict[str, McpServerSettings], NoDecode] = {}
     run_timeout_seconds: PositiveFloat = 1800
     max_upload_mb: PositiveFloat = 1024
 
@@ -180,7 +182,7 @@ class Settings(BaseSettings):
         """A model's name may be a folder with a space in it."""
         return [name.strip() for name in listed.split(",") if name.strip()] if isinstance(listed, str) else listed
 
-    @field_validator("sql_datasources_json", "folders_json", mode="before")
+    @field_validator("sql_datasources_json", "folders_json", "mcp_servers_json", mode="before")
     @classmethod
     def _parse_json(cls, given: Any) -> Any:
         return json.loads(given) if isinstance(given, str) else given
