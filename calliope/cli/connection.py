@@ -8,14 +8,14 @@ import click
 
 from calliope.client import Client
 from calliope.core.address import recorded_address
-from calliope.core.deployment import load_deployment, start_logging
+from calliope.core.deployment import Deployment, load_deployment, start_logging
 from calliope.core.errors import Unavailable
 
 
 @contextmanager
-def connect(session_id: str | None = None) -> Iterator[Client]:
+def connect(session_id: str | None = None, *, deployment: Deployment | None = None) -> Iterator[Client]:
     """The server at CALLIOPE_URL, else the one that is using DATA_DIR, else one that lasts as long as the command."""
-    deployment = load_deployment()
+    deployment = deployment or load_deployment()
     settings = deployment.settings
     if url := os.environ.get("CALLIOPE_URL") or _if_answering(recorded_address(settings.data_dir)):
         yield Client(url, session_id=session_id)

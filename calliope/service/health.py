@@ -22,6 +22,7 @@ class DatasourceStatus(BaseModel):
     name: str
     dialect: str
     description: str
+    private: bool
     status: Literal["ok", "error"]
     message: str | None
     read_only_layers: list[str]
@@ -33,6 +34,7 @@ class DatasourceStatus(BaseModel):
             name=source.name,
             dialect=source.engine,
             description=source.description,
+            private=source.private,
             status="error" if problem else "ok",
             message=problem or (None if source.enforces_read_only else ONE_LAYER),
             read_only_layers=["parser", "engine"] if source.enforces_read_only else ["parser"],

@@ -1,0 +1,165 @@
+"""The official client, on the stdio of a real `calliope-agents mcp`."""
+
+import json
+import sys
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+
+from calliope.core.errors import ModelError, StartupError
+from calliope.core.settings import Settings
+from calliope.mcp.folders import Folders
+from tests.harness import Gate, python, sql
+from tests.support import ROOT, wait_for
+
+NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500) SELECT {} FROM n"
+
+
+class Assistant:
+    def __init__(self, portal, client):
+        self.portal, self.client = portal, client
+
+    def start(self, tool, **arguments):
+        return self.portal.start_task_soon(partial(self.client.call_tool, tool, arguments))
+
+    def call(self, tool, *, fails=False, **arguments):
+        result = self.start(tool, **arguments).result()
+        assert result.is_error == fails, result.content
+        assert json.loads(result.content[0].text) == result.structured_content
+        return result.structured_content
+
+
+@pytest.fixture
+def assistant(tmp_path):
+    @contextmanager
+    def connect(*options, mode="auto", **settings):
+        unreadable = []
+
+        async def hear(message):
+            if isinstance(message, Exception):
+                unreadable.append(message)
+
+        defaults = {"DATA_DIR": tmp_path / "data", "LLM_PROVIDER": "scripted", "PYTHONPATH": ROOT}
+        environment = {name: str(value) for name, value in (defaults | settings).items()}
+        arguments = ["-m", "calliope", "mcp", *map(str, options)]
+        command = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=tmp_path)
+        client = Client(command, mode=mode, message_handler=hear)
+        with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
+            yield Assistant(portal, client)
+        assert unreadable == []
+
+    return connect
+
+
+def test_it_starts_a_server_gives_rows_and_refuses_a_write(assistant, tmp_path, shop_db):
+    (config := tmp_path / "config.py").write_text(
+        "from calliope.models.scripted import ScriptedModel\n"
+        "print('not the protocol', flush=True)\n"
+        "def register(registry):\n"
+        "    def reply(messages):\n"
+        "        print('nor is this', flush=True)\n"
+        "        return 'SELECT 7'\n"
+        "    model = ScriptedModel()\n"
+        "    model.script(reply)\n"
+        "    registry.add_provider('scripted', lambda name: model)\n"
+    )
+    shop = json.dumps([{"name": "shop", "url": f"sqlite:///{shop_db}"}])
+    with assistant(mode="legacy", CALLIOPE_CONFIG=config, EMBEDDING_PROVIDER="none", SQL_DATASOURCES_JSON=shop) as mcp:
+        assert [each["name"] for each in mcp.call("list_datasources")["datasources"]] == ["shop"]
+        (table,) = mcp.call("describe_schema", datasource="shop", tables=["customers"])["tables"]
+        assert table.startswith("CREATE TABLE customers")
+        before = mcp.call("run_sql", sql="SELECT * FROM customers WHERE id > :id", params={"id": 0})
+        assert len(before["rows"]) == before["row_count"] > 0
+        assert "rows_cut" not in before
+
+        assert mcp.call("run_sql", sql="DELETE FROM customers", fails=True)["error"]["code"] == "sql_not_read_only"
+        assert mcp.call("run_sql", sql="SELECT * FROM customers") == before
+        assert mcp.call("ask", question="Which number?")["tables"][0]["rows"] == [[7]]
+
+
+def test_results_are_bounded_errors_are_tool_errors_and_a_cancel_reaches_the_run(assistant, server):
+    with assistant(CALLIOPE_URL=server.url) as mcp:
+        many = mcp.call("run_sql", sql=NUMBERS.format("i"))
+        assert (len(many["rows"]), many["rows_cut"][:18]) == (100, "Only the first 100")
+        wide = mcp.call("run_sql", sql=NUMBERS.format("hex(zeroblob(2000))"), max_rows=1000)
+        assert len(json.dumps(wide)) < 45_000
+        assert "rows_cut" in wide
+        assert wide["rows"][0][0].endswith("(cut: 4,000 characters in all)")
+
+        assert (
+            "customers" in mcp.call("describe_schema", datasource="shop", tables=["x"], fails=True)["error"]["message"]
+        )
+        assert mcp.start("run_sql", sql="SELECT 1", max_rows=0).result().is_error
+        server.model.script(ModelError("model_refused", "It refused."))
+        assert mcp.call("ask", question="Who?", fails=True)["error"]["code"] == "model_refused"
+
+        server.model.script(sql("SELECT COUNT(*) FROM customers WHERE city = 'new york'"))
+        mended = mcp.call("ask", question="How many customers?")
+        assert mended["warnings"] == [each["message"] for each in server.get(f"/runs/{mended['run_id']}")["warnings"]]
+        assert mended["warnings"]
+
+        server.model.script(gate := Gate(sql("SELECT 1")))
+        asking = mcp.start("ask", question="Slowly?")
+        assert gate.reached.wait(60)
+        asking.cancel()
+        wait_for(lambda: server.get("/runs", status="cancelled")["total"] == 1)
+        gate.opened.set()
+
+
+def test_values_of_a_private_datasource_do_not_reach_the_assistant(assistant, serve, shop_db):
+    server = serve(sql_datasources_json=[{"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}])
+    query = "SELECT name FROM customers WHERE id = 1"
+    ((name,),) = server.post("/sql/run_sql", sql=query)["rows"]
+    with assistant(CALLIOPE_URL=server.url) as mcp:
+        for named in ({}, {"datasource": "shop"}):
+            assert mcp.call("run_sql", sql=query, fails=True, **named)["error"]["code"] == "datasource_private"
+
+        server.model.script(sql(query))
+        asked = mcp.call("ask", question="Who is first?")
+        assert (asked["sql"], asked["page"]) == (query, f"{server.url}/#/chat/{asked['session_id']}")
+        assert name in server.get(f"/runs/{asked['run_id']}")["answer"]
+        assert name not in str([asked, mcp.call("get_result", run_id=asked["run_id"])])
+
+        server.model.script(*[sql("SELECT json_extract('{}', name) FROM customers")] * 3)
+        failed = mcp.call("ask", question="Who is there?", fails=True)
+        assert name in server.get(f"/runs/{failed['run_id']}")["error"]["message"]
+        assert name not in str(failed)
+
+
+def test_analysis_reads_only_offered_files_follows_up_and_leaves_approval_to_the_user(assistant, serve, tmp_path):
+    server = serve(code_approval="always")
+    (offered := tmp_path / "offered").mkdir()
+    for path in (offered / "sales.csv", offered / ".hidden.csv", tmp_path / "other.csv"):
+        path.write_text("amount\n20\n22\n")
+    (offered / "link.csv").symlink_to(tmp_path / "other.csv")
+
+    def approved(waiting):
+        assert waiting["status"] == mcp.call("get_result", run_id=waiting["run_id"])["status"] == "needs_approval"
+        assert waiting["page"] in waiting["note"]
+        (approval,) = server.get(f"/runs/{waiting['run_id']}")["approvals"]
+        server.post(f"/runs/{waiting['run_id']}/approve", approval_id=approval["id"], approved=True, background=True)
+        return mcp.call("get_result", run_id=waiting["run_id"])
+
+    with assistant("--folder", offered, CALLIOPE_URL=server.url) as mcp:
+        for name in (str(tmp_path / "other.csv"), "../other.csv", "link.csv", ".hidden.csv", "*.csv", "."):
+            refused = mcp.call("analyse", request="Sum it", files=["sales.csv", name], fails=True)
+            assert refused["error"]["code"] == "file_not_offered"
+        assert server.get("/sessions")["total"] == 0
+
+        server.model.script(python("total = sales.amount.sum()\nprint(total)"), "It is 42.")
+        first = approved(mcp.call("analyse", request="Sum amount", files=["sales.csv"]))
+        assert (first["answer"], first["stdout"]) == ("It is 42.", "42\n")
+
+        server.model.script(python("print(total + more.amount.sum())"), "It is 50.")
+        more = {"texts": {"more.csv": "amount\n8\n"}, "session_id": first["session_id"]}
+        assert approved(mcp.call("analyse", request="Add more", **more))["stdout"] == "50\n"
+
+
+def test_a_folder_that_holds_a_private_database_cannot_be_offered(tmp_path, shop_db):
+    shop = {"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}
+    settings = Settings(llm_provider="scripted", data_dir=tmp_path / "data", sql_datasources_json=[shop])
+    with pytest.raises(StartupError, match=r"--folder: .* holds the datasource 'shop'"):
+        Folders([tmp_path], settings)
