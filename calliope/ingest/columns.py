@@ -19,10 +19,17 @@ from calliope.ingest.reading import ReadOptions, listed
 SAMPLE = 300
 MARKS, ORDERS = {".", ","}, {"day_first", "month_first"}
 ACCENT = r"[\x{300}-\x{36f}]"
+WIDE_DIGIT = r"[\x{ff10}-\x{ff19}]"
+WIDE_NUMBER = re.compile(r"(?=.*[\uff10-\uff19])[-+.,:/% 0-9\uff05\uff0b-\uff1a年月日]+")
+# What exports write so that a spreadsheet keeps a code as text: ="007" or '00123.
+GUARDED = r"""="(.*)"|'(\+?[0-9][0-9 -]{3,})"""
 DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|day|fecha)(?![a-z])")
 NOTES = {
     "trimmed": "Spaces around values were removed in {}.",
     "accents": "Accents stored as separate characters were joined to their letters in {}.",
+    "wide_digits": "Full-width digits were read as ordinary ones in {}.",
+    "text_guards": 'Kept as text, less the ="" or \' that marks a value as text for a spreadsheet: {}.',
+    "zero_dashes": "A dash beside the unit, as in $ -, was read as zero in {}.",
     "serial_dates": "Kept as numbers, but perhaps spreadsheet dates, which count days from 1899-12-30: {}.",
     "missing_values": "Markers such as NA and - were read as missing values in {}.",
     "codes": "Kept as text, so that leading zeros and long ids survive: {}.",
@@ -140,6 +147,7 @@ def _read_column(written: pa.ChunkedArray, grid: Grid, name: str, marks: str) ->
     text = _tidy(written)
     values = _null_if(text.values, pc.is_in(text.values, pa.array(MISSING)))
     missing = {"missing_values": ""} if values.null_count > text.values.null_count else {}
+    narrowed = {"wide_digits": ""} if "wide_digits" in text.notes else {}
     # Most readings fail on the first few values, which spares a pass over the rest.
     sample = (values.drop_null() if values[:SAMPLE].null_count else values)[:SAMPLE]
     if not len(sample):
@@ -148,7 +156,7 @@ def _read_column(written: pa.ChunkedArray, grid: Grid, name: str, marks: str) ->
     def all_match(pattern: str) -> bool:
         return all(pc.all(matches(cells, pattern)).as_py() for cells in (sample, values))
 
-    codes = Candidate(values, missing | {"codes": ""})
+    codes = Candidate(values, missing | narrowed | {"codes": ""})
     ways = _as_dates(sample) and _as_dates(values)
     if not ways and (likely := _as_numbers(sample, marks)):
         if are_codes(values):
@@ -156,9 +164,11 @@ def _read_column(written: pa.ChunkedArray, grid: Grid, name: str, marks: str) ->
         ways = _as_numbers(values, "".join(likely) or marks)
     ways = ways or (_as_booleans(sample) and _as_booleans(values))
     for way in ways.values():
-        way.notes |= missing | _serial_dates(name, way.values)
+        way.notes |= missing | narrowed | _serial_dates(name, way.values)
     if not ways and all_match("[0-9]+"):  # Too long for an integer.
         return codes, {}
+    if not ways and (bare := _without_guards(text.values)) is not None:
+        return Candidate(bare, text.notes | {"text_guards": ""}), {}
     if not ways:
         text.notes |= _odd_value(values, sample, grid)
     return text, ways
@@ -171,7 +181,19 @@ def _tidy(written: pa.ChunkedArray) -> Candidate:
     if not is_ascii and pc.any(pc.match_substring_regex(values, ACCENT)).as_py():
         composed = [value and unicodedata.normalize("NFC", value) for value in values.to_pylist()]
         values, notes = pa.chunked_array([composed], pa.string()), notes | {"accents": ""}
+    if not is_ascii and pc.any(pc.match_substring_regex(values, WIDE_DIGIT)).as_py():
+        wide = values.to_pylist()
+        narrow = [unicodedata.normalize("NFKC", cell) if WIDE_NUMBER.fullmatch(cell or "") else cell for cell in wide]
+        if narrow != wide:
+            values, notes = pa.chunked_array([narrow], pa.string()), notes | {"wide_digits": ""}
     return Candidate(_null_if(values, pc.equal(values, "")), notes)
+
+
+def _without_guards(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    suspects = values.filter(pc.or_(pc.starts_with(values, "="), pc.starts_with(values, "'")))  # Spares the regex.
+    if not pc.any(matches(suspects, GUARDED)).as_py():
+        return None
+    return as_written(pc.replace_substring_regex(values, f"^(?:{GUARDED})$", r"\1\2"))
 
 
 def _odd_value(values: pa.ChunkedArray, sample: pa.ChunkedArray, grid: Grid) -> dict[str, str]:
@@ -200,6 +222,8 @@ def _as_numbers(values: pa.ChunkedArray, marks: str) -> Candidates:
             notes = {"percent": ""} if numbers.unit == "%" else {"currency": numbers.unit}
         else:
             notes = {"number_format": ""} if numbers.respelt and (mark == "." or is_whole) else {}
+        if numbers.had_dashes:
+            notes["zero_dashes"] = ""
         if mark == "," and not is_whole:
             notes["decimal_comma"] = ""
         ways[mark] = Candidate(numbers.values, notes)

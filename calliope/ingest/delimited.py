@@ -27,6 +27,7 @@ SAMPLE_BYTES = 1 << 20
 ROW_BYTES = 16 << 20
 # Never in text, so each line stays one cell.
 NO_SEPARATOR = "\x1f"
+CONSOLE_RULE = rb"\+?-{2,}(?:\+-{2,})+\+?\r?(?:\n|\Z)"  # As psql, mysql and Spark draw it.
 
 csv.field_size_limit(2**31 - 1)  # The default refuses a cell of over 128 KB.
 
@@ -35,6 +36,9 @@ def read_delimited(text: bytes, options: ReadOptions, reading: Reading, *, may_b
     separator, quote = options.separator, options.quote
     if declared := re.match(rb'"?sep=([\t -~])"?[,;\t]*(\r\n?|\n)', text, re.IGNORECASE):
         separator, text = separator or declared[1].decode(), text[declared.end() :]
+    if re.match(rb"(?:[^\n|]*\|[^\n]*\n)?" + CONSOLE_RULE, text[:SAMPLE_BYTES]):
+        separator, text = separator or "|", re.sub(b"(?m)^" + CONSOLE_RULE, b"", text)
+        reading.note("rules", "The lines that a SQL console draws were skipped, and do not count as rows.")
     if separator is None:
         separator = _find_separator(text, quote, SEPARATORS + " " * may_be_prose)
         if may_be_prose and options.header_row is None and _is_prose(_sample(text, separator, quote), separator):

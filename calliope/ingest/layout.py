@@ -198,10 +198,12 @@ def drop_footnotes(grid: Grid, options: ReadOptions) -> None:
         for i in range(width)
     )
     texts = [" ".join(_filled(row)) for row in tail]
+    record_marks = tuple({row[0][:1] for row in body} & set("*#"))  # Orders and tickets are numbered #1, #2.
     for offset, text in enumerate(texts):
         position = count - wordy + offset
         after_gap = grid.row_numbers[position] - grid.row_numbers[position - 1] > 1
-        if FOOTNOTE.match(text) or (after_gap and " " in text) or (under_values and " " in " ".join(texts)):
+        is_marked = FOOTNOTE.match(text) and not (text.startswith(record_marks) and text[1:2].isalnum())
+        if is_marked or (after_gap and " " in text) or (under_values and " " in " ".join(texts)):
             notes = listed(texts[offset:])
             grid.note("footnotes", f"Notes under the table were set aside: {notes}. Set `keep_footer` to keep them.")
             grid.keep(0, position)
@@ -219,15 +221,26 @@ def drop_total_row(grid: Grid, options: ReadOptions) -> None:
         return
     last = grid.rows(count - 1, count)[0]
     labelled = any(re.fullmatch(TOTAL, cell) for cell in last)
-    if labelled or (count > 3 and not last[0] and all(kind_of(cell) != "label" for cell in last)):
-        sums = [_ends_in_its_sum(column) for column, cell in zip(grid.cells.columns, last, strict=True) if cell]
-        if any(sums) if labelled else all(sums):
-            grid.note(
-                "total_row",
-                f"The total row (row {grid.row_numbers[-1]}: {listed(_filled(last))}) was set aside, since it sums "
-                "the rows above. Set `keep_footer` to keep it.",
-            )
-            grid.keep(0, count - 1)
+    if not labelled and (count < 3 or last[0]):
+        return
+    row = f"row {grid.row_numbers[-1]}: {listed(_filled(last))}"
+    sums = [_ends_in_its_sum(column) for column, cell in zip(grid.cells.columns, last, strict=True) if cell]
+    if any(sums) if labelled else count > 3 and all(sums):
+        reason = "sums the rows above"
+    elif labelled and _is_bare_label(last, grid.rows(max(count - FOOT_ROWS, 0), count - 1)):
+        reason = "holds no amount"
+    else:
+        if not labelled and any(sums):  # Beside its sums, a total row may hold means or rates.
+            grid.note("total_kept", f"The last row ({row}) may be a total, so a sum may count values twice.")
+        return
+    grid.note("total_row", f"The total row ({row}) was set aside, since it {reason}. Set `keep_footer` to keep it.")
+    grid.keep(0, count - 1)
+
+
+def _is_bare_label(row: list[str], above: list[list[str]]) -> bool:
+    """A label alone under dates or numbers, as when the formulas beside it have no stored result."""
+    filled = [i for i, cell in enumerate(row) if cell not in MISSING]
+    return len(filled) == 1 and holds_values([each[filled[0]] for each in above])
 
 
 def _ends_in_its_sum(column: pa.ChunkedArray) -> bool:

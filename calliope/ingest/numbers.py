@@ -20,6 +20,7 @@ SPACE = "[ \u00a0\u202f\u2009]"
 UNIT = r"(?:R|US|CA|AU?|NZ|HK|C)?\$|[€£¥₹₩₽₺₪%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|zł|Kč|kr\.?"
 _DECORATION = rf"(?:{UNIT}|{SPACE}|[-+−()])*"
 NUMBER_LIKE = rf"{_DECORATION}[.,]?[0-9](?:[0-9.,'’]|{SPACE})*(?:[eE][-+]?[0-9]+)?{_DECORATION}"
+ZERO_DASH = rf"(?:{UNIT}){SPACE}*[-–—]|[-–—]{SPACE}*(?:{UNIT})"  # Zero, in a spreadsheet's accounting format.
 TWO_WAYS = r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*"
 
 
@@ -28,6 +29,7 @@ class Numbers:
     values: pa.ChunkedArray
     unit: str = ""
     respelt: bool = False
+    had_dashes: bool = False
 
 
 def are_codes(values: pa.ChunkedArray) -> bool:
@@ -42,8 +44,10 @@ def read_numbers(values: pa.ChunkedArray, decimal: str) -> Numbers | None:
     """All of `values` as numbers with this decimal mark, or None."""
     if decimal == "." and (plain := _cast(values)) is not None:
         return Numbers(plain)
-    if not pc.all(matches(values, NUMBER_LIKE)).as_py():
-        return None
+    if had_dashes := not pc.all(is_number := matches(values, NUMBER_LIKE)).as_py():
+        if not pc.all(matches(values.filter(pc.invert(is_number)), ZERO_DASH)).as_py():
+            return None
+        values = pc.if_else(is_number, values, pc.replace_substring_regex(values, "[-–—]", "0"))
     units = pc.unique(pc.struct_field(pc.extract_regex(values, f"(?P<unit>{UNIT})"), "unit")).to_pylist()
     unit, *other_units = [unit for unit in units if unit] or [""]
     bare = pc.replace_substring_regex(values, f"{SPACE}*(?:{UNIT}){SPACE}*", "") if unit else values
@@ -56,7 +60,7 @@ def read_numbers(values: pa.ChunkedArray, decimal: str) -> Numbers | None:
         return None
     digits = pc.replace_substring(pc.replace_substring_regex(bare, rf"^\+|{group}", ""), decimal, ".")
     numbers = _cast(pc.binary_join_element_wise(digits, "e-2", "") if unit == "%" else digits)
-    return None if numbers is None else Numbers(numbers, unit, respelt=not digits.equals(values))
+    return None if numbers is None else Numbers(numbers, unit, not digits.equals(values), had_dashes)
 
 
 def _cast(values: pa.ChunkedArray) -> pa.ChunkedArray | None:

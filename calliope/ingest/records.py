@@ -86,6 +86,9 @@ def _from_records(records: list[Record]) -> Grid:
     if nested:
         records = [dict(_flatten(record)) for record in records]
     keys = list(dict.fromkeys(key for record in records for key in record))
+    # A null in place of an object only says that the object's columns are empty.
+    parents = {key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)} if nested else set()
+    keys = [key for key in keys if key not in parents or any(record.get(key) not in (None, {}) for record in records)]
     check_size(len(records), len(keys), MAX_JSON_CELLS)
     columns = [[record.get(key) for record in records] for key in keys]
     grid = Grid(cells_from_columns(unique_names(keys), columns), has_names=True)

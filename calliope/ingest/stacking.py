@@ -16,6 +16,7 @@ from calliope.ingest.reading import NamedTable, Reading, ReadOptions, listed
 
 EVERY_SHEET = "*"
 SOURCE = "source"
+COVER_ROWS = 20
 
 
 @dataclass
@@ -68,12 +69,20 @@ def _parts_of(path: Path, name: str, options: ReadOptions, reading: Reading) -> 
         if every_sheet or len(sheets) == 1:
             parts += [_Part(f"{label} {each.name}" if len(sheets) > 1 else label, each, {}) for each in sheets]
             continue
-        first = min(sheets, key=lambda sheet: isinstance(sheet, Grid) and sheet.is_hidden)
+        first = min(sheets, key=lambda sheet: (isinstance(sheet, Grid) and sheet.is_hidden, _is_cover(sheet)))
         others = listed((sheet.name for sheet in sheets if sheet is not first), 30)
         advice = f'Set `sheet` to one of them, or to "{EVERY_SHEET}" to stack all.'
         reading.note("other_sheets", f"{label}: Only {first.name!r} was read, and not {others}. {advice}")
         parts.append(_Part(label, first, {}))
     return parts
+
+
+def _is_cover(sheet: Found) -> bool:
+    """A few lines of words, such as a "Read me" before the data."""
+    if not isinstance(sheet, Grid) or sheet.cells.num_columns > 1 or sheet.cells.num_rows > COVER_ROWS:
+        return False
+    lines = [*sheet.cells.column_names, *(cell for (cell,) in sheet.rows(0, COVER_ROWS))]
+    return sum(len(line.split()) > 2 for line in lines) >= len(lines) / 2
 
 
 def _tell_notes(parts: Sequence[_Part], reading: Reading) -> None:

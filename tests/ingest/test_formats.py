@@ -153,6 +153,11 @@ def test_nested_and_uneven_records_lose_nothing(read):
     }
 
 
+def test_a_null_in_place_of_an_object_makes_no_column(read):
+    reading = read('[{"at": {"n": 1}, "by": {"n": 2}}, {"at": null, "by": "Jo"}, {"at": {}}]', "a.json")
+    assert tables(reading)[None] == {"at.n": [1, None, None], "by.n": [2, None, None], "by": [None, "Jo", None]}
+
+
 def test_several_lists_of_records_are_several_tables(read):
     assert tables(read('{"a": [{"n": 1}], "b": [{"m": 2}]}', "a.json")) == {"a": {"n": [1]}, "b": {"m": [2]}}
 

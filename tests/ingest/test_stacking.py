@@ -66,6 +66,13 @@ def test_other_sheets_are_named_or_stacked_on_request(stack):
     assert stack(files, sheet="*")[0] == {"n": [1, 2], "source": ["a.xlsx Jan", "a.xlsx Feb"]}
 
 
+def test_a_cover_sheet_is_passed_over_and_a_short_list_is_not(stack):
+    data = {"Data": [["k", "n"], ["x", 1]]}
+    columns, notes = stack({"a.xlsx": workbook({"Read me": [["Exported from the shop"], ["Ask Jo first"]]} | data)})
+    assert (columns, "not 'Read me'" in notes["other_sheets"]) == ({"k": ["x"], "n": [1]}, True)
+    assert stack({"a.xlsx": workbook({"Names": [["name"], ["Jo Smith"]]} | data)})[0] == {"name": ["Jo Smith"]}
+
+
 def test_the_tables_of_a_zip_are_stacked(stack):
     columns, _ = stack({"all.zip": zipped({"a.csv": "n\n1\n", "b.csv": "n\n2\n"})})
     assert columns == {"n": [1, 2], "source": ["all.zip/a.csv", "all.zip/b.csv"]}
