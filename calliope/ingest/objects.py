@@ -24,6 +24,8 @@ def read_objects(path: Path, columns: Collection[str], tell: Callable[[str], Non
 
 def _from_json(text: str) -> Iterator[Fields]:
     """Any run of objects and lists of objects, which covers JSON Lines."""
+    if fenced := re.fullmatch(r"(?s)\s*```\w*(\n.*)```\s*", text):  # Copied from a chat or a README.
+        text = fenced[1]
     position = 0
     while start := re.compile(r"\S").search(text, position):
         try:
@@ -53,11 +55,13 @@ def _from_table(path: Path, columns: Collection[str], tell: Callable[[str], None
     reading = read_tables(path, path.name, ReadOptions())
     for note in reading.notes:
         tell(note.message)
+    if not any(name.strip().lower() in columns for table in reading.tables for name in table.data.column_names):
+        raise _refusal(f"its header must name some of these columns: {', '.join(columns)}")
     for table in reading.tables:
         fields = {name: name.strip().lower() for name in table.data.column_names if name.strip().lower() in columns}
         if not fields:
-            raise _refusal(f"its header must name some of these columns: {', '.join(columns)}")
-        if others := [name for name in table.data.column_names if name not in fields]:
+            tell(f"left out the sheet {table.name!r}, which has none of the columns {', '.join(columns)}.")
+        elif others := [name for name in table.data.column_names if name not in fields]:
             tell(f"left out the columns {', '.join(others)}.")
         for row in table.data.to_pylist():
             if found := {field: str(row[name]) for name, field in fields.items() if row[name] not in (None, "")}:

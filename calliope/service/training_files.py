@@ -19,6 +19,7 @@ _VANNA_COLUMNS = ("id", "content", "training_data_type")
 _COLUMNS = ("question", "sql", "hint", "ddl", "documentation", "relationship", "datasource", *_VANNA_COLUMNS)
 _DDL_WORDS = {"CREATE", "ALTER", "COMMENT"}
 _QUERY_WORDS = {"SELECT", "WITH", "("}
+_KEPT_OR_ODD_SPACE = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/)|[^\S\x00-\x7f]""", re.DOTALL)
 
 
 def read_lessons(path: Path, tell: Callable[[str], None], name: str | None = None) -> list[Lesson]:
@@ -29,7 +30,16 @@ def read_lessons(path: Path, tell: Callable[[str], None], name: str | None = Non
             raise _refusal("it holds nothing to train on")
     except InvalidInput as error:
         raise _refusal(f"{name}: {error.message.rstrip('.')}. Nothing was trained.") from None
-    return found
+    return list(map(_with_plain_spaces, found))
+
+
+def _with_plain_spaces(lesson: Lesson) -> Lesson:
+    """SQL copied from a web page has no-break spaces, which a database takes for letters. Quoted ones are data."""
+    return lesson | {
+        field: _KEPT_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
+        for field in ("sql", "ddl")
+        if isinstance(text := lesson.get(field), str)
+    }
 
 
 def _read(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:

@@ -2,6 +2,7 @@ import pytest
 
 from calliope.core.errors import InvalidInput
 from calliope.service.training_files import read_lessons
+from tests.ingest.files import workbook
 
 PAIR = {
     "question": "Who lives in Köln or München?",
@@ -13,6 +14,7 @@ FILES = {
     "excel.csv": f"question;sql\n{PAIR['question']};{PAIR['sql']}\n;\n",
     "pairs.jsonl": f'{{"question": "{PAIR["question"]}", "sql": "{PAIR["sql"]}"}}\n\n',
     "pairs.json": f'{{"items": [\n{{"question": "{PAIR["question"]}",\n "sql": "{PAIR["sql"]}"}}]}}',
+    "chat.json": f'```json\n{{"question": "{PAIR["question"]}", "sql": "{PAIR["sql"]}"}}\n```\n',
 }
 
 
@@ -76,3 +78,16 @@ def test_a_file_that_cannot_be_used_names_the_cause(tmp_path, name, text, cause)
 def test_prose_that_starts_like_a_binary_format_is_read(tmp_path):
     text = "BMI heißt Körpermasseindex, und wird für Männer und Frauen größenabhängig berechnet."
     assert read(tmp_path, "terms.txt", text, encoding="cp1252") == [{"documentation": text}]
+
+
+def test_a_sheet_of_notes_is_left_out_and_told(tmp_path):
+    told, path = [], tmp_path / "pairs.xlsx"
+    path.write_bytes(workbook({"Read me": [["Kept by Jo"]], "Pairs": [list(PAIR), list(PAIR.values())]}))
+    assert read_lessons(path, told.append) == [PAIR]
+    assert "left out the sheet 'Read me'" in told[-1]
+
+
+@pytest.mark.parametrize(("name", "form"), [("a.sql", "{};"), ("a.csv", 'sql\n"{}"\n')])
+def test_no_break_spaces_in_sql_are_spaces_unless_quoted(tmp_path, name, form):
+    (lesson,) = read(tmp_path, name, form.format("SELECT\xa01 /* it's */\xa0WHERE\xa0a = '5\xa0kg'"))
+    assert lesson["sql"] == "SELECT 1 /* it's */ WHERE a = '5\xa0kg'"
