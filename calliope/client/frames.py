@@ -37,7 +37,9 @@ def as_parquet(data: "pd.DataFrame | pd.Series[float]") -> io.BytesIO:
         if isinstance(column.dtype, pd.PeriodDtype | pd.IntervalDtype | pd.CategoricalDtype):
             column = column.astype(object)
         try:
-            return pa.array(column, from_pandas=True)
+            array = pa.array(column, from_pandas=True)
+            pq.write_table(pa.table([array[:0]], ["probe"]), io.BytesIO())  # Parquet lacks some of Arrow's types.
+            return array
         except (pa.ArrowException, OverflowError):
             return pa.array(column.astype("string"), from_pandas=True)
 

@@ -90,6 +90,7 @@ def test_upload_takes_a_folder_a_glob_and_a_frame(client, tmp_path):
     (table,) = client.upload(pd.DataFrame(columns, index=pd.Index(["p", "q"], name="key")), "mine").tables
     assert (table.variable, [column.name for column in table.columns]) == ("mine", ["key", "a b", "day", "m"])
     assert table.rows[0] == ["p", "1", "2026-01-05", "2026-01"]
+    assert client.upload(pd.DataFrame({"extra": [{}], "z": [1j]}), "odd").tables[0].rows == [["{}", "1j"]]
 
     (folder / "empty.csv").touch()
     with pytest.raises(calliope.InvalidInput, match=r"empty\.csv: The file is empty"):
