@@ -170,3 +170,14 @@ def test_a_narrow_screen_has_a_menu_and_does_not_scroll_sideways(server, page):
     page.get_by_role("link", name=table).click()
     expect(page.get_by_role("cell", name="O'Neil").first).to_be_visible()
     assert page.evaluate("[document.body, document.querySelector('.scroller')].map(e => e.scrollWidth)") == [360, 360]
+
+
+def test_a_long_list_of_files_is_in_order_and_can_be_closed_on_a_phone(server, page):
+    session, names = server.new_session(), [f"week {number}.md" for number in range(1, 21)]
+    for name in names:
+        server.upload(session, name, b"Notes.")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"/#/chat/{session}")
+    click(page, "Files")
+    expect(page.get_by_role("dialog").locator(".file-row > span")).to_have_text(names)
+    expect(page.get_by_role("button", name="Close")).to_be_in_viewport(ratio=1)

@@ -6,7 +6,8 @@ export function dialog({ title, content, submit, onSubmit, danger = false }) {
   const problem = h("div");
   const confirm = submit && h(`button.${danger ? "danger" : "primary"}`, { type: "submit" }, submit);
   const cancel = button(submit ? "Cancel" : "Close", () => box.close());
-  const form = h("form", null, h("h2", null, title), content, problem, h("div.actions.end", null, cancel, confirm));
+  const body = h("div.dialog-body", null, content);
+  const form = h("form", null, h("h2", null, title), body, problem, h("div.actions.end", null, cancel, confirm));
   const box = h("dialog", { "aria-label": title }, form);
   form.onsubmit = async (event) => {
     event.preventDefault();

@@ -61,6 +61,7 @@ export function showFiles(sessionId) {
       const files = await every(path`/sessions/${sessionId}/files`, "files");
       const look = { kind: "quiet", symbol: "trash", bare: true };
       if (!files.length) return empty("No files", "Drop one on the conversation.");
+      files.sort((a, b) => a.path.localeCompare(b.path, undefined, { numeric: true }));
       return files.map((file) => fileRow(sessionId, file, button(`Delete ${file.path}`, deleter(file), look)));
     });
   refresh();
