@@ -129,6 +129,15 @@ def test_an_uploads_original_outlives_what_a_cell_does(cell):
     assert cell("import duckdb; duckdb.sql('SELECT n FROM costs').fetchall()") == "[(3,)]"
 
 
+def test_replace_takes_the_place_of_what_cells_made_but_not_of_another_upload(cell):
+    def replace(name):
+        return cell.server.upload(cell.session, name, b"n\n3\n", replace="true")["tables"][0]["variable"]
+
+    cell("mine = 1; write_file('mine.csv', 'old')")
+    assert (replace("mine.csv"), replace("mine.tsv")) == ("mine", "mine_2")
+    assert cell("print(mine.n.sum(), read_file('mine.csv').split())") == "3 ['n', '3']"
+
+
 @pytest.mark.parametrize("folder", ["absent", ".", "data/sessions"])
 def test_a_folder_that_is_absent_or_overlaps_the_data_stops_start_up(tmp_path, folder):
     (tmp_path / "data" / "sessions").mkdir(parents=True)
