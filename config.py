@@ -6,7 +6,7 @@ from calliope.compose import Registry, Settings
 # The main ones (docs/settings.md has them all):
 #
 #   SQL_DATASOURCES_JSON   [{"name": "shop", "url": "sqlite:///shop.db"}]; unset, a generated demo shop
-#   LLM_PROVIDER           auto, ollama, gemini or embedded
+#   LLM_PROVIDER           auto, ollama, gemini, openai, anthropic or embedded
 #   OLLAMA_MODEL           also GEMINI_MODEL, EMBEDDED_MODEL, and one for each role, such as OLLAMA_SQL_MODEL
 #   DATA_DIR               where sessions, training and files are kept
 #   PORT                   8484

@@ -30,6 +30,7 @@ from calliope.core.mcp_settings import McpServerSettings
 Role = Literal["router", "codeact", "sql"]
 ROLES: tuple[Role, ...] = ("router", "codeact", "sql")
 APP_NAME = "calliope-agents"
+KEY_SETTINGS = {"gemini": "GOOGLE_API_KEY", "openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 BaseUrl = Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)).rstrip("/"))]
@@ -94,10 +95,22 @@ class Settings(BaseSettings):
     embedded_router_model: str | None = None
     embedded_codeact_model: str | None = None
     embedded_sql_model: str | None = None
+    openai_model: str | None = None
+    openai_router_model: str | None = None
+    openai_codeact_model: str | None = None
+    openai_sql_model: str | None = None
+    anthropic_model: str | None = None
+    anthropic_router_model: str | None = None
+    anthropic_codeact_model: str | None = None
+    anthropic_sql_model: str | None = None
     extra_models: Annotated[list[str], NoDecode] = []
     ollama_base_url: BaseUrl = "http://127.0.0.1:11434"
     gemini_base_url: BaseUrl | None = None
     google_api_key: SecretStr | None = None
+    openai_base_url: BaseUrl | None = None
+    openai_api_key: SecretStr | None = None
+    anthropic_base_url: BaseUrl | None = None
+    anthropic_api_key: SecretStr | None = None
     context_tokens: int | None = Field(None, ge=2048)
     temperature: float = Field(0, ge=0, le=2)
     model_timeout_seconds: PositiveFloat = 600

@@ -7,8 +7,8 @@ from typing import Any
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import ModelError, NotFound, StartupError
-from calliope.core.settings import ROLES, Role, Settings
-from calliope.models import gemini, ollama
+from calliope.core.settings import KEY_SETTINGS, ROLES, Role, Settings
+from calliope.models import anthropic, gemini, ollama, openai
 from calliope.models.backend import Backend
 from calliope.models.embedded.backend import DEFAULT_MODEL, EmbeddedBackend
 from calliope.models.gateway import CHOOSING, ModelGateway
@@ -18,7 +18,7 @@ from calliope.models.registered import Factory, RegisteredBackend
 
 log = logging.getLogger(__name__)
 
-BUILT_IN_PROVIDERS = ("auto", "ollama", "gemini", "embedded")
+BUILT_IN_PROVIDERS = ("auto", "ollama", "gemini", "embedded", "openai", "anthropic")
 WORST_FIRST = ("error", "loading", "ready")
 
 
@@ -154,8 +154,10 @@ class Models:
         except ModelError as error:
             provider, found = "embedded", ""
             reason = f"auto chose the embedded model. {error.message}"
-        if self._settings.google_api_key:
-            reason += " GOOGLE_API_KEY is set but unused: LLM_PROVIDER=gemini would use it."
+        in_use = {*map(self._settings.provider_for, ROLES), *(m.partition(":")[0] for m in self._settings.extra_models)}
+        for hosted, key in KEY_SETTINGS.items():
+            if getattr(self._settings, key.lower()) and hosted not in in_use:
+                reason += f" {key} is set but unused: LLM_PROVIDER={hosted} would use it."
         log.info(reason)
         with self._lock:
             self._auto_reason = reason
@@ -190,4 +192,8 @@ class Models:
             return ollama.OllamaBackend(self._settings, name)
         if provider == "gemini":
             return gemini.GeminiBackend(self._settings, name or gemini.DEFAULT_MODEL)
+        if provider == "openai":
+            return openai.OpenAIBackend(self._settings, name or openai.DEFAULT_MODEL)
+        if provider == "anthropic":
+            return anthropic.AnthropicBackend(self._settings, name or anthropic.DEFAULT_MODEL)
         return EmbeddedBackend(self._settings, name or DEFAULT_MODEL)

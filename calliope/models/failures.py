@@ -8,7 +8,7 @@ import httpx
 from langchain_core import exceptions as standard
 
 from calliope.core.errors import ModelError
-from calliope.core.settings import Settings
+from calliope.core.settings import KEY_SETTINGS, Settings
 
 WAYS_OUT_OF_MEMORY = (
     "Free some memory, or use a model on an Ollama server (LLM_PROVIDER=ollama), a hosted one (LLM_PROVIDER=gemini "
@@ -16,7 +16,11 @@ WAYS_OUT_OF_MEMORY = (
 )
 SHORTEN_PROMPT = "Shorten the message, start a new session, or change CONTEXT_TOKENS to suit the model."
 
-_TOO_LONG = re.compile(r"exceeds the (context length|maximum number of tokens)|longer than the context", re.I)
+_TOO_LONG = re.compile(
+    r"exceeds the (context length|available context|maximum number of tokens)|longer than the context"
+    r"|maximum context length",
+    re.I,
+)
 _NO_MEMORY = re.compile(r"more system memory|out of memory|unable to allocate", re.I)
 _NO_IMAGES = re.compile(
     r"not support (image input|images|vision|multimodal)|image input is not supported|not a multimodal model"
@@ -50,7 +54,7 @@ def explain(error: BaseException, settings: Settings, provider: str, name: str, 
         or caused_by(standard.ModelAuthenticationError, standard.ModelPermissionDeniedError)
     ):
         # No detail: providers quote the key that they refuse.
-        key = {"gemini": "GOOGLE_API_KEY", "ollama": "the user and password in OLLAMA_BASE_URL"}.get(provider)
+        key = (KEY_SETTINGS | {"ollama": "the user and password in OLLAMA_BASE_URL"}).get(provider)
         return ModelError("model_key_invalid", f"{provider} refused the credentials. Check {key or 'its key'}.")
     if status == 404 or caused_by(standard.ModelNotFoundError):
         return not_found(provider, name, setting)
@@ -69,7 +73,8 @@ def explain(error: BaseException, settings: Settings, provider: str, name: str, 
     if status in (408, 504) or caused_by(TimeoutError, httpx.ReadTimeout, standard.ModelTimeoutError):
         return ModelError("model_timeout", f"{provider} did not answer in time. Try again.", status=504)
     if not status and caused_by(ConnectionError, httpx.TransportError, standard.ModelConnectionError):
-        message = f"Cannot reach {provider} ({detail}). Check the network and the provider's address."
+        where = f"{provider.upper()}_BASE_URL" if provider in KEY_SETTINGS else "the provider's address"
+        message = f"Cannot reach {provider} ({detail}). Check the network and {where}."
         if provider == "ollama":
             address = redact(settings.ollama_base_url, settings)
             message = f"Cannot reach Ollama at {address}. Start it with `ollama serve`, or correct OLLAMA_BASE_URL."
@@ -85,6 +90,8 @@ def refuses_images(error: BaseException) -> bool:
 
 def not_found(provider: str, name: str, setting: str = "") -> ModelError:
     fetch = f"Run `ollama pull {name}`, or name" if provider == "ollama" else "Name"
+    if provider == "openai":
+        fetch = "Check OPENAI_BASE_URL, which usually ends in /v1, or name"
     return ModelError(
         "model_not_found",
         f"{provider} has no model {name!r}. {fetch} another in {setting or provider.upper() + '_MODEL'}.",
@@ -97,8 +104,7 @@ def blocked(provider: str, reason: str) -> ModelError:
 
 def redact(text: str, settings: Settings) -> str:
     secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8]
-    if settings.google_api_key:
-        secrets.append(settings.google_api_key.get_secret_value())
+    secrets += [key.get_secret_value() for name in KEY_SETTINGS.values() if (key := getattr(settings, name.lower()))]
     for secret in secrets:
         text = text.replace(secret, "***")
     return _SECRET_IN_TEXT.sub("***", text)

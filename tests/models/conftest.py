@@ -9,8 +9,10 @@ from calliope.core.settings import Settings
 from calliope.models import gateway
 from calliope.models.catalog import Models
 from calliope.models.scripted import ScriptedModel
+from tests.models.anthropic_stand_in import AnthropicStandIn
 from tests.models.gemini_stand_in import GeminiStandIn
 from tests.models.ollama_stand_in import OllamaStandIn
+from tests.models.openai_stand_in import OpenAIStandIn
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +38,8 @@ def make_settings(tmp_path: Path, dead_port: socket.socket) -> Callable[..., Set
         "llm_provider": "scripted",
         "ollama_base_url": nowhere,
         "gemini_base_url": nowhere,
+        "openai_base_url": nowhere,
+        "anthropic_base_url": nowhere,
         "embedded_model": "nobody/no-such-model",
         "model_cache_dir": tmp_path / "cache",
         "offline": True,
@@ -70,4 +74,16 @@ def ollama() -> Iterator[OllamaStandIn]:
 @pytest.fixture
 def gemini() -> Iterator[GeminiStandIn]:
     with GeminiStandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def openai() -> Iterator[OpenAIStandIn]:
+    with OpenAIStandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def anthropic() -> Iterator[AnthropicStandIn]:
+    with AnthropicStandIn() as server:
         yield server

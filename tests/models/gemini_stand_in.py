@@ -6,6 +6,7 @@ from typing import Any
 from tests.models.stand_in import Exchange, Failure, Reply, StandIn
 
 KEY = "the-stand-in-key"
+SIGNATURE = "c2lnbmVk"
 STATUS_NAMES = {400: "INVALID_ARGUMENT", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 # As a reply's `finish`: the prompt itself is refused, and there is no candidate.
 PROMPT_BLOCKED = "prompt_blocked"
@@ -47,6 +48,12 @@ def _events(reply: Reply, model: str) -> list[dict[str, Any]]:
         }
         for count, word in enumerate(re.findall(r"\S+\s*", reply.text) or [""], start=1)
     ]
+    if reply.calls:
+        calls = [
+            {"functionCall": {"name": name, "args": arguments, "id": f"id{n}"}}
+            for n, (name, arguments) in enumerate(reply.calls)
+        ]
+        events[-1]["candidates"][0]["content"]["parts"] += [calls[0] | {"thoughtSignature": SIGNATURE}, *calls[1:]]
     if reply.finish:
         events[-1]["candidates"][0]["finishReason"] = reply.finish.upper()
     return events

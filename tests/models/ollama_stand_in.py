@@ -49,7 +49,7 @@ class OllamaStandIn(StandIn):
         body, text = exchange.body, reply.text
         if (last := body["messages"][-1])["role"] == "assistant" and self.continues_replies:
             text = text.removeprefix(last["content"])
-        if body.get("format"):
+        if isinstance(schema := body.get("format"), dict) and schema.get("type") == "string":
             text = f'"{text}"\n\n\t\t'  # Real models pad their JSON.
         for stop in body["options"].get("stop", []):
             text = text.partition(stop)[0]
@@ -61,6 +61,13 @@ class OllamaStandIn(StandIn):
             return exchange.send(line(text, done=True, done_reason=reply.finish))
         words = re.findall(r"\S+\s*|\s+", text)
         lines = [line(word) for word in words]
+        if body.get("tools") and "tools" not in self.models.get(
+            body["model"], self.models.get(f"{body['model']}:latest")
+        ):
+            return exchange.send({"error": f"{body['model']} does not support tools"}, 400)
+        for name, arguments in reply.calls:
+            lines.append(line(""))
+            lines[-1]["message"]["tool_calls"] = [{"function": {"name": name, "arguments": arguments}}]
         if reply.finish:
             lines.append(line("", done=True, done_reason=reply.finish, prompt_eval_count=11, eval_count=len(words)))
         return exchange.stream(lines, "application/x-ndjson", "{}\n", reply)

@@ -4,7 +4,7 @@ import json
 import select
 import threading
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -15,6 +15,8 @@ class Reply:
     finish: str | None = "stop"
     # Says `text` and then nothing more, until the client hangs up.
     stall: bool = False
+    # Native tool calls, as (name, arguments).
+    calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Exchange(BaseHTTPRequestHandler):
         if reply.text or not reply.stall:
             self._begin(200, media_type)
         for part in parts[:-1] if reply.stall else parts:
-            self.wfile.write(frame.format(json.dumps(part)).encode())
+            self.wfile.write(frame.format(json.dumps(part), part=part).encode())
         if reply.stall:
             self.stand_in.stalled.set()
             if select.select([self.connection], [], [], 30)[0]:

@@ -61,9 +61,11 @@ def test_auto_passes_over_an_ollama_with_no_chat_model(make_models, ollama):
 
 
 def test_auto_without_ollama_is_embedded_even_with_a_key(make_models):
-    models = make_models(llm_provider="auto", google_api_key="a-key-left-unused")
+    models = make_models(
+        llm_provider="auto", google_api_key="unused-1", openai_api_key="unused-2", anthropic_api_key="unused-3"
+    )
     (_, choice), (ok, problem) = models.diagnose()
-    assert "LLM_PROVIDER=gemini" in choice
+    assert all(f"LLM_PROVIDER={name} " in choice for name in ("gemini", "openai", "anthropic"))
     assert not ok
     assert "OFFLINE" in problem
     assert settled_health(models)["provider"] == "embedded"

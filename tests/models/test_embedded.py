@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import psutil
 import pytest
@@ -131,6 +132,13 @@ class TestTinyModel:
         assert len(workers()) == 1
         models.close()
         assert not workers()
+
+    def test_a_required_call_fits_the_tools_schema(self, models):
+        def paint(colour: Literal["red", "green"]) -> str:
+            """Paints the wall."""
+
+        (call, *_) = models.for_role("sql").bind_tools([paint], tool_choice="paint").invoke("Paint it.").tool_calls
+        assert (call["name"], call["args"]["colour"] in ("red", "green")) == ("paint", True)
 
     def test_calls_made_together_do_not_mix(self, models):
         def ask(word):

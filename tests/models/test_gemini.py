@@ -1,12 +1,13 @@
 import threading
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Cancelled
-from tests.models.gemini_stand_in import KEY, PROMPT_BLOCKED
-from tests.models.helpers import failure_of
+from tests.models.gemini_stand_in import KEY, PROMPT_BLOCKED, SIGNATURE
+from tests.models.helpers import PNG_BASE64, failure_of, price, read_png
 from tests.models.stand_in import Failure, Reply
 
 
@@ -79,3 +80,23 @@ def test_cancel_hangs_up_on_the_server(connect, gemini, said):
     with pytest.raises(Cancelled):
         connect().for_role("sql", cancel).invoke("Hello")
     assert gemini.hung_up.wait(20)
+
+
+def test_a_calls_thought_signature_is_sent_back(connect, gemini):
+    gemini.script(Reply("", calls=[("price", {"item": "tea"}), ("price", {"item": "jam"})]), "Both cost 3")
+    messages = create_agent(connect().for_role("sql"), [price]).invoke({"messages": "Prices?"})["messages"]
+
+    assert [message.text for message in messages[2:]] == ["tea costs 3", "jam costs 3", "Both cost 3"]
+    _, calls, results = (turn["parts"] for turn in gemini.requests[1]["contents"])
+    assert [part.get("thoughtSignature") for part in calls] == [SIGNATURE, None]
+    assert [part["functionResponse"]["name"] for part in results] == ["price", "price"]
+
+
+def test_a_schema_an_image_and_a_temperature_are_sent(connect, gemini):
+    gemini.script("1")
+    model = connect().for_role("sql", temperature=0.5, images=["a.png"], read_image=read_png)
+    model.invoke("Count", json_schema={"type": "integer"})
+    (request,) = gemini.requests
+    config = request["generationConfig"]
+    assert (config["temperature"], config["responseJsonSchema"]) == (0.5, {"type": "integer"})
+    assert request["contents"][0]["parts"][1]["inlineData"]["data"] == PNG_BASE64.replace("+", "-")

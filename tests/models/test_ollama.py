@@ -1,11 +1,12 @@
 import threading
 
 import pytest
+from langchain.agents import create_agent
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Cancelled, ModelError
 from calliope.models import ollama as provider
-from tests.models.helpers import failure_of, settled_health, wait_until
+from tests.models.helpers import PNG_BASE64, failure_of, price, read_png, settled_health, wait_until
 from tests.models.ollama_stand_in import OllamaStandIn
 from tests.models.stand_in import Failure, Reply
 
@@ -113,3 +114,36 @@ def test_a_server_that_was_down_recovers(make_models, dead_port, monkeypatch):
         ollama.script("Back")
         wait_until(lambda: models.health()["status"] == "ready")
         assert models.for_role("sql").invoke("Hello").text == "Back"
+
+
+def test_a_model_with_tools_calls_them_natively(models, ollama):
+    ollama.models["tiny:latest"] += ["tools"]
+    ollama.script(Reply("", calls=[("price", {"item": "tea"})]), "It costs 3")
+    messages = create_agent(models.for_role("sql"), [price]).invoke({"messages": "Tea?"})["messages"]
+
+    assert [message.text for message in messages[2:]] == ["tea costs 3", "It costs 3"]
+    assert [turn["role"] for turn in ollama.requests[1]["messages"]] == ["user", "assistant", "tool"]
+
+
+def test_an_optional_argument_keeps_its_type_and_a_schema_leaves_room_for_a_call(models, ollama):
+    def top(count: int | None = None) -> str:
+        """The best sellers."""
+
+    ollama.models["tiny:latest"] += ["tools"]
+    ollama.script("1", "1")
+    models.for_role("sql").bind_tools([top]).invoke("Top?", json_schema={"type": "integer"})
+    models.for_role("sql").invoke("Top?", json_schema={"type": "integer"}, temperature=0.5)
+    with_tools, without = ollama.requests
+    assert with_tools["tools"][0]["function"]["parameters"]["properties"]["count"]["type"] == "integer"
+    assert (with_tools.get("format"), without["format"]) == (None, {"type": "integer"})
+    assert without["options"]["temperature"] == 0.5
+
+
+def test_images_need_the_vision_capability(models, ollama):
+    ollama.models["eye:2b"] = ["completion", "vision"]
+    ollama.script("A dot")
+    sent = {"images": ["a.png"], "read_image": read_png}
+    with pytest.raises(ModelError, match="takes no images"):
+        models.for_role("sql", **sent).invoke("Look")
+    models.for_role("sql", model="ollama:eye:2b", **sent).invoke("Look")
+    assert ollama.requests[0]["messages"][0]["images"] == [PNG_BASE64]
