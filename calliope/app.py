@@ -34,14 +34,17 @@ from calliope.service.executor import ThreadExecutor
 from calliope.service.export import Export
 from calliope.service.files import Files
 from calliope.service.health import HealthCheck
+from calliope.service.history import History
 from calliope.service.notebook import Notebooks
 from calliope.service.runner import Runner
 from calliope.service.runs import Runs
 from calliope.service.sessions import Sessions
 from calliope.service.sql import Sql
+from calliope.service.subscriptions import Subscriptions
 from calliope.service.training import Training
 from calliope.service.workbenches import Workbenches
 from calliope.store.archive import ArchiveStore
+from calliope.store.history import HistoryStore
 from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 from calliope.store.sessions import SessionStore
@@ -70,6 +73,7 @@ def serving(settings: Settings, register: Register | None = None, *, for_one_com
         app = create_api(settings, services)
         app.register_blueprint(page)
         server = stack.enter_context(closing(HttpServer(app, listener, settings)))
+        stack.callback(services.subscriptions.close)
         record_address(settings.data_dir, server.url)
         stack.callback(forget_address, settings.data_dir)
         if for_one_command:
@@ -126,16 +130,18 @@ def _build_services(
     stack.callback(runner.stop)
     runs = Runs(run_store, sessions, results, datasources, registry.agents, runner, executor)
     stack.enter_context(closing(indexer)).start()
-    records = ArchiveStore(storage.sessions)
+    records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
     return Services(
         archives=Archives(settings, records, sessions, results, runs, workbenches),
         export=Export(results),
         files=Files(workbenches),
         health=HealthCheck(backends, indexer, kernels),
+        history=History(history, sessions, run_store, runs),
         notebooks=Notebooks(records, results, runs, workbenches),
         runs=runs,
         sessions=Sessions(sessions, results, runs, workbenches),
         sql=Sql(backends, indexer, runs, sessions),
+        subscriptions=Subscriptions(history, sessions, runs, run_store.any_event),
         tables=results,
         training=Training(backends, training, indexer, runs),
     )

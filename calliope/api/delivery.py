@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from flask import Response, jsonify
+from flask import Response, jsonify, request
 from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.errors import error_response
 from calliope.api.fields import Body
+from calliope.core.errors import InvalidInput
 from calliope.core.runs import Event
 
 
@@ -32,7 +33,18 @@ def deliver(run_id: str, how: Delivery, *, after: int = 0) -> Response:
 
 
 def event_stream(run_id: str, after: int) -> Response:
-    events = services().runs.follow(principal(), run_id, after)
+    return stream_of(services().runs.follow(principal(), run_id, after))
+
+
+def last_event_id() -> int | None:
+    if not (after := request.headers.get("Last-Event-ID")):
+        return None
+    if not (after.isdecimal() and len(after) < 19):
+        raise InvalidInput("invalid_request", "Last-Event-ID: must be the id of an event.")
+    return int(after)
+
+
+def stream_of(events: Iterator[Event | None]) -> Response:
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return Response(_frames(events), mimetype="text/event-stream", headers=headers)
 

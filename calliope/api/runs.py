@@ -1,20 +1,14 @@
 from apiflask import APIBlueprint
-from flask import Response, request
-from pydantic import BaseModel, Field
+from flask import Response
+from pydantic import Field
 
 from calliope.api.current import may_wait, principal, services
-from calliope.api.delivery import Delivery, deliver, event_stream
-from calliope.api.fields import Body, Page, Text
+from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
+from calliope.api.fields import Body, Text
 from calliope.api.rag import Trained
-from calliope.core.errors import InvalidInput
-from calliope.core.runs import Decision, Run, RunStatus, StepDetail
+from calliope.core.runs import Decision, Run
 
 blueprint = APIBlueprint("runs", __name__)
-
-
-class RunFilter(Page):
-    session_id: str | None = None
-    status: RunStatus | None = None
 
 
 class ApproveRequest(Delivery):
@@ -29,25 +23,6 @@ class FeedbackRequest(Body):
     sql: Text | None = Field(None, description="The query that should have been run.")
 
 
-class RunList(BaseModel):
-    runs: list[Run]
-    total: int
-
-
-class StepList(BaseModel):
-    steps: list[StepDetail]
-    total: int
-
-
-@blueprint.get("/runs")
-@blueprint.input(RunFilter, location="query", arg_name="query")
-@blueprint.output(RunList)
-def list_runs(query: RunFilter) -> RunList:
-    """List runs, the newest first"""
-    runs, total = services().runs.page(principal(), **query.model_dump())
-    return RunList(runs=runs, total=total)
-
-
 @blueprint.get("/runs/<run_id>")
 @blueprint.output(Run)
 def get_run(run_id: str) -> Run:
@@ -55,24 +30,12 @@ def get_run(run_id: str) -> Run:
     return services().runs.get(principal(), run_id)
 
 
-@blueprint.get("/runs/<run_id>/steps")
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(StepList)
-def list_steps(run_id: str, page: Page) -> StepList:
-    """List a run's steps, with the input and output of each"""
-    steps = services().runs.steps(principal(), run_id)
-    return StepList(steps=page.of(steps), total=len(steps))
-
-
 @blueprint.get("/runs/<run_id>/events")
 @may_wait
 def events(run_id: str) -> Response:
     """Stream a run's events, from the start or after `Last-Event-ID`"""
-    after = request.headers.get("Last-Event-ID") or "0"
-    if not (after.isdecimal() and len(after) < 19):
-        raise InvalidInput("invalid_request", "Last-Event-ID: must be the id of an event.")
     services().runs.get(principal(), run_id)
-    return event_stream(run_id, int(after))
+    return event_stream(run_id, last_event_id() or 0)
 
 
 @blueprint.post("/runs/<run_id>/cancel")

@@ -47,11 +47,6 @@ class SessionList(BaseModel):
     total: int
 
 
-class MessageList(BaseModel):
-    messages: list[Message]
-    total: int
-
-
 @blueprint.post("/sessions")
 @blueprint.input(NewSession, arg_name="body")
 @blueprint.output(Session, status_code=201)
@@ -97,15 +92,6 @@ def delete_session(session_id: str) -> Deleted:
 def reset_session(session_id: str) -> Session:
     """Forget the conversation and the variables, and keep the files"""
     return services().sessions.reset(principal(), session_id)
-
-
-@blueprint.get("/sessions/<session_id>/messages")
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(MessageList)
-def list_messages(session_id: str, page: Page) -> MessageList:
-    """Read the transcript, oldest first"""
-    messages, total = services().sessions.messages(principal(), session_id, page.limit, page.offset)
-    return MessageList(messages=messages, total=total)
 
 
 @blueprint.post("/sessions/<session_id>/messages")

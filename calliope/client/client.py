@@ -2,7 +2,7 @@ import os
 import time
 from typing import Any, Self
 
-from calliope.client.sessions import SessionCalls
+from calliope.client.history import HistoryCalls
 from calliope.client.sql import SqlCalls
 from calliope.client.training import TrainingCalls
 from calliope.client.transport import Transport
@@ -11,7 +11,7 @@ DEFAULT_URL = "http://127.0.0.1:8484"
 POLL_SECONDS = 0.5
 
 
-class Client(SessionCalls, SqlCalls, TrainingCalls):
+class Client(HistoryCalls, SqlCalls, TrainingCalls):
     """Keeps its session from one `chat` to the next. A failure raises a `CalliopeError`, with the server's message."""
 
     def __init__(self, url: str | None = None, *, api_key: str | None = None, session_id: str | None = None) -> None:

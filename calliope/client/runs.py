@@ -87,7 +87,7 @@ class RunCalls:
         return result
 
     def events(self, run: Run | str, *, after: int = 0) -> Iterator[Event]:
-        return self._transport.events(run_id_of(run), after)
+        return self._transport.events(route("runs", run_id_of(run), "events"), after)
 
     def get_run(self, run_id: str) -> Result:
         return self._result(self._transport.get(route("runs", run_id)))

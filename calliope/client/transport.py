@@ -91,8 +91,9 @@ class Transport:
             Path(draft.name).replace(file)
         return file
 
-    def events(self, run_id: str, after: int) -> Iterator[Event]:
-        with self._open("GET", route("runs", run_id, "events"), headers={"Last-Event-ID": str(after)}) as response:
+    def events(self, path: str, after: int | None, **query: Any) -> Iterator[Event]:
+        headers = {} if after is None else {"Last-Event-ID": str(after)}
+        with self._open("GET", path, params=query, headers=headers) as response:
             for line in response.iter_lines():
                 if line.startswith("data: "):
                     yield Event.model_validate_json(line.removeprefix("data: "))

@@ -4,10 +4,12 @@ from calliope.service.archives import Archives
 from calliope.service.export import Export
 from calliope.service.files import Files
 from calliope.service.health import HealthCheck
+from calliope.service.history import History
 from calliope.service.notebook import Notebooks
 from calliope.service.runs import Runs
 from calliope.service.sessions import Sessions
 from calliope.service.sql import Sql
+from calliope.service.subscriptions import Subscriptions
 from calliope.service.training import Training
 from calliope.store.results import ResultStore
 
@@ -20,9 +22,11 @@ class Services:
     export: Export
     files: Files
     health: HealthCheck
+    history: History
     notebooks: Notebooks
     runs: Runs
     sessions: Sessions
     sql: Sql
+    subscriptions: Subscriptions
     tables: ResultStore
     training: Training

@@ -7,7 +7,7 @@ from functools import partial
 from calliope.agents.conversation import CHAT
 from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound
 from calliope.core.principal import Principal
-from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, RunStatus, Step, StepDetail
+from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, Step, StepDetail
 from calliope.datasources.catalog import Datasources
 from calliope.service.executor import Executor
 from calliope.service.run_view import STEP_EVENTS, Asked, build_run, build_steps, find_asked
@@ -140,14 +140,6 @@ class Runs:
         self._store.get(principal, run_id)
         return find_asked(self._store.events(run_id, tokens=False))
 
-    def page(
-        self, principal: Principal, limit: int, offset: int, *, session_id: str | None, status: RunStatus | None
-    ) -> tuple[list[Run], int]:
-        if session_id is not None:
-            self._sessions.get(principal, session_id)
-        records, total = self._store.page(principal, limit, offset, session_id=session_id, status=status)
-        return [self._view(record) for record in records], total
-
     def last_event_id(self, principal: Principal, run_id: str) -> int:
         self._store.get(principal, run_id)
         return max((event.id for event in self._store.events(run_id, tokens=False)), default=0)
@@ -162,7 +154,7 @@ class Runs:
             for event in self._store.events(run_id, after=after):
                 after = event.id
                 if event.type in PUBLIC_EVENTS:
-                    yield self._public(principal, event)
+                    yield self.public(principal, event)
                     last_sent = time.monotonic()
                 if event.type == "done":
                     return
@@ -214,7 +206,7 @@ class Runs:
         events = events or self._store.events(record.id, tokens=False)
         return build_run(record, events, partial(self._results.get, record.principal))
 
-    def _public(self, principal: Principal, event: Event) -> Event:
+    def public(self, principal: Principal, event: Event) -> Event:
         if event.type == "done":
             return event.model_copy(update={"data": self.get(principal, event.run_id).model_dump(mode="json")})
         if event.type in STEP_EVENTS:

@@ -29,10 +29,6 @@ class Sessions:
         self._store.rename(session_id, title)
         return self._store.get(principal, session_id)
 
-    def messages(self, principal: Principal, session_id: str, limit: int, offset: int) -> tuple[list[Message], int]:
-        self._store.get(principal, session_id)
-        return self._store.message_page(session_id, limit, offset)
-
     def add_message(self, principal: Principal, session_id: str, message: Message) -> Message:
         self._runs.make_way(principal, session_id)
         (stored,) = self._store.add_messages(principal, session_id, message)

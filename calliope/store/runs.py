@@ -12,7 +12,6 @@ from calliope.core.errors import Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, Decision, Event, RunOptions, RunStatus
-from calliope.store.database import read_page
 from calliope.store.schema import events, messages, runs
 from calliope.store.sessions import Message, insert_message
 
@@ -108,14 +107,6 @@ class RunStore:
 
     def unfinished(self) -> list[RunRecord]:
         return self._select(sa.select(runs).where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.created_at))
-
-    def page(
-        self, principal: Principal, limit: int, offset: int, *, session_id: str | None, status: RunStatus | None
-    ) -> tuple[list[RunRecord], int]:
-        wanted = {"owner": principal.user, "session_id": session_id, "status": status}
-        query = sa.select(runs).filter_by(**{name: value for name, value in wanted.items() if value is not None})
-        rows, total = read_page(self._engine, query.order_by(runs.c.created_at.desc()), limit, offset)
-        return [RunRecord(**row) for row in rows], total
 
     def claim(self, run_id: str) -> bool:
         with self._engine.begin() as connection:

@@ -72,11 +72,6 @@ class SessionStore:
         with self._engine.begin() as connection:
             return [insert_message(connection, principal, session_id, message) for message in added]
 
-    def message_page(self, session_id: str, limit: int, offset: int) -> tuple[list[Message], int]:
-        query = sa.select(messages).where(messages.c.session_id == session_id).order_by(messages.c.id)
-        rows, total = read_page(self._engine, query, limit, offset)
-        return [Message(**row) for row in rows], total
-
     def recent_messages(self, session_id: str, count: int) -> list[Message]:
         query = sa.select(messages).where(messages.c.session_id == session_id).order_by(messages.c.id.desc())
         with self._engine.connect() as connection:

@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 
 from calliope.core.errors import ModelError
@@ -149,8 +151,8 @@ def test_runs_are_listed_and_steps_show_their_input_and_output(server):
     good, bad = (server.post("/sql/ask", question=question) for question in ("One", "Delete"))
 
     assert [run["run_id"] for run in server.get("/runs")["runs"]] == [bad["run_id"], good["run_id"]]
-    assert server.get("/runs", status="failed") == {"runs": [bad], "total": 1}
-    assert server.get("/runs", session_id=good["session_id"])["runs"] == [good]
+    assert server.get("/runs", status="failed") == {"runs": [bad | {"message": ANY}], "total": 1}
+    assert server.get("/runs", session_id=good["session_id"])["runs"] == [good | {"message": ANY}]
     (step,) = [s for s in server.get(f"/runs/{good['run_id']}/steps")["steps"] if s["name"] == "generate_sql"]
     assert (step["input"]["question"], step["output"]["sql"]) == ("One", "SELECT 1")
 
