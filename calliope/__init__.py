@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calliope.client import (
+        Batch,
         CalliopeError,
         CheckedItem,
         Client,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Batch",
     "CalliopeError",
     "CheckedItem",
     "Client",

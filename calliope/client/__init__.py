@@ -1,5 +1,6 @@
 """The client of the HTTP API. docs/notebooks.md is its manual."""
 
+from calliope.client.batch import Batch
 from calliope.client.client import Client
 from calliope.client.errors import RunFailed, ServerUnreachable, Unauthorized
 from calliope.client.results import File, Result, ResultTable, Uploaded
@@ -20,6 +21,7 @@ from calliope.core.sessions import Message, Session
 from calliope.core.training import CheckedItem
 
 __all__ = [
+    "Batch",
     "CalliopeError",
     "CheckedItem",
     "Client",
