@@ -239,3 +239,11 @@ def test_long_ids_with_gaps_reach_pandas_exactly(read):
     frame = pd.read_parquet(parquet)
     assert int(frame["id"][0]) == 9007199254740993
     assert frame["n"].dtype == "int64"
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"), [(["Köln", "Größe"], "cp1252"), (["Łódź"], "cp1250"), (["Français", "Dépôt"], "cp850")]
+)
+def test_a_short_file_is_not_taken_for_a_rare_encoding(read, names, encoding):
+    rows = "".join(f"{name};{37 * place},50;0{place + 1}.02.2026\r\n" for place, name in enumerate(names))
+    assert columns(read(f"Name;Amount;Date\r\n{rows}".encode(encoding)))["Name"] == names
