@@ -79,8 +79,13 @@ def _url(settings: Settings) -> sa.URL:
 
 def _claim(owner: psycopg.Connection[Any], place: str) -> None:
     """A second server would take this one's runs for crashed. The lock goes with the connection."""
-    if owner.execute("SELECT pg_try_advisory_lock(hashtext(%s))", [SCHEMA]).fetchone() != (True,):
-        raise StartupError(f"{SETTING}: another server is using {place}. Stop it, or choose another database.")
+    # PostgreSQL takes a moment to notice that the last server has gone.
+    owner.execute("SET lock_timeout = '2s'")
+    try:
+        owner.execute("SELECT pg_advisory_lock(hashtext(%s))", [SCHEMA])
+    except psycopg.errors.LockNotAvailable:
+        message = f"{SETTING}: another server is using {place}. Stop it, or choose another database."
+        raise StartupError(message) from None
     if owner.execute("SELECT to_regnamespace(%s)", [SCHEMA]).fetchone() == (None,):
         try:
             owner.execute(f"CREATE SCHEMA {SCHEMA}")
