@@ -14,4 +14,4 @@ settings = Settings()
 
 
 def register(registry: Registry) -> None:
-    """Add your own agents and model providers here. docs/extending.md has an example of each."""
+    """Add your own tools, agents and model providers here. docs/composing.md has examples."""

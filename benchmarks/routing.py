@@ -1,5 +1,6 @@
 """How often the router picks the right agent, in sessions that have both a datasource and an uploaded file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ def with_idle_agents(registry: Registry) -> None:
 
     graph = StateGraph(MessagesState).add_node(idle).add_edge(START, "idle").compile()
     for name, agent in registry.agents.items():
-        registry.agents[name] = type(agent)(name=name, graph=graph, description=agent.description)
+        registry.agents[name] = replace(agent, graph=graph)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calliope.client import (
+        AgentInfo,
         Batch,
         CalliopeError,
         CheckedItem,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         Session,
         StepDetail,
         TooLarge,
+        ToolInfo,
         TooMany,
         Unauthorized,
         Unavailable,
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "AgentInfo",
     "Batch",
     "CalliopeError",
     "CheckedItem",
@@ -53,6 +56,7 @@ __all__ = [
     "StepDetail",
     "TooLarge",
     "TooMany",
+    "ToolInfo",
     "Unauthorized",
     "Unavailable",
     "Uploaded",

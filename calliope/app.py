@@ -9,8 +9,10 @@ from pathlib import Path
 import filelock
 
 from calliope.agents.codeact import graph as codeact
+from calliope.agents.conversation import RECALLED_MESSAGES
 from calliope.agents.router.graph import build_router
 from calliope.agents.sql import graph as sql
+from calliope.agents.toolbox import Toolbox
 from calliope.api import create_api
 from calliope.api.server import HttpServer, listen
 from calliope.compose.context import Backends
@@ -28,6 +30,7 @@ from calliope.models.prompts import Prompts
 from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retriever
 from calliope.sandbox.kernels import Kernels
+from calliope.service.agents import Agents
 from calliope.service.archives import Archives
 from calliope.service.container import Services
 from calliope.service.executor import ThreadExecutor
@@ -43,13 +46,16 @@ from calliope.service.sql import Sql
 from calliope.service.subscriptions import Subscriptions
 from calliope.service.training import Training
 from calliope.service.workbenches import Workbenches
+from calliope.store.agents import AgentStore
 from calliope.store.archive import ArchiveStore
 from calliope.store.history import HistoryStore
+from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 from calliope.store.sessions import SessionStore
 from calliope.store.storage import open_storage
 from calliope.store.training import TrainingStore
+from calliope.tools.mcp import McpServers
 from calliope.tools.query import QueryTool
 from calliope.web import page
 
@@ -86,11 +92,13 @@ def serving(settings: Settings, register: Register | None = None, *, for_one_com
 
 def build_registry(settings: Settings, register: Register | None) -> Registry:
     registry = Registry()
+    add = partial(registry.add_agent, n_latest_messages=RECALLED_MESSAGES)
     if settings.sql_agent_enabled:
-        registry.add_agent("sql", sql.build_sql_agent(), description=sql.DESCRIPTION)
-    registry.add_agent("codeact", codeact.build_codeact_agent(), description=codeact.DESCRIPTION)
+        add("sql", sql.build_sql_agent(), description=sql.DESCRIPTION)
+    add("codeact", codeact.build_codeact_agent(), description=codeact.DESCRIPTION)
     if register:
         register(registry)
+    registry.check()
     return registry
 
 
@@ -110,8 +118,13 @@ def _build_services(
     indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
     stack.callback(results.close)
     retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
-    agents = {agent.name: agent.description for agent in registry.agents.values()}
-    backends = Backends(settings, models, prompts, datasources, retriever, queries, results, agents)
+    mcp_servers = stack.enter_context(closing(McpServers(settings)))
+    mcp_servers.start()
+    replies, tools = ReplyStore(storage.sessions), Toolbox(settings, registry.tools, mcp_servers)
+    backends = Backends(
+        settings, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
+    )
+    agents = Agents(backends, AgentStore(storage.training))
     kernels = stack.enter_context(closing(Kernels(settings)))
     if not for_one_command:
         kernels.keep_a_spare(storage.folder / "spare")
@@ -119,6 +132,7 @@ def _build_services(
 
     runner = Runner(
         backends,
+        agents,
         run_store,
         sessions,
         workbenches,
@@ -128,14 +142,15 @@ def _build_services(
     )
     executor = stack.enter_context(closing(ThreadExecutor(runner.execute, CONCURRENT_RUNS)))
     stack.callback(runner.stop)
-    runs = Runs(run_store, sessions, results, datasources, registry.agents, runner, executor)
+    runs = Runs(run_store, sessions, results, datasources, models, agents, workbenches, runner, executor)
     stack.enter_context(closing(indexer)).start()
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
     return Services(
+        agents=agents,
         archives=Archives(settings, records, sessions, results, runs, workbenches),
         export=Export(results),
         files=Files(workbenches),
-        health=HealthCheck(backends, indexer, kernels),
+        health=HealthCheck(backends, indexer, kernels, mcp_servers),
         history=History(history, sessions, run_store, runs),
         notebooks=Notebooks(records, results, runs, workbenches),
         runs=runs,

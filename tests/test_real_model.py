@@ -1,10 +1,11 @@
-"""Both agents on the default embedded model, through `python main.py`."""
+"""The agents on the default embedded model."""
 
 import re
 import sqlite3
 import sys
 import time
 from contextlib import closing
+from typing import Literal
 
 import pandas as pd
 import pytest
@@ -35,3 +36,20 @@ def test_both_agents_give_the_figures_that_sql_and_pandas_give(tmp_path):
         printed = [float(number) for number in re.findall(r"\d+\.\d+", run["stdout"])]
         assert pytest.approx(pd.read_csv(SAMPLE)["cost"].mean(), abs=0.005) in printed
         assert run["charts"] or run["files"]
+
+
+def test_a_named_agent_calls_a_tool_and_gives_valid_json(serve):
+    asked = []
+
+    def stock_level(warehouse: Literal["north", "south", "west"]) -> int:
+        """The number of units in a warehouse."""
+        asked.append(warehouse)
+        return 417
+
+    server = serve(lambda registry: registry.add_tool(stock_level), llm_provider="embedded", model_timeout_seconds=1500)
+    wait_for(lambda: time.sleep(2) or server.get("/health")["model"]["status"] != "loading", seconds=2400)
+    prompt = "Look the stock up with your tool."
+    server.post("/agents", name="keeper", description="knows the stock", system_prompt=prompt, tools=["stock_level"])
+    count = {"type": "object", "properties": {"units": {"type": "integer"}}, "required": ["units"]}
+    run = server.chat("How many units are in the north warehouse?", agent="keeper", response_format=count)
+    assert (set(asked), run["output"]["units"]) == ({"north"}, 417)

@@ -63,4 +63,4 @@ def briefed(backends: Backends, database: str, task: str) -> Messages:
 
 
 def _preamble(backends: Backends) -> Messages:
-    return backends.prompts.render_turns("preamble", agents=backends.agents)
+    return backends.prompts.render_turns("preamble", agents=backends.routed_agents)

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 from calliope.core.text import shorten
 
 CHAT = "chat"  # the `agent` of a plain answer
+RECALLED_MESSAGES = 20
 RECALLED_CHARACTERS = 600
 # What the transcript keeps of an answer, beside its text.
 DETAILS = ("question", "agent", "sql", "datasource", "code", "own_cell")

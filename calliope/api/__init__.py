@@ -9,7 +9,7 @@ from apiflask import APIFlask
 from flask.json.provider import DefaultJSONProvider
 from flask_swagger_ui import get_swaggerui_blueprint
 
-from calliope.api import chat, errors, files, health, history, protection, rag, runs, sessions, sql, tables
+from calliope.api import agents, chat, errors, files, health, history, protection, rag, runs, sessions, sql, tables
 from calliope.api.current import WAITING_REQUESTS
 from calliope.core.errors import CalliopeError
 from calliope.core.settings import Settings
@@ -32,7 +32,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     app.extensions.update(services=services, waiting=threading.Semaphore(WAITING_REQUESTS))
     protection.protect(app, settings)
     errors.handle_errors(app)
-    for routes in (health, chat, sql, rag, sessions, files, runs, history, tables):
+    for routes in (health, chat, agents, sql, rag, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.
     page = {"app_name": "Calliope API", "layout": "BaseLayout", "validatorUrl": None}

@@ -1,16 +1,20 @@
+from typing import Any
+
 from apiflask import APIBlueprint
 from flask import Response
 from pydantic import Field
 
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Text
+from calliope.api.fields import Images, Text
+from calliope.compose.output import schema_of
+from calliope.core.agents import ModelOptions
 from calliope.core.runs import Run, RunOptions
 
 blueprint = APIBlueprint("chat", __name__)
 
 
-class ChatRequest(Delivery):
+class ChatRequest(ModelOptions, Delivery):
     message: Text | None = Field(None, description="Leave it out to get a reply to what the session already holds.")
     session_id: str | None = Field(None, description="Leave it out to start a session.")
     agent: str | None = Field(
@@ -21,7 +25,12 @@ class ChatRequest(Delivery):
     summarize: bool | None = Field(None, description="By default a SQL answer is, unless its question was trained.")
     chart: bool | None = Field(None, description="By default, a SQL answer is charted when the message asks for it.")
     followups: bool = False
-    require_approval: bool = Field(False, description="Pause before each cell, whatever CODE_APPROVAL says.")
+    require_approval: bool = Field(False, description="Pause before each cell and each tool call.")
+    images: Images = Field([])
+    response_format: dict[str, Any] | str | None = Field(None, description="`json`, or a JSON schema for `output`.")
+    tool_choice: str | None = Field(None, description="`auto`, `none`, `required`, or the tool to call first.")
+    execute_tools: bool = Field(True, description="false returns the model's calls, for you to answer or send back.")
+    parallel_tool_calls: bool = Field(True, description="false runs a turn's calls in order.")
 
 
 @blueprint.post("/chat")
@@ -30,5 +39,6 @@ class ChatRequest(Delivery):
 @blueprint.output(Run)
 def chat(body: ChatRequest) -> Response:
     """Ask a question"""
-    options = RunOptions(**body.model_dump())
-    return deliver(services().runs.chat(principal(), body.message, body.session_id, options), body)
+    schema = None if body.response_format is None else schema_of(body.response_format)
+    options = RunOptions(**body.model_dump() | {"response_format": schema})
+    return deliver(services().runs.chat(principal(), body.message, body.session_id, options, body.images), body)

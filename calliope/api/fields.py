@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 LONGEST_TEXT = 200_000
+MOST_IMAGES = 10
 MOST_ROWS_IN_A_PAGE = 1_000_000
 LARGEST_OFFSET = 2**62
 
@@ -25,6 +26,7 @@ def _bindable(params: dict[str, Any]) -> dict[str, Any]:
 Code = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_not_blank)]
 Text = Annotated[Code, AfterValidator(str.strip)]
 Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
+Images = Annotated[list[str], Field(max_length=MOST_IMAGES, description="Data URLs.")]
 MaxRows = Annotated[int, Field(ge=0, le=MOST_ROWS_IN_A_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=LARGEST_OFFSET)]
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Body, Code, Deleted, Page, Query, Text
+from calliope.api.fields import LONGEST_TEXT, Body, Code, Deleted, Images, Page, Query, Text
 from calliope.core.errors import InvalidInput
 from calliope.core.runs import Run
 from calliope.core.sessions import MessageRole, Session
@@ -27,7 +27,9 @@ class SessionChanges(Body):
 
 class NewMessage(Body):
     role: MessageRole = "user"
-    content: Text
+    content: str = Field(max_length=LONGEST_TEXT, description="Only a tool's result may be blank.")
+    images: Images = Field([])
+    tool_call_id: str | None = Field(None, description="With the role `tool`: the call that this is the result of.")
 
 
 class CellRequest(Delivery):
@@ -99,7 +101,8 @@ def reset_session(session_id: str) -> Session:
 @blueprint.output(Message, status_code=201)
 def add_message(session_id: str, body: NewMessage) -> Message:
     """Add a message, with no reply"""
-    return services().sessions.add_message(principal(), session_id, Message(role=body.role, content=body.content))
+    message = Message(role=body.role, content=body.content.strip(), tool_call_id=body.tool_call_id)
+    return services().sessions.add_message(principal(), session_id, message, body.images)
 
 
 @blueprint.get("/sessions/<session_id>/notebook")

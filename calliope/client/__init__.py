@@ -4,6 +4,7 @@ from calliope.client.batch import Batch
 from calliope.client.client import Client
 from calliope.client.errors import RunFailed, ServerUnreachable, Unauthorized
 from calliope.client.results import File, Result, ResultTable, Uploaded
+from calliope.core.agents import AgentInfo, ToolInfo
 from calliope.core.errors import (
     CalliopeError,
     Conflict,
@@ -21,6 +22,7 @@ from calliope.core.sessions import Message, Session
 from calliope.core.training import CheckedItem
 
 __all__ = [
+    "AgentInfo",
     "Batch",
     "CalliopeError",
     "CheckedItem",
@@ -42,6 +44,7 @@ __all__ = [
     "StepDetail",
     "TooLarge",
     "TooMany",
+    "ToolInfo",
     "Unauthorized",
     "Unavailable",
     "Uploaded",

@@ -45,7 +45,7 @@ def show_run(run: "Result") -> None:
     import plotly.io
     from IPython.display import publish_display_data as publish
 
-    is_own_cell = run.answer == run.stdout
+    is_own_cell = run.answer == run.stdout and not run.tool_calls
     answer = f"<pre>{escape(run.stdout)}</pre>" if is_own_cell else run.answer_html or text_as_html(_headline(run))
     top = [
         answer,
@@ -74,6 +74,8 @@ def show_run(run: "Result") -> None:
 def _headline(run: "Result") -> str:
     if run.status == "needs_approval":
         return "This waits for your decision. Call client.approve(result), or client.approve(result, False)."
+    if run.tool_calls:
+        return "\n".join(f"Left for you to execute: {call.name}({call.arguments})" for call in run.tool_calls)
     if run.answer is None:
         return run.error.message if run.error else f"The run is {run.status}."
     return run.answer.rstrip()

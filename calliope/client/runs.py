@@ -1,12 +1,15 @@
 """Asking, and steering the runs that follow."""
 
-from collections.abc import Callable, Iterator
+import base64
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from calliope.client.errors import RunFailed
 from calliope.client.results import Result
-from calliope.client.transport import Transport, route
+from calliope.client.transport import StrPath, Transport, route
 from calliope.core.errors import CalliopeError, ModelError
 from calliope.core.runs import WORKING, Event, Run, StepDetail
 
@@ -30,6 +33,28 @@ class ChatOptions(Extras, total=False):
     agent: str | None
     instructions: str | None
     require_approval: bool
+    model: str | None
+    temperature: float | None
+    max_tokens: int | None
+    response_format: Any  # "json", a JSON schema or a pydantic model; the value is the result's `output`
+    images: Sequence[StrPath]  # files, or data URLs
+    tool_choice: str | None
+    execute_tools: bool
+    parallel_tool_calls: bool
+
+
+def as_response_format(given: Any) -> Any:
+    return given.model_json_schema() if hasattr(given, "model_json_schema") else given
+
+
+def as_data_urls(images: Sequence[StrPath] | StrPath) -> list[str]:
+    """The server tells an image's format from its content."""
+
+    def encode(path: StrPath) -> str:
+        return f"data:;base64,{base64.b64encode(Path(path).expanduser().read_bytes()).decode()}"
+
+    listed = [images] if isinstance(images, str | os.PathLike) else images
+    return [str(each) if str(each).startswith("data:") else encode(each) for each in listed]
 
 
 def run_id_of(run: Run | str) -> str:
@@ -43,6 +68,8 @@ class RunCalls:
 
     def chat(self, message: str | None = None, **options: Unpack[ChatOptions]) -> Result:
         """Asks in this client's session. An interrupt cancels the run on the server."""
+        options["response_format"] = as_response_format(options.get("response_format"))
+        options["images"] = as_data_urls(options.get("images") or ())
         return self._start("/chat", message=message, session_id=self.session_id, **options)
 
     def ask(self, question: str, *, hint: str | None = None, **options: Unpack[Extras]) -> Result:

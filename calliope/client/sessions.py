@@ -3,13 +3,14 @@
 import json
 import os
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from calliope.client.errors import about_file
 from calliope.client.frames import as_parquet, read_frame
 from calliope.client.results import File, ResultTable, Uploaded
-from calliope.client.runs import RunCalls
+from calliope.client.runs import RunCalls, as_data_urls
 from calliope.client.sources import files_of
 from calliope.client.transport import StrPath, route
 from calliope.core.errors import NotFound
@@ -48,10 +49,13 @@ class SessionCalls(RunCalls):
     def messages(self) -> list[Message]:
         return [Message(**each) for each in self._transport.every(self._route("messages"), "messages")]
 
-    def add_message(self, content: str, role: str = "user") -> Message:
-        """With no reply."""
+    def add_message(
+        self, content: str, role: str = "user", *, images: Sequence[StrPath] = (), tool_call_id: str | None = None
+    ) -> Message:
+        """With no reply. With `tool_call_id`, it is the result of that call."""
         self._own_session()
-        return Message(**self._transport.post(self._route("messages"), role=role, content=content))
+        fields = {"role": "tool" if tool_call_id else role, "content": content, "tool_call_id": tool_call_id}
+        return Message(**self._transport.post(self._route("messages"), images=as_data_urls(images), **fields))
 
     def upload(
         self, source: "StrPath | pd.DataFrame", name: str | None = None, *, replace: bool = False, **options: Any

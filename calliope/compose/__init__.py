@@ -1,7 +1,25 @@
-"""What a `config.py` extends Calliope with."""
+"""What a `config.py` extends Calliope with. docs/composing.md is its manual."""
 
 from calliope.compose.context import Context
+from calliope.compose.loop import Loop
+from calliope.compose.patterns import chain, orchestrate, parallel, plan_and_execute, refine, route, step
 from calliope.compose.registry import Registry
+from calliope.compose.run_model import RunModel
+from calliope.compose.tool_agent import agent
 from calliope.core.settings import Settings
 
-__all__ = ["Context", "Registry", "Settings"]
+__all__ = [
+    "Context",
+    "Loop",
+    "Registry",
+    "RunModel",
+    "Settings",
+    "agent",
+    "chain",
+    "orchestrate",
+    "parallel",
+    "plan_and_execute",
+    "refine",
+    "route",
+    "step",
+]

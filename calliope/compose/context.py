@@ -1,13 +1,20 @@
 """What a graph's nodes reach through `Runtime[Context]`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+from langchain_core.caches import BaseCache
+from langchain_core.messages import AnyMessage
 
+from calliope.compose import delegation
+from calliope.compose.kinds import Agent, AgentLike, Request, Tool
+from calliope.compose.output import ResponseFormat, schema_of
 from calliope.compose.report import Report
+from calliope.core.agents import ModelOptions
 from calliope.core.cancel import CancelToken
+from calliope.core.errors import NotFound
 from calliope.core.principal import Principal
 from calliope.core.runs import Decision, RunOptions
 from calliope.core.settings import Role, Settings
@@ -16,9 +23,13 @@ from calliope.models.catalog import Models
 from calliope.models.gateway import ModelGateway
 from calliope.models.prompts import Prompts
 from calliope.rag.retrieval import Retriever
+from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
 from calliope.tools.query import Executed, QueryTool
 from calliope.tools.workbench import Workbench
+
+CONCURRENCY = 4
+LARGEST_IMAGE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -32,12 +43,19 @@ class Backends:
     retriever: Retriever
     queries: QueryTool
     results: ResultStore
-    agents: Mapping[str, str]  # each name, and what the router is told of it
+    replies: ReplyStore
+    agents: Mapping[str, Agent]  # in a run, with those that its user stored
+    tools: Callable[[], Mapping[str, Tool]]
+
+    @property
+    def routed_agents(self) -> dict[str, str]:
+        """Each name, and what the router is told of it."""
+        return {agent.name: agent.description for agent in self.agents.values() if agent.routed}
 
 
 @dataclass(frozen=True)
 class Context:
-    """One run's view of the service. `model` and `query` are public; the rest serves the built-in agents."""
+    """One run's view of the service. `message`, `model`, `query`, `ask` and `ask_each` are public, and no more."""
 
     backends: Backends
     principal: Principal
@@ -47,10 +65,49 @@ class Context:
     workbench: Workbench
     # Pauses the run until a person decides on a tool's name and arguments.
     approve_call: Callable[[str, dict[str, Any]], Decision]
+    recall: Callable[[int | None], list[AnyMessage]]  # the session's latest messages
+    message: str  # the user's
+    images: tuple[str, ...]  # that came with it
+    allowed_tools: Collection[str]
+    # Called if the run is cancelled while it is paused.
+    if_abandoned: list[Callable[[], None]] = field(default_factory=list)
+
+    # These differ between the parts of one run.
+    depth: int = 0
+    in_cell: bool = False
+    model_options: ModelOptions = field(default_factory=ModelOptions)  # the agent's own
+    cache: BaseCache | None = None
 
     def model(self, role: Role = "codeact") -> ModelGateway:
         """A LangChain chat model whose calls are streamed, counted and cancelled with the run."""
-        return self.backends.models.for_role(role, self.cancel)
+        chosen = self.options.over(self.model_options).model_dump()
+        model = self.backends.models.for_role(role, self.cancel, images=self.images, read_image=self._image, **chosen)
+        return model.model_copy(update={"cache": self.cache}) if self.cache else model
+
+    def ask(
+        self,
+        agent: AgentLike,
+        request: Request,
+        *,
+        response_format: ResponseFormat | None = None,
+        name: str | None = None,
+    ) -> Any:
+        """Another agent's answer, as a step of this run: its text, or with `response_format`, the JSON value."""
+        schema = None if response_format is None else schema_of(response_format)
+        return delegation.start_asking(self, agent, request, schema, name).result()
+
+    def ask_each(
+        self,
+        agent: AgentLike,
+        requests: "Iterable[Any] | pd.DataFrame",
+        *,
+        response_format: ResponseFormat | None = None,
+        concurrency: int = CONCURRENCY,
+    ) -> list[Any]:
+        """`ask` for each item or row. It raises once all were tried, and a retry repeats only those that failed."""
+        schema = None if response_format is None else schema_of(response_format)
+        jobs = [(agent, request, None) for request in delegation.requests_of(requests)]
+        return delegation.ask_all(self, jobs, concurrency, schema)
 
     def query(self, sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Runs read-only SQL and gives the whole result. The run shows the query and its table."""
@@ -69,3 +126,10 @@ class Context:
         )
         self.report.table(executed.table_id)
         return executed
+
+    def _image(self, path: str) -> tuple[str, bytes] | None:
+        try:
+            with self.workbench.workspace.open(path) as file:
+                return f"image/{path.rpartition('.')[2]}", file.read(LARGEST_IMAGE_BYTES)
+        except NotFound:
+            return None

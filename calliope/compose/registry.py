@@ -1,27 +1,27 @@
+import builtins
+import inspect
+import keyword
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langgraph.graph import StateGraph
-from langgraph.pregel import Pregel
 
+from calliope.compose.delegation import as_graph
+from calliope.compose.kinds import Agent, AgentLike, Approver, Tool
+from calliope.compose.toolmaking import tools_of
+from calliope.core.agents import LATEST_MESSAGES, NAME_PATTERN
 from calliope.core.errors import StartupError
-
-Graph = Pregel[Any, Any, Any, Any]
+from calliope.sandbox.guest.names import MODULES
+from calliope.sandbox.guest.tools import NAMES
 
 # The router's own nodes and replies.
-_RESERVED_AGENTS = {"router", "chat"}
-# The last three are kept for providers to come, and because EMBEDDING_MODEL is another setting.
+RESERVED_AGENTS = {"router", "chat"}
+# A tool is a function in every cell, where it must hide nothing.
+_RESERVED_TOOLS = {*NAMES, *MODULES, *keyword.kwlist, *dir(builtins)}
+# The last is kept because EMBEDDING_MODEL is another setting.
 _RESERVED_PROVIDERS = {"auto", "ollama", "gemini", "embedded", "openai", "anthropic", "embedding"}
-
-
-@dataclass(frozen=True)
-class Agent:
-    name: str
-    graph: Graph
-    description: str
 
 
 class Registry:
@@ -29,21 +29,65 @@ class Registry:
 
     def __init__(self) -> None:
         self.agents: dict[str, Agent] = {}
+        self.tools: dict[str, Tool] = {}
         self.providers: dict[str, Callable[[str], BaseChatModel]] = {}
 
-    def add_agent(self, name: str, graph: Graph | StateGraph[Any, Any, Any, Any], *, description: str) -> None:
+    def add_agent(
+        self,
+        name: str,
+        graph: AgentLike,
+        *,
+        description: str,
+        n_latest_messages: int | None = LATEST_MESSAGES,
+        routed: bool = True,
+    ) -> None:
         """The graph's input is `{"messages"}` and its last message is the answer. The router reads `description`."""
-        _check_name("add_agent", name, _RESERVED_AGENTS | self.agents.keys())
-        self.agents[name] = Agent(name, graph.compile() if isinstance(graph, StateGraph) else graph, description)
+        _check_name("add_agent", name, RESERVED_AGENTS | self.agents.keys() | self.tools.keys())
+        if n_latest_messages is not None and n_latest_messages < 1:
+            raise StartupError("add_agent: n_latest_messages must be 1 or more, or None for all")
+        self.agents[name] = Agent(name, as_graph(graph), " ".join(description.split()), n_latest_messages, routed)
+
+    def add_tool(
+        self,
+        tool: Any,
+        *,
+        approval: Approver = None,
+        name: str | None = None,
+        sequential: bool = False,
+        timeout_seconds: float | None = None,
+    ) -> None:
+        """Takes a typed function, an object whose public methods are tools, or a LangChain tool."""
+        if inspect.iscoroutinefunction(approval):
+            raise StartupError("add_tool: a policy must be a plain function, not an async one")
+        made = tools_of(tool)
+        if name and len(made) > 1:
+            raise StartupError("add_tool: name is for one tool, and this object has several methods")
+        for each in made:
+            named = name or each.name
+            _check_name("add_tool", named, RESERVED_AGENTS | self.agents.keys() | self.tools.keys())
+            if named in _RESERVED_TOOLS:
+                raise StartupError(f"add_tool: {named!r} already means something in a cell. Pass another as name=")
+            self.tools[named] = replace(
+                each, name=named, approval=approval, sequential=sequential, timeout_seconds=timeout_seconds
+            )
 
     def add_provider(self, name: str, factory: Callable[[str], BaseChatModel]) -> None:
         """`LLM_PROVIDER=<name>` then calls `factory` with the value of `<NAME>_MODEL`."""
         _check_name("add_provider", name, _RESERVED_PROVIDERS | self.providers.keys())
         self.providers[name] = factory
 
+    def check(self) -> None:
+        """Once all is registered, since a name may be used before it is."""
+        for tool in self.tools.values():
+            if isinstance(tool.approval, str) and tool.approval not in self.agents:
+                raise StartupError(
+                    f"add_tool: {tool.name!r} is to be approved by {tool.approval!r}, which is no registered agent. "
+                    "For a person, pass approval=True"
+                )
+
 
 def _check_name(call: str, name: str, taken: set[str]) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
-        raise StartupError(f"{call}: {name!r} must start with a letter, and hold only letters, digits, _ and -")
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise StartupError(f"{call}: {name!r} must start with a letter, and hold only 64 letters, digits, _ and -")
     if name.lower() in {each.lower() for each in taken}:
         raise StartupError(f"{call}: the name {name!r} is taken or reserved")

@@ -13,13 +13,26 @@ from calliope.core.runs import Outcome, PlanStep, StepDetail
 
 def step_id_of(checkpoint_namespace: str) -> str:
     """LangGraph's id for the innermost task in `agent:id|node:id`. A resumed task keeps it."""
-    return checkpoint_namespace.rpartition(":")[2]
+    # A task's second subgraph adds `|1`.
+    return checkpoint_namespace.rpartition(":")[2].partition("|")[0]
 
 
 class Report:
     def __init__(self, write: Callable[[str, dict[str, Any]], None], cut_off_steps: Collection[str] = ()) -> None:
         self._write = write
         self._cut_off_steps = cut_off_steps
+
+    def nested(self) -> "Report":
+        """For an agent that another asked: what it ran joins the run, but how it ended is not how the run ends."""
+
+        def write(event_type: str, data: dict[str, Any]) -> None:
+            if event_type not in ("result", "question") or "used_items" in data:
+                self._write(event_type, data)
+
+        return Report(write, self._cut_off_steps)
+
+    def output(self, value: Any) -> None:
+        self._write("result", {"output": value})
 
     def agent(self, name: str) -> None:
         self._write("result", {"agent": name})
@@ -32,26 +45,31 @@ class Report:
         self._write("question", {"question": question, "datasource": datasource, "hint": hint})
 
     def query(self, sql: str, datasource: str) -> None:
-        self._write("query", {"step_id": _current_step(), "code": sql, "datasource": datasource})
+        self._in_step("query", code=sql, datasource=datasource)
 
     def cell(self, code: str, results: Mapping[str, str]) -> None:
         """Call it before the cell starts. It raises if a crash cut this cell off: it may have done half its work.
 
         `results` are the ids of the query results that the cell is handed, by variable.
         """
-        if _current_step() in self._cut_off_steps:
-            raise CalliopeError(
-                "interrupted",
-                "The server stopped while a cell was running, and it was not run again. Retry to rerun it.",
-            )
+        self._refuse_if_cut_off("a cell")
         handed = [{"variable": variable, "table_id": table_id} for variable, table_id in results.items()]
-        self._write("cell", {"step_id": _current_step(), "code": code, "results": handed})
+        self._in_step("cell", code=code, results=handed)
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> None:
+        """As `cell`, for a tool."""
+        self._refuse_if_cut_off(f"the tool {tool}")
+        self._in_step("call", tool=tool, arguments=arguments)
+
+    def call_paused(self) -> None:
+        """The tool itself asked for a decision, so it expects to be run again."""
+        self._in_step("call_paused")
 
     def cell_ended(self, *, failed: bool) -> None:
-        self._write("cell_ended", {"failed": failed})
+        self._in_step("cell_ended", failed=failed)
 
     def download(self, url: str, path: str) -> None:
-        self._write("download", {"url": url, "path": path})
+        self._in_step("download", url=url, path=path)
 
     def step(self, name: str, code: str, output: str) -> None:
         """A part of the current step that is already done."""
@@ -61,23 +79,24 @@ class Report:
 
     def step_failed(self, code: str, message: str) -> None:
         """For a step that failed while its run goes on."""
-        self._write("step_failed", {"step_id": _current_step(), "error": {"code": code, "message": message}})
+        self._in_step("step_failed", error={"code": code, "message": message})
 
     def stdout(self, text: str) -> None:
         if text:
-            self._write("stdout", {"text": text})
+            self._in_step("stdout", text=text)
 
     def table(self, table_id: str) -> None:
-        self._write("table", {"id": table_id})
+        self._in_step("table", id=table_id)
 
-    def chart(self, figure: dict[str, Any], code: str) -> None:
-        self._write("chart", {"figure": inert_figure(figure), "code": code})
+    def chart(self, figure: dict[str, Any], code: str, table_id: str | None = None) -> None:
+        self._in_step("chart", figure=inert_figure(figure), code=code, table_id=table_id)
 
     def file(self, described: dict[str, Any]) -> None:
-        self._write("file", described)
+        self._in_step("file", **described)
 
-    def warning(self, code: str, message: str) -> None:
-        self._write("warning", {"code": code, "message": message})
+    def warning(self, code: str, message: str, about: Iterable[str] = ()) -> None:
+        """One `about` some words is shown only if the run's answer holds any of them: a draft may be dropped."""
+        self._write("warning", {"code": code, "message": message, "about": list(about)})
 
     def plan(self, steps: Iterable[PlanStep]) -> None:
         self._write("result", {"plan": [step.model_dump() for step in steps]})
@@ -87,6 +106,15 @@ class Report:
 
     def used_items(self, ids: Iterable[str]) -> None:
         self._write("result", {"used_items": list(dict.fromkeys(ids))})
+
+    def _in_step(self, event_type: str, /, **data: Any) -> None:
+        """The step tells apart the events of agents that work at the same time."""
+        self._write(event_type, {"step_id": _current_step(), **data})
+
+    def _refuse_if_cut_off(self, what: str) -> None:
+        if _current_step() in self._cut_off_steps:
+            message = f"The server stopped while {what} was running, and it was not run again. Retry to rerun it."
+            raise CalliopeError("interrupted", message)
 
 
 def _current_step() -> str:

@@ -5,17 +5,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel
 
+from calliope.core.agents import ModelOptions
 from calliope.core.notice import Notice
+from calliope.core.sessions import ToolCall
 from calliope.core.table import OR_NEWER, Table
 
 RunStatus = Literal["queued", "running", "needs_approval", "completed", "failed", "cancelled"]
-Outcome = Literal["answered", "needs_clarification", "cannot_answer"]
+Outcome = Literal["answered", "needs_clarification", "cannot_answer", "tool_calls"]
 
 WORKING: tuple[RunStatus, ...] = ("queued", "running")
 UNFINISHED: tuple[RunStatus, ...] = (*WORKING, "needs_approval")
 
 
-class RunOptions(BaseModel):
+class RunOptions(ModelOptions):
     """What the caller asked of one run, beside the message."""
 
     agent: str | None = None
@@ -25,6 +27,15 @@ class RunOptions(BaseModel):
     chart: bool | None = None  # None: when the message asks for one
     followups: bool = False
     require_approval: bool = False
+    response_format: dict[str, Any] | None = None  # a JSON schema
+    tool_choice: str | None = None
+    execute_tools: bool = True
+    parallel_tool_calls: bool = True
+
+    def for_nested(self, response_format: dict[str, Any] | None) -> "RunOptions":
+        """What shapes the run's own answer is not handed down. An agent reads rows, so it needs no summary of them."""
+        own = {"summarize": False, "chart": None, "followups": False, "tool_choice": None, "execute_tools": True}
+        return self.model_copy(update=own | {"response_format": response_format})
 
 
 class Usage(BaseModel):
@@ -107,6 +118,6 @@ class Run(BaseModel):
     plan: list[PlanStep] = []
     steps: list[Step] = []
     approvals: list[Approval] = []
-    tool_calls: list[dict[str, Any]] = []
+    tool_calls: list[ToolCall] = []
     usage: Usage = Usage()
     error: Notice | None = None

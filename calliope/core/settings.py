@@ -138,6 +138,8 @@ class Settings(BaseSettings):
     folders_json: Annotated[dict[str, Folder], NoDecode] = {}
     network_tools: Literal["ask", "allow", "off"] = "ask"
     tool_approval_seconds: PositiveFloat = 600
+    tool_timeout_seconds: PositiveFloat = 120
+    agent_max_depth: int = Field(8, ge=1, le=32)
     download_allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     searxng_url: BaseUrl | None = None
     mcp_servers_json: Annotated[dict[str, McpServerSettings], NoDecode] = {}

@@ -5,7 +5,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 Work = Callable[[CancelToken], Any]
 # Checks a call, waits for any approval that it needs, and gives the work to do. The cell's clock stops meanwhile.
 AdmitCall = Callable[[str, dict[str, Any]], Work]
+# The tools that a cell has beside the built-in ones, each with the names of its parameters.
+Signatures = Mapping[str, Sequence[str]]
 
 
 class _Call(BaseModel):

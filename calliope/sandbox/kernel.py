@@ -23,7 +23,7 @@ from calliope.core.errors import Unavailable
 from calliope.core.notice import Notice
 from calliope.sandbox import guest
 from calliope.sandbox.caches import Caches
-from calliope.sandbox.calls import AdmitCall, Calls, refuse_every_call
+from calliope.sandbox.calls import AdmitCall, Calls, Signatures, refuse_every_call
 from calliope.sandbox.isolation import Isolation, clean_environment
 from calliope.sandbox.ledger import Ledger
 from calliope.sandbox.output import Output
@@ -102,7 +102,13 @@ class Kernel:
         return self.alive and self._sockets is not None
 
     def run(
-        self, code: str, tables: Mapping[str, Path], seconds: float, cancel: CancelToken, admit: AdmitCall
+        self,
+        code: str,
+        tables: Mapping[str, Path],
+        seconds: float,
+        cancel: CancelToken,
+        admit: AdmitCall,
+        tools: Signatures,
     ) -> CellResult:
         with self._running:
             ledger, restore, losses = Ledger.of(self.workspace), None, None
@@ -116,7 +122,7 @@ class Kernel:
             ledger.save(self.workspace)
             before = self.workspace.snapshot()
             self._watchdog.begin_cell(self._folders)
-            cell = {"code": code, "tables": names, "forgotten": forgotten, "restore": restore}
+            cell = {"code": code, "tables": names, "forgotten": forgotten, "restore": restore, "tools": tools}
             report, error = self._execute(self._sockets, cell, seconds, cancel, admit)
             if report is not None:
                 ledger = ledger.after_cell(report.variables, report.kept).without(*self._forgotten)

@@ -14,7 +14,7 @@ from calliope.core.errors import Unavailable
 from calliope.core.notice import Notice
 from calliope.core.settings import Settings
 from calliope.sandbox.caches import Caches
-from calliope.sandbox.calls import AdmitCall, refuse_every_call
+from calliope.sandbox.calls import AdmitCall, Signatures, refuse_every_call
 from calliope.sandbox.isolation import Mode, choose_isolation
 from calliope.sandbox.kernel import POLL_SECONDS, CellResult, Kernel
 from calliope.sandbox.ledger import Ledger
@@ -70,6 +70,7 @@ class Kernels:
         tables: Mapping[str, Path],
         cancel: CancelToken,
         admit: AdmitCall = refuse_every_call,
+        tools: Signatures | None = None,
     ) -> CellResult:
         """Runs a cell after the session's earlier ones. `tables` names Parquet files in `workspace.inputs_dir`.
 
@@ -77,7 +78,7 @@ class Kernels:
         """
         with self._turn(session_id, cancel):
             kernel = self._kernel_for(session_id, workspace, cancel)
-            result = kernel.run(code, tables, self._cell_seconds, cancel, admit)
+            result = kernel.run(code, tables, self._cell_seconds, cancel, admit, tools or {})
         if any(file.media_type == "image/png" for file in result.files):  # Some servers never draw one.
             self._caches.index_fonts()
         return result

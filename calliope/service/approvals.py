@@ -32,7 +32,7 @@ class CallApprover:
             return Decision(approved=True)
         approval = Approval(id=new_id(), kind="tool", tool=tool, arguments=arguments)
         with recorder.holding_events(), self._waiting():
-            self._runs.end(self._record, "needs_approval", {"approvals": [approval.model_dump()]})
+            self._runs.end(self._record, "needs_approval", {"approvals": [approval.model_dump()], "in_cell": True})
             decision = self._await_decisions().get(approval.id, EXPIRED)
         if decision.approved and decision.rest_of_run:
             self._allowed_for_run.add(tool)

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from calliope.service.agents import Agents
 from calliope.service.archives import Archives
 from calliope.service.export import Export
 from calliope.service.files import Files
@@ -18,6 +19,7 @@ from calliope.store.results import ResultStore
 class Services:
     """All that the HTTP layer may call."""
 
+    agents: Agents
     archives: Archives
     export: Export
     files: Files

@@ -11,6 +11,7 @@ from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import ONE_LAYER, problem_with
 from calliope.rag.indexer import Indexer
 from calliope.sandbox.kernels import Kernels
+from calliope.tools.mcp import McpServers
 
 
 class Mode(BaseModel):
@@ -48,14 +49,16 @@ class Health(BaseModel):
     sandbox: Mode
     retrieval: Mode
     datasources: list[DatasourceStatus]
+    mcp_servers: dict[str, dict[str, str]]
     indexing: bool
 
 
 class HealthCheck:
-    def __init__(self, backends: Backends, indexer: Indexer, kernels: Kernels) -> None:
+    def __init__(self, backends: Backends, indexer: Indexer, kernels: Kernels, mcp_servers: McpServers) -> None:
         self._backends = backends
         self._indexer = indexer
         self._kernels = kernels
+        self._mcp_servers = mcp_servers
 
     def check(self) -> Health:
         model = self._backends.models.health()
@@ -64,7 +67,9 @@ class HealthCheck:
         self._indexer.current()
         indexing, problem = self._indexer.indexing, self._indexer.problem
         lost_embeddings = problem and not indexing and self._backends.settings.embedding_provider != "none"
-        degraded = model["status"] != "ready" or lost_embeddings or any(each.status != "ok" for each in datasources)
+        mcp_servers = self._mcp_servers.health()
+        statuses = {*(each.status for each in datasources), *(each["status"] for each in mcp_servers.values())}
+        degraded = model["status"] != "ready" or lost_embeddings or statuses - {"ok"}
         return Health(
             status="degraded" if degraded else "ok",
             version=VERSION,
@@ -72,5 +77,6 @@ class HealthCheck:
             sandbox=Mode(mode=self._kernels.mode, message=self._kernels.detail),
             retrieval=Mode(mode="lexical" if problem else "hybrid", message=problem),
             datasources=datasources,
+            mcp_servers=mcp_servers,
             indexing=indexing,
         )

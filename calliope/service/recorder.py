@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from pydantic_core import to_jsonable_python
 
+from calliope.compose.delegation import HIDDEN
 from calliope.compose.report import step_id_of
 from calliope.core.errors import CalliopeError, Cancelled
 from calliope.core.notice import Notice
@@ -29,9 +30,11 @@ def notice_of(error: BaseException) -> Notice:
 
 
 class Recorder:
-    def __init__(self, store: RunStore, run_id: str) -> None:
+    def __init__(self, store: RunStore, run_id: str, completed_steps: Collection[str] = ()) -> None:
         self._store = store
         self._run_id = run_id
+        self._completed = completed_steps  # before the run was resumed; they come by again, from the checkpoints
+        self._shown_as: dict[str, str | None] = {}  # a hidden step's work counts as its parent's
         self._lock = threading.Lock()  # nodes report from their own threads
         self._open_steps: dict[str, tuple[StepDetail, float]] = {}
         self._reported: dict[str, dict[str, Any]] = {}
@@ -55,17 +58,35 @@ class Recorder:
         if part["type"] == "messages":
             self._on_message(*part["data"])
         elif "input" in part["data"]:
-            self._start_step(part["data"], step_id_of(part["ns"][-1]) if part["ns"] else None)
+            self._start_step(part["data"], self._shown(step_id_of("|".join(part["ns"]))))
         else:
             self._finish_step(part["data"])
 
     def _start_step(self, task: Mapping[str, Any], parent_id: str | None) -> None:
-        step = StepDetail(id=task["id"], parent_id=parent_id, name=task["name"], input=_as_json(task["input"]))
+        name, given = task["name"], task["input"]
+        if name.startswith(HIDDEN):
+            self._shown_as[task["id"]] = parent_id
+            return
+        if task["id"] in self._completed:
+            return
+        match given:
+            case [{"type": "tool_call"} as call]:
+                name, given = call["name"] or name, call["args"]
+            case ((), {"input": asked}):  # as `start_step` passes it
+                given = asked
+        step = StepDetail(id=task["id"], parent_id=parent_id, name=name, input=_as_json(given))
         self._open_steps[step.id] = (step, time.monotonic())
         self.write("step_started", step.model_dump())
 
+    def _shown(self, step_id: str) -> str | None:
+        return self._shown_as.get(step_id, step_id) or None
+
     def _finish_step(self, task: Mapping[str, Any]) -> None:
         self._write_tokens()
+        for interrupt in task["interrupts"]:
+            asked = interrupt["value"] if isinstance(interrupt["value"], dict) else {}
+            shown = {name: asked[name] for name in ("kind", "code", "tool", "arguments") if name in asked}
+            self.approvals[interrupt["id"]] = Approval(id=interrupt["id"], **{"kind": "custom"} | shown)
         if task["id"] not in self._open_steps:
             return
         step, started = self._open_steps.pop(task["id"])
@@ -79,17 +100,12 @@ class Recorder:
             fields["status"] = "failed" if fields["error"] else "needs_approval" if task["interrupts"] else "completed"
         fields |= {"seconds": round(time.monotonic() - started, 3), "output": _as_json(task["result"])}
         self.write("step_finished", StepDetail(**fields).model_dump())
-        for interrupt in task["interrupts"]:
-            asked = interrupt["value"] if isinstance(interrupt["value"], dict) else {}
-            self.approvals[interrupt["id"]] = Approval(
-                id=interrupt["id"], kind=asked.get("kind", "custom"), code=asked.get("code")
-            )
 
     def _on_message(self, message: BaseMessage, metadata: Mapping[str, Any]) -> None:
         # Whole messages come by too, when a node returns one.
         if not isinstance(message, AIMessageChunk):
             return
-        step_id = step_id_of(metadata["langgraph_checkpoint_ns"])
+        step_id = self._shown(step_id_of(metadata["langgraph_checkpoint_ns"])) or ""
         if message.text:
             self._tokens[step_id] = self._tokens.get(step_id, "") + message.text
         if time.monotonic() - self._tokens_written > TOKEN_BATCH_SECONDS:
@@ -108,5 +124,13 @@ class Recorder:
 def _as_json(state: object) -> Any:
     """Keeps only the last message: the rest is the transcript, and would be stored again with every step."""
     if isinstance(state, Mapping) and isinstance(messages := state.get("messages"), list):
-        state = {**state, "messages": [getattr(message, "text", message) for message in messages[-1:]]}
+        state = {**state, "messages": [_said(message) for message in messages[-1:]]}
+    elif isinstance(state, Mapping) and list(state) == ["__return__"]:
+        state = _said(state["__return__"])
     return json_value(to_jsonable_python(state, bytes_mode="base64", fallback=repr))
+
+
+def _said(message: Any) -> Any:
+    if calls := getattr(message, "tool_calls", None):
+        return [{"name": call["name"], "arguments": call["args"]} for call in calls]
+    return getattr(message, "text", message)

@@ -7,6 +7,7 @@ from typing import Any
 
 from calliope.core.errors import NotFound
 from calliope.core.markdown import markdown_as_html, text_as_html
+from calliope.core.notice import Notice
 from calliope.core.runs import WORKING, Event, Run, Step, StepDetail, Usage
 from calliope.core.table import Table
 from calliope.store.runs import RunRecord
@@ -16,7 +17,7 @@ STEP_EVENTS = ("step_started", "step_finished")
 
 def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[str], Table]) -> Run:
     fields: dict[str, Any] = {"stdout": "", "usage": Usage()}
-    tables, cells, cell = [], [], ""
+    tables, cells, running, used_items = [], [], {}, []
     # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
     charts, files, warnings = {}, {}, {}
     for event in events:
@@ -24,27 +25,30 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         match event.type:
             case "result" | "done":
                 fields |= data
+                used_items += data.get("used_items", ())
             case "query":
                 fields |= {"sql": data["code"], "datasource": data["datasource"]}
             case "cell":
-                cell = data["code"]
+                running[data["step_id"]] = data["code"]
             case "cell_ended" if not data["failed"]:
-                cells.append(cell)
+                cells.append(running.get(data.get("step_id"), ""))
             case "stdout":
                 fields["stdout"] += data["text"]
             case "table":
                 with suppress(NotFound):  # a reset deletes the session's results
                     tables.append(read_table(data["id"]))
-                    fields["sql"] = tables[-1].sql or fields.get("sql")
+                    if tables[-1].sql:
+                        fields |= {"sql": tables[-1].sql, "datasource": tables[-1].datasource}
             case "chart":
-                charts[repr(data["figure"])] = data
+                charts[repr(data["figure"])] = {"figure": data["figure"], "code": data["code"]}
             case "file":
-                files[data["path"]] = data
+                files[data["path"]] = {name: value for name, value in data.items() if name != "step_id"}
             case "warning":
                 warnings[data["message"]] = data
             case "step_finished":
                 fields["usage"] += Usage(**data["usage"])
     fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
+    fields["used_items"] = list(dict.fromkeys(used_items))
     as_html = text_as_html if fields.get("verbatim") else markdown_as_html
     fields["answer_html"] = fields.get("answer") and as_html(fields["answer"])
     return Run(
@@ -57,9 +61,13 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         tables=tables,
         charts=list(charts.values()),
         files=list(files.values()),
-        warnings=list(warnings.values()),
+        warnings=[Notice(**each) for each in warnings.values() if still_holds(each, fields.get("answer"))],
         steps=[Step(**step.model_dump()) for step in build_steps(record, events)],
     )
+
+
+def still_holds(warning: dict[str, Any], answer: str | None) -> bool:
+    return not warning.get("about") or any(words in (answer or "") for words in warning["about"])
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,38 @@
 """Takes one queued run through its graph, to an ending or a pause."""
 
 import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
-from calliope.agents.conversation import DETAILS
+from calliope.agents.conversation import DETAILS, RECALLED_MESSAGES
 from calliope.compose.context import Backends, Context
-from calliope.compose.registry import Graph
+from calliope.compose.delegation import final_answer
+from calliope.compose.kinds import Graph
 from calliope.compose.report import Report
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Cancelled, ModelError
-from calliope.core.runs import UNFINISHED, RunStatus
+from calliope.core.runs import UNFINISHED, Event, RunStatus
+from calliope.core.sessions import ToolCall
+from calliope.service.agents import Agents
 from calliope.service.approvals import CallApprover
 from calliope.service.recorder import Recorder, notice_of
+from calliope.service.transcript import Transcript
 from calliope.service.workbenches import Workbenches
 from calliope.store.runs import RunRecord, RunStore
 from calliope.store.sessions import Message, SessionStore
 
 log = logging.getLogger(__name__)
 
-RECALLED_MESSAGES = 20
-WITHHELD_ANSWER = "(The user was shown the result. It is private, so it is not available here.)"
+# Steps wait for the steps that they started, so a pool that they could fill would never empty.
+THREADS_PER_GRAPH = 256
 NODES_PER_CELL = 4
 SPARE_NODES = 100
 
@@ -35,6 +41,7 @@ class Runner:
     def __init__(
         self,
         backends: Backends,
+        agents: Agents,
         runs: RunStore,
         sessions: SessionStore,
         workbenches: Workbenches,
@@ -44,6 +51,7 @@ class Runner:
         cell_runner: Graph,
     ) -> None:
         self._backends = backends
+        self._agents = agents
         self._runs = runs
         self._sessions = sessions
         self._workbenches = workbenches
@@ -52,6 +60,7 @@ class Runner:
         self._cell_runner = cell_runner
         self._tokens: dict[str, CancelToken] = {}
         self._approvers: dict[str, CallApprover] = {}
+        self._if_abandoned: dict[str, list[Callable[[], None]]] = {}  # of paused runs
         self._stopping = False
 
     def execute(self, run_id: str) -> None:
@@ -89,6 +98,8 @@ class Runner:
     def end_cancelled(self, record: RunRecord, only_from: tuple[RunStatus, ...] = UNFINISHED) -> None:
         if self._runs.end(record, "cancelled", {}, only_from=only_from):
             self.forget_checkpoints(record.id)
+            for finalize in self._if_abandoned.pop(record.id, ()):
+                finalize()
 
     def end_failed(self, record: RunRecord, error: Exception) -> None:
         """Keeps the checkpoints, for a retry."""
@@ -124,24 +135,35 @@ class Runner:
 
     def _run_graph(self, record: RunRecord, cancel: CancelToken) -> None:
         graph = self._router if record.job.cell is None else self._cell_runner
-        recorder = Recorder(self._runs, record.id)
+        earlier = [] if record.job.reason == "new" else self._runs.events(record.id, tokens=False)
+        finished = (event.data for event in earlier if event.type == "step_finished")
+        recorder = Recorder(self._runs, record.id, {step["id"] for step in finished if step["status"] == "completed"})
+        transcript = Transcript(self._sessions, self._backends.datasources, record.session_id)
+        messages = transcript.recall(RECALLED_MESSAGES)
+        self._if_abandoned.pop(record.id, None)
         config = RunnableConfig(
             configurable={"thread_id": record.id},
             recursion_limit=SPARE_NODES + NODES_PER_CELL * self._backends.settings.code_max_cells,
+            max_concurrency=THREADS_PER_GRAPH,
         )
         seconds = self._backends.settings.tool_approval_seconds
         approver = self._approvers[record.id] = CallApprover(self._runs, record, cancel, seconds)
+        asked = next(message for message in reversed(messages) if isinstance(message, HumanMessage))
         context = Context(
-            self._backends,
+            replace(self._backends, agents=self._agents.runnable(record.principal)),
             record.principal,
             record.job.options,
             cancel,
-            Report(recorder.write, self._cut_off_steps(record)),
+            Report(recorder.write, _cut_off_steps(record, earlier)),
             self._workbenches.of(record.principal, record.session_id),
             partial(approver.ask, recorder),
+            transcript.recall,
+            message=str(asked.text),
+            images=tuple(block["file_id"] for block in asked.content_blocks if block["type"] == "image"),
+            allowed_tools=record.job.allowed_tools,
         )
         for part in graph.stream(
-            self._input(record, graph, config),
+            _input(record, graph, config, messages),
             config,
             context=context,
             stream_mode=["tasks", "messages"],
@@ -154,44 +176,40 @@ class Runner:
                 cancel.raise_if_cancelled()
 
         if approvals := [approval.model_dump() for approval in recorder.approvals.values()]:
+            self._if_abandoned[record.id] = context.if_abandoned
             self._runs.end(record, "needs_approval", {"approvals": approvals})
             return
-        last = graph.get_state(config).values["messages"][-1]
-        if not isinstance(last, AIMessage):
-            raise CalliopeError(
-                "no_answer", "The agent ended without an answer: its last message must be an AI message."
-            )
+        self._complete(record, final_answer(graph.get_state(config).values))
+
+    def _complete(self, record: RunRecord, last: AIMessage) -> None:
         form = {"verbatim": bool(last.response_metadata.get("verbatim"))}
         details = {name: last.response_metadata.get(name) for name in DETAILS} | {"agent": self._agent(record)} | form
-        reply = Message(role="assistant", content=last.text, run_id=record.id, details=details)
-        self._runs.end(record, "completed", {"answer": last.text} | form, reply)
+        calls = [ToolCall(id=str(call["id"]), name=call["name"], arguments=call["args"]) for call in last.tool_calls]
+        reply = Message(role="assistant", content=last.text, run_id=record.id, details=details, tool_calls=calls)
+        left = {"outcome": "tool_calls", "tool_calls": [call.model_dump() for call in calls]} if calls else {}
+        self._runs.end(record, "completed", {"answer": last.text} | form | left, reply)
         self.forget_checkpoints(record.id)
-
-    def _input(self, record: RunRecord, graph: Graph, config: RunnableConfig) -> Any:
-        saved = None if record.job.reason == "new" else graph.get_state(config)
-        if saved is None or saved.created_at is None:
-            messages = list(map(self._recall, self._sessions.recent_messages(record.session_id, RECALLED_MESSAGES)))
-            return {"messages": messages} | ({} if record.job.cell is None else {"code": record.job.cell})
-        decisions = record.job.decisions
-        decided = {asked.id: decisions[asked.id].model_dump() for asked in saved.interrupts if asked.id in decisions}
-        return Command(resume=decided) if decided else None
-
-    def _cut_off_steps(self, record: RunRecord) -> set[str]:
-        """A cell whose checkpoint was saved never comes round again, so all that were started count.
-
-        After a decision, a cell comes round only if the server stopped while that cell was waiting for it.
-        """
-        if record.job.reason not in ("recovered", "decided"):
-            return set()
-        return {event.data["step_id"] for event in self._runs.events(record.id, tokens=False) if event.type == "cell"}
 
     def _agent(self, record: RunRecord) -> str | None:
         results = (event.data for event in self._runs.events(record.id, tokens=False) if event.type == "result")
         return next((result["agent"] for result in results if "agent" in result), None)
 
-    def _recall(self, message: Message) -> AnyMessage:
-        """Every agent gets the transcript from here, so this is where private values are kept from all of them."""
-        if message.role == "assistant":
-            is_private = self._backends.datasources.is_private(message.details.get("datasource"))
-            return AIMessage(WITHHELD_ANSWER if is_private else message.content, response_metadata=message.details)
-        return HumanMessage(message.content) if message.role == "user" else SystemMessage(message.content)
+
+def _input(record: RunRecord, graph: Graph, config: RunnableConfig, messages: list[AnyMessage]) -> Any:
+    saved = None if record.job.reason == "new" else graph.get_state(config)
+    if saved is None or saved.created_at is None:
+        return {"messages": messages} | ({} if record.job.cell is None else {"code": record.job.cell})
+    decisions = record.job.decisions
+    decided = {asked.id: decisions[asked.id].model_dump() for asked in saved.interrupts if asked.id in decisions}
+    return Command(resume=decided) if decided else None
+
+
+def _cut_off_steps(record: RunRecord, events: Sequence[Event]) -> set[str]:
+    """A cell or call whose checkpoint was saved never comes round again, so all that were started count.
+
+    After a decision, one comes round only if the server stopped while it was running or waiting.
+    """
+    if record.job.reason not in ("recovered", "decided"):
+        return set()
+    last = {event.data["step_id"]: event.type for event in events if event.type in ("cell", "call", "call_paused")}
+    return {step_id for step_id, event_type in last.items() if event_type != "call_paused"}

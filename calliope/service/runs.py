@@ -1,7 +1,7 @@
 """Starting runs, following them, and steering them."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from calliope.agents.conversation import CHAT
@@ -9,12 +9,16 @@ from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, Step, StepDetail
 from calliope.datasources.catalog import Datasources
+from calliope.models.catalog import Models
+from calliope.service.agents import Agents
 from calliope.service.executor import Executor
+from calliope.service.images import Picture, decode_images, save_images
 from calliope.service.run_view import STEP_EVENTS, Asked, build_run, build_steps, find_asked
 from calliope.service.runner import Runner
+from calliope.service.workbenches import Workbenches
 from calliope.store.results import ResultStore
 from calliope.store.runs import Job, RunRecord, RunStore, session_busy
-from calliope.store.sessions import SessionStore
+from calliope.store.sessions import Message, SessionStore
 
 POLL_SECONDS = 1
 HEARTBEAT_SECONDS = 10
@@ -36,7 +40,9 @@ class Runs:
         sessions: SessionStore,
         results: ResultStore,
         datasources: Datasources,
-        agents: Collection[str],
+        models: Models,
+        agents: Agents,
+        workbenches: Workbenches,
         runner: Runner,
         executor: Executor,
     ) -> None:
@@ -44,23 +50,36 @@ class Runs:
         self._sessions = sessions
         self._results = results
         self._datasources = datasources
+        self._models = models
         self._agents = agents
+        self._workbenches = workbenches
         self._runner = runner
         self._executor = executor
 
-    def chat(self, principal: Principal, message: str | None, session_id: str | None, options: RunOptions) -> str:
-        self._check(options)
-        if message is None and not self._awaits_reply(principal, session_id):
-            raise InvalidInput("invalid_request", "message: required, unless the session ends with a user's message.")
-        return self._start(principal, session_id, Job(options=options), message)
+    def chat(
+        self,
+        principal: Principal,
+        message: str | None,
+        session_id: str | None,
+        options: RunOptions,
+        images: Sequence[str] = (),
+    ) -> str:
+        if message is None:
+            if images:
+                raise InvalidInput("invalid_request", "images: send them with a message.")
+            options = self._for_reply(principal, session_id, options)
+        self._check(principal, options)
+        return self._start(principal, session_id, Job(options=options), message, decode_images(images))
 
     def execute(self, principal: Principal, session_id: str, code: str) -> str:
         return self._start(principal, session_id, Job(cell=code), f"```python\n{code}\n```")
 
     def approve(self, principal: Principal, run_id: str, approval_id: str, decision: Decision) -> None:
         record = self._store.get(principal, run_id)
-        waiting = approval_id in [approval.id for approval in self._view(record).approvals]
+        waiting = next((approval for approval in self._view(record).approvals if approval.id == approval_id), None)
         job = record.job.model_copy(update={"reason": "decided", "decisions": {approval_id: decision}})
+        if waiting and waiting.tool and decision.approved and decision.rest_of_run:
+            job.allowed_tools = [*job.allowed_tools, waiting.tool]
         if not (waiting and self._requeue(record, job)):
             raise Conflict("approval_stale", "approval_id: the run is not waiting for this approval.")
 
@@ -110,7 +129,7 @@ class Runs:
         """Call it at start-up: this server is the store's only one, so a run still marked as working was cut off."""
         for record in self._store.unfinished():
             if record.status == "needs_approval":
-                if any(approval.kind == "tool" for approval in self._view(record).approvals):
+                if self._store.events(record.id, tokens=False)[-1].data.get("in_cell"):
                     message = "The server stopped while a cell was waiting for an approval. Retry to rerun it."
                     self._runner.end_failed(record, CalliopeError("interrupted", message))
             elif record.job.reason == "recovered" and record.status == "running":
@@ -165,11 +184,15 @@ class Runs:
                 last_sent = time.monotonic()
             self._store.any_event.wait(seen, POLL_SECONDS)
 
-    def _start(self, principal: Principal, session_id: str | None, job: Job, message: str | None) -> str:
+    def _start(
+        self, principal: Principal, session_id: str | None, job: Job, text: str | None, pictures: Sequence[Picture] = ()
+    ) -> str:
         if session_id is None:
             session_id = self._sessions.create(principal).session_id
         else:
             self.make_way(principal, session_id)
+        images = save_images(self._workbenches.of(principal, session_id).workspace, pictures) if pictures else []
+        message = None if text is None else Message(role="user", content=text, images=images)
         run_id = self._store.create(principal, session_id, job, message)
         self._executor.submit(run_id)
         return run_id
@@ -179,20 +202,29 @@ class Runs:
             self._executor.submit(record.id)
         return requeued
 
-    def _check(self, options: RunOptions) -> None:
-        if options.agent == "sql" and "sql" not in self._agents:
-            raise sql_agent_disabled()
-        if options.agent not in (None, CHAT, *self._agents):
-            known = ", ".join([*self._agents, CHAT])
+    def _check(self, principal: Principal, options: RunOptions) -> None:
+        if options.agent not in (None, CHAT) and options.agent not in (names := self._agents.names(principal)):
+            if options.agent == "sql":
+                raise sql_agent_disabled()
+            known = ", ".join([*names, CHAT])
             raise NotFound("agent_not_found", f"agent: there is none named {options.agent!r}. The agents are: {known}.")
         if options.datasource is not None:
             self._datasources.get(options.datasource)
+        if options.model is not None:
+            self._models.check_offered(options.model)
 
-    def _awaits_reply(self, principal: Principal, session_id: str | None) -> bool:
-        if session_id is None:
-            return False
-        self._sessions.get(principal, session_id)
-        return [message.role for message in self._sessions.recent_messages(session_id, 1)] == ["user"]
+    def _for_reply(self, principal: Principal, session_id: str | None, options: RunOptions) -> RunOptions:
+        """The options for a reply to what the session holds. Tool calls go back to the agent that made them."""
+        if session_id is not None:
+            self._sessions.get(principal, session_id)
+        turn = [] if session_id is None else self._sessions.latest_turn(session_id)
+        said = [message for message in turn if message.role in ("user", "assistant")]
+        if said and said[-1].tool_calls:
+            return options.model_copy(update={"agent": said[-1].details.get("agent")})
+        if len(said) != 1:
+            message = "message: required, unless the session ends with a user's message or with tool calls."
+            raise InvalidInput("invalid_request", message)
+        return options
 
     def _wait(self, principal: Principal, run_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds

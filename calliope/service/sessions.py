@@ -1,8 +1,13 @@
 """Sessions and their transcripts."""
 
+from collections.abc import Sequence
+
+from calliope.core.errors import InvalidInput
 from calliope.core.principal import Principal
 from calliope.core.sessions import Session
+from calliope.service.images import decode_images, save_images
 from calliope.service.runs import Runs
+from calliope.service.transcript import waiting_calls
 from calliope.service.workbenches import Workbenches
 from calliope.store.results import ResultStore
 from calliope.store.sessions import Message, SessionStore
@@ -29,8 +34,21 @@ class Sessions:
         self._store.rename(session_id, title)
         return self._store.get(principal, session_id)
 
-    def add_message(self, principal: Principal, session_id: str, message: Message) -> Message:
+    def add_message(self, principal: Principal, session_id: str, message: Message, images: Sequence[str]) -> Message:
+        self._runs.check_free(principal, session_id)
+        if (message.role == "tool") != (message.tool_call_id is not None):
+            raise InvalidInput("invalid_request", "tool_call_id: goes with the role `tool`, which needs it.")
+        if message.role == "tool":
+            waiting = [call.id for call in waiting_calls(self._store.latest_turn(session_id))]
+            if message.tool_call_id not in waiting:
+                known = f"These are: {', '.join(waiting)}." if waiting else "None is."
+                raise InvalidInput("invalid_request", f"tool_call_id: that call is not waiting for a result. {known}")
+        elif not message.content:
+            raise InvalidInput("invalid_request", "content: must not be blank.")
+        if (pictures := decode_images(images)) and message.role != "user":
+            raise InvalidInput("invalid_request", "images: only a user's message can have them.")
         self._runs.make_way(principal, session_id)
+        message.images = save_images(self._workbenches.of(principal, session_id).workspace, pictures)
         (stored,) = self._store.add_messages(principal, session_id, message)
         return stored
 

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.conversation import Turn
-from calliope.agents.figures import unverified_notices
 from calliope.agents.sql.advice import about_failures
 from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
@@ -17,6 +16,7 @@ from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import Attempt
 from calliope.charts import Chart
 from calliope.compose.context import Backends
+from calliope.compose.figures import unverified_notices
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal

@@ -9,7 +9,7 @@ from pydantic import BaseModel, model_validator
 
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.sessions import MessageRole
+from calliope.core.sessions import MessageRole, ToolCall
 from calliope.core.table import Column
 from calliope.store import schema
 from calliope.store.runs import Job
@@ -26,6 +26,9 @@ class ArchivedMessage(_Dated):
     run_id: str | None
     table_id: str | None
     details: dict[str, Any]
+    images: list[str] = []
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
 
 
 class ArchivedRun(_Dated):

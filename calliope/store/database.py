@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
 
 from calliope.core.errors import StartupError
 
@@ -54,6 +55,11 @@ def read_page(engine: sa.Engine, query: sa.Select[Any], limit: int, offset: int)
     with engine.connect() as connection:
         total = connection.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
         return list(connection.execute(query.limit(limit).offset(offset)).mappings()), total
+
+
+def upsert(connection: sa.Connection, table: sa.Table, **values: Any) -> None:
+    insert = (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table).values(**values)
+    connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values))
 
 
 def _create_engine(path: Path | None) -> sa.Engine:

@@ -33,6 +33,7 @@ class Job(BaseModel):
     cell: str | None = None  # the user's own code, in place of a question
     reason: Literal["new", "decided", "retried", "recovered"] = "new"
     decisions: dict[str, Decision] = {}  # by approval id
+    allowed_tools: list[str] = []  # those that a person approved for the rest of the run
 
 
 class RunRecord(BaseModel):
@@ -77,7 +78,7 @@ class RunStore:
         self.any_event = Signal()
         self.any_ending = Signal()
 
-    def create(self, principal: Principal, session_id: str, job: Job, message: str | None) -> str:
+    def create(self, principal: Principal, session_id: str, job: Job, message: Message | None) -> str:
         run_id = new_id()
         insert = runs.insert().values(
             id=run_id, session_id=session_id, owner=principal.user, status="queued", job=job.model_dump()
@@ -86,8 +87,7 @@ class RunStore:
             with self._engine.begin() as connection:
                 connection.execute(insert)
                 if message is not None:
-                    asked = Message(role="user", content=message, run_id=run_id)
-                    insert_message(connection, principal, session_id, asked)
+                    insert_message(connection, principal, session_id, message.model_copy(update={"run_id": run_id}))
         except sa.exc.IntegrityError:
             raise session_busy() from None
         return run_id
@@ -155,8 +155,8 @@ class RunStore:
 
     def append(self, run_id: str, event_type: str, data: dict[str, Any]) -> None:
         """Writes nothing once the run has ended or was deleted, so a straggling worker cannot change it."""
-        # That a cell has started must be known even after a power cut, or it would be run again.
-        with (self._engine if event_type == "cell" else self._progress).begin() as connection:
+        # That a cell or a call has started must be known even after a power cut, or it would be run again.
+        with (self._engine if event_type in ("cell", "call") else self._progress).begin() as connection:
             connection.execute(_APPEND, {"run": run_id, "kind": event_type, "fields": data})
         self.any_event.send()
 

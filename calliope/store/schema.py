@@ -56,6 +56,9 @@ messages = _owned_table(
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("content", sa.Text, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
+    sa.Column("images", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("tool_calls", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("tool_call_id", sa.Text),
 )
 
 runs = _owned_table(
@@ -109,6 +112,21 @@ uploads = _owned_table(
     sa.Column("part", sa.Text),
     sa.Column("options", sa.JSON, nullable=False, server_default="{}"),
 )
+
+agents = _owned_table(
+    "agents",
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("definition", sa.JSON, nullable=False),
+)
+agents.append_constraint(sa.PrimaryKeyConstraint("owner", "name"))
+
+cached_replies = _owned_table(
+    "cached_replies",
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("reply", sa.JSON, nullable=False),
+)
+cached_replies.append_constraint(sa.PrimaryKeyConstraint("owner", "fingerprint"))
+sa.Index("cached_replies_by_age", cached_replies.c.created_at)
 
 training_items = _owned_table(
     "training_items",

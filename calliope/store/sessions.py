@@ -1,5 +1,6 @@
 """Sessions, their transcripts, and which variable each upload became."""
 
+import re
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ from calliope.store.database import read_page
 from calliope.store.schema import messages, sessions, uploads
 
 TITLE_LENGTH = 80
+_FENCE = re.compile(r"```\w*")
 
 
 class Message(shown.Message):
@@ -35,7 +37,7 @@ def insert_message(connection: sa.Connection, principal: Principal, session_id: 
     values = message.model_dump(exclude={"created_at"}) | {"details": message.details}
     insert = messages.insert().values(session_id=session_id, owner=principal.user, **values)
     stored = connection.execute(insert.returning(messages)).mappings().one()
-    title = sa.func.coalesce(sessions.c.title, " ".join(message.content.split())[:TITLE_LENGTH])
+    title = sa.func.coalesce(sessions.c.title, " ".join(_FENCE.sub("", message.content).split())[:TITLE_LENGTH])
     connection.execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
     return Message(**stored)
 
@@ -72,10 +74,18 @@ class SessionStore:
         with self._engine.begin() as connection:
             return [insert_message(connection, principal, session_id, message) for message in added]
 
-    def recent_messages(self, session_id: str, count: int) -> list[Message]:
+    def recent_messages(self, session_id: str, count: int | None) -> list[Message]:
         query = sa.select(messages).where(messages.c.session_id == session_id).order_by(messages.c.id.desc())
         with self._engine.connect() as connection:
             return [Message(**row) for row in connection.execute(query.limit(count)).mappings()][::-1]
+
+    def latest_turn(self, session_id: str) -> list[Message]:
+        """The user's last message, and all that has followed it."""
+        own = messages.c.session_id == session_id
+        asked = sa.select(sa.func.max(messages.c.id)).where(own, messages.c.role == "user").scalar_subquery()
+        query = sa.select(messages).where(own, messages.c.id >= asked).order_by(messages.c.id)
+        with self._engine.connect() as connection:
+            return [Message(**row) for row in connection.execute(query).mappings()]
 
     def clear_messages(self, session_id: str) -> None:
         self._execute(messages.delete().where(messages.c.session_id == session_id))

@@ -15,7 +15,7 @@ from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.datasources.catalog import Datasources
-from calliope.sandbox.calls import AdmitCall
+from calliope.sandbox.calls import AdmitCall, Signatures
 from calliope.sandbox.kernels import CellResult, Kernels
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore, Upload
@@ -73,11 +73,13 @@ class Workbench:
         named = unicodedata.normalize("NFKC", code)
         return [frame for frame in self.frames(fetched) if frame.variable in named]
 
-    def run(self, code: str, frames: Sequence[Frame], cancel: CancelToken, admit: AdmitCall) -> CellResult:
+    def run(
+        self, code: str, frames: Sequence[Frame], cancel: CancelToken, admit: AdmitCall, tools: Signatures
+    ) -> CellResult:
         tables = {each.variable: self._hand_over(each.table, self._copy_of(each.table.id)) for each in frames}
         try:
             return self.kernels.execute(
-                self.session_id, self.workspace, code, tables=tables, cancel=cancel, admit=admit
+                self.session_id, self.workspace, code, tables=tables, cancel=cancel, admit=admit, tools=tools
             )
         finally:
             for file in self.workspace.inputs_dir.glob(f"{LENT}*"):

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calliope.agents.codeact.cells import extract_code
-from calliope.agents.figures import unverified_figures
 from calliope.agents.intent import asks_for_chart
 from calliope.agents.sql.extract import extract_sql
+from calliope.compose.figures import unverified_figures
 
 WRAPPINGS = [
     "{}",

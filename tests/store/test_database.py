@@ -9,7 +9,7 @@ from calliope.core.principal import LOCAL_USER, Principal
 from calliope.store.database import open_database
 from calliope.store.runs import Job, RunStore
 from calliope.store.schema import metadata
-from calliope.store.sessions import SessionStore
+from calliope.store.sessions import Message, SessionStore
 from calliope.store.snapshot import unique_names
 
 
@@ -29,7 +29,7 @@ def test_another_users_records_are_not_found():
     engine, other = open_database(None), Principal("other")
     sessions, runs = SessionStore(engine), RunStore(engine, engine)
     session_id = sessions.create(LOCAL_USER).session_id
-    run_id = runs.create(LOCAL_USER, session_id, Job(), "Hello")
+    run_id = runs.create(LOCAL_USER, session_id, Job(), Message(role="user", content="Hello"))
     assert sessions.page(other, 10, 0) == ([], 0)
     for store, record_id in ((sessions, session_id), (runs, run_id)):
         assert store.get(LOCAL_USER, record_id)

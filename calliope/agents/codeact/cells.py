@@ -3,8 +3,8 @@
 import ast
 import re
 
-from calliope.agents.figures import unverified_figures
 from calliope.agents.replies import fenced_blocks, without_reasoning
+from calliope.compose.figures import unverified_figures
 
 _PYTHON = {"python", "py", "python3", "ipython"}
 _DATA_FILE = re.compile(r"[\w.-]+\.(?:csv|tsv|txt|xlsx?|jsonl?|parquet|db|sqlite|zip|gz)\b", re.IGNORECASE)

@@ -41,7 +41,7 @@ def dialogue(state: CodeActState, context: Context, closing: str) -> Messages:
     render = context.backends.prompts.render
     cells = state["cells"]
     room = int(context.model("codeact").prompt_budget * OUTPUT_CHARACTERS_PER_BUDGET_TOKEN) // (2 * WHOLE_CELLS)
-    tools = describe_tools(context.backends.settings, has_database=bool(context.backends.datasources))
+    tools = describe_tools(context)
     messages = [("system", render("codeact/system", tools=tools)), ("user", render("codeact/opening", **state))]
     for index, cell in enumerate(cells):
         most = room if index >= len(cells) - WHOLE_CELLS else room // 4

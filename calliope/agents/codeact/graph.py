@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from calliope.agents.codeact import nodes
 from calliope.agents.codeact.state import CodeActState, OwnCellState
 from calliope.compose.context import Context
-from calliope.compose.registry import Graph
+from calliope.compose.kinds import Graph
 
 DESCRIPTION = "runs Python on uploaded files, an earlier result, or two databases; statistics, models and calculations"
 

@@ -21,11 +21,11 @@ from calliope.agents.codeact.grounding import (
 from calliope.agents.codeact.plan import read_plan, revised
 from calliope.agents.codeact.state import Cell, CodeActState, OwnCellState
 from calliope.agents.codeact.tools import CellTools
-from calliope.agents.conversation import Conversation, answer
-from calliope.agents.figures import unverified_figures, warn_of_unverified
+from calliope.agents.conversation import RECALLED_MESSAGES, Conversation, answer
 from calliope.agents.intent import asks_for_chart
 from calliope.compose.context import Context
-from calliope.core.errors import CalliopeError
+from calliope.compose.figures import unverified_figures, warn_of_unverified
+from calliope.core.errors import CalliopeError, Conflict
 from calliope.core.runs import Decision, PlanStep
 from calliope.core.text import shorten
 from calliope.sandbox.kernels import CellResult
@@ -44,6 +44,8 @@ _LEAD_IN_TO_CODE = re.compile(r"[^.!?\n]*:\s*\Z")
 
 def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["call_model"]]:
     context = runtime.context
+    if context.in_cell:
+        raise Conflict("kernel_busy", "A cell cannot ask for code to be run: that code would wait for the cell to end.")
     conversation = Conversation.of(state["messages"], context.options.instructions)
     context.workbench.prestart()
     fetched = fetch_named_tables(context, conversation.message)
@@ -158,8 +160,10 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
 def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, str] | None = None) -> CellResult:
     frames = context.workbench.frames_for(code, fetched)
     context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None})
-    typed = [message.text for message in state["messages"] if isinstance(message, HumanMessage)]
-    result = context.workbench.run(code, frames, context.cancel, CellTools(context, typed).admit)
+    # What another agent wrote, or a tool gave, is not the user's typing.
+    said = state["messages"] if context.depth == 0 else context.recall(RECALLED_MESSAGES)
+    tools = CellTools(context, [message.text for message in said if isinstance(message, HumanMessage)])
+    result = context.workbench.run(code, frames, context.cancel, tools.admit, tools.signatures)
     if result.losses:
         context.report.warning(result.losses.code, result.losses.message)
     for table in result.tables:

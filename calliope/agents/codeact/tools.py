@@ -1,6 +1,7 @@
 """The tools that a cell calls on the server. `sandbox/guest/tools.py` has the functions that the cell sees."""
 
 import inspect
+import json
 import re
 import tempfile
 from collections.abc import Iterable
@@ -8,12 +9,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from calliope.compose.calls import authorize, perform
 from calliope.compose.context import Context
+from calliope.compose.kinds import Tool
+from calliope.compose.results import as_arrow, as_json
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput
 from calliope.core.settings import Settings
+from calliope.core.text import shorten
 from calliope.ingest import ReadOptions
 from calliope.sandbox.calls import Work, refuse_every_call
 from calliope.sandbox.guest.tools import NAMES, Tools
@@ -23,6 +29,16 @@ from calliope.tools.search import search
 
 _URL = re.compile(r"https?://[^\s<>\"`]+")
 _AFTER_A_URL = ".,;:!?')]}"
+
+SUMMARY_CHARACTERS = 300
+_PYTHON_TYPES = {
+    "string": "str",
+    "integer": "int",
+    "number": "float",
+    "boolean": "bool",
+    "array": "list",
+    "object": "dict",
+}
 
 _Value = str | int | float | bool | None
 
@@ -89,9 +105,14 @@ class CellTools:
     context: Context
     typed: Iterable[str]  # what the user wrote in this conversation
 
+    @property
+    def signatures(self) -> dict[str, list[str]]:
+        """The registered tools, each with the names of its parameters."""
+        return {name: list(tool.parameters.get("properties", ())) for name, tool in _registered(self.context).items()}
+
     def admit(self, tool: str, arguments: dict[str, Any]) -> Work:
         if (kind := (_LOCAL | _NETWORKED).get(tool)) is None:
-            return refuse_every_call(tool, arguments)
+            return self._admit_registered(tool, arguments)
         try:
             call = kind.model_validate(arguments)
         except ValidationError as error:
@@ -100,9 +121,23 @@ class CellTools:
             self._allow_network(tool, call)
         return partial(call.run, self.context)
 
+    def _admit_registered(self, name: str, arguments: dict[str, Any]) -> Work:
+        if (tool := _registered(self.context).get(name)) is None:
+            return refuse_every_call(name, arguments)
+        context, checked = replace(self.context, in_cell=True), tool.check(arguments)
+        authorize(context, tool, checked)
+
+        def work(cancel: CancelToken) -> JsonValue:
+            value = perform(replace(context, cancel=cancel), tool, checked)
+            if isinstance(value, pd.DataFrame | pd.Series):
+                return {"file": context.workbench.lend(as_arrow(value)).name}
+            return {"value": json.loads(as_json(value))}
+
+        return work
+
     def _allow_network(self, tool: str, call: _Call) -> None:
         settings = self.context.backends.settings
-        if not _has_network(settings):
+        if not has_network(settings):
             setting = "OFFLINE=true" if settings.offline else "NETWORK_TOOLS=off"
             raise Forbidden("network_off", f"{tool} is switched off by {setting}. The user can upload the data.")
         if settings.network_tools == "allow" or (isinstance(call, _Download) and self._was_typed(call.url)):
@@ -116,9 +151,10 @@ class CellTools:
         return any(found.startswith(url) and not found[len(url) :].strip(_AFTER_A_URL) for found in typed)
 
 
-def describe_tools(settings: Settings, *, has_database: bool) -> list[str]:
+def describe_tools(context: Context) -> list[str]:
     """One line for each tool that can work here."""
-    absent = ([] if has_database else ["query"]) + ([] if _has_network(settings) else list(_NETWORKED))
+    settings, has_database = context.backends.settings, bool(context.backends.datasources)
+    absent = ([] if has_database else ["query"]) + ([] if has_network(settings) else list(_NETWORKED))
     lines = []
     for name in (name for name in NAMES if name not in absent):
         function = getattr(Tools, name)
@@ -126,10 +162,27 @@ def describe_tools(settings: Settings, *, has_database: bool) -> list[str]:
         signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         lines.append(f"{name}{signature}: {summary}".removesuffix(": "))
-    return lines
+    return lines + list(map(_describe, _registered(context).values()))
 
 
-def _has_network(settings: Settings) -> bool:
+def _registered(context: Context) -> dict[str, Tool]:
+    """Less `query` and `search`, of which a cell has its own."""
+    tools = context.backends.tools()
+    return {name.replace("-", "_"): tool for name, tool in tools.items() if name not in NAMES}
+
+
+def _describe(tool: Tool) -> str:
+    parameters = []
+    for name, schema in tool.parameters.get("properties", {}).items():
+        described = schema if isinstance(schema, dict) else {}
+        kind = " | ".join(map(repr, described.get("enum", ()))) or _PYTHON_TYPES.get(str(described.get("type")))
+        default = "" if name in tool.parameters.get("required", ()) else f" = {described.get('default')!r}"
+        parameters.append(f"{name}: {kind}{default}" if kind else f"{name}{default}")
+    summary = " ".join(tool.description.partition("\n\n")[0].split())
+    return f"{tool.name.replace('-', '_')}({', '.join(parameters)}): {shorten(summary, SUMMARY_CHARACTERS)}"
+
+
+def has_network(settings: Settings) -> bool:
     return settings.network_tools != "off" and not settings.offline
 
 

@@ -1,24 +1,34 @@
-"""router ─┬─ one node for each registered agent
-└─ chat: a plain answer, with no query or cell
-"""
+"""router → a registered agent, a stored one, or chat (a plain answer, with no query or cell) → (put in format)"""
 
 from collections.abc import Mapping
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.runtime import Runtime
 
 from calliope.agents.conversation import CHAT
-from calliope.agents.router.nodes import chat, route
+from calliope.agents.router.nodes import STORED, chat, format_answer, route, stored_agent
 from calliope.compose.context import Context
-from calliope.compose.registry import Agent, Graph
+from calliope.compose.kinds import Agent, Graph
+
+FORMAT = "put in format"  # No agent's name has a space.
 
 
 def build_router(agents: Mapping[str, Agent], checkpointer: BaseCheckpointSaver[Any]) -> Graph:
     graph = StateGraph(MessagesState, context_schema=Context)
-    graph.add_node("router", route, destinations=(*agents, CHAT))
+    graph.add_node("router", route, destinations=(*agents, STORED, CHAT))
     graph.add_node(CHAT, chat)
+    graph.add_node(STORED, stored_agent)
     for agent in agents.values():
         graph.add_node(agent.name, agent.graph)
+    graph.add_node(FORMAT, format_answer)
     graph.add_edge(START, "router")
+    for name in (*agents, STORED, CHAT):
+        graph.add_conditional_edges(name, _after_answering, [FORMAT, END])
     return graph.compile(checkpointer)
+
+
+def _after_answering(state: MessagesState, runtime: Runtime[Context]) -> str:
+    is_answer = not getattr(state["messages"][-1], "tool_calls", None)
+    return FORMAT if runtime.context.options.response_format and is_answer else END

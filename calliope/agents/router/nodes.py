@@ -1,28 +1,55 @@
+from functools import partial
 from typing import Any
 
 from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, retrieve_if_reachable
-from calliope.agents.conversation import CHAT, Conversation, answer
-from calliope.agents.figures import warn_of_unverified
+from calliope.agents.conversation import CHAT, RECALLED_MESSAGES, Conversation, answer
 from calliope.agents.replies import named_choice
 from calliope.agents.router.mentions import DATABASE, mentioned_names, question_followed, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
 from calliope.compose.context import Context
+from calliope.compose.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
+from calliope.compose.figures import warn_of_unverified
+from calliope.core.errors import NotFound
 from calliope.rag.retrieval import Retrieved
 from calliope.tools.workbench import Frame
 
 RECENT_TURNS = 2
 ANSWER_TOKENS = 400
+STORED = f"{HIDDEN}stored"
+
+
+class _Chosen(MessagesState):
+    agent: str
 
 
 def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
     context = runtime.context
     name = context.options.agent or _choose(context, _conversation(state, context))
     context.report.agent(name)
-    return Command(goto=name)
+    agent = context.backends.agents.get(name)
+    if name == CHAT or (agent and not agent.stored and agent.n_latest_messages == RECALLED_MESSAGES):
+        return Command(goto=name)
+    if agent is None:
+        raise NotFound("agent_not_found", f"The agent {name!r} has been deleted.")
+    window = {"messages": context.recall(agent.n_latest_messages)}
+    return Command(goto=Send(STORED, window | {"agent": name}) if agent.stored else Send(name, window))
+
+
+def stored_agent(state: _Chosen, runtime: Runtime[Context]) -> dict[str, Any]:
+    """One node serves them all, since they come and go while the graph stays."""
+    work = partial(answer_of, runtime.context, state["agent"], state["messages"])
+    return {"messages": [start_step(state["agent"], work, {"messages": state["messages"]}).result()]}
+
+
+def format_answer(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
+    context = runtime.context
+    return {
+        "messages": [in_format(context, context.message, final_answer(state), context.options.response_format or {})]
+    }
 
 
 def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
@@ -39,7 +66,7 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
 
 
 def _choose(context: Context, conversation: Conversation) -> str:
-    able = [name for name in context.backends.agents if name != "sql" or context.backends.datasources]
+    able = [name for name in context.backends.routed_agents if name != "sql" or context.backends.datasources]
     if len(able) == 1:
         return able[0]
     if "sql" in able and recall(context, conversation, conversation.message):

@@ -9,7 +9,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from calliope.agents.sql import nodes
 from calliope.agents.sql.state import SqlState
 from calliope.compose.context import Context
-from calliope.compose.registry import Graph
+from calliope.compose.kinds import Graph
 
 DESCRIPTION = "looks up, counts, ranks, totals or charts the records in the database"
 

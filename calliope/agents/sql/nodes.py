@@ -8,7 +8,6 @@ from langgraph.runtime import Runtime
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.conversation import Conversation, answer
-from calliope.agents.figures import warn_of_unverified
 from calliope.agents.intent import asks_for_chart
 from calliope.agents.sql.advice import about_failures
 from calliope.agents.sql.extract import extract_sql, said_instead
@@ -18,6 +17,7 @@ from calliope.agents.sql.review import Review, review
 from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import SqlState
 from calliope.compose.context import Context
+from calliope.compose.figures import warn_of_unverified
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError
 from calliope.core.training import Item
 from calliope.datasources.guard import UnknownName
@@ -139,7 +139,7 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     # With no rows there is nothing to word, and a model would be tempted to invent.
     wanted = [summarize and bool(table.rows), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
-    details = {"question": state["question"], "sql": reviewed.sql, "datasource": source.name}
+    details = {"question": state["question"], "sql": reviewed.sql, "datasource": source.name, "table_id": table.id}
     done = answer(plain_answer(table), verbatim=True, **details)
     return {"table_id": table.id, "sql": reviewed.sql, "extras": extras, **done}
 
@@ -147,7 +147,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:
     # A write is not a slip to mend, and a query that ran out of time would cost as much again.
     if error.code in ("sql_not_read_only", "sql_timeout") or len(state["failures"]) + 1 >= MOST_ATTEMPTS:
-        raise error
+        # Another agent would show the error to its model.
+        raise InvalidInput(error.code, for_the_model) if context.depth else error
     context.report.step_failed(error.code, error.message)
     if state["recalled_id"]:
         context.report.warning(
@@ -181,7 +182,7 @@ def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
     with _optional(context, "chart"):
         by_rule = bool(state["recalled_id"]) or context.backends.datasources.is_private(state["datasource"])
         chart = _skills(state, context).chart(state["question"], _frame(state, context), by_rule=by_rule)
-        context.report.chart(chart.figure, chart.code)
+        context.report.chart(chart.figure, chart.code, state["table_id"])
     return {"extras": state["extras"][1:]}
 
 
@@ -216,4 +217,6 @@ def _frame(state: SqlState, context: Context) -> pd.DataFrame:
 
 
 def _answer(state: SqlState, text: str) -> Update:
-    return answer(text, question=state["question"], sql=state["sql"], datasource=state["datasource"])
+    return answer(
+        text, question=state["question"], sql=state["sql"], datasource=state["datasource"], table_id=state["table_id"]
+    )

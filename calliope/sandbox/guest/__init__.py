@@ -1,7 +1,7 @@
 """What runs in the kernel's process. It imports nothing from calliope, and its own modules by relative name.
 
-The server sends an `execute_request` whose code is JSON, `{"code", "tables", "forgotten", "restore"}`. The reply's
-`report` is JSON too: see `../report.py`. What the cell prints goes to the real standard output.
+The server sends an `execute_request` whose code is JSON, `{"code", "tables", "forgotten", "restore", "tools"}`.
+The reply's `report` is JSON too: see `../report.py`. What the cell prints goes to the real standard output.
 Here are the names and limits that both sides know.
 """
 

@@ -21,7 +21,7 @@ class Host:
         self._calling = threading.Lock()
         self._greeted = False
 
-    def call(self, tool: str, **arguments: Any) -> Any:
+    def call(self, tool: str, /, **arguments: Any) -> Any:
         number = next(self._numbers)
         request = json.dumps({"number": number, "tool": tool, "arguments": arguments}, default=plain).encode()
         if len(request) > MAX_CALL_BYTES:

@@ -67,6 +67,7 @@ class _Shell(ZMQInteractiveShell):
 class _Kernel(IPythonKernel):
     shell_class = Type(_Shell)
     shell: Any
+    host: Host
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -104,6 +105,8 @@ class _Kernel(IPythonKernel):
             self.shell.names.restore(**cell["restore"])
         self.shell.names.forget(cell["forgotten"])
         self.shell.names.offer(cell["tables"])
+        for name, parameters in cell["tools"].items():
+            setattr(builtins, name, tools.registered(self.host, name, parameters))
         self._charts.begin_cell()
         self._tables.begin_cell()
         if "" not in sys.path:
@@ -184,7 +187,8 @@ def start_kernel(scratch: Path) -> IPKernelApp:
 
 def serve(app: IPKernelApp, scratch: Path, folders: list[str], preload: list[str]) -> None:
     places.folders += folders
-    functions = tools.Tools(Host(app.stdin_socket))
+    app.kernel.host = Host(app.stdin_socket)
+    functions = tools.Tools(app.kernel.host)
     # As built-ins, so that one comes back when a variable of its name is deleted.
     vars(builtins).update({name: getattr(functions, name) for name in tools.NAMES})
     for module in preload:

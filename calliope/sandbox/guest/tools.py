@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 NAMES = (
     *("load_table", "query", "download_dataset", "search", "save_visualization"),
     *("list_directory", "read_file", "write_file", "edit_file", "delete_file"),
+)
+# As in core/text_files.py, which the kernel cannot import.
+RARE_ENCODINGS = (
+    *("cp720", "cp737", "cp775", "cp855", "cp856", "cp860", "cp861", "cp862", "cp863", "cp864", "cp865", "cp869"),
+    *("cp1006", "cp1125", "hp-roman8", "koi8-t", "kz1048", "ptcp154", "johab"),
+    *("mac-iceland", "mac-turkish", "mac-latin2", "mac-greek", "iso8859-3", "iso8859-4", "iso8859-10", "iso8859-14"),
 )
 
 
@@ -107,6 +113,19 @@ class Tools:
         raise PermissionError(f"{os.fspath(path)!r} is {cause}. Use a relative path.")
 
 
+def registered(host: "Host", name: str, parameters: Sequence[str]) -> Callable[..., Any]:
+    """A function for one of the deployer's tools, which runs on the server."""
+
+    def call(*positional: Any, **named: Any) -> Any:
+        if len(positional) > len(parameters):
+            raise TypeError(f"Too many arguments for {name}({', '.join(parameters)}).")
+        result = host.call(name, **dict(zip(parameters, positional, strict=False)), **named)
+        return read_table(inputs_dir() / result["file"]) if "file" in result else result["value"]
+
+    call.__name__ = call.__qualname__ = name
+    return call
+
+
 def _name(path: Path) -> str:
     return path.relative_to(files_dir()).as_posix() if path.is_relative_to(files_dir()) else str(path)
 
@@ -116,7 +135,9 @@ def _read_text(path: Path) -> tuple[str, str]:
 
     raw = path.read_bytes()
     shown = re.sub(rb"\A[A-Za-z]{2,}", b"", raw)  # chardet takes "BMI ..." for a bitmap.
-    encoding = chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False)["encoding"]
+    encoding = chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False, exclude_encodings=RARE_ENCODINGS)[
+        "encoding"
+    ]
     if encoding is None:
         raise ValueError(f"{_name(path)} is not text. load_table reads tables, and open(path, 'rb') anything.")
     return raw.decode(encoding), "utf-8" if encoding == "ascii" else encoding

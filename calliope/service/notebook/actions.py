@@ -26,6 +26,7 @@ class Ran:
     files: list[dict[str, Any]] = field(default_factory=list)
     downloads: dict[str, str] = field(default_factory=dict)
     queries: list[tuple[str, str]] = field(default_factory=list)  # each as it was written, with its table's id
+    tools: list[str] = field(default_factory=list)  # the deployer's, that it called
 
     def part_that_ran(self) -> str:
         """Of a cell that raised: the statements before the one at fault, since later cells may build on them."""
@@ -42,22 +43,31 @@ class Ran:
 
 def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
     actions: list[Queried | Ran] = []
-    cell: Ran | None = None  # the one that is running
-    written = ""
+    # By step, since agents may work at the same time.
+    running: dict[str, Ran] = {}
+    written: dict[str, str] = {}
     for event in events:
         data = event.data
+        cell = running.get(step := data.get("step_id", ""))
         match event.type:
             case "cell":
                 handed = {each["variable"]: each["table_id"] for each in data.get("results", ())}
-                actions.append(cell := Ran(data["code"], handed))
+                running[step] = Ran(data["code"], handed)
+                actions.append(running[step])
             case "query":
-                written = data["code"]
+                written[step] = data["code"]
             case "table" if cell:
-                cell.queries.append((written, data["id"]))
+                cell.queries.append((written.get(step, ""), data["id"]))
             case "table":
                 actions.append(Queried(data["id"]))
-            case "chart" if actions:
-                actions[-1].charts.append(data)
+            case "chart" if cell:
+                cell.charts.append(data)
+            case "chart":
+                for action in actions:
+                    if isinstance(action, Queried) and action.table_id == data.get("table_id"):
+                        action.charts.append(data)
+            case "call" if cell:
+                cell.tools.append(data["tool"])
             case "stdout" if cell:
                 cell.stdout += data["text"]
             case "file" if cell:
@@ -67,5 +77,5 @@ def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
             case "step_failed" if cell:
                 cell.error = data["error"]["message"]
             case "cell_ended" if cell:
-                cell.finished, cell = True, None
+                running.pop(step).finished = True
     return actions

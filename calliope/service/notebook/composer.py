@@ -15,11 +15,13 @@ from calliope.core.table_views import table_as_html, table_as_text
 from calliope.sandbox.guest.names import MODULES
 from calliope.sandbox.guest.tools import NAMES
 from calliope.service.notebook.actions import Queried, Ran, actions_of
+from calliope.service.run_view import still_holds
 from calliope.store.archive import ArchivedEvent, ArchivedMessage, ArchivedSession, ArchivedTable, ArchivedUpload
 from calliope.tools.workbench import SQL_RESULT
 
 PLOTLY = "application/vnd.plotly.v1+json"
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+LABELS = {"user": "Question", "system": "Instruction", "tool": "A tool's result"}
 HOW_TO_RERUN = (
     "To rerun this notebook, open it beside the session's files, in an environment that has Calliope, with "
     "`SQL_DATASOURCES_JSON` set, with absolute paths. It calls no model. Read its code first: it has no sandbox."
@@ -78,11 +80,12 @@ class Composer:
     def _add_message(self, message: ArchivedMessage, *, is_code: bool) -> None:
         table_id = message.table_id  # of the user's own query
         if message.role != "assistant" and not (is_code or table_id):
-            label = "Question" if message.role == "user" else "Instruction"
-            self._markdown(f"**{label}:** {text_as_markdown(message.content)}")
+            self._markdown(f"**{LABELS[message.role]}:** {text_as_markdown(message.content)}")
         events = self._events.pop(message.run_id or "", [])
         self._add_actions(actions_of(events))
-        for warning in dict.fromkeys(event.data["message"] for event in events if event.type == "warning"):
+        answer = next((event.data.get("answer") for event in events if event.type == "done"), None)
+        warnings = (event.data for event in events if event.type == "warning" and still_holds(event.data, answer))
+        for warning in dict.fromkeys(each["message"] for each in warnings):
             self._warn(warning)
         if message.role == "assistant" and table_id:
             self._add_query(Queried(table_id))
@@ -127,6 +130,8 @@ class Composer:
             self._warn(f"{upload.path} was replaced after this ran, so a rerun may not give the figures shown.")
             if upload.variable not in self._holds:
                 self._add_upload(upload)
+        for tool in dict.fromkeys(cell.tools):
+            self._warn(f"The next cell calls {tool}, a tool of the server. Define it here before you rerun the cell.")
         for variable, table_id in cell.results.items():
             if self._holds.get(variable) != table_id:
                 self._add_query(Queried(table_id), variable)

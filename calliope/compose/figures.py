@@ -37,4 +37,4 @@ def unverified_notices(answer: str, evidence: str) -> list[Notice]:
 
 def warn_of_unverified(report: Report, answer: str, evidence: str) -> None:
     for notice in unverified_notices(answer, evidence):
-        report.warning(notice.code, notice.message)
+        report.warning(notice.code, notice.message, about=unverified_figures(answer, evidence))

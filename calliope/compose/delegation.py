@@ -1,0 +1,156 @@
+"""One agent asks another. Each answer is a checkpointed step, so a run that is resumed does not ask again."""
+
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langgraph.errors import GraphInterrupt
+from langgraph.func import task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.pregel import Pregel
+from langgraph.runtime import Runtime
+
+from calliope.compose.kinds import AgentLike, Graph, Request
+from calliope.compose.output import Schema, conform
+from calliope.compose.results import as_text, fenced, handed_on
+from calliope.core.agents import ModelOptions
+from calliope.core.errors import CalliopeError, NotFound, StartupError
+
+if TYPE_CHECKING:
+    from calliope.compose.context import Context
+
+Workflow = Callable[[list[AnyMessage], "Context"], Any]
+
+# A node or task whose name starts so is plumbing, and the run shows no step for it.
+HIDDEN = "_"
+MOST_AT_ONCE = 32
+
+
+def workflow(name: str, run: Workflow) -> Graph:
+    """A graph of one node. When it is resumed `run` starts again, and what it had asked comes from the checkpoints."""
+
+    def node(state: MessagesState, runtime: Runtime[Any]) -> dict[str, Any]:
+        answer = run(state["messages"], runtime.context)
+        if not isinstance(answer, AIMessage):
+            text = as_text(runtime.context, answer)
+            answer = AIMessage(fenced(text) if isinstance(answer, pd.DataFrame | pd.Series) else text)
+        return {"messages": [answer]}
+
+    return StateGraph(MessagesState).add_node(f"{HIDDEN}run", node).add_edge(START, f"{HIDDEN}run").compile(name=name)
+
+
+def as_graph(agent: AgentLike) -> Graph:
+    if isinstance(agent, Pregel):
+        return agent
+    if isinstance(agent, StateGraph):
+        return agent.compile()
+    if isinstance(agent, str):
+        return workflow(agent, lambda messages, context: answer_of(context, agent, messages))
+    if not callable(agent) or inspect.iscoroutinefunction(agent):
+        raise StartupError(f"{agent!r:.80} is no agent. Pass a graph, a registered name, or a plain function of text")
+    takes_context = "context" in inspect.signature(agent).parameters
+
+    def run(messages: list[AnyMessage], context: "Context") -> Any:
+        return agent(str(messages[-1].text), **{"context": context} if takes_context else {})
+
+    return workflow(getattr(agent, "__name__", "function").strip("_<>"), run)
+
+
+def answer_of(context: "Context", agent: AgentLike, request: Request) -> AIMessage:
+    """Within the current step."""
+    if isinstance(agent, str) and agent not in context.backends.agents:
+        known = ", ".join(context.backends.agents)
+        raise NotFound("agent_not_found", f"There is no agent named {agent[:80]!r}. The agents are: {known}.")
+    graph = context.backends.agents[agent].graph if isinstance(agent, str) else as_graph(agent)
+    return final_answer(graph.invoke({"messages": _messages(request)}, context=context))
+
+
+def final_answer(state: Mapping[str, Any]) -> AIMessage:
+    if not isinstance(last := state["messages"][-1], AIMessage):
+        raise CalliopeError("no_answer", "The agent ended without an answer: its last message must be an AI message.")
+    return last
+
+
+def in_format(context: "Context", request: str, answer: AIMessage, schema: Schema) -> AIMessage:
+    """The answer's text is then the JSON."""
+    if (name := answer.response_metadata.get("datasource")) and context.backends.datasources.is_private(name):
+        context.backends.datasources.get(name).refuse_if_private("putting the answer in a response_format")
+    value = conform(context.model(), context.backends.prompts, request, handed_on(context, answer), schema)
+    context.report.output(value)
+    details = {name: each for name, each in answer.response_metadata.items() if name != "table_id"}
+    return AIMessage(json.dumps(value, ensure_ascii=False), response_metadata=details | {"verbatim": True})
+
+
+def start_step(name: str, work: Callable[[], Any], shown_input: Any = None) -> Future[Any]:
+    """What `work` returns is checkpointed, so it must be a message or plain JSON."""
+
+    def run(input: Any) -> Any:
+        return work()
+
+    # LangGraph's paths use both characters.
+    as_task: Any = task(name=re.sub(r"[|:]", " ", name))
+    started: Future[Any] = as_task(run)(input=shown_input)
+    return started
+
+
+def start_asking(
+    context: "Context", agent: AgentLike, request: Request, schema: Schema | None = None, name: str | None = None
+) -> Future[Any]:
+    context.cancel.raise_if_cancelled()
+    if context.depth >= (limit := context.backends.settings.agent_max_depth):
+        raise CalliopeError("depth_limit", f"Agents may call one another only {limit} deep (AGENT_MAX_DEPTH).")
+    inner = replace(
+        context,
+        depth=context.depth + 1,
+        options=context.options.for_nested(schema),
+        model_options=ModelOptions(),
+        report=context.report.nested(),
+    )
+    target = agent if isinstance(agent, str) else as_graph(agent)
+    text = str(_messages(request)[-1].text)
+
+    def work() -> Any:
+        answer = answer_of(inner, target, request)
+        return handed_on(inner, answer) if schema is None else json.loads(in_format(inner, text, answer, schema).text)
+
+    return start_step(name or (target if isinstance(target, str) else target.get_name()), work, text)
+
+
+def ask_all(
+    context: "Context", jobs: Iterable[tuple[AgentLike, Request, str | None]], concurrency: int, schema: Schema | None
+) -> list[Any]:
+    """Every job is tried, whichever fail, so that a retry has only the failed ones left to do."""
+    started: list[Future[Any]] = []
+    running: set[Future[Any]] = set()
+    try:
+        for agent, request, name in jobs:
+            if len(running) >= min(max(concurrency, 1), MOST_AT_ONCE):
+                running = wait(running, return_when=FIRST_COMPLETED).not_done
+            started.append(start_asking(context, agent, request, schema, name))
+            running.add(started[-1])
+    finally:
+        wait(running)
+    errors = [error for each in started if (error := each.exception())]
+    pauses = [error for error in errors if isinstance(error, GraphInterrupt)]
+    if failures := [error for error in errors if error not in pauses]:
+        raise failures[0]
+    if pauses:
+        raise GraphInterrupt([asked for pause in pauses for asked in pause.args[0]])
+    return [each.result() for each in started]
+
+
+def requests_of(items: "Iterable[Any] | pd.DataFrame") -> Sequence[str]:
+    """A DataFrame's row becomes a JSON object."""
+    if isinstance(items, pd.DataFrame):
+        items = json.loads(items.to_json(orient="records", date_format="iso", double_precision=15))
+    return [each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in items]
+
+
+def _messages(request: Request) -> list[AnyMessage]:
+    return [HumanMessage(request)] if isinstance(request, str) else list(request)

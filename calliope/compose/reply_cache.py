@@ -1,0 +1,52 @@
+"""Remembers the model's replies within one step, by model, options and prompt."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.caches import BaseCache
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, Generation
+
+from calliope.core.ids import new_id
+from calliope.core.principal import Principal
+from calliope.store.replies import ReplyStore
+
+_KEPT_FIELDS = {"content", "tool_calls", "invalid_tool_calls", "response_metadata"}
+
+
+class ReplyCache(BaseCache):
+    """Nothing is stored before `keep`: a reply that made its step fail would make it fail every time."""
+
+    def __init__(self, store: ReplyStore, principal: Principal) -> None:
+        self._store = store
+        self._principal = principal
+        self._new: dict[str, Any] = {}
+
+    def lookup(self, prompt: str, llm_string: str) -> Sequence[Generation] | None:
+        if (reply := self._store.find(self._principal, _fingerprint(prompt, llm_string))) is None:
+            return None
+        reply["tool_calls"] = [call | {"id": new_id()} for call in reply["tool_calls"]]
+        return [ChatGeneration(message=AIMessage(**reply))]
+
+    def update(self, prompt: str, llm_string: str, return_val: Sequence[Any]) -> None:
+        self._new[_fingerprint(prompt, llm_string)] = return_val[0].message.model_dump(
+            mode="json", include=_KEPT_FIELDS
+        )
+
+    def clear(self, **kwargs: Any) -> None:
+        self._new.clear()
+
+    def keep(self) -> None:
+        if self._new:
+            self._store.add(self._principal, self._new)
+
+
+def _fingerprint(prompt: str, llm_string: str) -> str:
+    """Of what the model reads. Ids and token counts differ from run to run."""
+    read = [
+        (each["type"], each["content"], [(call["name"], call["args"]) for call in each.get("tool_calls", ())])
+        for each in (message["kwargs"] for message in json.loads(prompt))
+    ]
+    return hashlib.sha256(json.dumps([llm_string, read], sort_keys=True).encode()).hexdigest()
