@@ -19,6 +19,7 @@ from calliope.compose.context import Backends
 from calliope.compose.registry import Registry
 from calliope.core.address import forget_address, record_address, server_lock
 from calliope.core.errors import StartupError
+from calliope.core.logs import keeping_audit_log
 from calliope.core.principal import LOCAL_USER
 from calliope.core.settings import DatasourceSettings, Settings
 from calliope.core.training import Item
@@ -34,10 +35,12 @@ from calliope.service.agents import Agents
 from calliope.service.archives import Archives
 from calliope.service.container import Services
 from calliope.service.executor import ThreadExecutor
+from calliope.service.expiry import Expiry
 from calliope.service.export import Export
 from calliope.service.files import Files
 from calliope.service.health import HealthCheck
 from calliope.service.history import History
+from calliope.service.metrics import Metrics
 from calliope.service.notebook import Notebooks
 from calliope.service.runner import Runner
 from calliope.service.runs import Runs
@@ -61,8 +64,6 @@ from calliope.web import page
 
 Register = Callable[[Registry], None]
 
-CONCURRENT_RUNS = 16
-
 
 @contextmanager
 def serving(settings: Settings, register: Register | None = None, *, for_one_command: bool = False) -> Iterator[str]:
@@ -74,6 +75,7 @@ def serving(settings: Settings, register: Register | None = None, *, for_one_com
         registry = build_registry(settings, register)
         models = stack.enter_context(closing(Models(settings, registry.providers)))
         stack.enter_context(_own(settings.data_dir))
+        stack.enter_context(keeping_audit_log(settings))
         listener = stack.enter_context(listen(settings))
         services = _build_services(settings, registry, models, stack, for_one_command=for_one_command)
         app = create_api(settings, services)
@@ -117,6 +119,7 @@ def _build_services(
     datasources = stack.enter_context(closing(Datasources(configured, settings.sql_timeout_seconds)))
     indexer = Indexer(datasources, training, settings.data_dir / "chroma", partial(load_embedder, settings))
     stack.callback(results.close)
+    stack.enter_context(closing(Expiry(results, settings.result_keep_days)))
     retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
     mcp_servers = stack.enter_context(closing(McpServers(settings)))
     mcp_servers.start()
@@ -128,8 +131,9 @@ def _build_services(
     kernels = stack.enter_context(closing(Kernels(settings)))
     if not for_one_command:
         kernels.keep_a_spare(storage.folder / "spare")
-    workbenches = Workbenches(storage.folder / "sessions", kernels, sessions, results, datasources)
+    workbenches = Workbenches(settings, storage.folder / "sessions", kernels, sessions, results, datasources)
 
+    metrics = Metrics()
     runner = Runner(
         backends,
         agents,
@@ -137,12 +141,13 @@ def _build_services(
         sessions,
         workbenches,
         storage.checkpointer,
+        metrics,
         router=build_router(registry.agents, storage.checkpointer),
         cell_runner=codeact.build_cell_runner(storage.checkpointer),
     )
-    executor = stack.enter_context(closing(ThreadExecutor(runner.execute, CONCURRENT_RUNS)))
+    executor = stack.enter_context(closing(ThreadExecutor(runner.execute, settings.max_concurrent_runs)))
     stack.callback(runner.stop)
-    runs = Runs(run_store, sessions, results, datasources, models, agents, workbenches, runner, executor)
+    runs = Runs(run_store, sessions, backends, agents, workbenches, runner, executor)
     stack.enter_context(closing(indexer)).start()
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
     return Services(
@@ -152,6 +157,7 @@ def _build_services(
         files=Files(workbenches),
         health=HealthCheck(backends, indexer, kernels, mcp_servers),
         history=History(history, sessions, run_store, runs),
+        metrics=metrics,
         notebooks=Notebooks(records, results, runs, workbenches),
         runs=runs,
         sessions=Sessions(sessions, results, runs, workbenches),

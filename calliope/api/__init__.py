@@ -1,17 +1,34 @@
 """HTTP only: one blueprint for each group of routes."""
 
 import codecs
+import logging
 import threading
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import pydantic_core
 from apiflask import APIFlask
 from flask.json.provider import DefaultJSONProvider
 from flask_swagger_ui import get_swaggerui_blueprint
 
-from calliope.api import agents, chat, errors, files, health, history, protection, rag, runs, sessions, sql, tables
-from calliope.api.current import WAITING_REQUESTS
-from calliope.core.errors import CalliopeError
+from calliope.api import (
+    agents,
+    chat,
+    errors,
+    files,
+    health,
+    history,
+    monitoring,
+    protection,
+    rag,
+    runs,
+    sessions,
+    sql,
+    tables,
+)
+from calliope.api.current import settings as current_settings
+from calliope.core.errors import CalliopeError, TooLarge
 from calliope.core.settings import Settings
 from calliope.core.version import VERSION
 from calliope.service.container import Services
@@ -29,15 +46,39 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
         HTTP_ERROR_SCHEMA=errors.ERROR_SCHEMA,
         VALIDATION_ERROR_SCHEMA=errors.ERROR_SCHEMA,
     )
-    app.extensions.update(services=services, waiting=threading.Semaphore(WAITING_REQUESTS))
+    app.extensions.update(
+        services=services, settings=settings, waiting=threading.Semaphore(settings.max_waiting_requests)
+    )
+    prefix = urlsplit(settings.public_url or "").path
+    app.spec_processor(partial(_describe_access, prefix))
+    # On a laptop, a line for each request would only be noise.
+    monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings)
     errors.handle_errors(app)
-    for routes in (health, chat, agents, sql, rag, sessions, files, runs, history, tables):
+    for routes in (health, monitoring, chat, agents, sql, rag, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.
     page = {"app_name": "Calliope API", "layout": "BaseLayout", "validatorUrl": None}
-    app.register_blueprint(get_swaggerui_blueprint(DOCS_PATH, SPEC_PATH, page))
+    app.register_blueprint(get_swaggerui_blueprint(prefix + DOCS_PATH, prefix + SPEC_PATH, page), url_prefix=DOCS_PATH)
     return app
+
+
+def _describe_access(prefix: str, spec: dict[str, Any]) -> dict[str, Any]:
+    spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return spec | {"security": [{"key": []}, {}]} | ({"servers": [{"url": prefix}]} if prefix else {})
+
+
+def _check_depth(body: Any, most: int) -> None:
+    level = [body]
+    for _ in range(most):
+        parts = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := [inner for part in parts for inner in part if isinstance(inner, dict | list)]):
+            return
+    raise _too_deep(most)
+
+
+def _too_deep(most: int) -> TooLarge:
+    return TooLarge("too_large", f"The JSON is nested deeper than MAX_JSON_DEPTH ({most}).")
 
 
 class _StrictJson(DefaultJSONProvider):
@@ -47,7 +88,12 @@ class _StrictJson(DefaultJSONProvider):
     def loads(self, s: str | bytes, **kwargs: Any) -> Any:
         """Pydantic's parser refuses NaN, half characters and endless nesting. No body at all is an empty object."""
         text = (s.encode() if isinstance(s, str) else s).removeprefix(codecs.BOM_UTF8)
+        most = current_settings().max_json_depth
         try:
-            return pydantic_core.from_json(text.strip() or b"{}", allow_inf_nan=False)
+            body = pydantic_core.from_json(text.strip() or b"{}", allow_inf_nan=False)
         except ValueError as error:
+            if "recursion limit" in str(error):
+                raise _too_deep(most) from None
             raise CalliopeError("invalid_json", f"The body is not valid JSON in UTF-8: {error}.", status=400) from None
+        _check_depth(body, most)
+        return body

@@ -8,17 +8,19 @@ from flask import Response, current_app, g, make_response
 
 from calliope.core.errors import TooMany
 from calliope.core.principal import Principal
+from calliope.core.settings import Settings
 from calliope.service.container import Services
-
-# Each request that waits holds a server thread. The rest of the threads are kept for health, cancel and reads.
-WAITING_REQUESTS = 48
-SERVER_THREADS = WAITING_REQUESTS + 16
 
 P = ParamSpec("P")
 
 
 def services() -> Services:
     found: Services = current_app.extensions["services"]
+    return found
+
+
+def settings() -> Settings:
+    found: Settings = current_app.extensions["settings"]
     return found
 
 
@@ -34,7 +36,10 @@ def may_wait(view: Callable[P, Any]) -> Callable[P, Response]:
     def limited(*args: P.args, **kwargs: P.kwargs) -> Response:
         slots = current_app.extensions["waiting"]
         if not slots.acquire(blocking=False):
-            raise TooMany("too_many_requests", f"{WAITING_REQUESTS} requests are waiting already. Try again shortly.")
+            message = (
+                f"{settings().max_waiting_requests} requests are waiting (MAX_WAITING_REQUESTS). Try again shortly."
+            )
+            raise TooMany("too_many_requests", message)
         streaming = False
         try:
             response = make_response(view(*args, **kwargs))

@@ -25,6 +25,8 @@ _PLAIN_WORDS = {
 def error_response(status: int, code: str, message: str, **extra: Any) -> Response:
     response = jsonify({"error": {"code": code, "message": message}, **extra})
     response.status_code = status
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
     if status == 429:
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     return response

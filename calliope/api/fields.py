@@ -4,10 +4,18 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-LONGEST_TEXT = 200_000
+from calliope.api.current import settings
+from calliope.core.errors import TooLarge
+
 MOST_IMAGES = 10
 MOST_ROWS_IN_A_PAGE = 1_000_000
 LARGEST_OFFSET = 2**62
+
+
+def _not_too_long(text: str) -> str:
+    if len(text) > (most := settings().max_message_characters):
+        raise TooLarge("too_large", f"A message or other text is longer than MAX_MESSAGE_CHARACTERS ({most:,}).")
+    return text
 
 
 def _not_blank(text: str) -> str:
@@ -23,7 +31,8 @@ def _bindable(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
-Code = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_not_blank)]
+Bounded = Annotated[str, AfterValidator(_not_too_long)]
+Code = Annotated[Bounded, AfterValidator(_not_blank)]
 Text = Annotated[Code, AfterValidator(str.strip)]
 Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
 Images = Annotated[list[str], Field(max_length=MOST_IMAGES, description="Data URLs.")]

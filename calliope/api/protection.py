@@ -1,30 +1,55 @@
-"""Keeps web pages out. A page can send a request to loopback, or rename its own host to it."""
+"""Decides whether a request comes in, and as whom."""
 
+import hmac
+import math
 import re
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, g, request
 from flask_cors import CORS
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
 
-from calliope.core.errors import Forbidden, TooLarge
-from calliope.core.principal import LOCAL_USER
+from calliope.api.errors import error_response
+from calliope.core.errors import CalliopeError, Forbidden, TooLarge
+from calliope.core.principal import LOCAL_USER, Principal
 from calliope.core.settings import Settings, is_loopback
 
-LARGEST_JSON_MB = 32
+FORWARDING_HEADER = re.compile(r"forwarded|via|x-forwarded-.*|x-real-ip", re.IGNORECASE)
+# They hold no data: the page, and the API's reference.
+OPEN_BLUEPRINTS = ("web", "swagger_ui", "openapi")
+HEALTH = "health.health"
+NEVER_LIMITED = (HEALTH, "runs.cancel")
 
 
 def protect(app: Flask, settings: Settings) -> None:
     if settings.cors_origins:
         # flask-cors would take an origin such as http://[::1]:8888 for a pattern.
         CORS(app, origins=[re.compile(re.escape(origin) + r"\Z") for origin in settings.cors_origins])
+    limiter, rate = FixedWindowRateLimiter(MemoryStorage()), RateLimitItemPerMinute(settings.max_requests_per_minute)
 
     @app.before_request
-    def admit() -> None:
-        _check_host()
+    def admit() -> Response | None:
+        _check_route_here(settings)
         _check_origin(settings)
         _check_size(settings)
-        g.principal = LOCAL_USER
+        principal = g.principal = _identify(settings)
+        # A browser asks about CORS without the key.
+        is_open = request.blueprint in OPEN_BLUEPRINTS or request.endpoint == HEALTH or request.method == "OPTIONS"
+        if principal is None and not is_open:
+            message = "Send a valid API key, as `Authorization: Bearer <key>`. The client reads CALLIOPE_API_KEY."
+            raise CalliopeError("unauthorized", message, status=401)
+        is_limited = settings.api_keys_json and request.endpoint not in NEVER_LIMITED
+        if principal and is_limited and not limiter.hit(rate, principal.user):
+            seconds = max(1, math.ceil(limiter.get_window_stats(rate, principal.user).reset_time - time.time()))
+            message = f"You have made {rate.amount} requests this minute (MAX_REQUESTS_PER_MINUTE). Wait {seconds} s."
+            refusal = error_response(429, "rate_limited", message)
+            refusal.headers["Retry-After"] = str(seconds)
+            return refusal
+        return None
 
     @app.after_request
     def forbid_embedding(response: Response) -> Response:
@@ -33,16 +58,35 @@ def protect(app: Flask, settings: Settings) -> None:
         return response
 
 
-def _check_host() -> None:
+def _identify(settings: Settings) -> Principal | None:
+    if settings.api_keys_json is None:
+        return LOCAL_USER
+    scheme, _, sent = request.headers.get("Authorization", "").partition(" ")
+    for each in settings.api_keys_json if scheme.lower() == "bearer" else ():
+        if hmac.compare_digest(sent.strip().encode(), each.key.get_secret_value().encode()):
+            return each.principal
+    return None
+
+
+def _check_route_here(settings: Settings) -> None:
+    """A web page can rename its own host to loopback, and a proxy can pass on anyone's request as a local one."""
+    if settings.api_keys_json is None and any(map(FORWARDING_HEADER.fullmatch, request.headers.keys())):
+        raise Forbidden("proxy_needs_keys", "This request came through a proxy, and the server has no API_KEYS_JSON.")
+    # Off loopback the server has keys, and names that it cannot know.
+    if not is_loopback(settings.calliope_host):
+        return
     with suppress(ValueError):
-        if is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+        name = urlsplit(f"//{request.host}").hostname or ""
+        if is_loopback(name) or (settings.public_url and name == urlsplit(settings.public_url).hostname):
             return
-    raise Forbidden("host_not_allowed", "Host: this server answers only to localhost and loopback addresses.")
+    raise Forbidden("host_not_allowed", "Host: this server answers only to loopback names, and to PUBLIC_URL's.")
 
 
 def _check_origin(settings: Settings) -> None:
-    origin = request.headers.get("Origin")
-    if origin is not None and origin not in (request.host_url.rstrip("/"), *settings.cors_origins):
+    allowed = [request.host_url.rstrip("/"), *settings.cors_origins]
+    if settings.public_url:
+        allowed.append(urlsplit(settings.public_url)._replace(path="").geturl())
+    if (origin := request.headers.get("Origin")) is not None and origin not in allowed:
         raise Forbidden("origin_not_allowed", "Origin: pages from there may not call this server. See CORS_ORIGINS.")
 
 
@@ -50,6 +94,6 @@ def _check_size(settings: Settings) -> None:
     if request.endpoint in ("files.upload", "sessions.import_session"):
         most_mb, limit = settings.max_upload_mb, "MAX_UPLOAD_MB"
     else:
-        most_mb, limit = LARGEST_JSON_MB, "the limit for JSON"
+        most_mb, limit = settings.max_body_mb, "MAX_BODY_MB"
     if (request.content_length or 0) > most_mb * 2**20:
         raise TooLarge("too_large", f"The request is larger than {limit} ({most_mb:g} MB).")

@@ -7,6 +7,7 @@ from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
 from calliope.api.fields import Body, Text
 from calliope.api.rag import Trained
 from calliope.core.runs import Decision, Run
+from calliope.core.training import ItemStatus
 
 blueprint = APIBlueprint("runs", __name__)
 
@@ -16,6 +17,10 @@ class ApproveRequest(Delivery):
     approved: bool
     reason: str | None = Field(None, description="With a refusal: told to the model, which tries again.")
     rest_of_run: bool = Field(False, description="With an approval: do not ask again during this run.")
+
+
+class Learnt(Trained):
+    status: ItemStatus = Field(description="`pending` until an admin approves it.")
 
 
 class FeedbackRequest(Body):
@@ -70,7 +75,8 @@ def retry(run_id: str, body: Delivery) -> Response:
 
 @blueprint.post("/runs/<run_id>/feedback")
 @blueprint.input(FeedbackRequest, arg_name="body")
-@blueprint.output(Trained)
-def feedback(run_id: str, body: FeedbackRequest) -> Trained:
+@blueprint.output(Learnt)
+def feedback(run_id: str, body: FeedbackRequest) -> Learnt:
     """Confirm or correct a SQL answer, which trains on it"""
-    return Trained(ids=services().training.feedback(principal(), run_id, correct=body.correct, sql=body.sql))
+    ids = services().training.feedback(principal(), run_id, correct=body.correct, sql=body.sql)
+    return Learnt(ids=ids, status="active" if principal().admin else "pending")

@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 from typing import Any
+from urllib.parse import urlsplit
 
 from flask import Flask
 from waitress import wasyncore
@@ -11,12 +12,12 @@ from waitress.channel import HTTPChannel
 from waitress.server import create_server
 from waitress.task import ErrorTask
 
-from calliope.api.current import SERVER_THREADS
-from calliope.api.protection import LARGEST_JSON_MB
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 
-CONNECTIONS = 400
+# Each request that waits holds a thread. These are kept for health, cancel and reads.
+SPARE_THREADS = 16
+SPARE_CONNECTIONS = 600
 RECEIVE_BYTES = 1 << 20  # At the default of 8 kB, a large upload spends its time in the event loop.
 LAST_REQUESTS_SECONDS = 2
 
@@ -32,18 +33,23 @@ def listen(settings: Settings) -> socket.socket:
 class HttpServer:
     def __init__(self, app: Flask, listener: socket.socket, settings: Settings) -> None:
         host, port = listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._sockets: dict[Any, Any] = {}
         server: Any = create_server(
             app,
             map=self._sockets,
             sockets=[listener],
-            threads=SERVER_THREADS,
-            connection_limit=CONNECTIONS,
+            threads=settings.max_waiting_requests + SPARE_THREADS,
+            connection_limit=settings.max_waiting_requests + SPARE_CONNECTIONS,
+            # The path may come with the prefix, or a proxy may have taken it off.
+            url_prefix=urlsplit(settings.public_url or "").path,
+            # No header is believed, but a server without keys must see that there is a proxy.
+            clear_untrusted_proxy_headers=False,
             asyncore_use_poll=True,
             recv_bytes=RECEIVE_BYTES,
             ident="calliope",
-            max_request_body_size=int(max(settings.max_upload_mb, LARGEST_JSON_MB) * 2**20) + 1,
+            max_request_body_size=int(max(settings.max_upload_mb, settings.max_body_mb) * 2**20) + 1,
         )
         server.channel_class = _Channel
         self._server = server

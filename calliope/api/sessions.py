@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import LONGEST_TEXT, Body, Code, Deleted, Images, Page, Query, Text
+from calliope.api.fields import Body, Bounded, Code, Deleted, Images, Page, Query, Text
 from calliope.core.errors import InvalidInput
 from calliope.core.runs import Run
 from calliope.core.sessions import MessageRole, Session
@@ -27,7 +27,7 @@ class SessionChanges(Body):
 
 class NewMessage(Body):
     role: MessageRole = "user"
-    content: str = Field(max_length=LONGEST_TEXT, description="Only a tool's result may be blank.")
+    content: Bounded = Field(description="Only a tool's result may be blank.")
     images: Images = Field([])
     tool_call_id: str | None = Field(None, description="With the role `tool`: the call that this is the result of.")
 

@@ -8,8 +8,9 @@ import click
 
 from calliope.client import Client
 from calliope.core.address import recorded_address
-from calliope.core.deployment import Deployment, load_deployment, start_logging
+from calliope.core.deployment import Deployment, load_deployment
 from calliope.core.errors import Unavailable
+from calliope.core.logs import start_logging
 
 
 @contextmanager
@@ -21,7 +22,7 @@ def connect(session_id: str | None = None, *, deployment: Deployment | None = No
         yield Client(url, session_id=session_id)
         return
     click.echo("No server is running, so this command starts its own.", err=True)
-    start_logging(settings.log_level)
+    start_logging(settings)
     from calliope.app import serving
 
     with serving(settings.model_copy(update={"port": 0}), deployment.register, for_one_command=True) as url:

@@ -3,8 +3,9 @@ from contextlib import closing
 
 import click
 
-from calliope.core.deployment import Deployment, load_deployment, start_logging
+from calliope.core.deployment import Deployment, load_deployment
 from calliope.core.errors import ModelError, StartupError
+from calliope.core.logs import start_logging
 from calliope.core.settings import Settings
 
 OK, NOTE, WARNING, PROBLEM = "ok", "note", "warning", "PROBLEM"
@@ -17,7 +18,7 @@ def doctor(prefetch: bool) -> None:
     """Check the model, the datasources and the sandbox, and say how to mend what is wrong."""
     deployment = load_deployment()
     settings = deployment.settings
-    start_logging(settings.log_level if prefetch else "WARNING")
+    start_logging(settings, None if prefetch else "WARNING")
     checks = {
         "model": _check_models(deployment, prefetch),
         "embeddings": _check_embeddings(settings, prefetch),

@@ -7,7 +7,8 @@ from contextlib import suppress
 import click
 
 from calliope.core.address import recorded_pid, server_lock
-from calliope.core.deployment import load_deployment, start_logging
+from calliope.core.deployment import load_deployment
+from calliope.core.logs import start_logging
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ STOP_SECONDS = 60
 def serve() -> None:
     """Run the server."""
     deployment = load_deployment()
-    start_logging(deployment.settings.log_level)
+    start_logging(deployment.settings)
     from calliope.app import serving
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

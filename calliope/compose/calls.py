@@ -17,9 +17,10 @@ from calliope.compose.kinds import Arguments, Tool
 from calliope.compose.output import object_of
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Forbidden
+from calliope.core.logs import audit
 from calliope.core.runs import Decision
+from calliope.core.secrets import redact
 from calliope.core.text import shorten
-from calliope.models.failures import redact
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ def perform(context: Context, tool: Tool, arguments: Arguments) -> Any:
         return tool.run(context, arguments)
     context.cancel.raise_if_cancelled()
     context.report.call(tool.name, arguments)
+    audit("tool", context.principal.user, tool=tool.name, arguments=arguments)
     outcome: Future[Any] = Future()
     abandoned = CancelToken()
 

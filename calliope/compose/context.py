@@ -1,7 +1,7 @@
 """What a graph's nodes reach through `Runtime[Context]`."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -46,6 +46,11 @@ class Backends:
     replies: ReplyStore
     agents: Mapping[str, Agent]  # in a run, with those that its user stored
     tools: Callable[[], Mapping[str, Tool]]
+
+    def seen_by(self, principal: Principal) -> "Backends":
+        """With only the datasources and folders that the user's key grants."""
+        datasources, settings = self.datasources.seen_by(principal), self.settings.seen_by(principal)
+        return replace(self, settings=settings, datasources=datasources, retriever=self.retriever.within(datasources))
 
     @property
     def routed_agents(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Finds the deployer's settings and extensions."""
 
 import io
-import logging
 import os
 import runpy
 from collections.abc import Callable
@@ -45,11 +44,6 @@ def peek_settings() -> Settings:
     finally:
         for name in os.environ.keys() - before:
             del os.environ[name]
-
-
-def start_logging(level: str) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("calliope").setLevel(level)
 
 
 def _load_dotenv(path: Path) -> None:

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -24,8 +25,10 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from calliope.core.access import ApiKey, check_keys
 from calliope.core.errors import StartupError
 from calliope.core.mcp_settings import McpServerSettings
+from calliope.core.principal import LOCAL_USER, Principal
 
 Role = Literal["router", "codeact", "sql"]
 ROLES: tuple[Role, ...] = ("router", "codeact", "sql")
@@ -68,7 +71,8 @@ class Settings(BaseSettings):
     port: int = Field(8484, ge=0, le=65535)
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path(APP_NAME))
     cors_origins: Annotated[list[BaseUrl], NoDecode] = []
-    api_keys_json: SecretStr | None = None
+    public_url: BaseUrl | None = None
+    api_keys_json: Annotated[list[ApiKey] | None, NoDecode] = Field(None, min_length=1)
     session_store: Literal["sqlite", "memory", "postgres"] = "sqlite"
     session_database_url: SecretStr | None = None
     postgres_host: str | None = None
@@ -78,6 +82,8 @@ class Settings(BaseSettings):
     postgres_password: SecretStr | None = None
     prompts_dir: Folder | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
+    audit_log: Folder | None = None
 
     llm_provider: str = "auto"
     router_provider: str | None = None
@@ -144,7 +150,16 @@ class Settings(BaseSettings):
     searxng_url: BaseUrl | None = None
     mcp_servers_json: Annotated[dict[str, McpServerSettings], NoDecode] = {}
     run_timeout_seconds: PositiveFloat = 1800
+
     max_upload_mb: PositiveFloat = 1024
+    max_body_mb: PositiveFloat = 32
+    max_json_depth: int = Field(64, ge=8, le=100)
+    max_message_characters: PositiveInt = 200_000
+    max_concurrent_runs: PositiveInt = 32
+    max_runs_per_user: PositiveInt = 100
+    max_waiting_requests: PositiveInt = 64
+    max_requests_per_minute: PositiveInt = 6000
+    result_keep_days: float = Field(90, gt=0, le=36_500)
 
     def __init__(self, **values: Any) -> None:
         try:
@@ -154,6 +169,20 @@ class Settings(BaseSettings):
             name, *within = first["loc"]
             place = str(name).upper() + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in within)
             raise StartupError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+        self._check_sharing()
+
+    def principal_of(self, user: str) -> Principal:
+        """Of a stored run's owner. One whose key has since been removed may reach nothing."""
+        if self.api_keys_json is None:
+            return replace(LOCAL_USER, user=user)
+        nobody = Principal(user, datasources=frozenset(), folders=frozenset())
+        return next((each.principal for each in self.api_keys_json if each.user == user), nobody)
+
+    def seen_by(self, principal: Principal) -> "Settings":
+        if principal.folders is None:
+            return self
+        granted = {name: folder for name, folder in self.folders_json.items() if name in principal.folders}
+        return self.model_copy(update={"folders_json": granted})
 
     def provider_for(self, role: Role) -> str:
         provider: str | None = getattr(self, f"{role}_provider")
@@ -167,19 +196,21 @@ class Settings(BaseSettings):
                 return model
         return None
 
-    @field_validator("calliope_host")
-    @classmethod
-    def _stay_on_loopback(cls, host: str) -> str:
-        if not is_loopback(host):
-            raise ValueError("the server has no API keys yet, so it listens on a loopback address only")
-        return host
-
-    @field_validator("api_keys_json")
-    @classmethod
-    def _refuse_keys(cls, keys: SecretStr | None) -> SecretStr | None:
-        if keys is not None:
-            raise ValueError("this version does not check API keys. Unset it: the server is for one user on loopback")
-        return keys
+    def _check_sharing(self) -> None:
+        if self.api_keys_json is None:
+            if not is_loopback(self.calliope_host):
+                raise StartupError("CALLIOPE_HOST: off loopback the server needs keys. Set API_KEYS_JSON")
+            if self.public_url:
+                raise StartupError("PUBLIC_URL: behind a proxy the server needs keys. Set API_KEYS_JSON")
+            return
+        if self.code_approval == "never":
+            raise StartupError("CODE_APPROVAL: never is for one user, and API_KEYS_JSON is set. Use auto")
+        configured = self.sql_datasources_json
+        datasources = ["demo"] if configured is None else [each.name for each in configured]
+        try:
+            check_keys(self.api_keys_json, datasources, self.folders_json)
+        except ValueError as error:
+            raise StartupError(f"API_KEYS_JSON: {error}") from None
 
     @field_validator("log_level", mode="before")
     @classmethod
@@ -197,7 +228,7 @@ class Settings(BaseSettings):
         """A model's name may be a folder with a space in it."""
         return [name.strip() for name in listed.split(",") if name.strip()] if isinstance(listed, str) else listed
 
-    @field_validator("sql_datasources_json", "folders_json", "mcp_servers_json", mode="before")
+    @field_validator("api_keys_json", "sql_datasources_json", "folders_json", "mcp_servers_json", mode="before")
     @classmethod
     def _parse_json(cls, given: Any) -> Any:
         return json.loads(given) if isinstance(given, str) else given
@@ -206,13 +237,19 @@ class Settings(BaseSettings):
     @classmethod
     def _safe_to_offer(cls, folders: dict[str, Path], info: ValidationInfo) -> dict[str, Path]:
         data_dir = info.data.get("data_dir")
-        guarded = [each for each in info.data.get("sql_datasources_json") or [] if each.private or each.hide]
-        for folder in folders.values():
-            for datasource in guarded:
+        principals = [each.principal for each in info.data.get("api_keys_json") or []]
+        for name, folder in folders.items():
+            readers = [each for each in principals if each.folders is None or name in each.folders]
+            for datasource in info.data.get("sql_datasources_json") or []:
+                if not (datasource.private or datasource.hide) and all(
+                    each.may_use(datasource.name) for each in readers
+                ):
+                    continue
                 file = datasource.url.partition(":///")[2].partition("?")[0].removeprefix("file:")
                 if file and Path(file).expanduser().resolve().is_relative_to(folder):
                     raise ValueError(
-                        f"{folder} holds the datasource {datasource.name!r}, which has private or hidden data"
+                        f"{folder} holds the datasource {datasource.name!r}, which has private or hidden data, "
+                        "or is not granted to all who may read the folder"
                     )
             if not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder")

@@ -1,10 +1,12 @@
 """The configured datasources, by name."""
 
+import copy
 from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
 from calliope.core.errors import CalliopeError, InvalidInput, NotFound, StartupError
+from calliope.core.principal import Principal
 from calliope.core.settings import DatasourceSettings
 from calliope.datasources.base import Datasource
 from calliope.datasources.server import ServerDatasource
@@ -19,6 +21,13 @@ ONE_LAYER = (
 class Datasources:
     def __init__(self, configured: Iterable[DatasourceSettings], timeout_seconds: float) -> None:
         self._by_name = {each.name: _open(each, timeout_seconds) for each in configured}
+        self._private = {name for name, source in self._by_name.items() if source.private}
+
+    def seen_by(self, principal: Principal) -> "Datasources":
+        """To this view, the others do not exist."""
+        view = copy.copy(self)
+        view._by_name = {name: source for name, source in self._by_name.items() if principal.may_use(name)}
+        return view
 
     def __iter__(self) -> Iterator[Datasource]:
         return iter(self._by_name.values())
@@ -33,7 +42,9 @@ class Datasources:
         """With no name, the only one."""
         if name is None and len(self) == 1:
             return next(iter(self))
-        known = f"The datasources are: {', '.join(self._by_name)}." if self else "SQL_DATASOURCES_JSON lists none."
+        known = (
+            f"The datasources are: {', '.join(self._by_name)}." if self else "SQL_DATASOURCES_JSON lists none for you."
+        )
         if name is None:
             raise InvalidInput("datasource_required", f"datasource: name the one to use. {known}")
         if name not in self:
@@ -41,7 +52,7 @@ class Datasources:
         return self._by_name[name]
 
     def is_private(self, name: str | None) -> bool:
-        return name in self._by_name and self._by_name[name].private
+        return name in self._private
 
     def close(self) -> None:
         for source in self:

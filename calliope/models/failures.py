@@ -1,6 +1,5 @@
 """Turns whatever a provider's client raises into a ModelError that says what to do and holds no credential."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -8,6 +7,7 @@ import httpx
 from langchain_core import exceptions as standard
 
 from calliope.core.errors import ModelError
+from calliope.core.secrets import redact
 from calliope.core.settings import KEY_SETTINGS, Settings
 
 WAYS_OUT_OF_MEMORY = (
@@ -28,8 +28,6 @@ _NO_IMAGES = re.compile(
     re.I,
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
-_SECRET_IN_TEXT = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=key=)[^&\s]+|(?<=Bearer )\S+|\b(?:sk-|AIza|hf_)[\w-]{16,}")
 
 
 class TransientError(ModelError):
@@ -100,14 +98,6 @@ def not_found(provider: str, name: str, setting: str = "") -> ModelError:
 
 def blocked(provider: str, reason: str) -> ModelError:
     return ModelError("model_blocked", f"{provider} withheld the reply ({reason}). Reword the message.")
-
-
-def redact(text: str, settings: Settings) -> str:
-    secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8]
-    secrets += [key.get_secret_value() for name in KEY_SETTINGS.values() if (key := getattr(settings, name.lower()))]
-    for secret in secrets:
-        text = text.replace(secret, "***")
-    return _SECRET_IN_TEXT.sub("***", text)
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from calliope.core.errors import ModelError
+from calliope.core.secrets import redact
 from calliope.core.settings import Settings
-from calliope.models.failures import redact
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeVar
@@ -106,10 +106,10 @@ class Ranker:
                 _raise_to(by_source[name], kind, evidence[kind])
         return by_source, by_table
 
-    def named_across_datasources(self, question: str, best: str) -> list[TableKey]:
+    def named_across_datasources(self, question: str, best: str, among: Container[str]) -> list[TableKey]:
         """The tables that the question names, if one in `best` joins to one that only another datasource has."""
         asked = stems(question)
-        named = [key for key, name in self._name_stems.items() if set() < name <= asked]
+        named = [key for key, name in self._name_stems.items() if set() < name <= asked and key[0] in among]
         names_in: dict[str, set[frozenset[str]]] = defaultdict(set)
         for key in named:
             names_in[key[0]].add(frozenset(self._name_stems[key]))

@@ -59,6 +59,9 @@ class Retriever:
         self._datasources = datasources
         self._indexer = indexer
 
+    def within(self, datasources: Datasources) -> "Retriever":
+        return Retriever(datasources, self._indexer)
+
     def likely_datasources(self, question: str, current: str | None = None) -> list[Datasource]:
         """The best one, followed by any that are too close to it to call. `current` is the conversation's."""
         if len(self._datasources) < 2:
@@ -74,7 +77,9 @@ class Retriever:
         if only is None:
             self._indexer.wait_for_schemas()
         corpus, ranker = self._indexer.current()
-        names = [name for name, schema in corpus.schemas.items() if only in (name, None) and schema.tables]
+        names = [
+            each.name for each in self._datasources if only in (each.name, None) and corpus.schemas[each.name].tables
+        ]
         values = {name: index.mentioned_in(question) if (index := self.values(name)) else [] for name in names}
         return ranker.rank(question, self._indexer.nearest(question, only, "schema", NEAREST_TABLES), values)
 
@@ -82,7 +87,7 @@ class Retriever:
         """The tables that the question names, if no one datasource has them all."""
         best = next(iter(self.rank(question).datasources), None) if len(self._datasources) > 1 else None
         corpus, ranker = self._indexer.current()
-        keys: list[TableKey] = ranker.named_across_datasources(question, best) if best else []
+        keys: list[TableKey] = ranker.named_across_datasources(question, best, self._datasources) if best else []
         return [(self._datasources.get(source), corpus.schemas[source].tables[name]) for source, name in keys]
 
     def schema(self, datasource: Datasource) -> Schema:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from calliope.core.cancel import CancelToken
@@ -20,7 +21,7 @@ from calliope.sandbox.kernel import POLL_SECONDS, CellResult, Kernel
 from calliope.sandbox.ledger import Ledger
 from calliope.workspace import Workspace
 
-__all__ = ["CellResult", "Kernels"]
+__all__ = ["CellResult", "Folders", "Kernels"]
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,18 @@ IDLE_WATCH_ROUNDS = 10  # A kernel with no cell running is measured once in this
 RETRY_SPARE_SECONDS = 60
 PRELOADED = ("pandas", "pyarrow.dataset", "pyarrow.parquet")
 
+Folders = Mapping[str, Path]
+
 
 class Kernels:
     def __init__(self, settings: Settings) -> None:
         self._isolation = choose_isolation(settings)
         self.mode: Mode = self._isolation.mode
         self.detail = self._isolation.detail
+        # Approval cannot stand in for a sandbox here: a user could approve a cell that reads everyone's data.
+        self._refuses_code = self.mode == "none" and settings.api_keys_json is not None
+        if self._refuses_code:
+            self.detail = f"This server has several users, so it runs no code. {self.detail}"
         self._settings = settings
         self._cell_seconds = settings.code_timeout_seconds
         self._caches = Caches(settings.data_dir)
@@ -50,16 +57,20 @@ class Kernels:
 
     def keep_a_spare(self, folder: Path) -> None:
         """From now on a kernel stands ready in `folder`, which must be on the same disk as the workspaces."""
-        if self._settings.code_prestart:
+        if self._settings.code_prestart and not self._refuses_code:
             Workspace(folder).destroy()
             self._spare_workspace = Workspace(folder)
 
-    def prestart(self, session_id: str, workspace: Workspace) -> None:
+    def prestart(self, session_id: str, workspace: Workspace, folders: Folders | None = None) -> None:
         """For a session that is likely to run a cell soon. Call it before anything is put in the workspace."""
         with self._changed:
             has_room = len(self._kernels) < self._settings.code_max_kernels and not self._closed.is_set()
             if self._spare_workspace and has_room and session_id not in self._kernels:
-                self._start(session_id, workspace, PRELOADED)
+                self._start(session_id, workspace, folders, PRELOADED)
+
+    def check_available(self) -> None:
+        if self._refuses_code:
+            raise Unavailable("no_sandbox", self.detail)
 
     def execute(
         self,
@@ -71,13 +82,16 @@ class Kernels:
         cancel: CancelToken,
         admit: AdmitCall = refuse_every_call,
         tools: Signatures | None = None,
+        folders: Folders | None = None,
     ) -> CellResult:
         """Runs a cell after the session's earlier ones. `tables` names Parquet files in `workspace.inputs_dir`.
 
+        `folders` are those of the deployer's that a new kernel may read; by default, all.
         A cell that fails is a result. Only a cancel, and a kernel that cannot start (Unavailable), raise.
         """
+        self.check_available()
         with self._turn(session_id, cancel):
-            kernel = self._kernel_for(session_id, workspace, cancel)
+            kernel = self._kernel_for(session_id, workspace, folders, cancel)
             result = kernel.run(code, tables, self._cell_seconds, cancel, admit, tools or {})
         if any(file.media_type == "image/png" for file in result.files):  # Some servers never draw one.
             self._caches.index_fonts()
@@ -134,7 +148,9 @@ class Kernels:
                     self._last_used[session_id] = time.monotonic()
                 self._changed.notify_all()
 
-    def _kernel_for(self, session_id: str, workspace: Workspace, cancel: CancelToken) -> Kernel:
+    def _kernel_for(
+        self, session_id: str, workspace: Workspace, folders: Folders | None, cancel: CancelToken
+    ) -> Kernel:
         """At the cap, takes the place of the kernel that has been idle longest, or waits until one is idle."""
         while True:
             with self._changed:
@@ -146,7 +162,7 @@ class Kernels:
                 if dead := [session for session, kernel in self._kernels.items() if not kernel.alive]:
                     leaving = self._remove(dead[0])
                 elif len(self._kernels) < self._settings.code_max_kernels:
-                    return self._start(session_id, workspace)
+                    return self._start(session_id, workspace, folders)
                 elif idle := self._idle_sessions():
                     leaving = self._remove(idle[0])
                 else:
@@ -155,8 +171,14 @@ class Kernels:
             if leaving:
                 leaving.stop()
 
-    def _start(self, session_id: str, workspace: Workspace, preload: Sequence[str] = ()) -> Kernel:
-        kernel = self._take_spare(workspace) or Kernel(self._isolation, workspace, self._caches, preload)
+    def _start(
+        self, session_id: str, workspace: Workspace, folders: Folders | None, preload: Sequence[str] = ()
+    ) -> Kernel:
+        if folders is None or folders == self._settings.folders_json:
+            kernel = self._take_spare(workspace) or Kernel(self._isolation, workspace, self._caches, preload)
+        else:  # The spare can read them all.
+            narrowed = replace(self._isolation, settings=self._settings.model_copy(update={"folders_json": folders}))
+            kernel = Kernel(narrowed, workspace, self._caches, preload)
         self._kernels[session_id], self._last_used[session_id] = kernel, time.monotonic()
         return kernel
 

@@ -6,6 +6,7 @@ from calliope.service.export import Export
 from calliope.service.files import Files
 from calliope.service.health import HealthCheck
 from calliope.service.history import History
+from calliope.service.metrics import Metrics
 from calliope.service.notebook import Notebooks
 from calliope.service.runs import Runs
 from calliope.service.sessions import Sessions
@@ -25,6 +26,7 @@ class Services:
     files: Files
     health: HealthCheck
     history: History
+    metrics: Metrics
     notebooks: Notebooks
     runs: Runs
     sessions: Sessions

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from calliope.compose.context import Backends
+from calliope.core.principal import Principal
 from calliope.core.version import VERSION
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import ONE_LAYER, problem_with
@@ -60,10 +61,12 @@ class HealthCheck:
         self._kernels = kernels
         self._mcp_servers = mcp_servers
 
-    def check(self) -> Health:
+    def check(self, principal: Principal | None) -> Health:
+        """With no principal, of every datasource."""
+        sources = self._backends.seen_by(principal).datasources if principal else self._backends.datasources
         model = self._backends.models.health()
         with ThreadPoolExecutor(8) as threads:  # several may be away, and each takes seconds to say so
-            datasources = list(threads.map(DatasourceStatus.of, self._backends.datasources))
+            datasources = list(threads.map(DatasourceStatus.of, sources))
         self._indexer.current()
         indexing, problem = self._indexer.indexing, self._indexer.problem
         lost_embeddings = problem and not indexing and self._backends.settings.embedding_provider != "none"

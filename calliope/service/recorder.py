@@ -15,6 +15,7 @@ from calliope.core.errors import CalliopeError, Cancelled
 from calliope.core.notice import Notice
 from calliope.core.runs import Approval, StepDetail, Usage
 from calliope.core.table import json_value
+from calliope.service.metrics import Metrics
 from calliope.store.runs import RunStore
 
 TOKEN_BATCH_SECONDS = 0.1
@@ -30,9 +31,10 @@ def notice_of(error: BaseException) -> Notice:
 
 
 class Recorder:
-    def __init__(self, store: RunStore, run_id: str, completed_steps: Collection[str] = ()) -> None:
+    def __init__(self, store: RunStore, run_id: str, metrics: Metrics, completed_steps: Collection[str] = ()) -> None:
         self._store = store
         self._run_id = run_id
+        self._metrics = metrics
         self._completed = completed_steps  # before the run was resumed; they come by again, from the checkpoints
         self._shown_as: dict[str, str | None] = {}  # a hidden step's work counts as its parent's
         self._lock = threading.Lock()  # nodes report from their own threads
@@ -110,10 +112,11 @@ class Recorder:
             self._tokens[step_id] = self._tokens.get(step_id, "") + message.text
         if time.monotonic() - self._tokens_written > TOKEN_BATCH_SECONDS:
             self._write_tokens()
-        if (counted := message.usage_metadata) and step_id in self._open_steps:
-            self._open_steps[step_id][0].usage += Usage(
-                model_calls=1, input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"]
-            )
+        if counted := message.usage_metadata:
+            usage = Usage(model_calls=1, input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"])
+            self._metrics.count(usage)
+            if step_id in self._open_steps:
+                self._open_steps[step_id][0].usage += usage
 
     def _write_tokens(self) -> None:
         for step_id, text in self._tokens.items():

@@ -1,6 +1,7 @@
 """Takes one queued run through its graph, to an ending or a pause."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,10 +20,12 @@ from calliope.compose.kinds import Graph
 from calliope.compose.report import Report
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Cancelled, ModelError
+from calliope.core.logs import labelled
 from calliope.core.runs import UNFINISHED, Event, RunStatus
 from calliope.core.sessions import ToolCall
 from calliope.service.agents import Agents
 from calliope.service.approvals import CallApprover
+from calliope.service.metrics import Metrics
 from calliope.service.recorder import Recorder, notice_of
 from calliope.service.transcript import Transcript
 from calliope.service.workbenches import Workbenches
@@ -46,6 +49,7 @@ class Runner:
         sessions: SessionStore,
         workbenches: Workbenches,
         checkpointer: BaseCheckpointSaver[Any],
+        metrics: Metrics,
         *,
         router: Graph,
         cell_runner: Graph,
@@ -56,6 +60,7 @@ class Runner:
         self._sessions = sessions
         self._workbenches = workbenches
         self._checkpointer = checkpointer
+        self._metrics = metrics
         self._router = router
         self._cell_runner = cell_runner
         self._tokens: dict[str, CancelToken] = {}
@@ -72,7 +77,11 @@ class Runner:
         try:
             # Read after the token is there, so that no cancel falls between the two.
             if record := self._runs.find(run_id):
-                self._execute(record, cancel)
+                started = time.monotonic()
+                with labelled(user=record.owner), self._metrics.executing.track_inprogress():
+                    self._execute(record, cancel)
+                if ended := self._runs.find(run_id):
+                    self._metrics.run_seconds.labels(ended.status).observe(time.monotonic() - started)
         finally:
             if self._tokens.get(run_id) is cancel:
                 del self._tokens[run_id]
@@ -137,7 +146,9 @@ class Runner:
         graph = self._router if record.job.cell is None else self._cell_runner
         earlier = [] if record.job.reason == "new" else self._runs.events(record.id, tokens=False)
         finished = (event.data for event in earlier if event.type == "step_finished")
-        recorder = Recorder(self._runs, record.id, {step["id"] for step in finished if step["status"] == "completed"})
+        recorder = Recorder(
+            self._runs, record.id, self._metrics, {step["id"] for step in finished if step["status"] == "completed"}
+        )
         transcript = Transcript(self._sessions, self._backends.datasources, record.session_id)
         messages = transcript.recall(RECALLED_MESSAGES)
         self._if_abandoned.pop(record.id, None)
@@ -149,13 +160,14 @@ class Runner:
         seconds = self._backends.settings.tool_approval_seconds
         approver = self._approvers[record.id] = CallApprover(self._runs, record, cancel, seconds)
         asked = next(message for message in reversed(messages) if isinstance(message, HumanMessage))
+        principal = self._backends.settings.principal_of(record.owner)
         context = Context(
-            replace(self._backends, agents=self._agents.runnable(record.principal)),
-            record.principal,
+            replace(self._backends.seen_by(principal), agents=self._agents.runnable(principal)),
+            principal,
             record.job.options,
             cancel,
             Report(recorder.write, _cut_off_steps(record, earlier)),
-            self._workbenches.of(record.principal, record.session_id),
+            self._workbenches.of(principal, record.session_id),
             partial(approver.ask, recorder),
             transcript.recall,
             message=str(asked.text),

@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from calliope.agents.conversation import CHAT
-from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound
+from calliope.compose.context import Backends
+from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound, TooMany
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, Step, StepDetail
-from calliope.datasources.catalog import Datasources
-from calliope.models.catalog import Models
 from calliope.service.agents import Agents
 from calliope.service.executor import Executor
 from calliope.service.images import Picture, decode_images, save_images
 from calliope.service.run_view import STEP_EVENTS, Asked, build_run, build_steps, find_asked
 from calliope.service.runner import Runner
 from calliope.service.workbenches import Workbenches
-from calliope.store.results import ResultStore
 from calliope.store.runs import Job, RunRecord, RunStore, session_busy
 from calliope.store.sessions import Message, SessionStore
 
@@ -38,9 +36,7 @@ class Runs:
         self,
         store: RunStore,
         sessions: SessionStore,
-        results: ResultStore,
-        datasources: Datasources,
-        models: Models,
+        backends: Backends,
         agents: Agents,
         workbenches: Workbenches,
         runner: Runner,
@@ -48,9 +44,7 @@ class Runs:
     ) -> None:
         self._store = store
         self._sessions = sessions
-        self._results = results
-        self._datasources = datasources
-        self._models = models
+        self._backends = backends
         self._agents = agents
         self._workbenches = workbenches
         self._runner = runner
@@ -187,6 +181,10 @@ class Runs:
     def _start(
         self, principal: Principal, session_id: str | None, job: Job, text: str | None, pictures: Sequence[Picture] = ()
     ) -> str:
+        if self._store.count_working(principal) >= (most := self._backends.settings.max_runs_per_user):
+            raise TooMany(
+                "too_many_runs", f"You have {most} runs working or queued (MAX_RUNS_PER_USER). Wait for some."
+            )
         if session_id is None:
             session_id = self._sessions.create(principal).session_id
         else:
@@ -209,9 +207,9 @@ class Runs:
             known = ", ".join([*names, CHAT])
             raise NotFound("agent_not_found", f"agent: there is none named {options.agent!r}. The agents are: {known}.")
         if options.datasource is not None:
-            self._datasources.get(options.datasource)
+            self._backends.datasources.seen_by(principal).get(options.datasource)
         if options.model is not None:
-            self._models.check_offered(options.model)
+            self._backends.models.check_offered(options.model)
 
     def _for_reply(self, principal: Principal, session_id: str | None, options: RunOptions) -> RunOptions:
         """The options for a reply to what the session holds. Tool calls go back to the agent that made them."""
@@ -236,7 +234,7 @@ class Runs:
 
     def _view(self, record: RunRecord, events: Sequence[Event] = ()) -> Run:
         events = events or self._store.events(record.id, tokens=False)
-        return build_run(record, events, partial(self._results.get, record.principal))
+        return build_run(record, events, partial(self._backends.results.get, record.principal))
 
     def public(self, principal: Principal, event: Event) -> Event:
         if event.type == "done":

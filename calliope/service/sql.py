@@ -46,10 +46,10 @@ class Sql:
         self._sessions = sessions
 
     def datasources(self, principal: Principal) -> list[Datasource]:
-        return list(self._backends.datasources)
+        return list(self._backends.datasources.seen_by(principal))
 
     def datasource(self, principal: Principal, name: str, *, refresh: bool = False) -> Datasource:
-        source = self._backends.datasources.get(name)
+        source = self._backends.datasources.seen_by(principal).get(name)
         if refresh:
             source.refresh()
             source.tables()
@@ -69,7 +69,7 @@ class Sql:
         max_rows: int,
         session_id: str | None = None,
     ) -> Table:
-        source = self._backends.datasources.get(datasource)
+        source = self._backends.datasources.seen_by(principal).get(datasource)
         if session_id is not None:
             self._runs.check_free(principal, session_id)
         table_id = self._backends.queries.run(principal, source, sql, params=params, session_id=session_id).table_id
@@ -99,7 +99,7 @@ class Sql:
         failures: Sequence[Attempt] = (),
     ) -> tuple[str, str, list[Notice]]:
         """The SQL, checked and mended but not run; its datasource; and its warnings."""
-        backends = self._backends
+        backends = self._backends.seen_by(principal)
         skills = self._skills(None)
         if not failures and (trained := backends.retriever.recall(question, hint or "", datasource, None)):
             return trained.content, str(trained.datasource), []
@@ -155,7 +155,7 @@ class Sql:
 
     def _table_skills(self, principal: Principal, about: AboutTable) -> SqlSkills:
         table = self._backends.results.get(principal, about.table_id)
-        from_database = table.datasource in self._backends.datasources
+        from_database = table.datasource in self._backends.datasources.seen_by(principal)
         retrieved = (
             retrieve(self._backends, about.question or str(table.sql), table.datasource) if from_database else None
         )

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from calliope.core.principal import Principal
+from calliope.core.settings import Settings
 from calliope.datasources.catalog import Datasources
 from calliope.sandbox.kernels import Kernels
 from calliope.store.results import ResultStore
@@ -11,8 +12,15 @@ from calliope.workspace import Workspace
 
 class Workbenches:
     def __init__(
-        self, folder: Path, kernels: Kernels, sessions: SessionStore, results: ResultStore, datasources: Datasources
+        self,
+        settings: Settings,
+        folder: Path,
+        kernels: Kernels,
+        sessions: SessionStore,
+        results: ResultStore,
+        datasources: Datasources,
     ) -> None:
+        self._settings = settings
         self._folder = folder
         self._kernels = kernels
         self._sessions = sessions
@@ -31,5 +39,12 @@ class Workbenches:
         if any(source.private and workspace.has_source(source.name) for source in self._datasources):
             workspace.forget_variables()
         return Workbench(
-            principal, session_id, workspace, self._kernels, self._sessions, self._results, self._datasources
+            principal,
+            session_id,
+            workspace,
+            self._kernels,
+            self._sessions,
+            self._results,
+            self._datasources,
+            self._settings.seen_by(principal).folders_json,
         )

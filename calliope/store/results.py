@@ -4,7 +4,8 @@ import json
 import logging
 import threading
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.core.table import DEFAULT_PAGE_ROWS, Column, SnapshotState, Table, json_value
+from calliope.store.schema import now
 from calliope.store.schema import result_tables as tables
 from calliope.store.snapshot import Rows, SnapshotWriter, delete_snapshot, read_rows, snapshot_files, write_arrow
 
@@ -134,6 +136,17 @@ class ResultStore:
 
     def delete_queries(self, session_id: str) -> None:
         self._delete(tables.delete().where(tables.c.session_id == session_id, tables.c.sql.is_not(None)))
+
+    def expire_queries(self, age: timedelta) -> None:
+        """The first page stays with the record. The file's age counts, so that an imported result starts afresh."""
+        cutoff = now() - age
+        query = sa.select(tables.c.id).where(tables.c.sql.is_not(None), tables.c.created_at < cutoff)
+        with self._engine.connect() as connection:
+            paths = list(map(self._path, connection.scalars(query)))
+        for path in paths:
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < cutoff.timestamp():
+                    delete_snapshot(path)
 
     def _delete(self, statement: sa.Delete) -> None:
         with self._engine.begin() as connection:

@@ -47,7 +47,8 @@ class RunRecord(BaseModel):
 
     @property
     def principal(self) -> Principal:
-        return Principal(self.owner)
+        """Enough to reach the owner's records. `Settings.principal_of` gives their rights."""
+        return Principal(self.owner, datasources=frozenset(), folders=frozenset())
 
 
 def session_busy() -> Conflict:
@@ -107,6 +108,11 @@ class RunStore:
 
     def unfinished(self) -> list[RunRecord]:
         return self._select(sa.select(runs).where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.created_at))
+
+    def count_working(self, principal: Principal) -> int:
+        query = sa.select(sa.func.count()).where(runs.c.status.in_(UNFINISHED), runs.c.owner == principal.user)
+        with self._engine.connect() as connection:
+            return connection.scalar(query.where(runs.c.status != "needs_approval")) or 0
 
     def claim(self, run_id: str) -> bool:
         with self._engine.begin() as connection:

@@ -25,18 +25,18 @@ class TrainingStore:
         ids = []
         with self._adding, self._engine.begin() as connection:
             for item in added:
-                values = item.model_dump(exclude={"id"}) | {"fingerprint": item.fingerprint}
+                values = item.model_dump(exclude={"id"}) | {"fingerprint": _fingerprint(principal, item)}
                 # Training a file again must not undo what someone has set since.
                 kept = {"status": items.c.status, "always": item.always or items.c.always}
-                update = items.update().where(items.c.fingerprint == item.fingerprint).values(values | kept)
+                update = items.update().where(items.c.fingerprint == values["fingerprint"]).values(values | kept)
                 known_id = connection.execute(update.returning(items.c.id)).scalar()
                 if known_id is None:
                     connection.execute(items.insert(), {"id": item.id, "owner": principal.user, **values})
                 ids.append(known_id or item.id)
         return ids
 
-    def get(self, item_id: str) -> Item:
-        found = self._select(sa.select(items).where(items.c.id == item_id))
+    def get(self, principal: Principal, item_id: str) -> Item:
+        found = self._select(sa.select(items).where(items.c.id == item_id, _seen_by(principal)))
         if not found:
             raise NotFound("item_not_found", f"id: there is no training item {item_id!r}.")
         return found[0]
@@ -53,12 +53,12 @@ class TrainingStore:
         with self._engine.begin() as connection:
             return connection.execute(items.delete().filter_by(**matching)).rowcount
 
-    def page(self, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
-        rows, total = read_page(self._engine, self._oldest_first(**matching), limit, offset)
+    def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
+        rows, total = read_page(self._engine, self._oldest_first(**matching).where(_seen_by(principal)), limit, offset)
         return [Item(**row) for row in rows], total
 
-    def all(self, **matching: str) -> list[Item]:
-        return self._select(self._oldest_first(**matching))
+    def all(self, principal: Principal, **matching: str) -> list[Item]:
+        return self._select(self._oldest_first(**matching).where(_seen_by(principal)))
 
     def active(self, **matching: str) -> list[Item]:
         return self._select(self._oldest_first(status="active", **matching))
@@ -75,3 +75,15 @@ class TrainingStore:
     def _select(self, query: sa.Select[Any]) -> list[Item]:
         with self._engine.connect() as connection:
             return [Item(**row) for row in connection.execute(query).mappings()]
+
+
+def _seen_by(principal: Principal) -> sa.ColumnElement[bool]:
+    seen = sa.true() if principal.admin else (items.c.status == "active") | (items.c.owner == principal.user)
+    if principal.datasources is None:
+        return seen
+    return seen & (items.c.datasource.is_(None) | items.c.datasource.in_(principal.datasources))
+
+
+def _fingerprint(principal: Principal, item: Item) -> str:
+    """What waits for an admin is its author's alone, even if someone else has proposed the same."""
+    return item.fingerprint if principal.admin else f"{item.fingerprint} {principal.user}"

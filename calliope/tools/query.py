@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from calliope.core.cancel import CancelToken
+from calliope.core.logs import audit
 from calliope.core.principal import Principal
 from calliope.core.table import json_value
 from calliope.datasources.base import Datasource
@@ -36,6 +37,7 @@ class QueryTool:
         session_id: str | None = None,
         cancel: CancelToken | None = None,
     ) -> Executed:
+        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=params)
         query, definition_ids = self._with_definitions(datasource, sql)
         columns, batches = datasource.execute(query, params, cancel or CancelToken())
         origin = {"sql": query.sql, "params": json_value(dict(params)) if params else None}

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.cancel import CancelToken
+from calliope.core.logs import audit
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.datasources.catalog import Datasources
 from calliope.sandbox.calls import AdmitCall, Signatures
-from calliope.sandbox.kernels import CellResult, Kernels
+from calliope.sandbox.kernels import CellResult, Folders, Kernels
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore, Upload
 from calliope.store.snapshot import unique_names
@@ -42,6 +43,7 @@ class Workbench:
     sessions: SessionStore
     results: ResultStore
     datasources: Datasources
+    folders: Folders  # those that the principal may read
 
     def frames(self, fetched: Mapping[str, str] | None = None, *, rows: int = 0) -> list[Frame]:
         """`fetched` gives the ids of query results by variable, in place of the last one.
@@ -67,7 +69,7 @@ class Workbench:
         return self.kernels.losses(self.session_id, self.workspace)
 
     def prestart(self) -> None:
-        self.kernels.prestart(self.session_id, self.workspace)
+        self.kernels.prestart(self.session_id, self.workspace, self.folders)
 
     def frames_for(self, code: str, fetched: Mapping[str, str] | None) -> list[Frame]:
         named = unicodedata.normalize("NFKC", code)
@@ -76,10 +78,18 @@ class Workbench:
     def run(
         self, code: str, frames: Sequence[Frame], cancel: CancelToken, admit: AdmitCall, tools: Signatures
     ) -> CellResult:
+        audit("code", self.principal.user, code=code)
         tables = {each.variable: self._hand_over(each.table, self._copy_of(each.table.id)) for each in frames}
         try:
             return self.kernels.execute(
-                self.session_id, self.workspace, code, tables=tables, cancel=cancel, admit=admit, tools=tools
+                self.session_id,
+                self.workspace,
+                code,
+                tables=tables,
+                cancel=cancel,
+                admit=admit,
+                tools=tools,
+                folders=self.folders,
             )
         finally:
             for file in self.workspace.inputs_dir.glob(f"{LENT}*"):

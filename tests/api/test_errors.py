@@ -34,7 +34,6 @@ def server(tmp_path_factory):
         ("/chat", {}, "message"),
         ("/chat", {"message": " \n"}, "message"),
         ("/chat", {"message": 5}, "message"),
-        ("/chat", {"message": "x" * 200_001}, "message"),
         ("/chat", {"message": "x", "stream": "yes"}, "stream"),
         ("/chat", {"mesage": "x"}, "mesage"),
         ("/chat", ["x"], "body"),
@@ -55,7 +54,7 @@ def test_a_bad_body_names_the_field(server, path, body, named):
 
 @pytest.mark.parametrize(
     "content",
-    [b'{"message": ', b"message=hi", b'{"message": "\\ud800"}', b'{"message": "\xff"}', b'{"a": NaN}', b"[" * 100_000],
+    [b'{"message": ', b"message=hi", b'{"message": "\\ud800"}', b'{"message": "\xff"}', b'{"a": NaN}'],
     ids=lambda value: str(value)[:20],
 )
 def test_malformed_json(server, content):

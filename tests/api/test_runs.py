@@ -66,9 +66,8 @@ def test_the_server_answers_while_the_model_is_busy(server):
     assert len(server.transcript(run["session_id"])) == 2
 
 
-def test_waiting_requests_leave_room_for_health(serve, monkeypatch):
-    monkeypatch.setattr("calliope.api.WAITING_REQUESTS", 1)
-    server, gate = serve(), Gate(sql("SELECT 1"))
+def test_waiting_requests_leave_room_for_health(serve):
+    server, gate = serve(max_waiting_requests=1), Gate(sql("SELECT 1"))
     path = f"/runs/{start_busy(server, gate)['run_id']}/events"
     stream = server.events("GET", path)
     next(stream)

@@ -47,6 +47,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     if context.in_cell:
         raise Conflict("kernel_busy", "A cell cannot ask for code to be run: that code would wait for the cell to end.")
     conversation = Conversation.of(state["messages"], context.options.instructions)
+    context.workbench.kernels.check_available()
     context.workbench.prestart()
     fetched = fetch_named_tables(context, conversation.message)
     database = None if fetched else describe_database(context, conversation, only_if_named=True)

@@ -8,10 +8,14 @@ import { button, field } from "./widgets.js";
 
 export function feedback(chat, run) {
   const place = h("div.actions.feedback");
-  const send = (body) => post(path`/runs/${run.run_id}/feedback`, body);
+  let status;
+  const send = async (body) => {
+    ({ status } = await post(path`/runs/${run.run_id}/feedback`, body));
+  };
   const learnt = () => {
     const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
-    fill(place, h("span.learnt", { role: "status" }, icon("check"), "Learnt. This question now runs that SQL.", link));
+    const words = status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.";
+    fill(place, h("span.learnt", { role: "status" }, icon("check"), words, link));
   };
 
   async function confirm() {
