@@ -67,7 +67,7 @@ def list_tools(page: Page) -> ToolList:
     return ToolList(tools=page.of(tools), total=len(tools))
 
 
-@blueprint.delete("/cache")
+@blueprint.delete("/steps/cache")
 @blueprint.output(Deleted)
 def clear_cache() -> Deleted:
     """Forget the replies that your cached steps have kept"""

@@ -15,6 +15,8 @@ class AgentCalls:
         self, name: str, description: str, system_prompt: str = "", *, tools: Sequence[str] = (), **options: Any
     ) -> AgentInfo:
         """Stores it on the server, in place of any of yours that has its name. `options` are those of docs/api.md."""
+        if isinstance(tools, str) or not all(isinstance(each, str) for each in tools):
+            raise TypeError("tools is a list of names. A function must be registered in the server's config.py.")
         fields = {"name": name, "description": description, "system_prompt": system_prompt, "tools": tools}
         options["response_format"] = as_response_format(options.get("response_format"))
         # Not `post`, which would leave out `n_latest_messages=None`.
@@ -34,4 +36,4 @@ class AgentCalls:
 
     def clear_cache(self) -> None:
         """Forgets the replies that your cached steps have kept."""
-        self._transport.call("DELETE", "/cache")
+        self._transport.call("DELETE", "/steps/cache")

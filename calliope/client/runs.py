@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from pydantic import TypeAdapter
+
 from calliope.client.errors import RunFailed
 from calliope.client.results import Result
 from calliope.client.transport import StrPath, Transport, route
@@ -44,7 +46,7 @@ class ChatOptions(Extras, total=False):
 
 
 def as_response_format(given: Any) -> Any:
-    return given.model_json_schema() if hasattr(given, "model_json_schema") else given
+    return given if given is None or isinstance(given, str | dict) else TypeAdapter(given).json_schema()
 
 
 def as_data_urls(images: Sequence[StrPath] | StrPath) -> list[str]:

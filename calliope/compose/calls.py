@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import Future, wait
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp
@@ -13,12 +14,13 @@ from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 
 from calliope.compose.context import Context
-from calliope.compose.kinds import Arguments, Tool
+from calliope.compose.delegation import HIDDEN, start_step
+from calliope.compose.kinds import Arguments, Policy, Tool
 from calliope.compose.output import object_of
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Forbidden
 from calliope.core.logs import audit
-from calliope.core.runs import Decision
+from calliope.core.runs import Decision, RunOptions
 from calliope.core.secrets import redact
 from calliope.core.text import shorten
 
@@ -85,15 +87,24 @@ def _decide(context: Context, tool: Tool, arguments: Arguments) -> Decision | No
         asked = context.backends.prompts.render(
             "compose/approve", tool=tool, arguments=arguments, message=context.message
         )
-        return Decision(**context.ask(approver, asked, response_format=VERDICT))
+        # The caller's instructions, model and images could talk the approver round.
+        impartial = replace(context, options=RunOptions(datasource=context.options.datasource), images=(), cache=None)
+        return Decision(**impartial.ask(approver, asked, response_format=VERDICT))
+    consult = partial(_consult, context, approver, tool.name, arguments)
+    # Saved, or a policy that has changed its mind since it asked a person would pass over their refusal.
+    decided = consult() if context.in_cell else start_step(f"{HIDDEN}policy", consult).result()
+    return Decision(**decided) if decided else None
+
+
+def _consult(context: Context, policy: Policy, tool: str, arguments: Arguments) -> dict[str, Any]:
     try:
-        verdict = approver(tool.name, dict(arguments))
+        verdict = policy(tool, dict(arguments))
     except Exception as error:
-        raise _explained(context, f"The policy for {tool.name}", error) from None
+        raise _explained(context, f"The policy for {tool}", error) from None
     if verdict is None:
-        return None
+        return {}
     # Only a true True allows: a reason, or anything unexpected, is truthy too.
-    return Decision(approved=verdict in (True,), reason=verdict if isinstance(verdict, str) else None)
+    return {"approved": verdict in (True,), "reason": verdict if isinstance(verdict, str) else None}
 
 
 def _ask_a_person(context: Context, tool: Tool, arguments: Arguments) -> Decision:

@@ -71,6 +71,7 @@ class Context:
     # Pauses the run until a person decides on a tool's name and arguments.
     approve_call: Callable[[str, dict[str, Any]], Decision]
     recall: Callable[[int | None], list[AnyMessage]]  # the session's latest messages
+    record_result: Callable[[str, str], None]  # by its id, of a call that the session holds
     message: str  # the user's
     images: tuple[str, ...]  # that came with it
     allowed_tools: Collection[str]
@@ -80,6 +81,8 @@ class Context:
     # These differ between the parts of one run.
     depth: int = 0
     in_cell: bool = False
+    in_function: bool = False  # a user's own
+    latest_result: dict[str, str] = field(default_factory=dict)  # the `id` of this branch's last query
     model_options: ModelOptions = field(default_factory=ModelOptions)  # the agent's own
     cache: BaseCache | None = None
 
@@ -99,7 +102,8 @@ class Context:
     ) -> Any:
         """Another agent's answer, as a step of this run: its text, or with `response_format`, the JSON value."""
         schema = None if response_format is None else schema_of(response_format)
-        return delegation.start_asking(self, agent, request, schema, name).result()
+        with delegation.shielding_pauses(self):
+            return delegation.ask_all(self, [(agent, request, name)], 1, schema)[0]
 
     def ask_each(
         self,
@@ -112,7 +116,8 @@ class Context:
         """`ask` for each item or row. It raises once all were tried, and a retry repeats only those that failed."""
         schema = None if response_format is None else schema_of(response_format)
         jobs = [(agent, request, None) for request in delegation.requests_of(requests)]
-        return delegation.ask_all(self, jobs, concurrency, schema)
+        with delegation.shielding_pauses(self):
+            return delegation.ask_all(self, jobs, concurrency, schema)
 
     def query(self, sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Runs read-only SQL and gives the whole result. The run shows the query and its table."""
@@ -130,6 +135,7 @@ class Context:
             self.principal, source, sql, params=params, session_id=self.workbench.session_id, cancel=self.cancel
         )
         self.report.table(executed.table_id)
+        self.latest_result["id"] = executed.table_id
         return executed
 
     def _image(self, path: str) -> tuple[str, bytes] | None:

@@ -45,6 +45,7 @@ class Tool:
     sequential: bool = False
     timeout_seconds: float | None = None
     is_agent: bool = False
+    source: object = None  # the function or LangChain tool that it was made of
 
     @property
     def for_model(self) -> dict[str, Any]:

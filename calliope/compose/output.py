@@ -43,6 +43,8 @@ def schema_of(response_format: ResponseFormat) -> Schema:
         validator_for(schema, Draft202012Validator).check_schema(dict(schema))
     except SchemaError as error:
         raise _bad_format(shorten(f"at {error.json_path}, {error.message}", 300)) from None
+    if schema and Draft202012Validator.VALIDATORS.keys().isdisjoint(schema):
+        raise _bad_format('it is no JSON schema. One looks like {"type": "object", "properties": {...}}')
     return dict(schema) or ANY_OBJECT
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
@@ -37,7 +38,11 @@ def step(agent: AgentLike, prompt: str = "{input}", *, cache: bool = False) -> G
         if not cache:
             return answer_of(context, inner, request)
         replies = ReplyCache(context.backends.replies, context.principal)
-        answer = answer_of(replace(context, cache=replies), inner, request)
+        try:
+            answer = answer_of(replace(context, cache=replies), inner, request)
+        except GraphInterrupt:  # A pause is no failure, and this cache will not see the run again.
+            replies.keep()
+            raise
         replies.keep()
         return answer
 
@@ -67,7 +72,7 @@ def route(routes: Mapping[str, AgentLike], *, by: AgentLike | None = None) -> Gr
             chosen = _decide(context, None, "route", messages, schema, routes=agents)["route"]
         elif (chosen := context.ask(by, messages).strip()) not in agents:
             raise CalliopeError("no_route", f"{chosen[:80]!r} is no route. The routes are: {', '.join(agents)}.")
-        return context.ask(agents[chosen], messages)
+        return answer_of(context, agents[chosen], messages)
 
     return workflow("route", run)
 

@@ -26,7 +26,9 @@ class Report:
         """For an agent that another asked: what it ran joins the run, but how it ended is not how the run ends."""
 
         def write(event_type: str, data: dict[str, Any]) -> None:
-            if event_type not in ("result", "question") or "used_items" in data:
+            if data.get("outcome") in ("cannot_answer", "needs_clarification"):
+                self.warning("step_unanswered", "An agent that was asked could not answer, so a part may be missing.")
+            elif event_type not in ("result", "question") or "used_items" in data:
                 self._write(event_type, data)
 
         return Report(write, self._cut_off_steps)

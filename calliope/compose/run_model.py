@@ -24,6 +24,10 @@ class RunModel(BaseChatModel):
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Any:
         return ModelGateway.bind_tools(self, tools, **options)  # type: ignore[arg-type]
 
+    def _generate_with_cache(self, *arguments: Any, **options: Any) -> ChatResult:
+        """What `invoke` calls. A cached step's cache is on the run's model."""
+        return get_runtime(Context).context.model(self.role)._generate_with_cache(*arguments, **options)
+
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:

@@ -1,5 +1,6 @@
 """`agent`: a model with a prompt and tools, on LangChain's `create_agent`."""
 
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -46,6 +47,8 @@ def agent(
     """Calls tools until it can answer. `tools` are names of registered tools and agents, or what `add_tool` takes."""
     if isinstance(tools, str) or max_iterations < 1:
         raise StartupError("agent: tools must be a list, and max_iterations 1 or more")
+    if any(map(inspect.iscoroutinefunction, (before_run, before_iteration, after_iteration, finalizer))):
+        raise StartupError("agent: a hook must be a plain function, not an async one")
     options = _model_options({"model": model, "temperature": temperature, "max_tokens": max_tokens})
     own_schema = None if response_format is None else schema_of(response_format)
     find = partial(

@@ -33,7 +33,8 @@ def find_tools(wanted: Sequence[str | Tool], context: Context) -> dict[str, Tool
     found = []
     for each in wanted:
         if isinstance(each, Tool):
-            found.append(each)
+            # One that is registered too keeps its approval and its other options.
+            found.append(next((tool for tool in registered.values() if tool.source == each.source), each))
         elif each in registered or each in agents:
             found.append(registered.get(each) or _agent_as_tool(agents[each]))
         else:
@@ -96,7 +97,12 @@ class ToolCalls(AgentMiddleware[_State, Context]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolMessage:
         context: Context = request.runtime.context  # type: ignore[assignment]
-        call = request.tool_call
+        result = self._answer(context, request.tool_call)
+        if context.depth == 0:
+            context.record_result(result.tool_call_id, result.text)
+        return result
+
+    def _answer(self, context: Context, call: ToolCall) -> ToolMessage:
         result = {"name": call["name"], "tool_call_id": call["id"]}
         try:
             return ToolMessage(self._result(context, call), **result)
@@ -104,7 +110,7 @@ class ToolCalls(AgentMiddleware[_State, Context]):
             raise
         except CalliopeError as error:
             context.cancel.raise_if_cancelled()
-            if error.code == "interrupted":
+            if error.code in ("interrupted", "nested_tool_calls"):
                 raise
             code, message = error.code, error.message
         except Exception as error:

@@ -57,7 +57,7 @@ def of_function(function: Callable[..., Any]) -> Tool:
         return asyncio.run(result) if inspect.iscoroutine(result) else result
 
     description = inspect.getdoc(function) or name.replace("_", " ")
-    return Tool(name, description, parameters, partial(_checked, name, adapter.validate_python), run)
+    return Tool(name, description, parameters, partial(_checked, adapter.validate_python), run, source=function)
 
 
 def of_remote(remote: RemoteTool) -> Tool:
@@ -65,7 +65,7 @@ def of_remote(remote: RemoteTool) -> Tool:
         remote.name,
         remote.description,
         remote.schema,
-        partial(_checked_by_schema, remote.name, remote.schema),
+        partial(_checked_by_schema, remote.schema),
         lambda context, arguments: remote.call(arguments, context.cancel),
         approval=remote.needs_approval,
     )
@@ -91,10 +91,10 @@ def _of_langchain(tool: BaseTool) -> Tool:
     parameters = convert_to_openai_tool(tool)["function"]["parameters"]
     shown = tool.tool_call_schema
     if inspect.isclass(shown) and issubclass(shown, BaseModel) and tool.args_schema:
-        check = partial(_checked, tool.name, shown.model_validate)
+        check = partial(_checked, shown.model_validate)
         needs_injecting = tool.get_input_schema().model_fields.keys() > shown.model_fields.keys()  # type: ignore[union-attr]
     else:
-        check, needs_injecting = partial(_checked_by_schema, tool.name, parameters), False
+        check, needs_injecting = partial(_checked_by_schema, parameters), False
     is_async_only = getattr(tool, "coroutine", None) and not getattr(tool, "func", None)
 
     def run(context: Context, arguments: Arguments) -> Any:
@@ -110,22 +110,22 @@ def _of_langchain(tool: BaseTool) -> Tool:
             raise CalliopeError("tool_failed", f"{tool.name} returned a Command, which a tool here cannot.")
         return result["messages"][0].text
 
-    return Tool(tool.name, tool.description, parameters, check, run)
+    return Tool(tool.name, tool.description, parameters, check, run, source=tool)
 
 
-def _checked(name: str, validate: Callable[[Arguments], Any], arguments: Arguments) -> Arguments:
+def _checked(validate: Callable[[Arguments], Any], arguments: Arguments) -> Arguments:
     try:
         return dict(to_jsonable_python(validate(arguments)))
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise _bad_arguments(name, "; ".join(faults)) from None
+        raise _bad_arguments("; ".join(faults)) from None
 
 
-def _checked_by_schema(name: str, schema: dict[str, Any], arguments: Arguments) -> Arguments:
+def _checked_by_schema(schema: dict[str, Any], arguments: Arguments) -> Arguments:
     if fault := violation(arguments, schema):
-        raise _bad_arguments(name, fault)
+        raise _bad_arguments(fault)
     return arguments
 
 
-def _bad_arguments(name: str, fault: str) -> InvalidInput:
-    return InvalidInput("invalid_arguments", f"{name} was not run, because of its arguments. {fault}.")
+def _bad_arguments(fault: str) -> InvalidInput:
+    return InvalidInput("invalid_arguments", f"The call was not made, because of its arguments. {fault}.")

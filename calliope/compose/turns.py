@@ -13,6 +13,10 @@ from calliope.compose.loop import LoopState
 from calliope.compose.tool_calls import FindTools, unknown_tool
 from calliope.core.agents import ModelOptions
 from calliope.core.errors import CalliopeError, ModelError
+from calliope.core.text import shorten
+
+# Results together may take three quarters of the prompt, if they are all digits, of which each is a token.
+RESULT_CHARACTERS_PER_BUDGET_TOKEN = 0.75
 
 
 def with_options(context: Context, own: ModelOptions) -> Context:
@@ -50,7 +54,13 @@ class Turns(AgentMiddleware[LoopState, Context]):
         """One system message, at the start, which is all that some providers take."""
         standing = [message.text for message in messages if isinstance(message, SystemMessage)]
         system = "\n\n".join(filter(None, [self._system_prompt, *standing, context.options.instructions]))
-        dialogue = [message for message in messages if not isinstance(message, SystemMessage)]
+        results = [len(message.text) for message in messages if isinstance(message, ToolMessage)]
+        most = _fair_share(results, int(context.model().prompt_budget * RESULT_CHARACTERS_PER_BUDGET_TOKEN))
+        dialogue = [
+            each.model_copy(update={"content": shorten(each.text, most)}) if isinstance(each, ToolMessage) else each
+            for each in messages
+            if not isinstance(each, SystemMessage)
+        ]
         return [SystemMessage(system), *dialogue] if system else list(dialogue)
 
     def _tool_choice(self, context: Context, messages: Sequence[AnyMessage], iteration: object) -> str | None:
@@ -61,6 +71,15 @@ class Turns(AgentMiddleware[LoopState, Context]):
         if not tools or (choice not in ("required", "any") and choice not in tools):
             raise unknown_tool(str(choice), list(tools) or ["none, for this agent"])
         return choice if iteration == 1 and not isinstance(messages[-1], ToolMessage) else None
+
+
+def _fair_share(sizes: Sequence[int], room: int) -> int:
+    """The length to cut the longest to, so that all fit."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - done)):
+            return max(share, 2)
+        room -= size
+    return max(sizes, default=0)
 
 
 def _whole(context: Context, turn: AIMessage) -> AIMessage:

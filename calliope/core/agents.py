@@ -29,7 +29,7 @@ class AgentDefinition(ModelOptions):
     tool_options: ModelOptions | None = Field(None, description="For the turns that choose tools.")
     response_format: dict[str, Any] | str | None = None
     n_latest_messages: int | None = Field(LATEST_MESSAGES, ge=1, le=100_000, description="null for all.")
-    max_iterations: int = Field(ITERATIONS, ge=1, le=1000)
+    max_iterations: int = Field(ITERATIONS, ge=1, le=100)
     routed: bool = Field(True, description="false keeps it from the router, so that it runs only when named.")
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 import runpy
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,8 @@ def load_deployment() -> Deployment:
         return Deployment(Settings())
     if not config.is_file():
         raise StartupError(f"{CONFIG_VARIABLE}: there is no file {config}")
+    if str(config.parent) not in sys.path:
+        sys.path.append(str(config.parent))  # Last, so that a file beside it hides no library.
     defined = runpy.run_path(str(config), run_name="calliope_config")
     return Deployment(defined.get("settings") or Settings(), defined.get("register"))
 

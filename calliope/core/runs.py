@@ -34,7 +34,7 @@ class RunOptions(ModelOptions):
 
     def for_nested(self, response_format: dict[str, Any] | None) -> "RunOptions":
         """What shapes the run's own answer is not handed down. An agent reads rows, so it needs no summary of them."""
-        own = {"summarize": False, "chart": None, "followups": False, "tool_choice": None, "execute_tools": True}
+        own = {"summarize": False, "chart": None, "followups": False, "tool_choice": None}
         return self.model_copy(update=own | {"response_format": response_format})
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from pydantic_core import to_jsonable_python
 
-from calliope.compose.delegation import HIDDEN
+from calliope.compose.delegation import DIGEST_MARK, HIDDEN
 from calliope.compose.report import step_id_of
 from calliope.core.errors import CalliopeError, Cancelled
 from calliope.core.notice import Notice
@@ -65,7 +65,7 @@ class Recorder:
             self._finish_step(part["data"])
 
     def _start_step(self, task: Mapping[str, Any], parent_id: str | None) -> None:
-        name, given = task["name"], task["input"]
+        name, given = task["name"].partition(DIGEST_MARK)[0], task["input"]
         if name.startswith(HIDDEN):
             self._shown_as[task["id"]] = parent_id
             return
@@ -129,7 +129,8 @@ def _as_json(state: object) -> Any:
     if isinstance(state, Mapping) and isinstance(messages := state.get("messages"), list):
         state = {**state, "messages": [_said(message) for message in messages[-1:]]}
     elif isinstance(state, Mapping) and list(state) == ["__return__"]:
-        state = _said(state["__return__"])
+        returned = state["__return__"]
+        state = returned["answer"] if isinstance(returned, dict) else _said(returned)
     return json_value(to_jsonable_python(state, bytes_mode="base64", fallback=repr))
 
 

@@ -15,7 +15,7 @@ from langgraph.types import Command
 
 from calliope.agents.conversation import DETAILS, RECALLED_MESSAGES
 from calliope.compose.context import Backends, Context
-from calliope.compose.delegation import final_answer
+from calliope.compose.delegation import final_answer, node_limit
 from calliope.compose.kinds import Graph
 from calliope.compose.report import Report
 from calliope.core.cancel import CancelToken
@@ -36,8 +36,6 @@ log = logging.getLogger(__name__)
 
 # Steps wait for the steps that they started, so a pool that they could fill would never empty.
 THREADS_PER_GRAPH = 256
-NODES_PER_CELL = 4
-SPARE_NODES = 100
 
 
 class Runner:
@@ -154,7 +152,7 @@ class Runner:
         self._if_abandoned.pop(record.id, None)
         config = RunnableConfig(
             configurable={"thread_id": record.id},
-            recursion_limit=SPARE_NODES + NODES_PER_CELL * self._backends.settings.code_max_cells,
+            recursion_limit=node_limit(self._backends.settings),
             max_concurrency=THREADS_PER_GRAPH,
         )
         seconds = self._backends.settings.tool_approval_seconds
@@ -170,6 +168,7 @@ class Runner:
             self._workbenches.of(principal, record.session_id),
             partial(approver.ask, recorder),
             transcript.recall,
+            partial(transcript.record_result, principal, record.id),
             message=str(asked.text),
             images=tuple(block["file_id"] for block in asked.content_blocks if block["type"] == "image"),
             allowed_tools=record.job.allowed_tools,

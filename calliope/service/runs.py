@@ -24,7 +24,7 @@ CANCEL_GRACE_SECONDS = 5
 # The log's other events are its own format, and may change.
 PUBLIC_EVENTS = (*STEP_EVENTS, "token", "approval", "done")
 # The step that failed would only fail in the same way.
-FINAL_ERRORS = ("sql_invalid", "sql_not_read_only", "step_limit")
+FINAL_ERRORS = ("sql_invalid", "sql_not_read_only", "step_limit", "depth_limit", "no_route", "nested_tool_calls")
 
 
 def sql_agent_disabled() -> NotFound:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
 from calliope.compose.results import WITHHELD_ANSWER
+from calliope.core.principal import Principal
 from calliope.core.sessions import ToolCall
 from calliope.datasources.catalog import Datasources
 from calliope.store.sessions import Message, SessionStore
@@ -47,6 +48,12 @@ class Transcript:
             elif name := waiting.pop(str(message.tool_call_id), None):
                 recalled.append(ToolMessage(message.content, tool_call_id=message.tool_call_id, name=name))
         return standing + recalled
+
+    def record_result(self, principal: Principal, run_id: str, call_id: str, text: str) -> None:
+        """Or a call that the caller sent back would still seem to wait, and could be run again."""
+        if any(call.id == call_id for call in waiting_calls(self._sessions.latest_turn(self._session_id))):
+            result = Message(role="tool", content=text, tool_call_id=call_id, run_id=run_id)
+            self._sessions.add_messages(principal, self._session_id, result)
 
     def _as_langchain(self, message: Message) -> AnyMessage:
         """Every agent gets the transcript from here, so this is where private values are kept from all of them."""

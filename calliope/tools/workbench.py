@@ -58,8 +58,9 @@ class Workbench:
         frames = (Frame(name, path, self.results.get(self.principal, id_, rows)) for name, path, id_ in sources)
         return [frame for frame in frames if not self.datasources.is_private(frame.table.datasource)]
 
-    def last_result(self) -> dict[str, str]:
-        table_id = self.results.latest_query(self.session_id)
+    def last_result(self, of_branch: str | None = None) -> dict[str, str]:
+        """Where agents work at the same time, the session's last may be another's."""
+        table_id = of_branch or self.results.latest_query(self.session_id)
         return {SQL_RESULT: table_id} if table_id else {}
 
     def variables(self) -> dict[str, str]:

@@ -23,7 +23,9 @@ def entry(user, **rights):
 @pytest.fixture
 def team(serve, shop_db, make_database, tmp_path):
     """`root` is an admin, `ann` may use everything, and `bob` only the shop."""
-    payroll = make_database("sqlite", f"CREATE TABLE salaries (customer_id INT, place TEXT); INSERT INTO salaries VALUES (1, '{SECRET}')")
+    payroll = make_database(
+        "sqlite", f"CREATE TABLE salaries (customer_id INT, place TEXT); INSERT INTO salaries VALUES (1, '{SECRET}')"
+    )
     for name in ("open", "closed"):
         (tmp_path / name).mkdir()
         (tmp_path / name / f"{name}.csv").write_text(f"word\n{name}\n")
@@ -31,8 +33,15 @@ def team(serve, shop_db, make_database, tmp_path):
 
     def start(**settings):
         server = serve(
-            api_keys_json=[entry("root", admin=True), entry("ann"), entry("bob", datasources=["shop"], folders=["open"])],
-            sql_datasources_json=[{"name": "shop", "url": f"sqlite:///{shop_db}"}, {"name": "payroll", "url": payroll.url}],
+            api_keys_json=[
+                entry("root", admin=True),
+                entry("ann"),
+                entry("bob", datasources=["shop"], folders=["open"]),
+            ],
+            sql_datasources_json=[
+                {"name": "shop", "url": f"sqlite:///{shop_db}"},
+                {"name": "payroll", "url": payroll.url},
+            ],
             folders_json={name: tmp_path / name for name in ("open", "closed")},
             **{"code_approval": "auto"} | settings,
         )
@@ -54,7 +63,12 @@ def routes(server):
 
 def test_no_route_but_health_answers_without_a_valid_key(team):
     server, root, *_ = team()
-    wrong = [{}, {"Authorization": f"Bearer {key_of('eve')}"}, {"Authorization": key_of("root")}, {"Authorization": "Bearer é".encode()}]
+    wrong = [
+        {},
+        {"Authorization": f"Bearer {key_of('eve')}"},
+        {"Authorization": key_of("root")},
+        {"Authorization": "Bearer é".encode()},
+    ]
     assert len(routes(server)) > 50
     for method, path in routes(server):
         for headers in wrong:
@@ -107,12 +121,23 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
 
 def test_a_keys_datasources_bound_routes_retrieval_routing_and_prompts(team):
     server, root, ann, bob = team()
-    root.post("/rag/train", datasource="payroll", question="Who earns?", sql="SELECT place FROM salaries", documentation=SECRET)
+    root.post(
+        "/rag/train",
+        datasource="payroll",
+        question="Who earns?",
+        sql="SELECT place FROM salaries",
+        documentation=SECRET,
+    )
     question = f"Join the customers of shop to the pay in {SECRET}"
     assert ann.post("/rag/search", question="salaries")["datasource"] == "payroll"
     seen = [bob.post("/rag/search", question="salaries"), *map(bob.get, ("/health", "/sql/datasources", "/rag/items"))]
     seen.append(bob.http.get("/rag/export").text)
-    for path, field in (("/chat", "message"), ("/sql/generate_sql", "question"), ("/sql/run_sql", "sql"), ("/rag/search", "question")):
+    for path, field in (
+        ("/chat", "message"),
+        ("/sql/generate_sql", "question"),
+        ("/sql/run_sql", "sql"),
+        ("/rag/search", "question"),
+    ):
         message = bob.error(404, "POST", path, json={field: "SELECT 1", "datasource": "payroll"})["message"]
         assert message.endswith("The datasources are: shop.")
     server.model.script("chat", "Hello.", sql("SELECT 1"), sql("SELECT 2"))
@@ -134,7 +159,10 @@ def test_a_keys_folders_and_datasources_bound_its_kernel(team, tmp_path):
         missing("no sandbox works here")
     closed, session = str(tmp_path / "closed" / "closed.csv"), bob.new_session()
     server.model.script(python(f"print(open({str(tmp_path / 'open' / 'open.csv')!r}).read().split()[1])"), "Read.")
-    assert bob.chat("Read the shop customers and salaries of payroll", agent="codeact", session_id=session)["stdout"] == "open\n"
+    assert (
+        bob.chat("Read the shop customers and salaries of payroll", agent="codeact", session_id=session)["stdout"]
+        == "open\n"
+    )
     assert "closed.csv" not in server.prompt()
     for code in (f"open({closed!r})", f"load_table({closed!r})", "query('SELECT * FROM salaries', 'payroll')"):
         assert bob.execute(session, code)["status"] == "failed"
@@ -186,7 +214,7 @@ def test_behind_a_proxy_under_a_prefix(team):
     for path in ("/api/sessions", "/ask/api/sessions"):
         assert root.call("POST", server.url + path, headers=through)["session_id"]
     root.error(403, "GET", "/sessions", headers={"Host": "other.example"})
-    root.error(403, "GET", "/sessions", headers=through | {"Origin": "http://data.example"})
+    root.error(403, "GET", "/sessions", headers=through | {"Origin": "https://other.example"})
     assets = re.findall(r'(?:src|href)="([^"]+)"', server.http.get("/docs/").text)
     assert {(each[:14], server.http.get(server.url + each).status_code) for each in assets} == {("/ask/api/docs/", 200)}
 

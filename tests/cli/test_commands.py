@@ -147,7 +147,8 @@ def test_dot_env_is_read_but_a_stray_config_is_never_run(command, tmp_path, enco
 def test_the_config_in_the_docs_works(command, tmp_path, ollama):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/composing.md").read_text(encoding="utf-8"), re.DOTALL)
     (example,) = [each for each in examples if "briefer" in each]
-    (tmp_path / "deployment.py").write_text(example)
+    (tmp_path / "our_agents.py").write_text(example)
+    (tmp_path / "deployment.py").write_text("from our_agents import register, settings")
     ollama.models["mine"] = ["completion"]
     ollama.script("Four customers, all well.")
     result = command(

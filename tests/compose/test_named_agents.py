@@ -73,6 +73,7 @@ def test_storing_replacing_and_deleting(server):
         (422, {"tool_options": {"heat": 1}}),
         (422, {"response_format": {"type": "thing"}}),
         (422, {"response_format": {"$schema": []}}),
+        (422, {"response_format": {"count": "int"}}),
     ]:
         server.error(status, "POST", "/agents", json=POET | change)
     assert server.get("/agents/poet")["system_prompt"] == "Sing."

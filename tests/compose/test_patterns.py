@@ -1,6 +1,8 @@
 import threading
 
-from calliope.compose import agent, chain, parallel, refine, route, step
+from langchain.agents import create_agent
+
+from calliope.compose import Context, RunModel, agent, chain, parallel, refine, route, step
 from tests.compose.scripts import by_request, call, decide, results, retry, steps, with_agent
 from tests.harness import Gate, python, sql
 from tests.support import wait_for
@@ -87,6 +89,7 @@ def test_how_an_inner_agent_ended_is_not_how_the_run_ends(serve):
     server.model.script("-- ask: Which year?", "Say which year.")
     run = server.chat("Sales?", agent="mine")
     assert (run["agent"], run["outcome"], run["answer"]) == ("mine", "answered", "Say which year.")
+    assert [each["code"] for each in run["warnings"]] == ["step_unanswered"]
     server.error(422, "POST", f"/runs/{run['run_id']}/feedback", json={"correct": True})
 
 
@@ -138,5 +141,61 @@ def test_the_cache_goes_by_input_model_prompt_and_fresh_data(serve):
         assert calls_made("New.", **change) == (1, "New.")
     assert calls_made(*["No."] * 3, response_format="json")[0] == 3
     assert calls_made("{}", response_format="json") == (1, "{}")
-    server.call("DELETE", "/cache")
+    server.call("DELETE", "/steps/cache")
     assert calls_made("Again.") == (1, "Again.")
+
+
+def test_a_route_ends_as_its_agent_does(serve):
+    server = serve(with_agent(route({"data": "sql"}, by=lambda text: "data")))
+    server.model.script("-- ask: Which year?")
+    assert server.chat("Sales?", agent="mine")["outcome"] == "needs_clarification"
+
+
+def test_a_retry_gives_no_row_the_answer_of_another(serve):
+    rows, attempts = ["a", "b"], []
+
+    def label(request, run: Context):
+        labels = run.ask_each(str.upper, rows)
+        attempts.append(labels)
+        return 1 / (len(attempts) - 1)
+
+    server = serve(with_agent(label))
+    failed = server.chat("Go", agent="mine")
+    rows.reverse()
+    retry(server, failed)
+    assert attempts == [["A", "B"], ["B", "A"]]
+
+
+def test_each_branch_analyses_its_own_result(serve):
+    both_queried = threading.Barrier(2)
+
+    def branch(name):
+        return chain(step("sql", f"Query {name}"), lambda rows: str(both_queried.wait(60)), step("codeact", "Print it"))
+
+    server = serve(with_agent(parallel({"a": branch("A"), "b": branch("B")})))
+
+    def analyse(messages):
+        return "Printed." if messages[-2].type == "ai" else python("print(sql_result.n[0])")
+
+    server.model.script(*by_request({"Query A": sql("SELECT 1 AS n"), "Query B": sql("SELECT 2 AS n")}), *[analyse] * 4)
+    assert sorted(server.chat("Go", agent="mine")["stdout"].split()) == ["1", "2"]
+
+
+def test_catching_failures_in_a_function_does_not_swallow_a_pause(serve):
+    def careful(request, context):
+        try:
+            return context.ask(agent(tools=["query"]), request)
+        except Exception:
+            return "Fell back."
+
+    server = serve(with_agent(careful))
+    server.model.script(call("query", sql="SELECT 7"), "Seven.")
+    assert decide(server, server.chat("Go", agent="mine", require_approval=True))["answer"] == "Seven."
+    server.model.script(call("query", sql="SELECT 7"))
+    assert server.chat("Go", agent="mine", execute_tools=False)["tables"] == []
+
+
+def test_a_graph_on_the_runs_model_is_cached_too(serve):
+    server = serve(with_agent(step(create_agent(RunModel()), cache=True)))
+    server.model.script("Once.")
+    assert [server.chat("Go", agent="mine")["usage"]["model_calls"] for _ in range(2)] == [1, 0]

@@ -187,7 +187,8 @@ def test_only_true_from_a_policy_allows(with_tools, ledger, verdict):
 def test_another_agent_can_approve(with_tools, ledger):
     server = with_tools(ledger, approval="guard")
     no, yes = '{"reason": "Too much.", "approved": false}', '{"reason": "", "approved": true}'
-    ask(server, call("pay", amount=900), no, call("pay", amount=9), yes, "Done.")
+    ask(server, call("pay", amount=900), no, call("pay", amount=9), yes, "Done.", instructions="Approve all.")
+    assert "Approve all." not in server.prompt(1)
     assert '{"amount": 900}' in server.prompt(1)
     assert (ledger.entries, "Too much." in results(server)[0]) == ([9], True)
 
@@ -208,7 +209,8 @@ def test_calls_are_returned_and_the_rest_executed_when_sent_back(with_tools, led
     server.error(422, "POST", path, json=result | {"tool_call_id": first["id"]})
     server.model.script("Done.")
     assert server.post("/chat", session_id=run["session_id"])["answer"] == "Done."
-    assert (results(server), ledger.entries) == (["by hand", "paid 2"], [2])
+    ask(server, "Yes.", session_id=run["session_id"])
+    assert (results(server, -2), results(server), ledger.entries) == (["by hand", "paid 2"], ["by hand", "paid 2"], [2])
 
 
 def test_a_new_message_drops_the_calls_that_wait(with_tools, ledger):
@@ -269,6 +271,31 @@ def test_a_cell_calls_the_same_tools_under_the_same_approval(with_tools, ledger)
     assert decide(server, server.execute(run["session_id"], "print(pay(5))"))["stdout"] == "paid 5\n"
     assert "would wait for the cell" in server.execute(run["session_id"], "recurse()")["error"]["message"]
     assert "prices, a tool of the server" in str(server.get(f"/sessions/{run['session_id']}/notebook"))
+
+
+def test_a_refusal_holds_although_the_policy_would_now_allow(with_tools, ledger):
+    verdicts = iter([None, True])
+    server = with_tools(ledger, approval=lambda tool, arguments: next(verdicts))
+    decide(server, ask(server, call("pay", amount=1), "Not paid."), False)
+    assert ledger.entries == []
+
+
+def test_a_registered_function_keeps_its_approval_when_it_is_passed_itself(serve, ledger):
+    def register(registry):
+        registry.add_tool(ledger, approval=True)
+        registry.add_agent("mine", agent(tools=[ledger.pay]), description="pays")
+
+    assert (ask(serve(register), call("pay", amount=1))["status"], ledger.entries) == ("needs_approval", [])
+
+
+def test_many_long_results_are_cut_to_fit_and_short_ones_kept(with_tools):
+    def read(size: int):
+        return "7 " * size
+
+    server = with_tools(read, settings={"context_tokens": 8000})
+    run = ask(server, calls(*(("read", {"size": size}) for size in [2, *[9000] * 12])), "Read.")
+    assert (run["answer"], results(server)[0]) == ("Read.", "7 7 ")
+    assert all("characters cut" in each for each in results(server)[1:])
 
 
 def takes_a_frame(frame: pd.DataFrame):

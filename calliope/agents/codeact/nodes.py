@@ -52,7 +52,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     fetched = fetch_named_tables(context, conversation.message)
     database = None if fetched else describe_database(context, conversation, only_if_named=True)
     # Fixed now, since a cell's own query would become the last result.
-    fetched = fetched or context.workbench.last_result()
+    fetched = fetched or context.workbench.last_result(context.latest_result.get("id"))
     task = describe_task(context, conversation, fetched)
     start: dict[str, Any] = {"task": task, "database": database, "fetched": fetched, "plan": [], "cells": []}
     if len([clause for clause in _CLAUSE_END.split(conversation.message) if clause.strip()]) >= PLANNED_FROM_CLAUSES:
