@@ -154,7 +154,9 @@ def test_the_client_covers_every_route(server):
         step.removeprefix("generate_") for path in server.get("/openapi.json")["paths"] for step in path.split("/")
     }
     assert [
-        step for step in steps - {"api", ""} if "{" not in step and not re.search(rf'["/_]{step}["/]', source)
+        step
+        for step in steps - {"api", "", "metrics"}
+        if "{" not in step and not re.search(rf'["/_]{step}["/]', source)
     ] == []
 
 

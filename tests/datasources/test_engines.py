@@ -72,10 +72,13 @@ def state(database, folder):
 @every_engine
 def test_the_guard_cases_run_or_are_refused_and_change_nothing(serve_it, database, engine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    server, before = serve_it(url=database.owner_url), state(database, tmp_path)
+    server = serve_it(url=database.owner_url)
+    server.indexed()  # In one process, DuckDB cannot be opened for writing while the indexer reads it.
+    before = state(database, tmp_path)
     for case in (case for case in read_cases("guard.jsonl") if engine in case["engines"]):
         response = server.http.post("/sql/run_sql", json={"sql": case["sql"]})
         assert response.status_code == (200 if case["allowed"] else 422), (case["sql"], response.text)
+    server.stop()
     assert state(database, tmp_path) == before
 
 

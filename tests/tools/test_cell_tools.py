@@ -133,9 +133,9 @@ def test_replace_takes_the_place_of_what_cells_made_but_not_of_another_upload(ce
     def replace(name):
         return cell.server.upload(cell.session, name, b"n\n3\n", replace="true")["tables"][0]["variable"]
 
-    cell("mine = 1; write_file('mine.csv', 'old')")
-    assert (replace("mine.csv"), replace("mine.tsv")) == ("mine", "mine_2")
-    assert cell("print(mine.n.sum(), read_file('mine.csv').split())") == "3 ['n', '3']"
+    cell("totals = 1; write_file('totals.csv', 'old')")
+    assert (replace("totals.csv"), replace("totals.tsv")) == ("totals", "totals_2")
+    assert cell("print(totals.n.sum(), read_file('totals.csv').split())") == "3 ['n', '3']"
 
 
 @pytest.mark.parametrize("folder", ["absent", ".", "data/sessions"])

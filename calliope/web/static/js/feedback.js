@@ -14,7 +14,8 @@ export function feedback(chat, run) {
   };
   const learnt = () => {
     const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
-    const words = status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.";
+    const words =
+      status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.";
     fill(place, h("span.learnt", { role: "status" }, icon("check"), words, link));
   };
 
