@@ -2,7 +2,6 @@
 
 import codecs
 import logging
-import threading
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -28,6 +27,7 @@ from calliope.api import (
     tables,
 )
 from calliope.api.current import settings as current_settings
+from calliope.api.slots import WaitingSlots
 from calliope.core.errors import CalliopeError, TooLarge
 from calliope.core.settings import Settings
 from calliope.core.version import VERSION
@@ -46,9 +46,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
         HTTP_ERROR_SCHEMA=errors.ERROR_SCHEMA,
         VALIDATION_ERROR_SCHEMA=errors.ERROR_SCHEMA,
     )
-    app.extensions.update(
-        services=services, settings=settings, waiting=threading.Semaphore(settings.max_waiting_requests)
-    )
+    app.extensions.update(services=services, settings=settings, waiting=WaitingSlots(settings))
     prefix = urlsplit(settings.public_url or "").path
     app.spec_processor(partial(_describe_access, prefix))
     # On a laptop, a line for each request would only be noise.

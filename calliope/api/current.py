@@ -1,12 +1,12 @@
 """What a view needs from the request around it."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import wraps
 from typing import Any, ParamSpec
 
 from flask import Response, current_app, g, make_response
 
-from calliope.core.errors import TooMany
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.service.container import Services
@@ -34,20 +34,11 @@ def may_wait(view: Callable[P, Any]) -> Callable[P, Response]:
 
     @wraps(view)
     def limited(*args: P.args, **kwargs: P.kwargs) -> Response:
-        slots = current_app.extensions["waiting"]
-        if not slots.acquire(blocking=False):
-            message = (
-                f"{settings().max_waiting_requests} requests are waiting (MAX_WAITING_REQUESTS). Try again shortly."
-            )
-            raise TooMany("too_many_requests", message)
-        streaming = False
-        try:
+        with ExitStack() as held:
+            held.enter_context(current_app.extensions["waiting"].taken_by(principal().user))
             response = make_response(view(*args, **kwargs))
-            if streaming := response.mimetype == "text/event-stream":
-                response.call_on_close(slots.release)
+            if response.mimetype == "text/event-stream":
+                response.call_on_close(held.pop_all().close)
             return response
-        finally:
-            if not streaming:
-                slots.release()
 
     return limited

@@ -7,11 +7,12 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from flask import Flask, Response, g, request
+from flask import Flask, Response, g, make_response, redirect, request
 from flask_cors import CORS
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
+from werkzeug.routing import RequestRedirect
 
 from calliope.api.errors import error_response
 from calliope.core.errors import CalliopeError, Forbidden, TooLarge
@@ -37,6 +38,9 @@ def protect(app: Flask, settings: Settings) -> None:
         _check_origin(settings)
         _check_size(settings)
         principal = g.principal = _identify(settings)
+        if isinstance(request.routing_exception, RequestRedirect):
+            # By path alone, since a proxy's scheme and host are not known here.
+            return make_response(redirect(urlsplit(request.routing_exception.new_url).path, 308))
         # A browser asks about CORS without the key.
         is_open = request.blueprint in OPEN_BLUEPRINTS or request.endpoint == HEALTH or request.method == "OPTIONS"
         if principal is None and not is_open:

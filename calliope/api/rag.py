@@ -102,6 +102,7 @@ class Cleared(BaseModel):
 
 
 @blueprint.post("/rag/train")
+@may_wait
 @blueprint.input(TrainRequest, arg_name="body", example={"documentation": "Prices are in euros."})
 @blueprint.output(Trained)
 def train(body: TrainRequest) -> Trained:
@@ -159,6 +160,7 @@ def get_item(item_id: str) -> CheckedItem:
 
 
 @blueprint.patch("/rag/items/<item_id>")
+@may_wait
 @blueprint.input(ItemChanges, arg_name="body")
 @blueprint.output(CheckedItem)
 def update_item(item_id: str, body: ItemChanges) -> CheckedItem:
@@ -186,6 +188,7 @@ def run_item(item_id: str, body: RunItemRequest) -> Table:
 
 
 @blueprint.post("/rag/search")
+@may_wait
 @blueprint.input(SearchRequest, arg_name="body")
 @blueprint.output(Found)
 def search(body: SearchRequest) -> Found:

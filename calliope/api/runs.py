@@ -74,6 +74,7 @@ def retry(run_id: str, body: Delivery) -> Response:
 
 
 @blueprint.post("/runs/<run_id>/feedback")
+@may_wait
 @blueprint.input(FeedbackRequest, arg_name="body")
 @blueprint.output(Learnt)
 def feedback(run_id: str, body: FeedbackRequest) -> Learnt:

@@ -166,6 +166,7 @@ def generate_followups(body: TableRequest) -> Followups:
 
 
 @blueprint.get("/sql/datasources")
+@may_wait
 @blueprint.input(Page, location="query", arg_name="page")
 @blueprint.output(DatasourceList)
 def list_datasources(page: Page) -> DatasourceList:
@@ -175,6 +176,7 @@ def list_datasources(page: Page) -> DatasourceList:
 
 
 @blueprint.get("/sql/datasources/<name>/schema")
+@may_wait
 @blueprint.output(DatasourceSchema)
 def schema(name: str) -> DatasourceSchema:
     """Describe a datasource's tables and views"""
@@ -182,6 +184,7 @@ def schema(name: str) -> DatasourceSchema:
 
 
 @blueprint.post("/sql/datasources/<name>/refresh")
+@may_wait
 @blueprint.output(DatasourceSchema)
 def refresh(name: str) -> DatasourceSchema:
     """Read the schema and sample the values again"""

@@ -1,6 +1,8 @@
 """API keys, and what each user may reach."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
+from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
@@ -45,3 +47,25 @@ def check_keys(keys: Sequence[ApiKey], datasources: Collection[str], folders: Co
         for kind, named, known in (("datasource", each.datasources, datasources), ("folder", each.folders, folders)):
             if unknown := sorted(set(named or ()) - set(known)):
                 raise ValueError(f"{each.user!r} is granted the {kind} {unknown[0]!r}, and there is none of that name")
+
+
+def check_grants_hold(keys: Sequence[ApiKey], urls: Mapping[str, str], folders: Mapping[str, Path]) -> None:
+    """A grant means nothing if what it leaves out can be reached through what it gives."""
+    for each in keys:
+        for granted, other in product(each.datasources or (), urls):
+            if not each.principal.may_use(other) and _reach(urls[granted]) == _reach(urls[other]):
+                raise ValueError(
+                    f"{each.user!r} could query {other!r} through {granted!r}, as they share a file or an account. "
+                    "Give each an account that can read only its own tables"
+                )
+        for granted, other in product(each.folders or (), folders.keys() - (each.folders or set())):
+            if folders[other].is_relative_to(folders[granted]):
+                raise ValueError(f"{each.user!r} could read the folder {other!r}, which lies within {granted!r}")
+
+
+def _reach(url: str) -> tuple[object, ...]:
+    """Equal for two URLs that can read the same tables. A MySQL connection reaches every database of its account."""
+    scheme, _, rest = url.partition("://")
+    place, _, database = rest.partition("?")[0].rpartition("@")[2].partition("/")
+    account = rest.rpartition("@")[0].partition(":")[0]
+    return account, place.lower(), None if scheme.startswith(("mysql", "mariadb")) else database

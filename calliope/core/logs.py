@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from io import TextIOWrapper
 from logging.handlers import WatchedFileHandler
+from pathlib import Path
 from typing import Any
 
 from calliope.core.errors import StartupError
@@ -50,8 +52,7 @@ def keeping_audit_log(settings: Settings) -> Iterator[None]:
         yield
         return
     try:
-        settings.audit_log.touch(mode=0o600)
-        handler = WatchedFileHandler(settings.audit_log, encoding="utf-8")
+        handler = _PrivateFile(settings.audit_log, encoding="utf-8")
     except OSError as error:
         raise StartupError(f"AUDIT_LOG: cannot write to {settings.audit_log}: {error.strerror}") from None
     handler.setFormatter(_Json(settings))
@@ -61,6 +62,12 @@ def keeping_audit_log(settings: Settings) -> Iterator[None]:
             yield
         finally:
             _audit.removeHandler(handler)
+
+
+class _PrivateFile(WatchedFileHandler):
+    def _open(self) -> TextIOWrapper:
+        Path(self.baseFilename).touch(mode=0o600)  # After a rotation too.
+        return super()._open()
 
 
 class _Text(logging.Formatter):

@@ -25,7 +25,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from calliope.core.access import ApiKey, check_keys
+from calliope.core.access import ApiKey, check_grants_hold, check_keys
 from calliope.core.errors import StartupError
 from calliope.core.mcp_settings import McpServerSettings
 from calliope.core.principal import LOCAL_USER, Principal
@@ -206,9 +206,15 @@ class Settings(BaseSettings):
         if self.code_approval == "never":
             raise StartupError("CODE_APPROVAL: never is for one user, and API_KEYS_JSON is set. Use auto")
         configured = self.sql_datasources_json
-        datasources = ["demo"] if configured is None else [each.name for each in configured]
+        urls = {"demo": ""} if configured is None else {each.name: each.url for each in configured}
+        for name, folder in self.folders_json.items():
+            config = os.environ.get("CALLIOPE_CONFIG")
+            for file in (self.audit_log, Path(".env"), Path(config).expanduser() if config else None):
+                if file and (file.exists() or file is self.audit_log) and file.resolve().is_relative_to(folder):
+                    raise StartupError(f"FOLDERS_JSON: {name!r} holds {file}, which every user's code could then read")
         try:
-            check_keys(self.api_keys_json, datasources, self.folders_json)
+            check_keys(self.api_keys_json, urls, self.folders_json)
+            check_grants_hold(self.api_keys_json, urls, self.folders_json)
         except ValueError as error:
             raise StartupError(f"API_KEYS_JSON: {error}") from None
 

@@ -12,7 +12,12 @@ class Folders:
         offered = {str(folder): folder for folder in folders}
         try:  # They must be as safe as the folders that a cell reads.
             checked = Settings(
-                data_dir=settings.data_dir, sql_datasources_json=settings.sql_datasources_json, folders_json=offered
+                api_keys_json=None,
+                public_url=None,
+                calliope_host="127.0.0.1",
+                data_dir=settings.data_dir,
+                sql_datasources_json=settings.sql_datasources_json,
+                folders_json=offered,
             )
         except StartupError as error:
             raise StartupError(str(error).replace("FOLDERS_JSON", "--folder", 1)) from None

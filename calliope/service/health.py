@@ -1,5 +1,6 @@
 """What works and what does not. It never waits for a model."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
@@ -59,14 +60,14 @@ class HealthCheck:
         self._backends = backends
         self._indexer = indexer
         self._kernels = kernels
+        self._probing = threading.Lock()
+        self._last_probed: list[DatasourceStatus] | None = None
         self._mcp_servers = mcp_servers
 
     def check(self, principal: Principal | None) -> Health:
         """With no principal, of every datasource."""
-        sources = self._backends.seen_by(principal).datasources if principal else self._backends.datasources
         model = self._backends.models.health()
-        with ThreadPoolExecutor(8) as threads:  # several may be away, and each takes seconds to say so
-            datasources = list(threads.map(DatasourceStatus.of, sources))
+        datasources = [each for each in self._probe() if principal is None or principal.may_use(each.name)]
         self._indexer.current()
         indexing, problem = self._indexer.indexing, self._indexer.problem
         lost_embeddings = problem and not indexing and self._backends.settings.embedding_provider != "none"
@@ -83,3 +84,11 @@ class HealthCheck:
             mcp_servers=mcp_servers,
             indexing=indexing,
         )
+
+    def _probe(self) -> list[DatasourceStatus]:
+        """While one request waits for a database that is away, others get the last findings and hold no thread."""
+        if self._probing.locked() and self._last_probed is not None:
+            return self._last_probed
+        with self._probing, ThreadPoolExecutor(8) as threads:  # several may be away, and each takes seconds to say so
+            self._last_probed = list(threads.map(DatasourceStatus.of, self._backends.datasources))
+            return self._last_probed

@@ -130,7 +130,11 @@ def _as_json(state: object) -> Any:
         state = {**state, "messages": [_said(message) for message in messages[-1:]]}
     elif isinstance(state, Mapping) and list(state) == ["__return__"]:
         returned = state["__return__"]
-        state = returned["answer"] if isinstance(returned, dict) else _said(returned)
+        state = (
+            returned["answer"]
+            if isinstance(returned, dict) and returned.keys() == {"answer", "table_id"}
+            else _said(returned)
+        )
     return json_value(to_jsonable_python(state, bytes_mode="base64", fallback=repr))
 
 

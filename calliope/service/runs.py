@@ -81,6 +81,7 @@ class Runs:
         record = self._store.get(principal, run_id)
         if (error := self._view(record).error) and error.code in FINAL_ERRORS:
             raise Conflict("not_retryable", "This run would fail in the same way. Ask again, in other words.")
+        self._check(principal, record.job.options)  # An imported run may name anything.
         last_message = self._sessions.recent_messages(record.session_id, 1)
         is_latest = self._store.latest(record.session_id) == record and any(
             message.run_id == run_id or (message.created_at and message.created_at <= record.created_at)

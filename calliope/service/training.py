@@ -180,6 +180,8 @@ class Training:
     ) -> Iterator[tuple[Item, CalliopeError | None]]:
         """Each with its datasource filled in. One may use a definition that comes later in the batch."""
         datasources = self._backends.datasources.seen_by(principal)
+        # DDL for every datasource would then show one's tables to users of another.
+        some_keys_are_bounded = any(key.datasources is not None for key in self._backends.settings.api_keys_json or ())
 
         @cache
         def grounds(source: Datasource) -> tuple[Schema, dict[str, str]]:
@@ -194,7 +196,7 @@ class Training:
             try:
                 # With several datasources, prose that names none is for all of them.
                 is_for_all = item.datasource is None and len(datasources) != 1 and principal.datasources is None
-                if not (is_prose and is_for_all):
+                if not (is_prose and is_for_all) or (item.kind == "ddl" and some_keys_are_bounded):
                     source = datasources.get(item.datasource)
                     item = item.model_copy(update={"datasource": source.name})
                     if not is_prose and item.status == "active":

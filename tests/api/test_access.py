@@ -7,7 +7,7 @@ from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from tests.compose.scripts import call, results
 from tests.harness import Api, python, sql
-from tests.support import missing
+from tests.support import CASES, missing
 
 SECRET = "Zanzibar"
 
@@ -18,6 +18,11 @@ def key_of(user):
 
 def entry(user, **rights):
     return {"user": user, "key": key_of(user), **rights}
+
+
+def bounded(granted, other):
+    sources = [{"name": "a", "url": granted}, {"name": "b", "url": other}]
+    return {"api_keys_json": [entry("a", datasources=["a"])], "sql_datasources_json": sources}
 
 
 @pytest.fixture
@@ -128,6 +133,7 @@ def test_a_keys_datasources_bound_routes_retrieval_routing_and_prompts(team):
         sql="SELECT place FROM salaries",
         documentation=SECRET,
     )
+    assert root.error(422, "POST", "/rag/train", json={"ddl": "CREATE TABLE t (a)"})["code"] == "datasource_required"
     question = f"Join the customers of shop to the pay in {SECRET}"
     assert ann.post("/rag/search", question="salaries")["datasource"] == "payroll"
     seen = [bob.post("/rag/search", question="salaries"), *map(bob.get, ("/health", "/sql/datasources", "/rag/items"))]
@@ -215,6 +221,8 @@ def test_behind_a_proxy_under_a_prefix(team):
         assert root.call("POST", server.url + path, headers=through)["session_id"]
     root.error(403, "GET", "/sessions", headers={"Host": "other.example"})
     root.error(403, "GET", "/sessions", headers=through | {"Origin": "https://other.example"})
+    moved = [server.http.get(server.url + path, headers=through).headers["Location"] for path in ("/ask", "/api/docs")]
+    assert moved == ["/ask/", "/ask/api/docs/"]
     assets = re.findall(r'(?:src|href)="([^"]+)"', server.http.get("/docs/").text)
     assert {(each[:14], server.http.get(server.url + each).status_code) for each in assets} == {("/ask/api/docs/", 200)}
 
@@ -234,6 +242,10 @@ def test_with_no_keys_a_proxy_is_refused(server, header):
         ({"api_keys_json": [entry("a", datasources=["dmeo"])]}, "dmeo"),
         ({"api_keys_json": [entry("a"), entry("a") | {"user": "b"}]}, "same key"),
         ({"api_keys_json": [entry("a"), entry("b", admin=True) | {"user": "a"}]}, "differ"),
+        (bounded("mysql://me:x@db/a", "mysql://me:x@db/b"), "share a file or an account"),
+        (bounded("postgresql://me@db/one", "postgres://me:x@db/one?sslmode=require"), "share a file or an account"),
+        ({"api_keys_json": [entry("a", folders=["a"])], "folders_json": {"a": CASES, "b": CASES / "files"}}, "within"),
+        ({"api_keys_json": [entry("a")], "folders_json": {"a": CASES}, "audit_log": CASES / "log"}, "could then read"),
         ({"api_keys_json": [entry("a")], "code_approval": "never"}, "CODE_APPROVAL"),
     ],
 )
@@ -275,3 +287,11 @@ def test_the_audit_log_and_metrics_tell_what_ran(team, tmp_path):
     metrics = root.http.get("/metrics").text
     assert 'calliope_request_seconds_count{route="POST /api/sql/run_sql",status="422"} 1.0' in metrics
     assert "calliope_model_calls_total 1.0" in metrics
+
+
+def test_one_user_cannot_hold_every_waiting_slot(team):
+    _, _, ann, bob = team(max_waiting_requests=2)
+    query = {"sql": "SELECT 1", "datasource": "shop"}
+    with ann.http.stream("GET", f"/sessions/{ann.new_session()}/events"):
+        ann.error(429, "POST", "/sql/run_sql", json=query)
+        assert bob.post("/sql/run_sql", **query)["rows"] == [[1]]

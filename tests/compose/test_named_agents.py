@@ -169,3 +169,11 @@ def test_images_that_cannot_be_used_give_a_clear_error(server):
     server.restart()
     good = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
     assert server.error(422, "POST", "/chat", json=body | {"images": [good]})["code"] == "model_takes_no_images"
+
+
+def test_a_retry_uses_no_model_that_is_not_offered(serve):
+    server = serve(extra_models="scripted:large")
+    server.model.script(ValueError())
+    failed = server.ended(server.chat("x", agent="chat", model="scripted:large", background=True)["run_id"])
+    server.restart(extra_models="")
+    assert server.error(404, "POST", f"/runs/{failed['run_id']}/retry")["code"] == "model_not_offered"

@@ -1,6 +1,7 @@
 import threading
 
 from langchain.agents import create_agent
+from langgraph.func import task
 
 from calliope.compose import Context, RunModel, agent, chain, parallel, refine, route, step
 from tests.compose.scripts import by_request, call, decide, results, retry, steps, with_agent
@@ -199,3 +200,8 @@ def test_a_graph_on_the_runs_model_is_cached_too(serve):
     server = serve(with_agent(step(create_agent(RunModel()), cache=True)))
     server.model.script("Once.")
     assert [server.chat("Go", agent="mine")["usage"]["model_calls"] for _ in range(2)] == [1, 0]
+
+
+def test_a_graph_may_have_tasks_of_its_own(serve):
+    server = serve(with_agent(lambda request: task(lambda: {"total": 3})().result()))
+    assert server.chat("Go", agent="mine")["answer"] == '{"total":3}'

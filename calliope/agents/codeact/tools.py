@@ -18,6 +18,7 @@ from calliope.compose.kinds import Tool
 from calliope.compose.results import as_arrow, as_json
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput
+from calliope.core.logs import audit
 from calliope.core.settings import Settings
 from calliope.core.text import shorten
 from calliope.ingest import ReadOptions
@@ -119,6 +120,8 @@ class CellTools:
             raise InvalidInput("invalid_arguments", _explain(tool, error)) from None
         if tool in _NETWORKED:
             self._allow_network(tool, call)
+        if tool != "query":  # which is recorded as SQL
+            audit("tool", self.context.principal.user, tool=tool, arguments=arguments)
         return partial(call.run, self.context)
 
     def _admit_registered(self, name: str, arguments: dict[str, Any]) -> Work:
