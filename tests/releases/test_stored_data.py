@@ -1,0 +1,37 @@
+"""Each zip here is a data folder that `write.py` made with an earlier format."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.compose.scripts import decide, results
+
+
+@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
+    shutil.unpack_archive(archive, tmp_path / "data")
+    server = serve()
+    sessions = {each["title"]: each["session_id"] for each in server.get("/sessions")["sessions"]}
+
+    def last_run(session):
+        return server.get("/runs", session_id=session)["runs"][0]
+
+    assert sorted(item["kind"] for item in server.get("/rag/items")["items"]) == ["definition", "documentation", "sql"]
+    assert server.post("/sql/ask", question="Who is first?")["tables"][0]["rows"] == [["Ana"]]
+    assert server.get("/agents/looker")["n_latest_messages"] == 4
+
+    exported = {"file": (tmp_path / "data" / "exported.zip").read_bytes()}
+    for session in (sessions["finished"], server.call("POST", "/sessions/import", files=exported)["session_id"]):
+        assert server.transcript(session)[2] == ("user", "Who are the customers?")
+        assert "王芳" in server.http.get(f"/tables/{last_run(session)['tables'][0]['id']}?format=csv").text
+        assert server.execute(session, "print(*costs.city, read_file('note.txt'))")["stdout"] == "Köln 北京 kept\n"
+    assert server.execute(sessions["finished"], "print(doubled.cost.sum())")["stdout"] == "7.0\n"
+
+    server.model.script("It is 42.", "Two.", "Three.")
+    assert decide(server, last_run(sessions["cell waits"]))["stdout"] == "42\n"
+    assert (decide(server, last_run(sessions["call waits"]))["answer"], results(server)) == ("Two.", ["n\n2"])
+    assert (server.post("/chat", session_id=sessions["call returned"])["answer"], results(server)) == (
+        "Three.",
+        ["3\n3"],
+    )
