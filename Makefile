@@ -1,19 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-real test-install lint lint-web lock
+.PHONY: run test test-real test-install lint lint-web lint-containers lock
 
 run: .venv/.run
 	$(BIN)/python main.py
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 # Downloads the embedded model the first time, and takes minutes on a CPU.
 test-real: .venv/.dev
 	$(BIN)/python -m pytest -m real_model
 
-# Builds the wheel, and installs it in a new environment.
+# Installs the wheel in a new environment, and follows the Dockerfile's steps in another.
 test-install: .venv/.dev
 	$(BIN)/python -m pytest -m install
 
@@ -26,6 +26,13 @@ lint: .venv/.dev
 # Needs npm.
 lint-web:
 	npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings
+
+# Needs npm and Compose, but no Docker engine.
+COMPOSE ?= $(shell command -v docker-compose || echo docker compose)
+lint-containers:
+	npx --yes dockerfile-utils@0.16.3 lint Dockerfile
+	folder=$$(mktemp -d) && printf '%s=x\n' API_KEYS_JSON POSTGRES_PASSWORD REDIS_PASSWORD >$$folder/.env \
+	  && cp compose.yaml $$folder && (cd $$folder && $(COMPOSE) config --quiet) && rm -r $$folder
 
 # Needs uv. Keeps the pinned versions that still fit pyproject.toml.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock"

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -16,7 +15,8 @@ import psycopg
 import pymysql
 import sqlglot
 
-from tests.support import missing, wait_for
+from tests.daemons import Daemon, free_port
+from tests.support import missing
 
 ENGINES = ["sqlite", "postgresql", "mysql", "duckdb"]
 SERVERS = ["postgresql", "mysql"]
@@ -63,8 +63,7 @@ class Hosted:
 class Server:
     def __init__(self, engine, folder):
         self.engine, self.folder = engine, folder
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
 
     def new_database(self):
         name = f"t{uuid.uuid4().hex[:12]}"
@@ -109,7 +108,7 @@ def postgres():
         server = Server("postgresql", folder)
         _prepare([programs / "initdb", "-D", folder, "-U", "root", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"])
         command = [programs / "postgres", "-D", folder, "-p", str(server.port), "-h", "127.0.0.1", "-k", "", "-F"]
-        with _running(command, server, signal.SIGINT):
+        with Daemon(command, folder, server.answers, signal.SIGINT, **_ACCOUNT) as server.daemon:
             server.run(f"CREATE USER reader PASSWORD '{PASSWORD}'", "GRANT pg_read_all_data TO reader")
             yield server
 
@@ -123,7 +122,7 @@ def mariadb():
         _prepare([install, *options, "--auth-root-authentication-method=normal", "--skip-test-db"])
         options += [f"--port={server.port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]
         options += ["--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0", "--skip-name-resolve"]
-        with _running([daemon, *options], server, signal.SIGKILL):
+        with Daemon([daemon, *options], folder, server.answers, **_ACCOUNT) as server.daemon:
             server.run(f"GRANT SELECT ON *.* TO reader@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'")
             yield server
 
@@ -145,15 +144,3 @@ def _folder():
 def _prepare(command):
     done = subprocess.run(command, capture_output=True, text=True, cwd="/", **_ACCOUNT)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-@contextmanager
-def _running(command, server, stop_signal):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=server.folder, **quiet, **_ACCOUNT) as process:
-        try:
-            wait_for(lambda: process.poll() is not None or server.answers())
-            assert process.poll() is None, f"{command[0]} did not start"
-            yield
-        finally:
-            process.send_signal(stop_signal)

@@ -126,15 +126,16 @@ class Server(Api):
             self._register(registry)
 
 
+def environment_with(settings):
+    return os.environ | {"PORT": "0", "CODE_PRESTART": "false"} | {name: str(value) for name, value in settings.items()}
+
+
 @contextmanager
 def server_process(command, settings, cwd):
     """Runs the server as a user would, and gives its API and its process. `settings` must hold DATA_DIR."""
     data_dir = settings["DATA_DIR"]
     forget_address(data_dir)
-    environment = (
-        os.environ | {"PORT": "0", "CODE_PRESTART": "false"} | {name: str(value) for name, value in settings.items()}
-    )
-    with subprocess.Popen(command, env=environment, cwd=cwd) as process:
+    with subprocess.Popen(command, env=environment_with(settings), cwd=cwd) as process:
         try:
             wait_for(lambda: recorded_address(data_dir) or process.poll() is not None, seconds=300)
             assert process.poll() is None, "the server did not start"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 from flask import Response, jsonify, request
 from pydantic import Field
@@ -9,7 +10,7 @@ from pydantic import Field
 from calliope.api.current import principal, services
 from calliope.api.errors import error_response
 from calliope.api.fields import Body
-from calliope.core.errors import InvalidInput
+from calliope.core.errors import InvalidInput, ShuttingDown, StoreError
 from calliope.core.runs import Event
 
 
@@ -21,10 +22,13 @@ class Delivery(Body):
 def deliver(run_id: str, how: Delivery, *, after: int = 0) -> Response:
     if how.stream:
         return event_stream(run_id, after)
-    if how.background:
-        run, status = services().runs.get(principal(), run_id), 202
-    else:
-        run, status = services().runs.wait(principal(), run_id)
+    try:
+        if how.background:
+            run, status = services().runs.get(principal(), run_id), 202
+        else:
+            run, status = services().runs.wait(principal(), run_id)
+    except (StoreError, ShuttingDown) as error:
+        return error_response(error.status, error.code, f"{error.message} The run is kept, and resumes.", run_id=run_id)
     if run.error and status >= 400:
         return error_response(status, run.error.code, run.error.message, run_id=run_id, session_id=run.session_id)
     response = jsonify(run.model_dump(mode="json"))
@@ -51,10 +55,12 @@ def stream_of(events: Iterator[Event | None]) -> Response:
 
 def _frames(events: Iterator[Event | None]) -> Iterator[str]:
     yield ": open\n\n"
-    for event in events:
-        # Escaped to ASCII: some clients split lines on U+2028, or guess the wrong encoding.
-        yield (
-            f"id: {event.id}\nevent: {event.type}\ndata: {json.dumps(event.model_dump())}\n\n"
-            if event
-            else ": waiting\n\n"
-        )
+    # The stream then ends with no `done`, and the client comes back with Last-Event-ID.
+    with suppress(StoreError):
+        for event in events:
+            # Escaped to ASCII: some clients split lines on U+2028, or guess the wrong encoding.
+            yield (
+                f"id: {event.id}\nevent: {event.type}\ndata: {json.dumps(event.model_dump())}\n\n"
+                if event
+                else ": waiting\n\n"
+            )

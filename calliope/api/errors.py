@@ -1,6 +1,5 @@
 """Every failure leaves as `{"error": {"code", "message"}}`."""
 
-import errno
 import logging
 from typing import Any
 
@@ -8,7 +7,7 @@ from apiflask import APIFlask, HTTPError
 from flask import Response, jsonify, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
-from calliope.core.errors import CalliopeError
+from calliope.core.errors import CalliopeError, explained
 from calliope.core.notice import Notice
 
 log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ def error_response(status: int, code: str, message: str, **extra: Any) -> Respon
     response.status_code = status
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
-    if status == 429:
+    if status in (429, 503):
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     return response
 
@@ -68,6 +67,6 @@ def _http_error(error: HTTPException) -> Response:
 
 def _unexpected(error: Exception) -> Response:
     log.error("%s %s failed", request.method, request.path, exc_info=error)
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return error_response(507, "disk_full", "The server's disk is full. Free some space under DATA_DIR.")
+    if known := explained(error):
+        return error_response(known.status, known.code, known.message)
     return error_response(500, "internal_error", "The server failed on this request. Its log has the details.")

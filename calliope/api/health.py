@@ -2,6 +2,7 @@ from apiflask import APIBlueprint
 from flask import Response, g, jsonify
 
 from calliope.api.current import services
+from calliope.core.errors import ShuttingDown
 from calliope.service.health import Health
 
 blueprint = APIBlueprint("health", __name__)
@@ -11,5 +12,7 @@ blueprint = APIBlueprint("health", __name__)
 @blueprint.output(Health)
 def health() -> Health | Response:
     """Tell the state of the model, the sandbox, retrieval and each datasource; with no key, only `status`"""
+    if services().runs.draining:
+        raise ShuttingDown  # so that a load balancer sends no more
     found = services().health.check(g.principal)
     return found if g.principal else jsonify(status=found.status)

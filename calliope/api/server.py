@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -55,6 +56,14 @@ class HttpServer:
         self._server = server
         self._thread = threading.Thread(target=self._server.run, name="http", daemon=True)
         self._thread.start()
+
+    def wait_for_replies(self, seconds: float) -> None:
+        """Until no request is being served or sent."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and any(
+            channel.requests or channel.total_outbufs_len for channel in list(self._server.active_channels.values())
+        ):
+            time.sleep(0.05)
 
     def close(self) -> None:
         # The workers go first: one that ends a request wakes the loop, through a pipe that must still be open.

@@ -8,7 +8,7 @@ from calliope.cli.ask import ask
 from calliope.cli.doctor import doctor
 from calliope.cli.evaluate import evaluate
 from calliope.cli.mcp import mcp
-from calliope.cli.serve import serve, stop
+from calliope.cli.serve import serve, stop, worker
 from calliope.cli.train import train
 from calliope.core.errors import CalliopeError, StartupError
 from calliope.core.version import VERSION
@@ -22,7 +22,7 @@ class _OneLineErrors(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_OneLineErrors, commands=[serve, stop, ask, train, evaluate, mcp, doctor])
+@click.group(cls=_OneLineErrors, commands=[serve, worker, stop, ask, train, evaluate, mcp, doctor])
 @click.version_option(VERSION)
 def main() -> None:
     """Ask questions of your databases and files. Settings come from the environment and .env."""

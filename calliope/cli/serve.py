@@ -1,7 +1,7 @@
 import logging
 import os
 import signal
-import time
+import threading
 from contextlib import suppress
 
 import click
@@ -22,23 +22,48 @@ def serve() -> None:
     start_logging(deployment.settings)
     from calliope.app import serving
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serving(deployment.settings, deployment.register) as url:
-        log.info("Calliope is at %s (API reference: %s/api/docs). Data: %s", url, url, deployment.settings.data_dir)
-        while True:
-            time.sleep(3600)
+    settings = deployment.settings
+    terminated = _on(signal.SIGTERM)
+    with suppress(KeyboardInterrupt), serving(settings, deployment.register, drain_if=terminated) as url:
+        log.info("Calliope is at %s (API reference: %s/api/docs). Data: %s", url, url, settings.data_dir)
+        while not terminated.wait(1):  # On Windows, Ctrl-C cannot end a wait.
+            pass
+
+
+@click.command()
+def worker() -> None:
+    """Execute the runs that servers send through BROKER_URL."""
+    deployment = load_deployment()
+    start_logging(deployment.settings)
+    from calliope.app import work
+
+    with suppress(KeyboardInterrupt):
+        work(deployment.settings, deployment.register, until=_on(signal.SIGTERM))
+
+
+def _on(number: signal.Signals) -> threading.Event:
+    """Set by the first such signal. A second stops the process as Ctrl-C does."""
+    received = threading.Event()
+
+    def handle(*_: object) -> None:
+        signal.signal(number, signal.default_int_handler)
+        threading.Thread(target=received.set).start()  # This thread may be holding the event's lock.
+
+    signal.signal(number, handle)
+    return received
 
 
 @click.command()
 def stop() -> None:
-    """Stop the server that is using DATA_DIR. Its runs resume at the next start."""
-    data_dir = load_deployment().settings.data_dir
+    """Stop the server that is using DATA_DIR. Runs that outlast DRAIN_SECONDS resume at the next start."""
+    settings = load_deployment().settings
+    data_dir, seconds = settings.data_dir, settings.drain_seconds + STOP_SECONDS
     if (pid := recorded_pid(data_dir)) is None:
         click.echo(f"No server is using {data_dir}.")
         return
     os.kill(pid, signal.SIGTERM)
     try:
-        with server_lock(data_dir).acquire(timeout=STOP_SECONDS):
+        with server_lock(data_dir).acquire(timeout=seconds):
             click.echo("The server has stopped.")
     except TimeoutError:
-        raise click.ClickException(f"The server (process {pid}) has not stopped in {STOP_SECONDS} seconds.") from None
+        raise click.ClickException(f"The server (process {pid}) has not stopped in {seconds:g} seconds.") from None

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +13,14 @@ from pydantic import TypeAdapter
 from calliope.client.errors import RunFailed
 from calliope.client.results import Result
 from calliope.client.transport import StrPath, Transport, route
-from calliope.core.errors import CalliopeError, ModelError
+from calliope.core.errors import CalliopeError, ModelError, TooMany, Unavailable
 from calliope.core.runs import WORKING, Event, Run, StepDetail
 
 OnEvent = Callable[[Event], object]
+
+# A run outlives its server, so the client waits this long for another.
+RECONNECT_SECONDS = 45
+PAUSE_SECONDS = 1
 
 
 class Delivery(TypedDict, total=False):
@@ -107,8 +112,21 @@ class RunCalls:
     def wait(self, run: Run | str, *, on_event: OnEvent | None = None, check: bool = True) -> Result:
         """Until the run ends, or pauses for an approval."""
         run_id, result = run_id_of(run), None
+        give_up_at, heard = None, None
         while result is None or result.status in WORKING:
-            result = self._follow(run_id, on_event)
+            began = time.monotonic()
+            try:
+                result, give_up_at = self._follow(run_id, on_event), None
+            except TooMany:  # There is no room for its stream, and the run goes on.
+                time.sleep(PAUSE_SECONDS)
+            except Unavailable as error:
+                was_connected = heard != self._heard.get(run_id) or time.monotonic() - began > RECONNECT_SECONDS
+                if give_up_at is None or was_connected:
+                    give_up_at, heard = time.monotonic() + RECONNECT_SECONDS, self._heard.get(run_id)
+                if time.monotonic() > give_up_at:
+                    error.run_id = run_id
+                    raise
+                time.sleep(PAUSE_SECONDS)
         if result.status in ("completed", "cancelled"):
             self._heard.pop(run_id, None)
         if result.error and (check or result.answer is None):
@@ -170,7 +188,8 @@ class RunCalls:
 def _failure(result: Result) -> CalliopeError:
     assert result.error
     code, message = result.error.code, result.error.message
-    # A run has no answer at all only when the model's provider failed.
-    failure = ModelError(code, message) if result.answer is None else RunFailed(code, message, result)
+    # A run has no answer at all only when the model's provider or the store failed.
+    kind = Unavailable if code in ("store_unavailable", "disk_full") else ModelError
+    failure = kind(code, message) if result.answer is None else RunFailed(code, message, result)
     failure.run_id = result.run_id
     return failure

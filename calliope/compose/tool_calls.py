@@ -17,7 +17,7 @@ from calliope.compose.delegation import HIDDEN, MOST_AT_ONCE, start_step
 from calliope.compose.kinds import Agent, Tool
 from calliope.compose.results import as_text
 from calliope.compose.toolmaking import of_function
-from calliope.core.errors import CalliopeError, ModelError, NotFound
+from calliope.core.errors import CalliopeError, ModelError, NotFound, StoreError
 from calliope.core.text import shorten
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ class ToolCalls(AgentMiddleware[_State, Context]):
         result = {"name": call["name"], "tool_call_id": call["id"]}
         try:
             return ToolMessage(self._result(context, call), **result)
-        except (GraphBubbleUp, ModelError):  # A provider's failure is no fault of the call, and a retry can mend it.
+        except (GraphBubbleUp, ModelError, StoreError):  # These are no fault of the call, and a retry can mend them.
             raise
         except CalliopeError as error:
             context.cancel.raise_if_cancelled()

@@ -1,5 +1,7 @@
 """Failures that a caller can act on. Each message gives the cause and what to do."""
 
+import errno
+
 
 class CalliopeError(Exception):
     """Becomes `{"error": {"code", "message"}}` with the HTTP status `status`."""
@@ -57,6 +59,24 @@ class ModelError(CalliopeError):
     status = 502
 
 
+class StoreError(CalliopeError):
+    """What the server keeps its own data in has failed."""
+
+    status = 503
+
+
+class DiskFull(StoreError):
+    status = 507
+
+    def __init__(self) -> None:
+        super().__init__("disk_full", "The server's disk is full. Free some space, and try again.")
+
+
+class ShuttingDown(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("shutting_down", "The server is shutting down. Try again shortly.")
+
+
 class Cancelled(CalliopeError):
     status = 409
 
@@ -66,3 +86,10 @@ class Cancelled(CalliopeError):
 
 class StartupError(Exception):
     """Stops start-up. The message is one line that names the setting to change."""
+
+
+def explained(error: BaseException) -> CalliopeError | None:
+    """None for a fault in the code, whose text is only for the log."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull()
+    return error if isinstance(error, CalliopeError) else None

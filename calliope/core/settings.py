@@ -80,6 +80,10 @@ class Settings(BaseSettings):
     postgres_db: str | None = None
     postgres_user: str | None = None
     postgres_password: SecretStr | None = None
+    chroma_url: BaseUrl | None = None
+    broker_url: SecretStr | None = None
+    worker_metrics_port: int | None = Field(None, ge=1, le=65535)
+    drain_seconds: float = Field(25, ge=0)
     prompts_dir: Folder | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
@@ -170,6 +174,11 @@ class Settings(BaseSettings):
             place = str(name).upper() + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in within)
             raise StartupError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
         self._check_sharing()
+        self._check_broker()
+
+    @property
+    def allows_replicas(self) -> bool:
+        return self.session_store == "postgres" and self.chroma_url is not None
 
     def principal_of(self, user: str) -> Principal:
         """Of a stored run's owner. One whose key has since been removed may reach nothing."""
@@ -195,6 +204,14 @@ class Settings(BaseSettings):
             if model:
                 return model
         return None
+
+    def _check_broker(self) -> None:
+        if self.broker_url is None:
+            return
+        if not self.broker_url.get_secret_value().startswith(("redis://", "rediss://")):
+            raise StartupError("BROKER_URL: it must look like redis://:password@host:6379/0")
+        if not self.allows_replicas:
+            raise StartupError("BROKER_URL: workers need shared storage. Set SESSION_STORE=postgres and CHROMA_URL")
 
     def _check_sharing(self) -> None:
         if self.api_keys_json is None:

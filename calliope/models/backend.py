@@ -1,5 +1,6 @@
 """What the gateway needs from a provider."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from calliope.models.tokens import LOCAL_PROMPT_TOKENS, Window
 
 Schema = dict[str, Any]
 Tool = dict[str, Any]  # in OpenAI's form
+
+# Asking a hosted model whether it is back would cost money, so health tells of its last failure for this long.
+OUTAGE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Backend(ABC):
         self.provider = provider
         self.name = name
         self.status = Status("loading", "Starting.")
+        self._outage: tuple[float, str] | None = None
         self.context_limit: int | None = None
         # What the model can do by itself. These hold once `connect` has returned.
         self.takes_images = self.calls_tools = self.forces_tools = False
@@ -61,6 +66,15 @@ class Backend(ABC):
     @property
     def window(self) -> Window:
         return Window.fit(self.settings.context_tokens or self.default_prompt_tokens, self.context_limit)
+
+    @property
+    def health(self) -> Status:
+        until, message = self._outage or (0, "")
+        return Status("error", message) if self.status.state == "ready" and time.monotonic() < until else self.status
+
+    def note_outage(self, message: str | None) -> None:
+        """None says that a call has worked."""
+        self._outage = (time.monotonic() + OUTAGE_SECONDS, message) if message else None
 
     def temperature_for(self, call: Call) -> float:
         return self.settings.temperature if call.temperature is None else call.temperature

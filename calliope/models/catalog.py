@@ -126,7 +126,7 @@ class Models:
 
     def _describe(self, role: Role) -> dict[str, str]:
         backend = self._backends.get(role)
-        provider, name, status = (backend.provider, backend.name, backend.status) if backend else ("auto", "", CHOOSING)
+        provider, name, status = (backend.provider, backend.name, backend.health) if backend else ("auto", "", CHOOSING)
         message = {"message": status.message} if status.message else {}
         return {"status": status.state, "provider": provider, "name": name, **message}
 

@@ -189,11 +189,15 @@ class ModelGateway(BaseChatModel):
             try:
                 background.wait(backend.connect(), clock.check)
                 messages = Images(self.images, self.read_image, self.prompts).resolve(call, backend)
-                return (yield from self._attempt(backend, replace(call, messages=messages), clock, streamed))
+                outcome = yield from self._attempt(backend, replace(call, messages=messages), clock, streamed)
+                backend.note_outage(None)
+                return outcome
             except Exception as error:
                 failure = self._explain(error, backend)
                 # Tokens that were streamed cannot be taken back.
                 if streamed.started or not delays or not isinstance(failure, failures.TransientError):
+                    if isinstance(failure, failures.TransientError):
+                        backend.note_outage(failure.message)
                     # Without its cause, which may quote a credential and would reach the log.
                     raise failure from None
             clock.sleep(delays.pop(0))

@@ -151,6 +151,8 @@ class OllamaBackend(Backend):
         self.context_limit = facts.get(f"{facts.get('general.architecture')}.context_length")
         capabilities = details.get("capabilities", [])
         self.takes_images, self.calls_tools = "vision" in capabilities, "tools" in capabilities
+        if self.status.state != "ready":
+            self.note_outage(None)
         self.status = Status("ready")
 
 

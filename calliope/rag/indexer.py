@@ -4,13 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 
-from calliope.core.errors import CalliopeError, InvalidInput, ModelError
+from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError, Unavailable
 from calliope.core.training import Item
 from calliope.datasources.catalog import Datasources, problem_with
 from calliope.models.embeddings import Embedder
 from calliope.rag.checks import check_item, tells_of_hidden_data
+from calliope.rag.chroma import Chroma
 from calliope.rag.corpus import Corpus
 from calliope.rag.ranking import Ranker
 from calliope.rag.values import ValueIndex
@@ -21,17 +22,18 @@ log = logging.getLogger(__name__)
 
 INDEX_WAIT_SECONDS = 2
 POLL_SECONDS = 60
+RETRY_SECONDS = 3
 RESAMPLE_SECONDS = 3600
 FIRST_READ_SECONDS = 15
 
 
 class Indexer:
     def __init__(
-        self, datasources: Datasources, training: TrainingStore, folder: Path, load_embedder: Callable[[], Embedder]
+        self, datasources: Datasources, training: TrainingStore, chroma: Chroma, load_embedder: Callable[[], Embedder]
     ) -> None:
         self._datasources = datasources
         self._training = training
-        self._folder = folder
+        self._chroma = chroma
         self._load_embedder = load_embedder
         self._changed = threading.Condition()
         self._version: object = None
@@ -65,10 +67,11 @@ class Indexer:
 
     def current(self) -> tuple[Corpus, Ranker]:
         """From each schema as it was last read. Seeing a change here is what sets the background work going."""
+        revision = self._training.revision()  # Outside the lock, or a store that is away would fail callers in turn.
         with self._changed:
             live = {source: source.known.tables for source in self._datasources}
             # The corpus keeps its lists of tables alive, so their ids are not reused.
-            version = (self._training.revision(), list(map(id, live.values())))
+            version = (revision, list(map(id, live.values())))
             if version != self._version:
                 self._version, self._corpus = version, Corpus(live, self._usable_items())
                 self._ranker = Ranker(self._corpus)
@@ -80,7 +83,8 @@ class Indexer:
 
     def catch_up(self) -> None:
         """Lets a small change take full effect before the request that made it returns."""
-        self.current()
+        with suppress(StoreError):  # The change is stored, so its request must not fail.
+            self.current()
         with self._changed:
             self._changed.wait_for(lambda: not self.indexing, INDEX_WAIT_SECONDS)
 
@@ -90,11 +94,21 @@ class Indexer:
         try:
             return self._vectors.nearest(question, datasource, kind, count)
         except Exception as error:
-            self._fall_back(error)
-            with self._changed:
-                self._indexed = None
-                self._changed.notify_all()
+            self._start_again(error)
             return {}
+
+    def probe(self) -> None:
+        try:
+            self._chroma.check()
+        except Unavailable as error:
+            if not self.problem:
+                self._start_again(error)
+
+    def _start_again(self, error: Exception) -> None:
+        self._fall_back(error)
+        with self._changed:
+            self._indexed = None
+            self._changed.notify_all()
 
     def _usable_items(self) -> list[Item]:
         hiding = [source for source in self._datasources if source.known.hidden_names]
@@ -107,7 +121,7 @@ class Indexer:
     def _work(self) -> None:
         next_poll = 0.0
         while not self._stopping:
-            corpus = self._corpus
+            corpus, pause = self._corpus, float(POLL_SECONDS)
             try:
                 if time.monotonic() >= next_poll:
                     next_poll = time.monotonic() + POLL_SECONDS
@@ -115,15 +129,20 @@ class Indexer:
                 corpus, _ = self.current()
                 self._check_items(corpus)
                 self._sample_values(corpus)
-                self._vectors = self._vectors or VectorIndex(self._folder, self._load_embedder())
+                self._vectors = self._vectors or VectorIndex(self._chroma, self._load_embedder())
                 self._vectors.sync(corpus.by_key, lambda: self._stopping)
                 self.problem = None
+                self.current()  # This round may have removed what another replica has added meanwhile.
+            except StoreError:
+                pause = RETRY_SECONDS
             except Exception as error:
                 self._fall_back(error)
+                pause = RETRY_SECONDS if isinstance(error, Unavailable) else pause
             with self._changed:
                 self._indexed = corpus
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: self._stopping or self.indexing, next_poll - time.monotonic())
+                pause = min(pause, next_poll - time.monotonic())
+                self._changed.wait_for(lambda: self._stopping or self.indexing, pause)
         if self._vectors:
             self._vectors.close()
 
@@ -165,7 +184,7 @@ class Indexer:
                 self.values[source.name] = ValueIndex(source, tables, lambda: self._stopping)
 
     def _fall_back(self, error: Exception) -> None:
-        expected = isinstance(error, ModelError)
+        expected = isinstance(error, ModelError | Unavailable)
         problem = str(error) if expected else "The index failed; the server's log has the cause."
         if problem != self.problem:
             log.warning("Retrieval is lexical only. %s", problem, exc_info=not expected)

@@ -60,7 +60,7 @@ class Kernel:
     """`run` is for one thread at a time; any thread may `stop` it."""
 
     def __init__(self, isolation: Isolation, workspace: Workspace, caches: Caches, preload: Sequence[str] = ()) -> None:
-        self._forgotten: list[str] = []  # Goes to the kernel with the next cell.
+        self.name: str | None = None  # once it is a session's
         self.workspace = workspace
         self._breach: Notice | None = None
         self._session = Session(key=secrets.token_hex(32).encode())
@@ -93,13 +93,18 @@ class Kernel:
         return not self._orders.closed and self._warden.poll() is None
 
     @property
+    def has_workspace(self) -> bool:
+        """False once the session was reset or deleted through another process, or has run a cell there."""
+        return self.workspace.kernel_name == self.name
+
+    @property
     def is_ready(self) -> bool:
         """Whether it has started, and has run no cell yet."""
         return self.alive and self._sockets is None and self._output.ended.is_set()
 
     @property
     def holds_variables(self) -> bool:
-        return self.alive and self._sockets is not None
+        return self.alive and self._sockets is not None and self.has_workspace
 
     def run(
         self,
@@ -117,15 +122,16 @@ class Kernel:
                 losses, ledger = ledger.losses(), ledger.restored()
                 restore = {"kept": list(ledger.kept), "tables": ledger.tables}
             names = {name: path.name for name, path in tables.items()}
-            forgotten, self._forgotten = self._forgotten, []
+            forgotten = ledger.forgotten
             ledger = ledger.during_cell(names)
             ledger.save(self.workspace)
             before = self.workspace.snapshot()
             self._watchdog.begin_cell(self._folders)
             cell = {"code": code, "tables": names, "forgotten": forgotten, "restore": restore, "tools": tools}
             report, error = self._execute(self._sockets, cell, seconds, cancel, admit)
-            if report is not None:
-                ledger = ledger.after_cell(report.variables, report.kept).without(*self._forgotten)
+            if report is not None and self.has_workspace:
+                meanwhile = Ledger.of(self.workspace).forgotten
+                ledger = ledger.after_cell(report.variables, report.kept).forgetting(*meanwhile)
                 ledger.save(self.workspace)
             if error and not self.alive and (lost := ledger.losses()):
                 error = Notice(code=error.code, message=f"{error.message} {lost.message}")
@@ -137,9 +143,6 @@ class Kernel:
             stdout += f"\n[The cell wrote {len(files):,} files. The first {_MAX_FILES} are listed.]\n"
         charts, shown = (report.charts, report.arrow_tables()) if report else ([], [])
         return CellResult(stdout, error, charts, shown, files[:_MAX_FILES], losses)
-
-    def forget(self, variable: str) -> None:
-        self._forgotten.append(variable)
 
     def enforce_caps(self) -> None:
         if self.alive and (breach := self._watchdog.breach(self._folders)):

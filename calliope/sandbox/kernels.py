@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import Unavailable
+from calliope.core.errors import ShuttingDown, Unavailable
+from calliope.core.ids import new_id
 from calliope.core.notice import Notice
 from calliope.core.settings import Settings
 from calliope.sandbox.caches import Caches
@@ -21,7 +22,7 @@ from calliope.sandbox.kernel import POLL_SECONDS, CellResult, Kernel
 from calliope.sandbox.ledger import Ledger
 from calliope.workspace import Workspace
 
-__all__ = ["CellResult", "Folders", "Kernels"]
+__all__ = ["CellResult", "Folders", "Kernels", "node_with_kernel"]
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,13 @@ PRELOADED = ("pandas", "pyarrow.dataset", "pyarrow.parquet")
 Folders = Mapping[str, Path]
 
 
+def node_with_kernel(workspace: Workspace) -> str:
+    return (workspace.kernel_name or "").partition(" ")[0]
+
+
 class Kernels:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, node_id: str = "") -> None:
+        self._node_id = node_id
         self._isolation = choose_isolation(settings)
         self.mode: Mode = self._isolation.mode
         self.detail = self._isolation.detail
@@ -65,7 +71,8 @@ class Kernels:
         """For a session that is likely to run a cell soon. Call it before anything is put in the workspace."""
         with self._changed:
             has_room = len(self._kernels) < self._settings.code_max_kernels and not self._closed.is_set()
-            if self._spare_workspace and has_room and session_id not in self._kernels:
+            is_elsewhere = node_with_kernel(workspace) not in ("", self._node_id)
+            if self._spare_workspace and has_room and session_id not in self._kernels and not is_elsewhere:
                 self._start(session_id, workspace, folders, PRELOADED)
 
     def check_available(self) -> None:
@@ -106,10 +113,8 @@ class Kernels:
         """What the next cell will lack, because the kernel has ended since the last one."""
         return None if self._holds_variables(session_id) else Ledger.of(workspace).losses()
 
-    def forget(self, session_id: str, workspace: Workspace, variable: str) -> None:
-        if kernel := self._kernels.get(session_id):
-            kernel.forget(variable)
-        Ledger.of(workspace).without(variable).save(workspace)
+    def forget(self, workspace: Workspace, variable: str) -> None:
+        Ledger.of(workspace).forgetting(variable).save(workspace)
 
     def stop(self, session_id: str) -> None:
         """The session's next kernel gets its DataFrames back. A cell that is running ends with `kernel_died`."""
@@ -156,10 +161,12 @@ class Kernels:
             with self._changed:
                 cancel.raise_if_cancelled()
                 if self._closed.is_set():
-                    raise Unavailable("shutting_down", "The server is shutting down. Try again when it is back.")
-                if session_id in self._kernels and self._kernels[session_id].alive:
-                    return self._kernels[session_id]
-                if dead := [session for session, kernel in self._kernels.items() if not kernel.alive]:
+                    raise ShuttingDown
+                if (own := self._kernels.get(session_id)) and own.alive and own.has_workspace:
+                    return own
+                if own:
+                    leaving = self._remove(session_id)
+                elif dead := [session for session, kernel in self._kernels.items() if not kernel.alive]:
                     leaving = self._remove(dead[0])
                 elif len(self._kernels) < self._settings.code_max_kernels:
                     return self._start(session_id, workspace, folders)
@@ -180,6 +187,8 @@ class Kernels:
             narrowed = replace(self._isolation, settings=self._settings.model_copy(update={"folders_json": folders}))
             kernel = Kernel(narrowed, workspace, self._caches, preload)
         self._kernels[session_id], self._last_used[session_id] = kernel, time.monotonic()
+        kernel.name = f"{self._node_id} {new_id()}"
+        workspace.name_kernel(kernel.name)
         return kernel
 
     def _take_spare(self, workspace: Workspace) -> Kernel | None:
@@ -202,10 +211,18 @@ class Kernels:
                 for session_id, kernel in list(self._kernels.items()):
                     if session_id in self._queues or number % IDLE_WATCH_ROUNDS == 0:
                         kernel.enforce_caps()
+                if number % IDLE_WATCH_ROUNDS == 0:
+                    self._stop_displaced_kernels()
                 self._stop_idle_kernels()
                 self._replace_spare()
             except Exception:  # The caps must go on being enforced.
                 log.exception("Watching the kernels failed")
+
+    def _stop_displaced_kernels(self) -> None:
+        with self._changed:
+            displaced = [self._remove(each) for each, kernel in list(self._kernels.items()) if not kernel.has_workspace]
+        for kernel in filter(None, displaced):
+            kernel.stop()
 
     def _stop_idle_kernels(self) -> None:
         with self._changed:
@@ -230,4 +247,6 @@ class Kernels:
 
     def _remove(self, session_id: str) -> Kernel | None:
         self._last_used.pop(session_id, None)
-        return self._kernels.pop(session_id, None)
+        if (kernel := self._kernels.pop(session_id, None)) and kernel.has_workspace:
+            kernel.workspace.name_kernel(None)
+        return kernel

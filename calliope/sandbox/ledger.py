@@ -14,6 +14,7 @@ class Ledger(BaseModel):
     variables: dict[str, str] = {}  # with a short description of each
     kept: dict[str, bool] = {}  # those that a new kernel gets back, and whether each is up to date
     tables: dict[str, str] = {}  # the file in `inputs_dir` that a variable was first read from
+    forgotten: list[str] = []  # those that the kernel must drop before its next cell
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
@@ -28,7 +29,11 @@ class Ledger(BaseModel):
             draft.replace(workspace.ledger_file)
 
     def without(self, *names: str) -> "Ledger":
-        return Ledger(**{field: {k: v for k, v in by_name.items() if k not in names} for field, by_name in self})
+        maps = self.model_dump(exclude={"forgotten"})
+        return Ledger(**{field: {k: v for k, v in each.items() if k not in names} for field, each in maps.items()})
+
+    def forgetting(self, *names: str) -> "Ledger":
+        return self.without(*names).model_copy(update={"forgotten": list({*self.forgotten, *names})})
 
     def during_cell(self, tables: dict[str, str]) -> "Ledger":
         """Until the cell's report comes, no kept frame is known to be up to date."""

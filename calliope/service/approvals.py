@@ -1,8 +1,6 @@
 """Approvals that a running cell asks for. The cell cannot be checkpointed, so its worker waits for the decision."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from calliope.core.cancel import CancelToken
@@ -25,35 +23,26 @@ class CallApprover:
         self._cancel = cancel
         self._seconds = seconds
         self._allowed_for_run: set[str] = set()
-        self.is_waiting = False
 
     def ask(self, recorder: Recorder, tool: str, arguments: dict[str, Any]) -> Decision:
         if tool in self._allowed_for_run:
             return Decision(approved=True)
         approval = Approval(id=new_id(), kind="tool", tool=tool, arguments=arguments)
-        with recorder.holding_events(), self._waiting():
+        with recorder.holding_events():
             self._runs.end(self._record, "needs_approval", {"approvals": [approval.model_dump()], "in_cell": True})
             decision = self._await_decisions().get(approval.id, EXPIRED)
         if decision.approved and decision.rest_of_run:
             self._allowed_for_run.add(tool)
         return decision
 
-    @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        self.is_waiting = True
-        try:
-            yield
-        finally:
-            self.is_waiting = False
-
     def _await_decisions(self) -> dict[str, Decision]:
-        """A decision queues the run again, as after any pause, and this worker claims it."""
+        """A decision queues the run again, as after any pause, and only this worker can claim it."""
         deadline = time.monotonic() + self._seconds
         while record := self._runs.find(self._record.id):
-            if record.status == "queued" and self._runs.claim(record.id):
-                return record.job.decisions
-            if record.status not in ("queued", "needs_approval"):
+            if record.holder != self._record.holder:
                 break
+            if record.status == "queued" and self._runs.claim(record.id, record.holder):
+                return record.job.decisions
             if time.monotonic() > deadline:
                 self._runs.requeue(record, record.job)
             self._cancel.sleep(POLL_SECONDS)

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from calliope.core.disk import sync_to_disk
 from calliope.core.errors import InvalidInput, NotFound, TooLarge
 from calliope.core.figures import inert_figure
 from calliope.core.ids import new_id
@@ -109,7 +110,7 @@ class Archives:
         except ValidationError as error:
             raise _not_an_archive(_explain(error)) from None
         except _DAMAGE as error:
-            if getattr(error, "errno", None) or isinstance(error, sa.exc.OperationalError):
+            if getattr(error, "errno", None):
                 raise  # The fault is this server's.
             raise _not_an_archive(str(error).partition("\n")[0][:200]) from None
         return self._sessions.get(principal, session_id)
@@ -157,6 +158,7 @@ def _unpack_files(archive: zipfile.ZipFile, workspace: Workspace) -> None:
 def _unpack(archive: zipfile.ZipFile, name: str, path: Path) -> None:
     with archive.open(name) as source, path.open("wb") as target:
         shutil.copyfileobj(source, target)
+    sync_to_disk(path)
 
 
 def _explain(error: ValidationError) -> str:

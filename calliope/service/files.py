@@ -6,13 +6,13 @@ import keyword
 import re
 import shutil
 import tempfile
-import threading
 import unicodedata
 from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
+from filelock import FileLock
 from pydantic import BaseModel
 
 from calliope.core.errors import InvalidInput, NotFound
@@ -45,7 +45,6 @@ class Uploaded(BaseModel):
 class Files:
     def __init__(self, workbenches: Workbenches) -> None:
         self._workbenches = workbenches
-        self._naming = threading.Lock()
 
     def upload(
         self,
@@ -122,13 +121,13 @@ class Files:
     ) -> UploadedTable:
         principal, session_id = workbench.principal, workbench.session_id
         table_id = workbench.results.store_upload(principal, session_id, table.data)
-        with self._naming:
+        with FileLock(workbench.workspace.root / "naming.lock"):
+            # The kernel may be in another process, where only the ledger can tell what it holds.
+            held = Ledger.of(workbench.workspace).variables
             taken = {upload.variable for upload in workbench.sessions.uploads(session_id)}
-            variable = variable_name(
-                _label(path, table, reading), taken.union(() if replace else workbench.variables())
-            )
-            if variable in workbench.variables():
-                workbench.kernels.forget(session_id, workbench.workspace, variable)
+            variable = variable_name(_label(path, table, reading), taken.union(() if replace else held))
+            if variable in held:
+                workbench.kernels.forget(workbench.workspace, variable)
             upload = Upload(
                 path=path,
                 variable=variable,

@@ -1,24 +1,44 @@
 """What works and what does not. It never waits for a model."""
 
+import shutil
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from calliope.compose.context import Backends
+from calliope.core.errors import CalliopeError, DiskFull, Unavailable
 from calliope.core.principal import Principal
 from calliope.core.version import VERSION
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import ONE_LAYER, problem_with
 from calliope.rag.indexer import Indexer
 from calliope.sandbox.kernels import Kernels
+from calliope.service.executor import Executor
+from calliope.store.nodes import NodeStore
 from calliope.tools.mcp import McpServers
+
+LEAST_FREE_BYTES = 2**20
 
 
 class Mode(BaseModel):
     mode: str
     message: str | None
+
+
+class Part(BaseModel):
+    status: Literal["ok", "error"] = "ok"
+    message: str | None = None
+
+    @classmethod
+    def after(cls, check: Callable[[], object]) -> "Part":
+        try:
+            check()
+        except CalliopeError as error:
+            return cls(status="error", message=error.message)
+        return cls()
 
 
 class DatasourceStatus(BaseModel):
@@ -48,6 +68,8 @@ class Health(BaseModel):
     status: Literal["ok", "degraded"]
     version: str
     model: dict[str, Any]
+    store: Part
+    workers: Part | None  # None with no broker
     sandbox: Mode
     retrieval: Mode
     datasources: list[DatasourceStatus]
@@ -55,29 +77,48 @@ class Health(BaseModel):
     indexing: bool
 
 
+class _Probed(NamedTuple):
+    store: Part
+    workers: Part | None
+    datasources: list[DatasourceStatus]
+
+
 class HealthCheck:
-    def __init__(self, backends: Backends, indexer: Indexer, kernels: Kernels, mcp_servers: McpServers) -> None:
+    def __init__(
+        self,
+        backends: Backends,
+        indexer: Indexer,
+        kernels: Kernels,
+        mcp_servers: McpServers,
+        nodes: NodeStore,
+        executor: Executor,
+    ) -> None:
         self._backends = backends
         self._indexer = indexer
         self._kernels = kernels
-        self._probing = threading.Lock()
-        self._last_probed: list[DatasourceStatus] | None = None
         self._mcp_servers = mcp_servers
+        self._nodes = nodes
+        self._executor = executor
+        self._probing = threading.Lock()
+        self._last_probed: _Probed | None = None
 
     def check(self, principal: Principal | None) -> Health:
         """With no principal, of every datasource."""
         model = self._backends.models.health()
-        datasources = [each for each in self._probe() if principal is None or principal.may_use(each.name)]
-        self._indexer.current()
+        store, workers, probed = self._probe()
+        datasources = [each for each in probed if principal is None or principal.may_use(each.name)]
         indexing, problem = self._indexer.indexing, self._indexer.problem
         lost_embeddings = problem and not indexing and self._backends.settings.embedding_provider != "none"
         mcp_servers = self._mcp_servers.health()
-        statuses = {*(each.status for each in datasources), *(each["status"] for each in mcp_servers.values())}
+        statuses: set[str] = {store.status, (workers or Part()).status, *(each.status for each in datasources)}
+        statuses |= {each["status"] for each in mcp_servers.values()}
         degraded = model["status"] != "ready" or lost_embeddings or statuses - {"ok"}
         return Health(
             status="degraded" if degraded else "ok",
             version=VERSION,
             model=model,
+            store=store,
+            workers=workers,
             sandbox=Mode(mode=self._kernels.mode, message=self._kernels.detail),
             retrieval=Mode(mode="lexical" if problem else "hybrid", message=problem),
             datasources=datasources,
@@ -85,10 +126,24 @@ class HealthCheck:
             indexing=indexing,
         )
 
-    def _probe(self) -> list[DatasourceStatus]:
-        """While one request waits for a database that is away, others get the last findings and hold no thread."""
+    def _probe(self) -> _Probed:
+        """While one request waits for a server that is away, others get the last findings and hold no thread."""
         if self._probing.locked() and self._last_probed is not None:
             return self._last_probed
         with self._probing, ThreadPoolExecutor(8) as threads:  # several may be away, and each takes seconds to say so
-            self._last_probed = list(threads.map(DatasourceStatus.of, self._backends.datasources))
+            store = threads.submit(Part.after, self._check_store)
+            workers = threads.submit(Part.after, self._check_workers) if self._backends.settings.broker_url else None
+            threads.submit(self._indexer.probe)
+            datasources = list(threads.map(DatasourceStatus.of, self._backends.datasources))
+            self._last_probed = _Probed(store.result(), workers.result() if workers else None, datasources)
             return self._last_probed
+
+    def _check_store(self) -> None:
+        self._indexer.current()  # It reads the store, and makes `indexing` tell of the latest training.
+        if shutil.disk_usage(self._backends.settings.data_dir).free < LEAST_FREE_BYTES:
+            raise DiskFull
+
+    def _check_workers(self) -> None:
+        self._executor.check()
+        if problem := next((node.problem for node in self._nodes.alive() if node.takes_runs and node.problem), None):
+            raise Unavailable("worker_degraded", f"On a worker: {problem}")

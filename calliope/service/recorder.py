@@ -11,29 +11,31 @@ from pydantic_core import to_jsonable_python
 
 from calliope.compose.delegation import DIGEST_MARK, HIDDEN
 from calliope.compose.report import step_id_of
-from calliope.core.errors import CalliopeError, Cancelled
+from calliope.core.errors import Cancelled, explained
 from calliope.core.notice import Notice
 from calliope.core.runs import Approval, StepDetail, Usage
 from calliope.core.table import json_value
 from calliope.service.metrics import Metrics
-from calliope.store.runs import RunStore
+from calliope.store.runs import RunRecord, RunStore
 
 TOKEN_BATCH_SECONDS = 0.1
 
 
 def notice_of(error: BaseException) -> Notice:
     """An unexpected error's text may hold anything, a credential included, so it goes only to the log."""
-    if isinstance(error, CalliopeError):
-        return Notice(code=error.code, message=error.message)
+    if known := explained(error):
+        return Notice(code=known.code, message=known.message)
     return Notice(
         code="internal_error", message=f"The agent raised {type(error).__name__}. The server's log has the details."
     )
 
 
 class Recorder:
-    def __init__(self, store: RunStore, run_id: str, metrics: Metrics, completed_steps: Collection[str] = ()) -> None:
+    def __init__(
+        self, store: RunStore, run: RunRecord, metrics: Metrics, completed_steps: Collection[str] = ()
+    ) -> None:
         self._store = store
-        self._run_id = run_id
+        self._run = run
         self._metrics = metrics
         self._completed = completed_steps  # before the run was resumed; they come by again, from the checkpoints
         self._shown_as: dict[str, str | None] = {}  # a hidden step's work counts as its parent's
@@ -48,7 +50,7 @@ class Recorder:
         with self._lock:
             if step_id := data.get("step_id"):
                 self._reported.setdefault(step_id, {}).update({k: data[k] for k in ("code", "error") if k in data})
-            self._store.append(self._run_id, event_type, data)
+            self._store.append(self._run, event_type, data)
 
     @contextmanager
     def holding_events(self) -> Iterator[None]:

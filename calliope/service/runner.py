@@ -19,16 +19,18 @@ from calliope.compose.delegation import final_answer, node_limit
 from calliope.compose.kinds import Graph
 from calliope.compose.report import Report
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import CalliopeError, Cancelled, ModelError
+from calliope.core.errors import CalliopeError, Cancelled, ModelError, StoreError, explained
 from calliope.core.logs import labelled
 from calliope.core.runs import UNFINISHED, Event, RunStatus
 from calliope.core.sessions import ToolCall
 from calliope.service.agents import Agents
 from calliope.service.approvals import CallApprover
+from calliope.service.holds import Holds
 from calliope.service.metrics import Metrics
 from calliope.service.recorder import Recorder, notice_of
 from calliope.service.transcript import Transcript
 from calliope.service.workbenches import Workbenches
+from calliope.store.leases import LEASE_SECONDS
 from calliope.store.runs import RunRecord, RunStore
 from calliope.store.sessions import Message, SessionStore
 
@@ -61,60 +63,67 @@ class Runner:
         self._metrics = metrics
         self._router = router
         self._cell_runner = cell_runner
-        self._tokens: dict[str, CancelToken] = {}
-        self._approvers: dict[str, CallApprover] = {}
+        self._holds = Holds(runs)
         self._if_abandoned: dict[str, list[Callable[[], None]]] = {}  # of paused runs
+        self._unrecorded: dict[str, tuple[float, CalliopeError]] = {}
         self._stopping = False
 
     def execute(self, run_id: str) -> None:
-        if (approver := self._approvers.get(run_id)) and approver.is_waiting:
-            return  # The worker that asked takes the run up again.
-        if self._stopping or not self._runs.claim(run_id):
-            return
-        cancel = self._tokens[run_id] = CancelToken(seconds=self._backends.settings.run_timeout_seconds)
+        self._unrecorded.pop(run_id, None)
         try:
-            # Read after the token is there, so that no cancel falls between the two.
-            if record := self._runs.find(run_id):
+            if not self._stopping and (record := self._runs.claim(run_id)):
                 started = time.monotonic()
                 with labelled(user=record.owner), self._metrics.executing.track_inprogress():
-                    self._execute(record, cancel)
+                    self._execute(record)
                 if ended := self._runs.find(run_id):
                     self._metrics.run_seconds.labels(ended.status).observe(time.monotonic() - started)
-        finally:
-            if self._tokens.get(run_id) is cancel:
-                del self._tokens[run_id]
-                self._approvers.pop(run_id, None)
+        except StoreError as error:
+            log.warning("The run waits for its lease to lapse. %s", error)
+            self._unrecorded[run_id] = (time.monotonic() + LEASE_SECONDS, error)
 
     @property
-    def executing(self) -> list[str]:
-        return list(self._tokens)
+    def executing(self) -> list[RunRecord]:
+        return self._holds.records
+
+    def unrecorded_failure(self, run_id: str) -> CalliopeError | None:
+        """Why a run has stopped here, if the store could not even take that."""
+        return self._unrecorded.get(run_id, (0, None))[1]
 
     def interrupt(self, run_id: str) -> None:
-        if token := self._tokens.get(run_id):
-            token.cancel()
+        self._holds.interrupt(run_id)
+
+    def keep_up(self) -> None:
+        """Call it often: it renews leases, and acts on what other processes have done to this one's runs."""
+        for run_id, (until, _) in list(self._unrecorded.items()):
+            if until < time.monotonic():
+                self._unrecorded.pop(run_id, None)
+        self._holds.renew()
+        for run_id in list(self._if_abandoned):
+            if (record := self._runs.find(run_id)) is None or record.status == "cancelled":
+                self._finalize(run_id)
+            elif record.status not in UNFINISHED:
+                self._if_abandoned.pop(run_id, None)
 
     def stop(self) -> None:
-        """Stops the work but leaves the runs as they are, for the next start to resume."""
+        """Stops the work but leaves the runs as they are, for the next process to resume."""
         self._stopping = True
-        for token in list(self._tokens.values()):
-            token.cancel()
+        self._holds.interrupt()
 
     def forget_checkpoints(self, run_id: str) -> None:
         self._checkpointer.delete_thread(run_id)
 
-    def end_cancelled(self, record: RunRecord, only_from: tuple[RunStatus, ...] = UNFINISHED) -> None:
-        if self._runs.end(record, "cancelled", {}, only_from=only_from):
+    def end_cancelled(self, record: RunRecord, overruling: tuple[RunStatus, ...] = ()) -> None:
+        if self._runs.end(record, "cancelled", {}, overruling=overruling):
             self.forget_checkpoints(record.id)
-            for finalize in self._if_abandoned.pop(record.id, ()):
-                finalize()
+            self._finalize(record.id)
 
     def end_failed(self, record: RunRecord, error: Exception) -> None:
         """Keeps the checkpoints, for a retry."""
         notice = notice_of(error)
         text = f"I could not finish. {notice.message}"
         ending = {"answer": text, "verbatim": True, "error": notice.model_dump()}
-        if isinstance(error, ModelError):
-            self._runs.end(record, "failed", ending | {"answer": None, "http_status": error.status})
+        if isinstance(fault := explained(error), ModelError | StoreError):
+            self._runs.end(record, "failed", ending | {"answer": None, "http_status": fault.status})
         else:
             queries = [event.data for event in self._runs.events(record.id, tokens=False) if event.type == "query"]
             details = {"verbatim": True} | ({"datasource": queries[-1]["datasource"]} if queries else {})
@@ -122,30 +131,42 @@ class Runner:
                 record, "failed", ending, Message(role="assistant", content=text, run_id=record.id, details=details)
             )
 
-    def _execute(self, record: RunRecord, cancel: CancelToken) -> None:
+    def _finalize(self, run_id: str) -> None:
+        for finalize in self._if_abandoned.pop(run_id, ()):
+            finalize()
+
+    def _execute(self, record: RunRecord) -> None:
+        cancel = CancelToken(seconds=self._backends.settings.run_timeout_seconds)
+        self._holds.add(record, cancel)
         try:
-            if record.cancel_requested:
+            if record.cancel_requested or self._stopping:
                 raise Cancelled
             self._run_graph(record, cancel)
         except Exception as error:
+            self._holds.drop(record)
             if self._stopping:
+                self._runs.lapse([record.holder])
                 return
             if isinstance(error, Cancelled):
                 self.end_cancelled(record)
-                self.forget_checkpoints(record.id)
+                # Unless another holder has taken the run, and needs them.
+                if (now := self._runs.find(record.id)) is None or now.status == "cancelled":
+                    self.forget_checkpoints(record.id)
                 return
             if isinstance(error, GraphRecursionError):
                 error = CalliopeError("step_limit", "The agent took too many steps without reaching an answer.")
-            elif not isinstance(error, CalliopeError):
+            elif not explained(error):
                 log.exception("Run %s failed", record.id)
             self.end_failed(record, error)
+        finally:
+            self._holds.drop(record)
 
     def _run_graph(self, record: RunRecord, cancel: CancelToken) -> None:
         graph = self._router if record.job.cell is None else self._cell_runner
         earlier = [] if record.job.reason == "new" else self._runs.events(record.id, tokens=False)
         finished = (event.data for event in earlier if event.type == "step_finished")
         recorder = Recorder(
-            self._runs, record.id, self._metrics, {step["id"] for step in finished if step["status"] == "completed"}
+            self._runs, record, self._metrics, {step["id"] for step in finished if step["status"] == "completed"}
         )
         transcript = Transcript(self._sessions, self._backends.datasources, record.session_id)
         messages = transcript.recall(RECALLED_MESSAGES)
@@ -156,7 +177,7 @@ class Runner:
             max_concurrency=THREADS_PER_GRAPH,
         )
         seconds = self._backends.settings.tool_approval_seconds
-        approver = self._approvers[record.id] = CallApprover(self._runs, record, cancel, seconds)
+        approver = CallApprover(self._runs, record, cancel, seconds)
         asked = next(message for message in reversed(messages) if isinstance(message, HumanMessage))
         principal = self._backends.settings.principal_of(record.owner)
         context = Context(
@@ -186,8 +207,10 @@ class Runner:
             if part["type"] == "tasks" and "input" in part["data"]:
                 cancel.raise_if_cancelled()
 
+        self._holds.drop(record)
         if approvals := [approval.model_dump() for approval in recorder.approvals.values()]:
-            self._if_abandoned[record.id] = context.if_abandoned
+            if context.if_abandoned:
+                self._if_abandoned[record.id] = context.if_abandoned
             self._runs.end(record, "needs_approval", {"approvals": approvals})
             return
         self._complete(record, final_answer(graph.get_state(config).values))
@@ -198,8 +221,8 @@ class Runner:
         calls = [ToolCall(id=str(call["id"]), name=call["name"], arguments=call["args"]) for call in last.tool_calls]
         reply = Message(role="assistant", content=last.text, run_id=record.id, details=details, tool_calls=calls)
         left = {"outcome": "tool_calls", "tool_calls": [call.model_dump() for call in calls]} if calls else {}
-        self._runs.end(record, "completed", {"answer": last.text} | form | left, reply)
-        self.forget_checkpoints(record.id)
+        if self._runs.end(record, "completed", {"answer": last.text} | form | left, reply):
+            self.forget_checkpoints(record.id)
 
     def _agent(self, record: RunRecord) -> str | None:
         results = (event.data for event in self._runs.events(record.id, tokens=False) if event.type == "result")

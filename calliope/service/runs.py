@@ -6,7 +6,7 @@ from functools import partial
 
 from calliope.agents.conversation import CHAT
 from calliope.compose.context import Backends
-from calliope.core.errors import CalliopeError, Conflict, InvalidInput, NotFound, TooMany
+from calliope.core.errors import Conflict, InvalidInput, NotFound, ShuttingDown, TooMany
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, Run, RunOptions, Step, StepDetail
 from calliope.service.agents import Agents
@@ -17,6 +17,7 @@ from calliope.service.runner import Runner
 from calliope.service.workbenches import Workbenches
 from calliope.store.runs import Job, RunRecord, RunStore, session_busy
 from calliope.store.sessions import Message, SessionStore
+from calliope.store.signals import ending_of, events_of
 
 POLL_SECONDS = 1
 HEARTBEAT_SECONDS = 10
@@ -49,6 +50,8 @@ class Runs:
         self._workbenches = workbenches
         self._runner = runner
         self._executor = executor
+        self.draining = False
+        self.closed = False
 
     def chat(
         self,
@@ -95,14 +98,14 @@ class Runs:
         """Returns once the run has ended."""
         record = self._store.get(principal, run_id)
         self._store.request_cancel(run_id)
-        self._runner.end_cancelled(record, only_from=("queued", "needs_approval"))
+        self._runner.end_cancelled(record, overruling=("queued", "needs_approval"))
         self._runner.interrupt(run_id)
         self._wait(principal, run_id, CANCEL_GRACE_SECONDS)
         # A custom agent may not heed the token. Nothing that it writes after this is kept.
-        self._runner.end_cancelled(record)
+        self._runner.end_cancelled(record, overruling=UNFINISHED)
 
     def cancel_executing(self) -> None:
-        for record in filter(None, map(self._store.find, self._runner.executing)):
+        for record in self._runner.executing:
             self.cancel(record.principal, record.id)
 
     def check_free(self, principal: Principal, session_id: str) -> None:
@@ -119,23 +122,6 @@ class Runs:
             if latest.status in UNFINISHED:
                 self.cancel(principal, latest.id)
             self._runner.forget_checkpoints(latest.id)
-
-    def recover(self) -> None:
-        """Call it at start-up: this server is the store's only one, so a run still marked as working was cut off."""
-        for record in self._store.unfinished():
-            if record.status == "needs_approval":
-                if self._store.events(record.id, tokens=False)[-1].data.get("in_cell"):
-                    message = "The server stopped while a cell was waiting for an approval. Retry to rerun it."
-                    self._runner.end_failed(record, CalliopeError("interrupted", message))
-            elif record.job.reason == "recovered" and record.status == "running":
-                twice = CalliopeError(
-                    "interrupted", "The server stopped twice during this run. Retry it, or ask again."
-                )
-                self._runner.end_failed(record, twice)
-            elif record.status == "running":
-                self._requeue(record, record.job.model_copy(update={"reason": "recovered"}))
-            else:
-                self._executor.submit(record.id)
 
     def get(self, principal: Principal, run_id: str) -> Run:
         return self._view(self._store.get(principal, run_id))
@@ -161,27 +147,31 @@ class Runs:
     def follow(self, principal: Principal, run_id: str, after: int) -> Iterator[Event | None]:
         """Events up to `done`. None is a heartbeat, which lets the server notice a reader who has gone."""
         last_sent = time.monotonic()
-        while True:
-            seen = self._store.any_event.count
-            if (record := self._store.find(run_id)) is None:
-                return
-            for event in self._store.events(run_id, after=after):
-                after = event.id
-                if event.type in PUBLIC_EVENTS:
-                    yield self.public(principal, event)
-                    last_sent = time.monotonic()
-                if event.type == "done":
+        with self._store.signals.watching(events_of(run_id)) as watch:
+            while record := self._store.find(run_id):
+                for event in self._store.events(run_id, after=after):
+                    after = event.id
+                    if event.type in PUBLIC_EVENTS:
+                        yield self.public(principal, event)
+                        last_sent = time.monotonic()
+                    if event.type == "done":
+                        return
+                if record.status not in WORKING or self.closed:
                     return
-            if record.status not in WORKING:
-                return
-            if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
-                yield None
-                last_sent = time.monotonic()
-            self._store.any_event.wait(seen, POLL_SECONDS)
+                if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
+                    yield None
+                    last_sent = time.monotonic()
+                watch.wait(POLL_SECONDS)
+
+    def close(self) -> None:
+        """Lets go of the requests that wait and stream. Call it before the HTTP server stops, which waits for them."""
+        self.closed = True
+        self._store.signals.wake()
 
     def _start(
         self, principal: Principal, session_id: str | None, job: Job, text: str | None, pictures: Sequence[Picture] = ()
     ) -> str:
+        self._check_can_run()
         if self._store.count_working(principal) >= (most := self._backends.settings.max_runs_per_user):
             raise TooMany(
                 "too_many_runs", f"You have {most} runs working or queued (MAX_RUNS_PER_USER). Wait for some."
@@ -193,12 +183,15 @@ class Runs:
         images = save_images(self._workbenches.of(principal, session_id).workspace, pictures) if pictures else []
         message = None if text is None else Message(role="user", content=text, images=images)
         run_id = self._store.create(principal, session_id, job, message)
-        self._executor.submit(run_id)
+        self._executor.submit(run_id, session_id)
         return run_id
 
     def _requeue(self, record: RunRecord, job: Job) -> bool:
+        if record.holder:  # Its cell is waiting, and goes on where it is.
+            return self._store.requeue(record, job)
+        self._check_can_run()
         if requeued := self._store.requeue(record, job):
-            self._executor.submit(record.id)
+            self._executor.submit(record.id, record.session_id)
         return requeued
 
     def _check(self, principal: Principal, options: RunOptions) -> None:
@@ -227,11 +220,18 @@ class Runs:
 
     def _wait(self, principal: Principal, run_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            seen = self._store.any_ending.count
-            if self._store.get(principal, run_id).status not in WORKING:
-                return
-            self._store.any_ending.wait(seen, POLL_SECONDS)
+        with self._store.signals.watching(ending_of(run_id)) as watch:
+            while time.monotonic() < deadline and self._store.get(principal, run_id).status in WORKING:
+                if self.closed:
+                    raise ShuttingDown
+                if failure := self._runner.unrecorded_failure(run_id):
+                    raise failure
+                watch.wait(POLL_SECONDS)
+
+    def _check_can_run(self) -> None:
+        if self.draining:
+            raise ShuttingDown
+        self._executor.check()
 
     def _view(self, record: RunRecord, events: Sequence[Event] = ()) -> Run:
         events = events or self._store.events(record.id, tokens=False)

@@ -3,7 +3,7 @@ from pathlib import Path
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.datasources.catalog import Datasources
-from calliope.sandbox.kernels import Kernels
+from calliope.sandbox.kernels import Kernels, node_with_kernel
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
 from calliope.tools.workbench import Workbench
@@ -30,6 +30,9 @@ class Workbenches:
     def for_new_session(self, session_id: str) -> Workspace:
         """For an id that the server has just made."""
         return Workspace(self._folder / session_id)
+
+    def node_with_kernel(self, session_id: str) -> str:
+        return node_with_kernel(Workspace(self._folder / session_id))
 
     def of(self, principal: Principal, session_id: str) -> Workbench:
         """The only way to an existing session's folder, so an id reaches the disk only if the principal owns it."""

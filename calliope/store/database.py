@@ -11,6 +11,7 @@ from alembic.util import CommandError
 from sqlalchemy.dialects import postgresql, sqlite
 
 from calliope.core.errors import StartupError
+from calliope.store.faults import explain_faults
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -19,6 +20,7 @@ def open_database(path: Path | None) -> sa.Engine:
     """With no path, the database lives in memory, on one connection that threads take in turn."""
     engine = _create_engine(path)
     migrate(engine, "DATA_DIR", str(path))
+    explain_faults(engine)
     return engine
 
 
@@ -26,6 +28,7 @@ def open_unsynced(path: Path) -> sa.Engine:
     """A second way into an open database, whose commits do not wait for the disk."""
     engine = _create_engine(path)
     sa.event.listen(engine, "connect", lambda connection, _: skip_syncing(connection))
+    explain_faults(engine)
     return engine
 
 

@@ -1,7 +1,9 @@
 """The store and the checkpoints on PostgreSQL."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -15,44 +17,62 @@ from psycopg_pool import ConnectionPool
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from calliope.store.database import migrate
+from calliope.store.faults import explain_faults, explaining_faults
+from calliope.store.postgres_signals import SharedSignals
+from calliope.store.signals import Signals
 
 SETTING = "SESSION_STORE"
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 5
+CONNECTIONS = 12
+# So that a server which has vanished without a word is given up on, where TCP would wait for many minutes.
+TCP_LIMITS = {"keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3, "tcp_user_timeout": 10_000}
 # In a schema of their own, so that the database may hold other tables named "sessions" or "events".
 SCHEMA = "calliope"
 
 
 @contextmanager
-def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tuple[sa.Engine, PostgresSaver]]:
+def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tuple[sa.Engine, PostgresSaver, Signals]]:
     url = _url(settings)
+    defaults = {name: str(value) for name, value in {"connect_timeout": CONNECT_SECONDS, **TCP_LIMITS}.items()}
+    url = url.set(query={**defaults, **url.query})
     place = f"{url.host or ''}/{url.database or ''}"
-    engine = sa.create_engine(url, pool_pre_ping=True, max_overflow=20)
+    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=CONNECTIONS, max_overflow=0)
     sa.event.listen(engine, "connect", _prepare, insert=True)
-    _, options = engine.dialect.create_connect_args(url)
-    options = {"connect_timeout": CONNECT_SECONDS, **options, "autocommit": True}
+    options: dict[str, Any] = {**engine.dialect.create_connect_args(url)[1], "autocommit": True}
     options.pop("context", None)
-    try:
-        owner = psycopg.connect(**options)
-    except psycopg.Error as error:
-        raise StartupError(f"{SETTING}: cannot connect to {place}: {str(error).splitlines()[0]}") from None
-    with owner:
-        _claim(owner, place)
+    with ExitStack() as stack:
+        stack.callback(engine.dispose)
+        try:
+            owner = stack.enter_context(closing(psycopg.connect(**options)))
+        except psycopg.Error as error:
+            raise StartupError(f"{SETTING}: cannot connect to {place}: {str(error).splitlines()[0]}") from None
+        _claim(owner, place, shared=settings.allows_replicas)
         pool: ConnectionPool[Any] = ConnectionPool(
             kwargs=options | {"row_factory": dict_row},
-            min_size=1,
-            max_size=4,
+            min_size=1,  # The saver uses one at a time.
             open=False,
             configure=_prepare,
             check=ConnectionPool.check_connection,
+            timeout=CONNECT_SECONDS,
+            reconnect_timeout=CONNECT_SECONDS / 2,  # Else it backs off for minutes. The next use tries again.
         )
-        with pool:
-            try:
-                migrate(engine, SETTING, place)
-                saver = PostgresSaver(pool, serde=serde)
-                saver.setup()
-                yield engine, saver
-            finally:
-                engine.dispose()
+        saver = _Saver(stack.enter_context(pool), serde=serde)
+        with _alone(owner):
+            _create_schema(owner, place)
+            migrate(engine, SETTING, place)
+            saver.setup()
+        explain_faults(engine)
+        if settings.allows_replicas:
+            yield engine, saver, stack.enter_context(closing(SharedSignals(partial(psycopg.connect, **options))))
+        else:
+            yield engine, saver, Signals()
+
+
+class _Saver(PostgresSaver):
+    @contextmanager
+    def _cursor(self, *, pipeline: bool = False) -> Iterator[Any]:
+        with explaining_faults(), super()._cursor(pipeline=pipeline) as cursor:
+            yield cursor
 
 
 def _url(settings: Settings) -> sa.URL:
@@ -77,15 +97,29 @@ def _url(settings: Settings) -> sa.URL:
     )
 
 
-def _claim(owner: psycopg.Connection[Any], place: str) -> None:
-    """A second server would take this one's runs for crashed. The lock goes with the connection."""
+def _claim(owner: psycopg.Connection[Any], place: str, *, shared: bool) -> None:
+    """A server that is not set up as a replica has the store to itself. The lock goes with the connection."""
     # PostgreSQL takes a moment to notice that the last server has gone.
     owner.execute("SET lock_timeout = '2s'")
     try:
-        owner.execute("SELECT pg_advisory_lock(hashtext(%s))", [SCHEMA])
+        owner.execute(f"SELECT pg_advisory_lock{'_shared' if shared else ''}(hashtext(%s))", [SCHEMA])
     except psycopg.errors.LockNotAvailable:
-        message = f"{SETTING}: another server is using {place}. Stop it, or choose another database."
-        raise StartupError(message) from None
+        raise StartupError(
+            f"{SETTING}: another server is using {place}. To be replicas, both need CHROMA_URL and the same DATA_DIR."
+        ) from None
+
+
+@contextmanager
+def _alone(owner: psycopg.Connection[Any]) -> Iterator[None]:
+    """It polls: the saver builds indexes CONCURRENTLY, which would wait for a statement that waits for this lock."""
+    key = [f"{SCHEMA} migration"]
+    while owner.execute("SELECT pg_try_advisory_lock(hashtext(%s))", key).fetchone() != (True,):
+        time.sleep(0.1)
+    yield
+    owner.execute("SELECT pg_advisory_unlock(hashtext(%s))", key)
+
+
+def _create_schema(owner: psycopg.Connection[Any], place: str) -> None:
     if owner.execute("SELECT to_regnamespace(%s)", [SCHEMA]).fetchone() == (None,):
         try:
             owner.execute(f"CREATE SCHEMA {SCHEMA}")

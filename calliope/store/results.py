@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -20,14 +21,24 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.core.table import DEFAULT_PAGE_ROWS, Column, SnapshotState, Table, json_value
+from calliope.store.leases import clock, new_lease
 from calliope.store.schema import now
 from calliope.store.schema import result_tables as tables
-from calliope.store.snapshot import Rows, SnapshotWriter, delete_snapshot, read_rows, snapshot_files, write_arrow
+from calliope.store.snapshot import (
+    Rows,
+    SnapshotWriter,
+    delete_snapshot,
+    deleted_on_failure,
+    read_rows,
+    snapshot_files,
+    write_arrow,
+)
 
 log = logging.getLogger(__name__)
 
 PAGE_BYTES = 32_000_000
 STOP_SECONDS = 2
+POLL_SECONDS = 0.1
 _STOPPED = "the server stopped while storing it"
 Batches = Generator[Rows, None, None]
 
@@ -40,12 +51,26 @@ class ResultStore:
         self._filling: dict[str, threading.Thread] = {}
         self._abandoned: set[str] = set()  # still filling, but no longer wanted
         folder.mkdir(parents=True, exist_ok=True)
-        self._update(tables.c.snapshot == "filling", snapshot="capped", cap_reason=_STOPPED)
+        if not settings.allows_replicas:
+            self._cap_as_stopped(sa.true())
 
     def close(self) -> None:
         self._abandoned.update(list(self._filling))
         for filler in list(self._filling.values()):
             filler.join(STOP_SECONDS)
+
+    def wait_until_filled(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for filler in list(self._filling.values()):
+            filler.join(max(0, deadline - time.monotonic()))
+
+    def renew(self) -> None:
+        """Also stops filling those that were deleted through another replica."""
+        if filling := set(self._filling):
+            update = tables.update().where(tables.c.id.in_(filling)).values(lease_until=new_lease(self._engine))
+            with self._engine.begin() as connection:
+                still_there = connection.scalars(update.returning(tables.c.id)).all()
+            self._abandoned.update(filling.difference(still_there))
 
     def store_query(self, principal: Principal, columns: list[Column], batches: Batches, **origin: Any) -> str:
         """Returns the id once the first page is in. `origin` is `sql`, `params`, `datasource` and `session_id`."""
@@ -64,7 +89,8 @@ class ResultStore:
         except TooLarge as limit:
             ending = _finish(writer, limit)
         page = _page(first_rows, DEFAULT_PAGE_ROWS)
-        self._insert(principal, table_id, page, **(ending or _state(writer.columns, "filling")), **origin)
+        state = ending or _state(writer.columns, "filling") | {"lease_until": new_lease(self._engine)}
+        self._insert(principal, table_id, page, **state, **origin)
         if ending is None:
             filler = threading.Thread(target=self._fill, args=(table_id, writer, batches), daemon=True)
             self._filling[table_id] = filler
@@ -101,9 +127,8 @@ class ResultStore:
 
     def snapshot(self, principal: Principal, table_id: str, *, allow_partial: bool = False) -> Path:
         """Waits for the whole result, and gives its Parquet file."""
-        if filler := self._filling.get(table_id):
-            filler.join()
-        record = self._record(principal, table_id)
+        while (record := self._record(principal, table_id))["snapshot"] == "filling":
+            self._wait_a_while(table_id)
         if not self._path(table_id).exists():
             raise Gone("table_expired", "The rows of this table are no longer stored. Run its query again.")
         if record["snapshot"] == "capped" and not allow_partial:
@@ -116,10 +141,11 @@ class ResultStore:
     def wait_for_session(self, session_id: str) -> None:
         """Until none of its tables is still filling."""
         query = sa.select(tables.c.id).filter_by(session_id=session_id, snapshot="filling")
-        with self._engine.connect() as connection:
-            filling = connection.scalars(query).all()
-        for filler in filter(None, map(self._filling.get, filling)):
-            filler.join()
+        while True:
+            with self._engine.connect() as connection:
+                if (filling := connection.scalar(query)) is None:
+                    return
+            self._wait_a_while(filling)
 
     def files(self, table_id: str) -> dict[str, Path]:
         """Where a table's snapshot is or would be, by what follows the id in each name."""
@@ -147,6 +173,21 @@ class ResultStore:
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < cutoff.timestamp():
                     delete_snapshot(path)
+
+    def _wait_a_while(self, table_id: str) -> None:
+        if filler := self._filling.get(table_id):
+            filler.join()
+        elif not self._cap_as_stopped((tables.c.id == table_id) & (tables.c.lease_until < clock(self._engine))):
+            time.sleep(POLL_SECONDS)  # Another process is filling it.
+
+    def _cap_as_stopped(self, which: sa.ColumnElement[bool]) -> bool:
+        update = tables.update().where(tables.c.snapshot == "filling", which)
+        with self._engine.begin() as connection:
+            stopped = update.values(snapshot="capped", cap_reason=_STOPPED).returning(tables.c.id)
+            capped = connection.scalars(stopped).all()
+        for table_id in capped:
+            delete_snapshot(self._path(table_id))  # It may be half written.
+        return bool(capped)
 
     def _delete(self, statement: sa.Delete) -> None:
         with self._engine.begin() as connection:
@@ -201,8 +242,9 @@ class ResultStore:
         return record
 
     def _insert(self, principal: Principal, table_id: str, page: Rows, **values: Any) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(tables.insert().values(id=table_id, owner=principal.user, first_rows=page, **values))
+        insert = tables.insert().values(id=table_id, owner=principal.user, first_rows=page, **values)
+        with deleted_on_failure(self._path(table_id)), self._engine.begin() as connection:
+            connection.execute(insert)
 
     def _update(self, where: sa.ColumnElement[bool], **values: Any) -> bool:
         with self._engine.begin() as connection:

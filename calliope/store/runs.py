@@ -1,6 +1,5 @@
 """Runs, and the event log from which everything shown about a run is read."""
 
-import threading
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any, Literal
@@ -8,12 +7,14 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from calliope.core.errors import Conflict, NotFound
+from calliope.core.errors import Cancelled, Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.runs import UNFINISHED, Decision, Event, RunOptions, RunStatus
+from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, RunOptions, RunStatus
+from calliope.store.leases import clock, new_lease
 from calliope.store.schema import events, messages, runs
 from calliope.store.sessions import Message, insert_message
+from calliope.store.signals import Signals, ending_of, events_of
 
 # Built once, since building a statement takes longer than running it, and every run uses these many times.
 _RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
@@ -21,7 +22,7 @@ _RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
 _APPEND = events.insert().from_select(
     ["run_id", "type", "data"],
     sa.select(runs.c.id, sa.bindparam("kind", type_=sa.Text), sa.bindparam("fields", type_=sa.JSON))
-    .where(runs.c.id == sa.bindparam("run"), runs.c.status == "running")
+    .where(runs.c.id == sa.bindparam("run"), runs.c.status == "running", runs.c.holder == sa.bindparam("by"))
     .with_for_update(),
 )
 
@@ -43,6 +44,7 @@ class RunRecord(BaseModel):
     status: RunStatus
     job: Job
     cancel_requested: bool
+    holder: str | None
     created_at: datetime
 
     @property
@@ -55,34 +57,20 @@ def session_busy() -> Conflict:
     return Conflict("session_busy", "This session has a run in progress. Wait for it, or cancel it.")
 
 
-class Signal:
-    """Read `count`, look at the store, then wait: nothing that happens in between is missed."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self.count = 0
-
-    def send(self) -> None:
-        with self._changed:
-            self.count += 1
-            self._changed.notify_all()
-
-    def wait(self, seen_count: int, seconds: float) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self.count != seen_count, seconds)
-
-
 class RunStore:
-    def __init__(self, engine: sa.Engine, progress: sa.Engine) -> None:
+    """A run has one holder at a time. Writes name the holder, so one whose lease has lapsed can change nothing."""
+
+    def __init__(self, engine: sa.Engine, progress: sa.Engine, signals: Signals) -> None:
         self._engine = engine
         self._progress = progress
-        self.any_event = Signal()
-        self.any_ending = Signal()
+        self.signals = signals
 
     def create(self, principal: Principal, session_id: str, job: Job, message: Message | None) -> str:
         run_id = new_id()
-        insert = runs.insert().values(
-            id=run_id, session_id=session_id, owner=principal.user, status="queued", job=job.model_dump()
+        insert = (
+            runs.insert()
+            .values(id=run_id, session_id=session_id, owner=principal.user, status="queued", job=job.model_dump())
+            .values(lease_until=new_lease(self._engine))
         )
         try:
             with self._engine.begin() as connection:
@@ -106,27 +94,44 @@ class RunStore:
         query = sa.select(runs).where(runs.c.session_id == session_id).order_by(runs.c.created_at.desc()).limit(1)
         return next(iter(self._select(query)), None)
 
-    def unfinished(self) -> list[RunRecord]:
-        return self._select(sa.select(runs).where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.created_at))
-
     def count_working(self, principal: Principal) -> int:
-        query = sa.select(sa.func.count()).where(runs.c.status.in_(UNFINISHED), runs.c.owner == principal.user)
+        query = sa.select(sa.func.count()).where(runs.c.owner == principal.user, runs.c.status.in_(WORKING))
         with self._engine.connect() as connection:
-            return connection.scalar(query.where(runs.c.status != "needs_approval")) or 0
+            return connection.scalar(query) or 0
 
-    def claim(self, run_id: str) -> bool:
+    def claim(self, run_id: str, holder: str | None = None) -> RunRecord | None:
+        """With a `holder`, the one that kept the run while its cell waited for an approval."""
+        queued = sa.and_(runs.c.id == run_id, runs.c.status == "queued", runs.c.holder == holder)
+        return next(iter(self._hold(queued, holder=holder or new_id(), status="running")), None)
+
+    def renew(self, held: Collection[RunRecord]) -> list[RunRecord]:
+        """Gives those that are still held, as they are now."""
+        ids, holders = [each.id for each in held], [each.holder for each in held]
+        return self._hold(runs.c.id.in_(ids) & runs.c.holder.in_(holders))
+
+    def take_lapsed(self, but: Collection[str]) -> list[RunRecord]:
+        """Makes the caller the holder of each run that nobody has renewed or claimed in time."""
+        taken = self._hold((runs.c.lease_until < clock(self._engine)) & runs.c.id.not_in(but), holder=new_id())
+        return sorted(taken, key=lambda record: record.created_at)
+
+    def lapse(self, holders: Collection[str | None] | None = None) -> None:
+        """Ends the leases of those holders now, or all leases."""
+        which = runs.c.lease_until.is_not(None) & (sa.true() if holders is None else runs.c.holder.in_(holders))
         with self._engine.begin() as connection:
-            return _change(connection, run_id, ["queued"], status="running")
+            connection.execute(runs.update().where(which).values(lease_until=0))
 
     def request_cancel(self, run_id: str) -> None:
         with self._engine.begin() as connection:
-            _change(connection, run_id, UNFINISHED, cancel_requested=True)
+            _change(connection, run_id, runs.c.status.in_(UNFINISHED), cancel_requested=True)
 
-    def requeue(self, record: RunRecord, job: Job) -> bool:
-        """Takes back the run's ending, so that `done` is only ever its last event."""
+    def requeue(self, record: RunRecord, job: Job, *, release: bool = False) -> bool:
+        """Takes back the run's ending, so that `done` is only ever its last event. A holder stays, unless released."""
+        unchanged = (runs.c.status == record.status) & (runs.c.holder == record.holder)
+        values = {"job": job.model_dump(), "holder": None if release else record.holder}
         try:
             with self._engine.begin() as connection:
-                if not _change(connection, record.id, [record.status], status="queued", job=job.model_dump()):
+                lease = new_lease(self._engine)
+                if not _change(connection, record.id, unchanged, status="queued", lease_until=lease, **values):
                     return False
                 connection.execute(events.delete().where(events.c.run_id == record.id, events.c.type == "done"))
                 connection.execute(
@@ -143,11 +148,17 @@ class RunStore:
         ending: dict[str, Any],
         reply: Message | None = None,
         *,
-        only_from: Collection[RunStatus] = UNFINISHED,
+        overruling: Collection[RunStatus] = (),
     ) -> bool:
-        """One change, so that a client which acts on an `approval` or `done` event finds the run ready for it."""
+        """As the run's holder, or whoever holds it if its status is one of `overruling`.
+
+        It is one change, so that a client which acts on an `approval` or `done` event finds the run ready for it.
+        """
+        held = runs.c.status.in_(UNFINISHED) & (runs.c.holder == record.holder)
+        allowed = runs.c.status.in_(overruling) if overruling else held
+        released = {} if ending.get("in_cell") else {"holder": None, "lease_until": None}
         with self._engine.begin() as connection:
-            if not _change(connection, record.id, only_from, status=status):
+            if not _change(connection, record.id, allowed, status=status, **released):
                 return False
             connection.execute(events.delete().where(events.c.run_id == record.id, events.c.type == "done"))
             for approval in ending.get("approvals", ()):
@@ -155,16 +166,21 @@ class RunStore:
             connection.execute(events.insert().values(run_id=record.id, type="done", data=ending))
             if reply is not None:
                 insert_message(connection, record.principal, record.session_id, reply)
-        self.any_event.send()
-        self.any_ending.send()
+        self.signals.send(ending_of(record.id), events_of(record.id), events_of(record.session_id))
         return True
 
-    def append(self, run_id: str, event_type: str, data: dict[str, Any]) -> None:
-        """Writes nothing once the run has ended or was deleted, so a straggling worker cannot change it."""
-        # That a cell or a call has started must be known even after a power cut, or it would be run again.
-        with (self._engine if event_type in ("cell", "call") else self._progress).begin() as connection:
-            connection.execute(_APPEND, {"run": run_id, "kind": event_type, "fields": data})
-        self.any_event.send()
+    def append(self, record: RunRecord, event_type: str, data: dict[str, Any]) -> None:
+        """Writes nothing once the run has ended or has another holder. A cell or a call then must not start."""
+        fields = {"run": record.id, "by": record.holder, "kind": event_type, "fields": data}
+        if event_type in ("cell", "call"):
+            # That it has started must be known even after a power cut, or it would be run again.
+            with self._engine.begin() as connection:
+                if connection.scalar(_APPEND.returning(events.c.id), fields) is None:
+                    raise Cancelled
+        else:
+            with self._progress.begin() as connection:
+                connection.execute(_APPEND, fields)
+        self.signals.send(events_of(record.id), events_of(record.session_id))
 
     def events(self, run_id: str, *, after: int = 0, tokens: bool = True) -> list[Event]:
         query = sa.select(events).where(events.c.run_id == run_id, events.c.id > after).order_by(events.c.id)
@@ -176,7 +192,11 @@ class RunStore:
         with self._engine.connect() as connection:
             return [RunRecord(**row) for row in connection.execute(query, parameters).mappings()]
 
+    def _hold(self, which: sa.ColumnElement[bool], **values: Any) -> list[RunRecord]:
+        update = runs.update().where(which).values(lease_until=new_lease(self._engine), **values)
+        with self._progress.begin() as connection:
+            return [RunRecord(**row) for row in connection.execute(update.returning(runs)).mappings()]
 
-def _change(connection: sa.Connection, run_id: str, only_from: Collection[RunStatus], **values: Any) -> bool:
-    update = runs.update().where(runs.c.id == run_id, runs.c.status.in_(only_from)).values(**values)
-    return connection.execute(update).rowcount == 1
+
+def _change(connection: sa.Connection, run_id: str, only_if: sa.ColumnElement[bool], **values: Any) -> bool:
+    return connection.execute(runs.update().where(runs.c.id == run_id, only_if).values(**values)).rowcount == 1

@@ -68,7 +68,11 @@ runs = _owned_table(
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("job", sa.JSON, nullable=False),
     sa.Column("cancel_requested", sa.Boolean, nullable=False, default=False),
+    sa.Column("holder", sa.Text),  # differs each time that the run is claimed
+    sa.Column("lease_until", sa.Double, index=True),  # null while the run needs no process: ended, or paused
 )
+sa.Index("runs_by_status", runs.c.owner, runs.c.status)
+sa.Index("runs_by_age", runs.c.session_id, runs.c.created_at)
 # The database itself holds a session to one run at a time.
 sa.Index(
     "one_unfinished_run_per_session",
@@ -101,7 +105,9 @@ result_tables = _owned_table(
     sa.Column("sql", sa.Text),
     sa.Column("params", sa.JSON),
     sa.Column("datasource", sa.Text),
+    sa.Column("lease_until", sa.Double),  # of the process that is filling it
 )
+sa.Index("result_tables_by_age", result_tables.c.session_id, result_tables.c.created_at)
 
 uploads = _owned_table(
     "uploads",
@@ -142,4 +148,16 @@ training_items = _owned_table(
     sa.Column("always", sa.Boolean, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("updated_at", UtcDateTime, nullable=False, default=now, onupdate=now),
+)
+
+training_revision = sa.Table("training_revision", metadata, sa.Column("number", sa.BigInteger, nullable=False))
+
+nodes = sa.Table(
+    "nodes",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("takes_runs", sa.Boolean, nullable=False),
+    sa.Column("problem", sa.Text),
+    sa.Column("lease_until", sa.Double, nullable=False),
 )

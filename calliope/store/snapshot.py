@@ -8,6 +8,7 @@ import json
 import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from calliope.core.disk import sync_to_disk
 from calliope.core.table import Column, ColumnType, json_value
 from calliope.store.column_shape import ColumnShape
 
@@ -67,7 +69,7 @@ class SnapshotWriter:
         names = unique_names([shape.name for shape in self._shapes])
         schema = pa.schema(zip(names, (shape.stored_as or pa.string() for shape in self._shapes), strict=True))
         mixed = [index for index, shape in enumerate(self._shapes) if not shape.reads_back]
-        with self._spool:
+        with self._spool, _written(self._path):
             with pq.ParquetWriter(self._path, schema) as writer:
                 for batch in self._spooled():
                     stored = [shape.to_store(values) for shape, values in zip(self._shapes, batch, strict=True)]
@@ -87,7 +89,8 @@ class SnapshotWriter:
 
 def write_arrow(data: pa.Table, path: Path) -> list[Column]:
     # Dictionaries and statistics would more than double the time, and the file is always read whole.
-    pq.write_table(data, path, row_group_size=10 * BATCH_ROWS, use_dictionary=False, write_statistics=False)
+    with _written(path):
+        pq.write_table(data, path, row_group_size=10 * BATCH_ROWS, use_dictionary=False, write_statistics=False)
     return [Column(name=field.name, type=_column_type(field.type)) for field in data.schema]
 
 
@@ -113,6 +116,16 @@ def delete_snapshot(path: Path) -> None:
         file.unlink(missing_ok=True)
 
 
+@contextmanager
+def deleted_on_failure(path: Path) -> Iterator[None]:
+    """Half a file would keep a full disk full."""
+    try:
+        yield
+    except BaseException:
+        delete_snapshot(path)
+        raise
+
+
 def unique_names(names: Sequence[str]) -> list[str]:
     """Parquet and pandas cannot tell repeated names apart: the second `id` becomes `id_2`."""
     unique: dict[str, None] = {}
@@ -123,6 +136,13 @@ def unique_names(names: Sequence[str]) -> list[str]:
             candidate = f"{name}_{copy}"
         unique[candidate] = None
     return list(unique)
+
+
+@contextmanager
+def _written(path: Path) -> Iterator[None]:
+    with deleted_on_failure(path):
+        yield
+        sync_to_disk(*filter(Path.exists, snapshot_files(path)))
 
 
 def _plain_rows(path: Path, offset: int) -> Iterator[list[Any]]:

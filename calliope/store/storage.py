@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from calliope.core.settings import Settings
 from calliope.store.database import open_database, open_unsynced, skip_syncing
+from calliope.store.faults import explaining_faults
+from calliope.store.signals import Signals
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ class Storage:
     progress: sa.Engine  # the same database as `sessions`, for a run's many small writes
     checkpointer: BaseCheckpointSaver[Any]
     folder: Path  # for the sessions' files and tables
+    signals: Signals = field(default_factory=Signals)
 
 
 @contextmanager
@@ -37,8 +40,8 @@ def open_storage(settings: Settings) -> Iterator[Storage]:
     if settings.session_store == "postgres":
         from calliope.store.postgres import open_postgres
 
-        with open_postgres(settings, serde) as (engine, saver):
-            yield Storage(engine, engine, engine, saver, settings.data_dir)
+        with open_postgres(settings, serde) as (engine, saver, signals):
+            yield Storage(engine, engine, engine, saver, settings.data_dir, signals)
         return
 
     if unused := [name for name, value in settings if name.startswith(("postgres_", "session_database_")) and value]:
@@ -55,8 +58,15 @@ def open_storage(settings: Settings) -> Iterator[Storage]:
         else:
             connection = sqlite3.connect(settings.data_dir / "checkpoints.db", check_same_thread=False)
             skip_syncing(connection)
-            checkpointer = SqliteSaver(stack.enter_context(closing(connection)), serde=serde)
+            checkpointer = _Saver(stack.enter_context(closing(connection)), serde=serde)
             yield Storage(database, database, _disposed(open_unsynced(path), stack), checkpointer, settings.data_dir)
+
+
+class _Saver(SqliteSaver):
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        with explaining_faults(), super().cursor(transaction) as cursor:
+            yield cursor
 
 
 def _disposed(engine: sa.Engine, stack: ExitStack) -> sa.Engine:

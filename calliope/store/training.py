@@ -1,7 +1,7 @@
 """Training items. This table is the record; Chroma only indexes it."""
 
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,19 +11,19 @@ from calliope.core.principal import Principal
 from calliope.core.training import Item
 from calliope.store.database import read_page
 from calliope.store.schema import training_items as items
+from calliope.store.schema import training_revision
 
-_REVISION = sa.select(sa.func.count(), sa.func.max(items.c.updated_at))
+_REVISION = sa.select(training_revision.c.number)
 
 
 class TrainingStore:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
-        self._adding = threading.Lock()  # or two requests could both find an item new
 
     def add(self, principal: Principal, added: Iterable[Item]) -> list[str]:
         """Stores all of the items or none. One that is already there is updated, and keeps its id."""
         ids = []
-        with self._adding, self._engine.begin() as connection:
+        with self._changing() as connection:
             for item in added:
                 values = item.model_dump(exclude={"id"}) | {"fingerprint": _fingerprint(principal, item)}
                 # Training a file again must not undo what someone has set since.
@@ -44,13 +44,13 @@ class TrainingStore:
     def replace(self, item: Item) -> None:
         update = items.update().where(items.c.id == item.id).values(fingerprint=item.fingerprint, **item.model_dump())
         try:
-            with self._engine.begin() as connection:
+            with self._changing() as connection:
                 connection.execute(update)
         except sa.exc.IntegrityError:
             raise Conflict("item_exists", "The change would repeat another item. Delete one of the two.") from None
 
     def delete(self, **matching: str) -> int:
-        with self._engine.begin() as connection:
+        with self._changing() as connection:
             return connection.execute(items.delete().filter_by(**matching)).rowcount
 
     def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
@@ -63,10 +63,17 @@ class TrainingStore:
     def active(self, **matching: str) -> list[Item]:
         return self._select(self._oldest_first(status="active", **matching))
 
-    def revision(self) -> tuple[object, ...]:
+    def revision(self) -> object:
         """Differs after any change."""
         with self._engine.connect() as connection:
-            return tuple(connection.execute(_REVISION).one())
+            return connection.scalar(_REVISION)
+
+    @contextmanager
+    def _changing(self) -> Iterator[sa.Connection]:
+        """The count's lock makes changes take turns, across replicas too: else two could both find an item new."""
+        with self._engine.begin() as connection:
+            connection.execute(training_revision.update().values(number=training_revision.c.number + 1))
+            yield connection
 
     @staticmethod
     def _oldest_first(**matching: str) -> sa.Select[Any]:

@@ -111,7 +111,7 @@ class Workbench:
     def forget_upload(self, upload: Upload) -> None:
         self.results.delete(id=upload.table_id)
         self._copy_of(upload.table_id).unlink(missing_ok=True)
-        self.kernels.forget(self.session_id, self.workspace, upload.variable)
+        self.kernels.forget(self.workspace, upload.variable)
 
     def _copy_of(self, table_id: str) -> Path:
         return self.workspace.inputs_dir / f"{table_id}.parquet"

@@ -17,6 +17,7 @@ from typing import BinaryIO
 
 from pydantic import BaseModel
 
+from calliope.core.disk import sync_to_disk
 from calliope.core.errors import InvalidInput, NotFound
 
 _MAX_DEPTH = 32
@@ -75,6 +76,19 @@ class Workspace:
     def ledger_file(self) -> Path:
         return self.root / "variables.json"
 
+    @property
+    def kernel_name(self) -> str | None:
+        """Of the one kernel that may work here. Replicas and workers share the folder, and the last to start wins."""
+        with suppress(FileNotFoundError):
+            return (self.root / "kernel").read_text(encoding="utf-8")
+        return None
+
+    def name_kernel(self, name: str | None) -> None:
+        if name is None:
+            (self.root / "kernel").unlink(missing_ok=True)
+        else:
+            (self.files_dir.parent / "kernel").write_text(name, encoding="utf-8")
+
     def take_over(self, other: "Workspace") -> bool:
         """Moves the other's folder here, if this one has none yet."""
         with suppress(OSError):
@@ -115,15 +129,17 @@ class Workspace:
             with partial.open("xb") as target:
                 shutil.copyfileobj(source, target)
                 size = target.tell()
+            sync_to_disk(partial)
             claimed = _claim_name(files_dir, name, self._made("originals"))
             partial.replace(claimed)
+            sync_to_disk(files_dir, self.root)
         finally:
             partial.unlink(missing_ok=True)
         return _describe(claimed.name, size)
 
     def keep_original(self, name: str, file: Path) -> None:
         """Moves `file` out of every cell's reach. `name` is one that `save` gave."""
-        file.replace(self._made("originals") / name)
+        sync_to_disk(file.replace(self._made("originals") / name))
 
     def original(self, path: str) -> Path | None:
         file = self.root / "originals" / path
@@ -146,7 +162,8 @@ class Workspace:
         raise InvalidInput("invalid_file_name", f"{path[:80]!r} cannot be a file's name here. Nothing was imported.")
 
     def forget_variables(self) -> None:
-        """Stop the session's kernel first."""
+        """Stop the session's kernel first. One in another process stops when it finds its name gone."""
+        self.name_kernel(None)
         self.ledger_file.unlink(missing_ok=True)
         for name in ("kept", "inputs"):
             _remove_folder(self.root / name)

@@ -10,6 +10,7 @@ from calliope.store.database import open_database
 from calliope.store.runs import Job, RunStore
 from calliope.store.schema import metadata
 from calliope.store.sessions import Message, SessionStore
+from calliope.store.signals import Signals
 from calliope.store.snapshot import unique_names
 
 
@@ -27,7 +28,7 @@ def test_a_store_from_a_newer_version_is_refused(tmp_path):
 
 def test_another_users_records_are_not_found():
     engine, other = open_database(None), Principal("other")
-    sessions, runs = SessionStore(engine), RunStore(engine, engine)
+    sessions, runs = SessionStore(engine), RunStore(engine, engine, Signals())
     session_id = sessions.create(LOCAL_USER).session_id
     run_id = runs.create(LOCAL_USER, session_id, Job(), Message(role="user", content="Hello"))
     assert sessions.page(other, 10, 0) == ([], 0)

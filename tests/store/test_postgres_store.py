@@ -27,7 +27,7 @@ def test_the_store_keeps_to_its_own_schema_and_survives_dropped_connections(serv
 def test_a_second_server_or_a_wrong_address_stops_start_up(serve, database, tmp_path):
     serve(session_store="postgres", session_database_url=database.owner_url)
     for url, message in [
-        (database.owner_url, "another server"),
+        (database.owner_url, "another server.*CHROMA_URL"),
         (f"{database.url}x", "cannot connect"),
         (None, "needs"),
     ]:

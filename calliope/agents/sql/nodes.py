@@ -18,7 +18,7 @@ from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import SqlState
 from calliope.compose.context import Context
 from calliope.compose.figures import warn_of_unverified
-from calliope.core.errors import CalliopeError, InvalidInput, ModelError
+from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
 from calliope.core.training import Item
 from calliope.datasources.guard import UnknownName
 from calliope.rag.words import words
@@ -202,7 +202,7 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
         yield
     except CalliopeError as error:
         context.cancel.raise_if_cancelled()
-        if isinstance(error, ModelError) and error.code != "model_cut_off":
+        if isinstance(error, ModelError | StoreError) and error.code != "model_cut_off":
             raise
         context.report.warning(f"no_{extra}", f"No {extra} could be made. {error.message}")
 

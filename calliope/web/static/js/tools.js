@@ -55,11 +55,13 @@ async function watchHealth(status) {
   setTimeout(() => watchHealth(status), HEALTH_MS[health.status] ?? HEALTH_MS.other);
 }
 
-function describe({ problem, status, version, model, sandbox, retrieval, datasources }) {
+function describe({ problem, status, version, model, store, workers, sandbox, retrieval, datasources }) {
   if (!model) return h("p", null, problem ?? `Its status is ${status}.`);
   const rows = [
     ["Version", version],
     ["Model", model.provider, model.name, model.status, model.message],
+    ["Store", store.status, store.message],
+    ...(workers ? [["Workers", workers.status, workers.message]] : []),
     ["Sandbox", sandbox.mode, sandbox.message],
     ["Retrieval", retrieval.mode, retrieval.message],
     ...datasources.map((source) => [source.name, source.dialect, source.status, source.message]),

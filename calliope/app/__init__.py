@@ -1,0 +1,125 @@
+"""All of the wiring: settings → back ends → graphs → service → HTTP."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+
+from calliope.agents.codeact import graph as codeact
+from calliope.agents.conversation import RECALLED_MESSAGES
+from calliope.agents.sql import graph as sql
+from calliope.api import create_api
+from calliope.api.server import HttpServer, listen
+from calliope.app.data_dir import own_data_dir
+from calliope.app.engine import Engine, build_engine
+from calliope.compose.registry import Registry
+from calliope.core.address import forget_address, record_address
+from calliope.core.errors import StartupError
+from calliope.core.settings import Settings
+from calliope.service.archives import Archives
+from calliope.service.container import Services
+from calliope.service.export import Export
+from calliope.service.files import Files
+from calliope.service.health import HealthCheck
+from calliope.service.history import History
+from calliope.service.notebook import Notebooks
+from calliope.service.runs import Runs
+from calliope.service.sessions import Sessions
+from calliope.service.sql import Sql
+from calliope.service.subscriptions import Subscriptions
+from calliope.service.training import Training
+from calliope.store.archive import ArchiveStore
+from calliope.store.history import HistoryStore
+from calliope.web import page
+
+log = logging.getLogger(__name__)
+
+Register = Callable[[Registry], None]
+
+
+@contextmanager
+def serving(
+    settings: Settings,
+    register: Register | None = None,
+    *,
+    for_one_command: bool = False,
+    drain_if: threading.Event | None = None,
+) -> Iterator[str]:
+    """Serves in background threads for as long as the block lasts, and gives the address.
+
+    A server `for_one_command` loads a chat model only if asked, resumes no earlier run, and leaves none to resume.
+    """
+    with ExitStack() as stack:
+        registry = build_registry(settings, register)
+        owns_address = stack.enter_context(own_data_dir(settings))
+        listener = stack.enter_context(listen(settings))
+        engine = build_engine(settings, registry, stack, "replica", for_one_command=for_one_command)
+        services = _build_services(engine)
+        app = create_api(settings, services)
+        app.register_blueprint(page)
+        server = stack.enter_context(closing(HttpServer(app, listener, settings)))
+        stack.callback(services.runs.close)
+        if owns_address:
+            record_address(settings.data_dir, server.url)
+            stack.callback(forget_address, settings.data_dir)
+        if for_one_command:
+            stack.callback(services.runs.cancel_executing)
+        yield server.url
+        if drain_if and drain_if.is_set():
+            services.runs.draining = True
+            engine.drain(server.wait_for_replies)
+
+
+def work(settings: Settings, register: Register | None, *, until: threading.Event) -> None:
+    """Executes runs from the broker, and then drains."""
+    if settings.broker_url is None:
+        raise StartupError("BROKER_URL: a worker needs it, set as on the servers")
+    with ExitStack() as stack:
+        registry = build_registry(settings, register)
+        stack.enter_context(own_data_dir(settings, serves=False))
+        engine = build_engine(settings, registry, stack, "worker")
+        assert engine.broker
+        assert engine.membership
+        if settings.worker_metrics_port:
+            stack.enter_context(engine.metrics.served(settings.calliope_host, settings.worker_metrics_port))
+        engine.membership.take_runs(True)
+        log.info("The worker is ready. Data: %s", settings.data_dir)
+        engine.broker.consume(engine.membership.id, engine.threads, until)
+        engine.membership.take_runs(False)
+        engine.drain()
+
+
+def build_registry(settings: Settings, register: Register | None) -> Registry:
+    registry = Registry()
+    add = partial(registry.add_agent, n_latest_messages=RECALLED_MESSAGES)
+    if settings.sql_agent_enabled:
+        add("sql", sql.build_sql_agent(), description=sql.DESCRIPTION)
+    add("codeact", codeact.build_codeact_agent(), description=codeact.DESCRIPTION)
+    if register:
+        register(registry)
+    registry.check()
+    return registry
+
+
+def _build_services(engine: Engine) -> Services:
+    backends, storage, sessions, workbenches = engine.backends, engine.storage, engine.sessions, engine.workbenches
+    results, indexer = backends.results, engine.indexer
+    runs = Runs(engine.runs, sessions, backends, engine.agents, workbenches, engine.runner, engine.executor)
+    records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
+    return Services(
+        agents=engine.agents,
+        archives=Archives(backends.settings, records, sessions, results, runs, workbenches),
+        export=Export(results),
+        files=Files(workbenches),
+        health=HealthCheck(backends, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
+        history=History(history, sessions, engine.runs, runs),
+        metrics=engine.metrics,
+        notebooks=Notebooks(records, results, runs, workbenches),
+        runs=runs,
+        sessions=Sessions(sessions, results, runs, workbenches),
+        sql=Sql(backends, indexer, runs, sessions),
+        subscriptions=Subscriptions(history, sessions, runs, storage.signals),
+        tables=results,
+        training=Training(backends, engine.training, indexer, runs),
+    )

@@ -1,0 +1,194 @@
+"""What a server and a worker have in common: all that it takes to execute a run."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from calliope.agents.codeact import graph as codeact
+from calliope.agents.router.graph import build_router
+from calliope.agents.toolbox import Toolbox
+from calliope.app.data_dir import ensure_demo
+from calliope.compose.context import Backends
+from calliope.compose.registry import Registry
+from calliope.core.errors import StartupError
+from calliope.core.logs import keeping_audit_log
+from calliope.core.periodic import Periodic
+from calliope.core.settings import Settings
+from calliope.datasources.catalog import Datasources
+from calliope.models.catalog import Models
+from calliope.models.embeddings import load_embedder
+from calliope.models.prompts import Prompts
+from calliope.rag.chroma import chroma_for
+from calliope.rag.indexer import Indexer
+from calliope.rag.retrieval import Retriever
+from calliope.sandbox.kernels import Kernels
+from calliope.service.agents import Agents
+from calliope.service.executor import Executor, ThreadExecutor
+from calliope.service.membership import Membership
+from calliope.service.metrics import Metrics
+from calliope.service.recovery import Recovery
+from calliope.service.runner import Runner
+from calliope.service.workbenches import Workbenches
+from calliope.store.agents import AgentStore
+from calliope.store.nodes import NodeRole, NodeStore
+from calliope.store.replies import ReplyStore
+from calliope.store.results import ResultStore
+from calliope.store.runs import RunStore
+from calliope.store.sessions import SessionStore
+from calliope.store.storage import Storage, open_storage
+from calliope.store.training import TrainingStore
+from calliope.tools.mcp import McpServers
+from calliope.tools.query import QueryTool
+
+if TYPE_CHECKING:
+    from calliope.service.broker import Broker
+
+log = logging.getLogger(__name__)
+
+# Also the longest that a cancel takes to reach another process.
+RENEW_SECONDS = 0.5
+SWEEP_SECONDS = 2
+EXPIRE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Engine:
+    agents: Agents
+    backends: Backends
+    broker: "Broker | None"
+    indexer: Indexer
+    kernels: Kernels
+    mcp_servers: McpServers
+    membership: Membership | None
+    metrics: Metrics
+    nodes: NodeStore
+    recovering: Periodic | None
+    runner: Runner
+    runs: RunStore
+    sessions: SessionStore
+    storage: Storage
+    threads: ThreadExecutor
+    training: TrainingStore
+    workbenches: Workbenches
+
+    @property
+    def executor(self) -> Executor:
+        return self.broker or self.threads
+
+    def drain(self, *also: Callable[[float], object]) -> None:
+        """Waits for this process's work. Each of `also` waits for more, and is given the seconds that are left."""
+        seconds = self.backends.settings.drain_seconds
+        log.info("Stopping. Work in hand gets up to %g seconds (DRAIN_SECONDS).", seconds)
+        deadline = time.monotonic() + seconds
+        if self.recovering:
+            self.recovering.close()
+        for wait in (self.threads.wait_until_idle, *also, self.backends.results.wait_until_filled):
+            wait(max(0, deadline - time.monotonic()))
+
+
+def build_engine(
+    settings: Settings, registry: Registry, stack: ExitStack, role: NodeRole, *, for_one_command: bool = False
+) -> Engine:
+    def every(seconds: float, name: str, chore: Callable[[], object]) -> Periodic:
+        return stack.enter_context(closing(Periodic(name, seconds, chore)))
+
+    models = stack.enter_context(closing(Models(settings, registry.providers)))
+    prompts = Prompts(settings.prompts_dir)
+    stack.enter_context(keeping_audit_log(settings))
+    storage = stack.enter_context(open_storage(settings))
+    nodes, membership = NodeStore(storage.sessions), None
+    if settings.allows_replicas:
+        membership = Membership(nodes, settings.data_dir, role, partial(_model_problem, models))
+        stack.callback(membership.close)
+        every(SWEEP_SECONDS, "Renewing this node", membership.renew)
+    training, sessions = TrainingStore(storage.training), SessionStore(storage.sessions)
+    runs = RunStore(storage.sessions, storage.progress, storage.signals)
+    results = ResultStore(storage.sessions, storage.folder / "tables", settings)
+
+    configured = settings.sql_datasources_json
+    if configured is None:
+        configured = [ensure_demo(settings.data_dir, training)]
+    datasources = stack.enter_context(closing(Datasources(configured, settings.sql_timeout_seconds)))
+    indexer = Indexer(datasources, training, chroma_for(settings), partial(load_embedder, settings))
+    stack.callback(results.close)
+    retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
+    mcp_servers = stack.enter_context(closing(McpServers(settings)))
+    mcp_servers.start()
+    replies, tools = ReplyStore(storage.sessions), Toolbox(settings, registry.tools, mcp_servers)
+    backends = Backends(
+        settings, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
+    )
+    agents = Agents(backends, AgentStore(storage.training))
+    kernels = stack.enter_context(closing(Kernels(settings, membership.id if membership else "")))
+    if not for_one_command and (role == "worker" or settings.broker_url is None):
+        kernels.keep_a_spare((membership.folder if membership else storage.folder) / "spare")
+    workbenches = Workbenches(settings, storage.folder / "sessions", kernels, sessions, results, datasources)
+    broker = _connect_broker(settings, nodes, workbenches, stack)
+
+    metrics = Metrics()
+    runner = Runner(
+        backends,
+        agents,
+        runs,
+        sessions,
+        workbenches,
+        storage.checkpointer,
+        metrics,
+        router=build_router(registry.agents, storage.checkpointer),
+        cell_runner=codeact.build_cell_runner(storage.checkpointer),
+    )
+    threads = stack.enter_context(closing(ThreadExecutor(runner.execute, settings.max_concurrent_runs)))
+    stack.callback(runner.stop)
+    stack.enter_context(closing(indexer)).start()
+    every(RENEW_SECONDS, "Renewing runs", runner.keep_up)
+    every(SWEEP_SECONDS, "Renewing tables", results.renew)
+    every(EXPIRE_SECONDS, "Removing old results", partial(results.expire_queries, timedelta(settings.result_keep_days)))
+    recovering = None
+    if not for_one_command:
+        models.start()
+        if membership is None:
+            runs.lapse()  # This server is the store's only one, so whatever is held was cut off.
+        recovering = every(SWEEP_SECONDS, "Recovering runs", Recovery(runs, runner, broker or threads).sweep)
+    return Engine(
+        agents=agents,
+        backends=backends,
+        broker=broker,
+        indexer=indexer,
+        kernels=kernels,
+        mcp_servers=mcp_servers,
+        membership=membership,
+        metrics=metrics,
+        nodes=nodes,
+        recovering=recovering,
+        runner=runner,
+        runs=runs,
+        sessions=sessions,
+        storage=storage,
+        threads=threads,
+        training=training,
+        workbenches=workbenches,
+    )
+
+
+def _connect_broker(
+    settings: Settings, nodes: NodeStore, workbenches: Workbenches, stack: ExitStack
+) -> "Broker | None":
+    if settings.broker_url is None:
+        return None
+    if not (find_spec("celery") and find_spec("redis")):
+        raise StartupError("BROKER_URL: workers are an extra. Run: pip install 'calliope-agents[workers]'")
+    from calliope.service.broker import Broker
+
+    broker = Broker(settings.broker_url.get_secret_value(), nodes, workbenches.node_with_kernel)
+    return stack.enter_context(closing(broker))
+
+
+def _model_problem(models: Models) -> str | None:
+    model = models.health()
+    return None if model["status"] == "ready" else str(model.get("message", f"the model is {model['status']}."))

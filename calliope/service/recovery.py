@@ -1,0 +1,41 @@
+"""Takes up the runs whose process died, or whose message was lost. Any replica or worker may be the one to."""
+
+import time
+
+from calliope.core.errors import CalliopeError
+from calliope.service.executor import Executor
+from calliope.service.runner import Runner
+from calliope.store.leases import LEASE_SECONDS
+from calliope.store.runs import RunRecord, RunStore
+
+
+class Recovery:
+    def __init__(self, store: RunStore, runner: Runner, executor: Executor) -> None:
+        self._store = store
+        self._runner = runner
+        self._executor = executor
+        self._not_before = 0.0
+
+    def sweep(self) -> None:
+        if time.monotonic() < self._not_before:
+            return
+        try:
+            for record in self._store.take_lapsed(but=[each.id for each in self._runner.executing]):
+                self._take_up(record)
+        except Exception:
+            # While the store is away nobody can renew a lease, so holders get time to once it is back.
+            self._not_before = time.monotonic() + LEASE_SECONDS / 3
+            raise
+
+    def _take_up(self, record: RunRecord) -> None:
+        if record.status == "needs_approval":
+            self._fail(record, "The server stopped while a cell was waiting for an approval. Retry to rerun it.")
+        elif record.status == "running" and record.job.reason == "recovered":
+            self._fail(record, "The server stopped twice during this run. Retry it, or ask again.")
+        else:
+            job = record.job.model_copy(update={"reason": "recovered"}) if record.status == "running" else record.job
+            if self._store.requeue(record, job, release=True):
+                self._executor.submit(record.id, record.session_id)
+
+    def _fail(self, record: RunRecord, message: str) -> None:
+        self._runner.end_failed(record, CalliopeError("interrupted", message))

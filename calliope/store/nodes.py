@@ -1,0 +1,42 @@
+"""The replicas and workers of a deployment. Each keeps a row here, under a lease."""
+
+from typing import Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from calliope.store.database import upsert
+from calliope.store.leases import clock, new_lease
+from calliope.store.schema import nodes
+
+NodeRole = Literal["replica", "worker"]
+
+
+class Node(BaseModel):
+    id: str
+    role: NodeRole
+    takes_runs: bool = False  # from the broker
+    problem: str | None = None
+
+
+class NodeStore:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def renew(self, node: Node) -> None:
+        with self._engine.begin() as connection:
+            upsert(connection, nodes, **node.model_dump(), lease_until=new_lease(self._engine))
+
+    def alive(self) -> list[Node]:
+        query = sa.select(nodes).where(nodes.c.lease_until > clock(self._engine))
+        with self._engine.connect() as connection:
+            return [Node(**row) for row in connection.execute(query).mappings()]
+
+    def remove(self, node_id: str) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(nodes.delete().filter_by(id=node_id))
+
+    def remove_silent(self, seconds: float) -> list[str]:
+        delete = nodes.delete().where(nodes.c.lease_until < clock(self._engine) - seconds)
+        with self._engine.begin() as connection:
+            return list(connection.scalars(delete.returning(nodes.c.id)))
