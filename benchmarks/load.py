@@ -30,7 +30,9 @@ from langchain_core.language_models import SimpleChatModel
 
 
 class Waits(SimpleChatModel):
-    _llm_type = "waits"
+    @property
+    def _llm_type(self):
+        return "waits"
 
     def _call(self, messages, *args, **kwargs):
         time.sleep({seconds})

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -22,6 +23,7 @@ def serve() -> None:
     start_logging(deployment.settings)
     from calliope.app import serving
 
+    _collect_less()
     settings = deployment.settings
     terminated = _on(signal.SIGTERM)
     with suppress(KeyboardInterrupt), serving(settings, deployment.register, drain_if=terminated) as url:
@@ -37,8 +39,15 @@ def worker() -> None:
     start_logging(deployment.settings)
     from calliope.app import work
 
+    _collect_less()
     with suppress(KeyboardInterrupt):
         work(deployment.settings, deployment.register, until=_on(signal.SIGTERM))
+
+
+def _collect_less() -> None:
+    """A full collection walks every object of the imported libraries, and stops all threads meanwhile."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _on(number: signal.Signals) -> threading.Event:

@@ -14,6 +14,8 @@ from calliope.core.errors import StartupError
 from calliope.store.faults import explain_faults
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+# One beyond these is opened for each use, and must read the schema again.
+KEPT_CONNECTIONS = 64
 
 
 def open_database(path: Path | None) -> sa.Engine:
@@ -69,7 +71,8 @@ def _create_engine(path: Path | None) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path or ":memory:")),
         poolclass=sa.QueuePool,
-        pool_size=5 if path else 1,
+        pool_size=KEPT_CONNECTIONS if path else 1,
+        pool_use_lifo=True,  # The one used last has the pages and the statements in its cache.
         max_overflow=-1 if path else 0,
         connect_args={"check_same_thread": False, "timeout": 30},
     )
