@@ -64,6 +64,8 @@ class Result(BaseModel):
     question: str
     verdict: Verdict | None  # None: the gold query could not be run
     sql: str | None = None
+    code: str | None = None
+    answer: str | None = None
     problem: str | None = None  # why there was no result to compare
     difference: str | None = None  # between the stated values and the right ones
     warnings: list[str] = []

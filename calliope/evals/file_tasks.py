@@ -48,6 +48,7 @@ class FileTask(Task):
             result.problem = error.message
         else:
             result.usage, result.warnings = run.usage, [warning.code for warning in run.warnings]
+            result.code, result.answer = run.code, run.answer
             if run.outcome != "answered":
                 result.problem = run.error.message if run.error else run.answer or f"The run is {run.status}."
             elif mismatches := differences(run.answer or "", self.answers):
