@@ -83,10 +83,10 @@ def work(settings: Settings, register: Register | None, *, until: threading.Even
         assert engine.membership
         if settings.worker_metrics_port:
             stack.enter_context(engine.metrics.served(settings.calliope_host, settings.worker_metrics_port))
-        engine.membership.take_runs(True)
+        engine.membership.take_runs(whenever=engine.broker.is_reachable)
         log.info("The worker is ready. Data: %s", settings.data_dir)
         engine.broker.consume(engine.membership.id, engine.threads, until)
-        engine.membership.take_runs(False)
+        engine.membership.take_runs(whenever=lambda: False)
         engine.drain()
 
 

@@ -146,7 +146,8 @@ def build_engine(
     threads = stack.enter_context(closing(ThreadExecutor(runner.execute, settings.max_concurrent_runs)))
     stack.callback(runner.stop)
     stack.enter_context(closing(indexer)).start()
-    every(RENEW_SECONDS, "Renewing runs", runner.keep_up)
+    every(RENEW_SECONDS, "Renewing runs", runner.renew)
+    every(SWEEP_SECONDS, "Tidying paused runs", runner.tidy)
     every(SWEEP_SECONDS, "Renewing tables", results.renew)
     every(EXPIRE_SECONDS, "Removing old results", partial(results.expire_queries, timedelta(settings.result_keep_days)))
     recovering = None

@@ -2,12 +2,13 @@ import gc
 import logging
 import os
 import signal
+import socket
 import threading
 from contextlib import suppress
 
 import click
 
-from calliope.core.address import recorded_pid, server_lock
+from calliope.core.address import recorded_process, server_lock
 from calliope.core.deployment import load_deployment
 from calliope.core.logs import start_logging
 
@@ -67,9 +68,12 @@ def stop() -> None:
     """Stop the server that is using DATA_DIR. Runs that outlast DRAIN_SECONDS resume at the next start."""
     settings = load_deployment().settings
     data_dir, seconds = settings.data_dir, settings.drain_seconds + STOP_SECONDS
-    if (pid := recorded_pid(data_dir)) is None:
+    if (process := recorded_process(data_dir)) is None:
         click.echo(f"No server is using {data_dir}.")
         return
+    pid, machine = process
+    if machine != socket.gethostname():
+        raise click.ClickException(f"The server is process {pid} on {machine}. Stop it there.")
     os.kill(pid, signal.SIGTERM)
     try:
         with server_lock(data_dir).acquire(timeout=seconds):

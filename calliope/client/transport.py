@@ -17,6 +17,8 @@ from calliope.client.errors import ServerUnreachable, error_for
 from calliope.core.runs import Event
 
 CONNECT_SECONDS = 5
+# The server sends a heartbeat every 10 seconds, so a longer silence means that it has gone.
+STREAM_TIMEOUT = httpx.Timeout(60, connect=CONNECT_SECONDS)
 
 StrPath = str | os.PathLike[str]
 
@@ -93,7 +95,7 @@ class Transport:
 
     def events(self, path: str, after: int | None, **query: Any) -> Iterator[Event]:
         headers = {} if after is None else {"Last-Event-ID": str(after)}
-        with self._open("GET", path, params=query, headers=headers) as response:
+        with self._open("GET", path, params=query, headers=headers, timeout=STREAM_TIMEOUT) as response:
             for line in response.iter_lines():
                 if line.startswith("data: "):
                     yield Event.model_validate_json(line.removeprefix("data: "))

@@ -86,7 +86,8 @@ def agent(
         try:
             reply = answer(loop)
         except GraphBubbleUp:
-            context.if_abandoned.append(partial(_finalize_after, finalizer, loop, Cancelled()))
+            if finalizer:
+                context.if_abandoned.append(partial(_finalize_after, finalizer, loop, Cancelled()))
             raise
         except Exception as error:
             _finalize_after(finalizer, loop, error)

@@ -1,6 +1,7 @@
 """A server records its address in its `DATA_DIR`, so that clients can find it."""
 
 import os
+import socket
 from pathlib import Path
 
 import filelock
@@ -14,7 +15,7 @@ def server_lock(data_dir: Path) -> filelock.BaseFileLock:
 
 
 def record_address(data_dir: Path, url: str) -> None:
-    (data_dir / _PID_FILE).write_text(str(os.getpid()))
+    (data_dir / _PID_FILE).write_text(f"{os.getpid()} {socket.gethostname()}")
     (data_dir / _FILE).write_text(url)
 
 
@@ -23,8 +24,12 @@ def forget_address(data_dir: Path) -> None:
     (data_dir / _PID_FILE).unlink(missing_ok=True)
 
 
-def recorded_pid(data_dir: Path) -> int | None:
-    return int((data_dir / _PID_FILE).read_text()) if recorded_address(data_dir) else None
+def recorded_process(data_dir: Path) -> tuple[int, str] | None:
+    """Its id and its machine, since replicas share the folder."""
+    if not recorded_address(data_dir):
+        return None
+    pid, _, machine = (data_dir / _PID_FILE).read_text().partition(" ")
+    return int(pid), machine
 
 
 def recorded_address(data_dir: Path) -> str | None:

@@ -53,7 +53,15 @@ class Broker:
             cause = "refuses its password" if isinstance(error, redis.AuthenticationError) else "is out of reach"
             raise Unavailable("broker_unavailable", f"Redis (BROKER_URL) {cause}, so no run can start.") from None
         if not any(node.takes_runs for node in self._nodes.alive()):
-            raise Unavailable("no_workers", "No worker is running, so no run can start. Run `calliope-agents worker`.")
+            raise Unavailable(
+                "no_workers", "No worker is listening, so no run can start. Run `calliope-agents worker`."
+            )
+
+    def is_reachable(self) -> bool:
+        try:
+            return bool(self._redis.ping())
+        except redis.RedisError:
+            return False
 
     def submit(self, run_id: str, session_id: str) -> None:
         try:

@@ -18,6 +18,7 @@ class Membership:
         self._store = store
         self._folders = data_dir / "nodes"
         self._problem = problem
+        self._takes_runs: Callable[[], bool] = lambda: False
         self._node = Node(id=new_id(), role=role)
         self.id = self._node.id
         self.folder = self._folders / self.id
@@ -34,10 +35,10 @@ class Membership:
             Workspace(self._folders / node_id).destroy()
 
     def renew(self) -> None:
-        self._store.renew(self._node.model_copy(update={"problem": self._problem()}))
+        self._store.renew(self._node.model_copy(update={"problem": self._problem(), "takes_runs": self._takes_runs()}))
 
-    def take_runs(self, does: bool) -> None:
-        self._node.takes_runs = does
+    def take_runs(self, whenever: Callable[[], bool]) -> None:
+        self._takes_runs = whenever
         with suppress(StoreError):  # The next renewal tells it.
             self.renew()
 

@@ -2,7 +2,7 @@
 
 import time
 
-from calliope.core.errors import CalliopeError
+from calliope.core.errors import CalliopeError, StoreError
 from calliope.service.executor import Executor
 from calliope.service.runner import Runner
 from calliope.store.leases import LEASE_SECONDS
@@ -14,17 +14,21 @@ class Recovery:
         self._store = store
         self._runner = runner
         self._executor = executor
+        self._store_was_away = False
         self._not_before = 0.0
 
     def sweep(self) -> None:
+        if self._store_was_away:
+            # Nobody could renew a lease meanwhile, so holders get time to, counted from when it answers again.
+            self._store.check()
+            self._store_was_away, self._not_before = False, time.monotonic() + LEASE_SECONDS / 3
         if time.monotonic() < self._not_before:
             return
         try:
             for record in self._store.take_lapsed(but=[each.id for each in self._runner.executing]):
                 self._take_up(record)
-        except Exception:
-            # While the store is away nobody can renew a lease, so holders get time to once it is back.
-            self._not_before = time.monotonic() + LEASE_SECONDS / 3
+        except StoreError:
+            self._store_was_away = True
             raise
 
     def _take_up(self, record: RunRecord) -> None:

@@ -92,12 +92,14 @@ class Runner:
     def interrupt(self, run_id: str) -> None:
         self._holds.interrupt(run_id)
 
-    def keep_up(self) -> None:
-        """Call it often: it renews leases, and acts on what other processes have done to this one's runs."""
+    def renew(self) -> None:
+        self._holds.renew()
+
+    def tidy(self) -> None:
+        """Acts on what other processes have done to this one's paused runs. A user's finalizer may be slow."""
         for run_id, (until, _) in list(self._unrecorded.items()):
             if until < time.monotonic():
                 self._unrecorded.pop(run_id, None)
-        self._holds.renew()
         for run_id in list(self._if_abandoned):
             if (record := self._runs.find(run_id)) is None or record.status == "cancelled":
                 self._finalize(run_id)

@@ -17,7 +17,7 @@ from psycopg_pool import ConnectionPool
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from calliope.store.database import migrate
-from calliope.store.faults import explain_faults, explaining_faults
+from calliope.store.faults import StoreUnavailable, explain_faults, explaining_faults
 from calliope.store.postgres_signals import SharedSignals
 from calliope.store.signals import Signals
 
@@ -36,7 +36,14 @@ def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tup
     defaults = {name: str(value) for name, value in {"connect_timeout": CONNECT_SECONDS, **TCP_LIMITS}.items()}
     url = url.set(query={**defaults, **url.query})
     place = f"{url.host or ''}/{url.database or ''}"
-    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=CONNECTIONS, max_overflow=0)
+    engine = sa.create_engine(
+        url,
+        poolclass=_Pool,
+        pool_pre_ping=True,
+        pool_size=CONNECTIONS,
+        max_overflow=0,
+        pool_timeout=2 * CONNECT_SECONDS,
+    )
     sa.event.listen(engine, "connect", _prepare, insert=True)
     options: dict[str, Any] = {**engine.dialect.create_connect_args(url)[1], "autocommit": True}
     options.pop("context", None)
@@ -66,6 +73,14 @@ def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tup
             yield engine, saver, stack.enter_context(closing(SharedSignals(partial(psycopg.connect, **options))))
         else:
             yield engine, saver, Signals()
+
+
+class _Pool(sa.QueuePool):
+    def connect(self) -> sa.PoolProxiedConnection:
+        try:
+            return super().connect()
+        except sa.exc.TimeoutError:  # Every connection is waiting for a server that hangs.
+            raise StoreUnavailable from None
 
 
 class _Saver(PostgresSaver):

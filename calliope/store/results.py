@@ -212,7 +212,8 @@ class ResultStore:
     def _fill(self, table_id: str, writer: SnapshotWriter, batches: Batches) -> None:
         try:
             ending = self._store_the_rest(table_id, writer, batches)
-            if not self._update(tables.c.id == table_id, **ending):  # its session was deleted meanwhile
+            # Its session may have been deleted meanwhile, or another process may have given it up.
+            if not self._update((tables.c.id == table_id) & (tables.c.snapshot == "filling"), **ending):
                 delete_snapshot(self._path(table_id))
         finally:
             del self._filling[table_id]

@@ -58,7 +58,7 @@ def session_busy() -> Conflict:
 
 
 class RunStore:
-    """A run has one holder at a time. Writes name the holder, so one whose lease has lapsed can change nothing."""
+    """A run has one holder at a time. Writes name the holder, so one that has lost the run cannot change it."""
 
     def __init__(self, engine: sa.Engine, progress: sa.Engine, signals: Signals) -> None:
         self._engine = engine
@@ -80,6 +80,10 @@ class RunStore:
         except sa.exc.IntegrityError:
             raise session_busy() from None
         return run_id
+
+    def check(self) -> None:
+        """Raises while the store is away."""
+        self.find("")
 
     def find(self, run_id: str) -> RunRecord | None:
         return next(iter(self._select(_RUN, run=run_id)), None)

@@ -5,15 +5,18 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import calliope
 from calliope import Client
-from calliope.core.address import recorded_pid
+from calliope.cli import main
+from calliope.core.address import record_address, recorded_process, server_lock
 from calliope.core.errors import ModelError
 from tests.harness import Gate, python, sql
 from tests.models.ollama_stand_in import OllamaStandIn
@@ -174,4 +177,27 @@ def test_local_starts_one_server_and_then_attaches(tmp_path, monkeypatch):
             assert Client.local().url == first.url
         finally:
             said = subprocess.check_output([sys.executable, "-m", "calliope", "stop"], text=True)
-    assert (said, recorded_pid(tmp_path)) == ("The server has stopped.\n", None)
+    assert (said, recorded_process(tmp_path)) == ("The server has stopped.\n", None)
+
+
+def test_stop_signals_no_process_for_a_server_on_another_machine(tmp_path, monkeypatch):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as namesake, server_lock(tmp_path):
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setattr("socket.gethostname", lambda: "replica-2")
+            elsewhere.setattr("os.getpid", lambda: namesake.pid)
+            record_address(tmp_path, "http://127.0.0.1:9")
+        refused = CliRunner().invoke(main, ["stop"], env={"DATA_DIR": str(tmp_path), "LLM_PROVIDER": "embedded"})
+        assert f"process {namesake.pid} on replica-2" in refused.output
+    assert (refused.exit_code, namesake.returncode) == (1, 0)
+
+
+def test_waiting_outlasts_a_server_with_no_room_for_the_stream(serve):
+    server = serve(max_waiting_requests=1)
+    server.model.script(gate := Gate(sql("SELECT 7")))
+    client = Client(server.url)
+    started = client.ask("Seven?", background=True)
+    rival = server.events("GET", path := f"/runs/{started.run_id}/events")
+    next(rival)
+    server.error(429, "GET", path)
+    threading.Timer(1, gate.opened.set).start()
+    assert client.wait(started).tables[0].rows == [[7]]

@@ -3,10 +3,12 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from calliope import Client
 from tests.compose.scripts import decide
+from tests.daemons import answers, free_port
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.timeout(400), pytest.mark.xdist_group("cluster")]
@@ -124,6 +126,7 @@ def test_a_cell_that_waits_on_a_worker_is_decided_through_a_replica(cluster):
 def test_a_replica_waits_for_the_whole_of_a_table_that_a_worker_is_filling(cluster):
     many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000) SELECT i FROM n"
     (table,) = ask(cluster.replicas[0], many)["tables"]
+    assert table["snapshot"] == "filling"
     assert cluster.replicas[1].http.get(f"/tables/{table['id']}?format=csv").text.endswith("\n1000000\r\n")
 
 
@@ -142,6 +145,17 @@ def test_sigterm_lets_a_worker_finish_and_a_replica_reply(cluster):
     assert (run["tables"][0]["rows"], [process.wait(60) for process in stopping]) == ([[3]], [0, 0])
 
 
+def test_a_worker_serves_the_metrics_of_its_runs(cluster):
+    for pid in cluster.workers:
+        cluster.processes[pid].terminate()
+        cluster.processes[pid].wait()
+    cluster.workers = {cluster.start("worker", WORKER_METRICS_PORT=(port := free_port())).pid}
+    wait_for(lambda: answers(f"http://127.0.0.1:{port}/metrics"), seconds=150)
+    cluster.fill(workers=1)
+    ask(cluster.replicas[0])
+    wait_for(lambda: "calliope_model_calls_total 1.0" in httpx.get(f"http://127.0.0.1:{port}/metrics").text)
+
+
 def test_while_redis_is_away_runs_are_refused_and_one_that_it_lost_is_sent_again(cluster):
     api, workers = cluster.replicas[0], [cluster.processes[pid] for pid in cluster.workers]
     for worker in workers:
@@ -155,7 +169,7 @@ def test_while_redis_is_away_runs_are_refused_and_one_that_it_lost_is_sent_again
         assert "Redis" in in_state(api, "degraded")["workers"]["message"]
         assert api.get("/runs", status="queued")["total"]
     assert {api.ended(run["run_id"])["status"] for run in runs} == {"completed"}
-    assert (ask(api)["status"], in_state(api, "ok")["workers"]["status"]) == ("completed", "ok")
+    assert (in_state(api, "ok")["workers"]["status"], ask(api)["status"]) == ("ok", "completed")
 
 
 def test_while_postgresql_is_away_requests_get_503_and_a_run_in_flight_is_still_answered(cluster):

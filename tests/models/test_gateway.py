@@ -111,6 +111,14 @@ def test_only_transient_errors_are_retried_and_only_twice(make_models, scripted)
     assert scripted.remaining == 1
 
 
+def test_health_tells_of_an_outage_until_a_call_works(make_models, scripted):
+    models = make_models()
+    scripted.script(ValueError("bad request"), *[ConnectionError()] * 3, "Back")
+    assert (failure_of(models).code, models.health()["status"]) == ("model_failed", "ready")
+    assert (failure_of(models).code, models.health()["status"]) == ("model_unreachable", "error")
+    assert (models.for_role("sql").invoke("Hello").text, models.health()["status"]) == ("Back", "ready")
+
+
 def test_errors_hold_no_credential(make_models, scripted, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", "from-the-environment")
     scripted.script(ValueError("from-the-environment at https://me:pa55@acme.invalid/?key=abc123 with Bearer xyz789"))

@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from calliope.store.runs import RunStore
 from tests.harness import python
 from tests.support import wait_for
 
@@ -52,6 +53,19 @@ def test_only_the_very_url_that_the_user_typed_needs_no_approval(start, web):
     assert (run["approvals"][0]["arguments"]["url"], len(web.seen)) == (f"{web.url}/a.csv?secret", 1)
     assert server.post(f"/runs/{run['run_id']}/cancel")["status"] == "cancelled"
     assert (server.execute(run["session_id"], "url[-5:]")["stdout"].strip(), len(web.seen)) == ("'a.csv'", 1)
+
+
+def test_a_late_double_of_a_decision_does_not_decide_the_next_call(start, web, monkeypatch):
+    sent, requeue = [], RunStore.requeue
+    monkeypatch.setattr(RunStore, "requeue", lambda *call, **named: sent.append(call) or requeue(*call, **named))
+    server, run = start("Fetch them", "download_dataset(url)\ndownload_dataset(url + '?second')", "Done")
+    run = decide(server, run, approved=True)
+
+    assert requeue(*sent[0])
+
+    wait_for(lambda: server.get(f"/runs/{run['run_id']}")["approvals"] == run["approvals"])
+    assert len(web.seen) == 1
+    assert (decide(server, run, approved=True)["status"], len(web.seen)) == ("completed", 2)
 
 
 def test_an_approval_expires_as_a_refusal(start, web):
