@@ -23,7 +23,7 @@ LIBRARIES = ("pandas", "numpy", "scipy", "sklearn", "statsmodels", "matplotlib")
 
 
 def solve(task: dict[str, Any], tables: Path, cells: int) -> dict[str, Any]:
-    """As in Calliope, the table is already a variable, and the model is told its columns."""
+    """As in Calliope, the table is already a variable, and the model is told its columns and the same format."""
     model = LiteLLMModel(
         f"ollama_chat/{os.environ['OLLAMA_MODEL']}",
         api_base=os.environ["OLLAMA_BASE_URL"],
@@ -34,8 +34,10 @@ def solve(task: dict[str, Any], tables: Path, cells: int) -> dict[str, Any]:
     )
     agent = CodeAgent([], model, additional_authorized_imports=[f"{name}.*" for name in LIBRARIES], max_steps=cells)
     frame, started = pd.read_csv(tables / task["file"]), time.perf_counter()
+    blanks = " ".join(f"@{name}[...]" for name, _ in task["answers"])
     request = (
         f"{task['question']}\n{task['constraints']}\nGive the answer in this format: {task['format']}\n"
+        f"Keep the square brackets, and write each value inside them: {blanks}\n"
         f"The data is in the pandas DataFrame `df`, which has the columns {list(frame.columns)}."
     )
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

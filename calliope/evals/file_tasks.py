@@ -35,13 +35,19 @@ class FileTask(Task):
     def identity(self) -> str:
         return self.model_copy(update={"file": Path(self.file.name)}).model_dump_json()
 
+    @property
+    def instructions(self) -> str:
+        # A small model takes the brackets of a format for a placeholder's, and leaves them out.
+        blanks = " ".join(f"@{name}[...]" for name in self.answers)
+        ending = f"Keep the square brackets, and write each value inside them: {blanks}"
+        wanted = f"Give the answer in this format: {self.format or blanks}"
+        return "\n".join(filter(None, [self.constraints, wanted, ending]))
+
     def ask(self, client: Client) -> list[Result]:
-        wanted = self.format or " ".join(f"@{name}[value]" for name in self.answers)
-        instructions = "\n".join(filter(None, [self.constraints, f"Give the answer in this format: {wanted}"]))
         result, started = Result(question=self.question, verdict="wrong"), time.perf_counter()
         try:
             client.upload(self.file)
-            run = client.chat(self.question, agent="codeact", instructions=instructions, check=False)
+            run = client.chat(self.question, agent="codeact", instructions=self.instructions, check=False)
         except CalliopeError as error:
             if error.code not in FAILURES_OF_THE_ANSWER and error.status not in (413, 422):
                 raise

@@ -31,6 +31,8 @@ from calliope.core.text import shorten
 from calliope.sandbox.kernels import CellResult
 
 REPEATED = "This same cell did not work before."
+# At temperature 0, a model that has repeated a cell goes on repeating it.
+UNSTICKING_TEMPERATURE = 0.8
 CODE_TOKENS = 1500
 PROSE_TOKENS = 500
 KEPT_OUTPUT_CHARACTERS = 20_000
@@ -182,6 +184,8 @@ def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, s
 
 def _write(state: CodeActState, context: Context, *, must_code: bool) -> str:
     options: dict[str, Any] = {"prefill": "```python\n", "stop": ["```"]} if must_code else {}
+    if state["cells"] and state["cells"][-1]["output"] == REPEATED:
+        options["temperature"] = UNSTICKING_TEMPERATURE
     closing = "write_code" if must_code else "write_code_or_reply"
     return context.model().invoke(dialogue(state, context, closing), max_tokens=CODE_TOKENS, **options).text
 
@@ -190,7 +194,8 @@ def _go_on(state: CodeActState, context: Context, advice: str | None, **update: 
     *earlier, last = state["cells"]
     most = context.backends.settings.code_max_cells
     if len(state["cells"]) >= most:
-        ending = f"The last one ended with: {shorten(last['output'], 600)}" if last["output"] else ""
+        output = next(cell["output"] for cell in reversed(state["cells"]) if cell["output"] != REPEATED)
+        ending = f"The last one ended with: {shorten(output, 600)}" if output else ""
         raise CalliopeError(
             "step_limit", f"The task was not done after {most} cells (CODE_MAX_CELLS). {ending}".strip()
         )
