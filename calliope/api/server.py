@@ -1,6 +1,7 @@
 """Serves the API with Waitress, a production WSGI server that streams and runs on every platform."""
 
 import json
+import logging
 import socket
 import threading
 import time
@@ -15,6 +16,9 @@ from waitress.task import ErrorTask
 
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
+
+# It warns whenever a request has to wait an instant for a thread.
+logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 # Each request that waits holds a thread. These are kept for health, cancel and reads.
 SPARE_THREADS = 16

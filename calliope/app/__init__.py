@@ -79,13 +79,17 @@ def work(settings: Settings, register: Register | None, *, until: threading.Even
         registry = build_registry(settings, register)
         stack.enter_context(own_data_dir(settings, serves=False))
         engine = build_engine(settings, registry, stack, "worker")
-        assert engine.broker
+        broker = engine.broker
+        assert broker
         assert engine.membership
         if settings.worker_metrics_port:
             stack.enter_context(engine.metrics.served(settings.calliope_host, settings.worker_metrics_port))
-        engine.membership.take_runs(whenever=engine.broker.is_reachable)
-        log.info("The worker is ready. Data: %s", settings.data_dir)
-        engine.broker.consume(engine.membership.id, engine.threads, until)
+        engine.membership.take_runs(whenever=lambda: not broker.problem())
+        if problem := broker.problem():
+            log.warning("%s This worker keeps trying.", problem)
+        else:
+            log.info("The worker is ready. Data: %s", settings.data_dir)
+        broker.consume(engine.membership.id, engine.threads, until)
         engine.membership.take_runs(whenever=lambda: False)
         engine.drain()
 

@@ -104,7 +104,7 @@ def build_engine(
     storage = stack.enter_context(open_storage(settings))
     nodes, membership = NodeStore(storage.sessions), None
     if settings.allows_replicas:
-        membership = Membership(nodes, settings.data_dir, role, partial(_model_problem, models))
+        membership = Membership(nodes, settings, role, partial(_model_problem, models))
         stack.callback(membership.close)
         every(SWEEP_SECONDS, "Renewing this node", membership.renew)
     training, sessions = TrainingStore(storage.training), SessionStore(storage.sessions)
@@ -177,13 +177,17 @@ def build_engine(
     )
 
 
+def require_workers_extra() -> None:
+    if not (find_spec("celery") and find_spec("redis")):
+        raise StartupError("BROKER_URL: workers are an extra. Run: pip install 'calliope-agents[workers]'")
+
+
 def _connect_broker(
     settings: Settings, nodes: NodeStore, workbenches: Workbenches, stack: ExitStack
 ) -> "Broker | None":
     if settings.broker_url is None:
         return None
-    if not (find_spec("celery") and find_spec("redis")):
-        raise StartupError("BROKER_URL: workers are an extra. Run: pip install 'calliope-agents[workers]'")
+    require_workers_extra()
     from calliope.service.broker import Broker
 
     broker = Broker(settings.broker_url.get_secret_value(), nodes, workbenches.node_with_kernel)

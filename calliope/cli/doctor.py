@@ -4,7 +4,7 @@ from contextlib import closing
 import click
 
 from calliope.core.deployment import Deployment, load_deployment
-from calliope.core.errors import ModelError, StartupError
+from calliope.core.errors import ModelError, StartupError, Unavailable
 from calliope.core.logs import start_logging
 from calliope.core.settings import Settings
 
@@ -15,7 +15,7 @@ Finding = tuple[str, str]
 @click.command()
 @click.option("--prefetch", is_flag=True, help="Download and prepare the models first, so that OFFLINE=true works.")
 def doctor(prefetch: bool) -> None:
-    """Check the model, the datasources and the sandbox, and say how to mend what is wrong."""
+    """Check the model, the datasources, the sandbox and any shared services, and say how to mend what is wrong."""
     deployment = load_deployment()
     settings = deployment.settings
     start_logging(settings, None if prefetch else "WARNING")
@@ -24,6 +24,9 @@ def doctor(prefetch: bool) -> None:
         "embeddings": _check_embeddings(settings, prefetch),
         "datasource": _check_datasources(settings),
         "sandbox": _check_sandbox(settings),
+        "store": _check_store(settings),
+        "chroma": _check_chroma(settings),
+        "broker": _check_broker(settings),
     }
     healthy = True
     for part, findings in checks.items():
@@ -37,7 +40,7 @@ def doctor(prefetch: bool) -> None:
 def _caught(findings: Iterator[Finding]) -> Iterator[Finding]:
     try:
         yield from findings
-    except (StartupError, ModelError) as error:
+    except (StartupError, ModelError, Unavailable) as error:
         yield PROBLEM, str(error)
 
 
@@ -101,3 +104,30 @@ def _check_sandbox(settings: Settings) -> Iterator[Finding]:
             yield PROBLEM, f"{kernels.detail} CODE_APPROVAL=never lets the model's code run unasked, with your rights."
         else:
             yield NOTE, kernels.detail
+
+
+def _check_store(settings: Settings) -> Iterator[Finding]:
+    if settings.session_store == "postgres":
+        from calliope.store.postgres import check_postgres
+
+        yield OK, f"PostgreSQL answers at {check_postgres(settings)}."
+
+
+def _check_chroma(settings: Settings) -> Iterator[Finding]:
+    if settings.chroma_url:
+        from calliope.rag.chroma import chroma_for
+
+        chroma_for(settings).check()
+        yield OK, "The Chroma server answers."
+
+
+def _check_broker(settings: Settings) -> Iterator[Finding]:
+    if settings.broker_url:
+        from calliope.app.engine import require_workers_extra
+
+        require_workers_extra()
+        from calliope.service.broker import connect_redis, redis_problem
+
+        with connect_redis(settings.broker_url.get_secret_value()) as client:
+            problem = redis_problem(client)
+        yield (PROBLEM, problem) if problem else (OK, "Redis answers.")

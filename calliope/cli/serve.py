@@ -29,6 +29,7 @@ def serve() -> None:
     terminated = _on(signal.SIGTERM)
     with suppress(KeyboardInterrupt), serving(settings, deployment.register, drain_if=terminated) as url:
         log.info("Calliope is at %s (API reference: %s/api/docs). Data: %s", url, url, settings.data_dir)
+        log.info("API keys: %s", len(settings.api_keys_json or ()) or "none, so anyone on this machine can use it")
         while not terminated.wait(1):  # On Windows, Ctrl-C cannot end a wait.
             pass
 

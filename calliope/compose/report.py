@@ -115,7 +115,7 @@ class Report:
 
     def _refuse_if_cut_off(self, what: str) -> None:
         if _current_step() in self._cut_off_steps:
-            message = f"The server stopped while {what} was running, and it was not run again. Retry to rerun it."
+            message = f"The server or worker stopped while {what} was running. It was not run again; retry to rerun it."
             raise CalliopeError("interrupted", message)
 
 

@@ -22,14 +22,27 @@ ANY_WORKER = "calliope"
 TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 5}
 
 
+def connect_redis(url: str) -> redis.Redis:
+    try:
+        return redis.Redis.from_url(url, **TIMEOUTS)
+    except ValueError:
+        raise StartupError("BROKER_URL: it must look like redis://:password@host:6379/0") from None
+
+
+def redis_problem(client: redis.Redis) -> str | None:
+    try:
+        client.ping()
+    except redis.RedisError as error:
+        cause = "refuses its password" if isinstance(error, redis.AuthenticationError) else "is out of reach"
+        return f"Redis (BROKER_URL) {cause}, so no run can start."
+    return None
+
+
 class Broker:
     def __init__(self, url: str, nodes: NodeStore, node_with_kernel: Callable[[str], str]) -> None:
         self._nodes = nodes
         self._node_with_kernel = node_with_kernel
-        try:
-            self._redis = redis.Redis.from_url(url, **TIMEOUTS)
-        except ValueError:
-            raise StartupError("BROKER_URL: it must look like redis://:password@host:6379/0") from None
+        self._redis = connect_redis(url)
         self._celery = Celery("calliope", set_as_current=False)
         self._celery.conf.update(
             # Unlike broker_url, these do not yield to a CELERY_BROKER_URL that is meant for another program.
@@ -47,21 +60,16 @@ class Broker:
         )
 
     def check(self) -> None:
-        try:
-            self._redis.ping()
-        except redis.RedisError as error:
-            cause = "refuses its password" if isinstance(error, redis.AuthenticationError) else "is out of reach"
-            raise Unavailable("broker_unavailable", f"Redis (BROKER_URL) {cause}, so no run can start.") from None
+        if problem := self.problem():
+            raise Unavailable("broker_unavailable", problem)
         if not any(node.takes_runs for node in self._nodes.alive()):
             raise Unavailable(
-                "no_workers", "No worker is listening, so no run can start. Run `calliope-agents worker`."
+                "no_workers",
+                "No worker is listening, so no run can start. Run `calliope-agents worker`, or see its log.",
             )
 
-    def is_reachable(self) -> bool:
-        try:
-            return bool(self._redis.ping())
-        except redis.RedisError:
-            return False
+    def problem(self) -> str | None:
+        return redis_problem(self._redis)
 
     def submit(self, run_id: str, session_id: str) -> None:
         try:

@@ -1,5 +1,6 @@
 """Takes up the runs whose process died, or whose message was lost. Any replica or worker may be the one to."""
 
+import logging
 import time
 
 from calliope.core.errors import CalliopeError, StoreError
@@ -7,6 +8,8 @@ from calliope.service.executor import Executor
 from calliope.service.runner import Runner
 from calliope.store.leases import LEASE_SECONDS
 from calliope.store.runs import RunRecord, RunStore
+
+log = logging.getLogger(__name__)
 
 
 class Recovery:
@@ -33,13 +36,17 @@ class Recovery:
 
     def _take_up(self, record: RunRecord) -> None:
         if record.status == "needs_approval":
-            self._fail(record, "The server stopped while a cell was waiting for an approval. Retry to rerun it.")
+            self._fail(
+                record, "The server or worker stopped while a cell was waiting for an approval. Retry to rerun it."
+            )
         elif record.status == "running" and record.job.reason == "recovered":
-            self._fail(record, "The server stopped twice during this run. Retry it, or ask again.")
+            self._fail(record, "The server or worker stopped twice during this run. Retry it, or ask again.")
         else:
             job = record.job.model_copy(update={"reason": "recovered"}) if record.status == "running" else record.job
             if self._store.requeue(record, job, release=True):
+                log.warning("Run %s was %s with no process to hold it, and is sent again.", record.id, record.status)
                 self._executor.submit(record.id, record.session_id)
 
     def _fail(self, record: RunRecord, message: str) -> None:
+        log.warning("Run %s lost its process, and has failed: %s", record.id, message)
         self._runner.end_failed(record, CalliopeError("interrupted", message))

@@ -1,5 +1,6 @@
 """The store and the checkpoints on PostgreSQL."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -32,10 +33,8 @@ SCHEMA = "calliope"
 
 @contextmanager
 def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tuple[sa.Engine, PostgresSaver, Signals]]:
-    url = _url(settings)
-    defaults = {name: str(value) for name, value in {"connect_timeout": CONNECT_SECONDS, **TCP_LIMITS}.items()}
-    url = url.set(query={**defaults, **url.query})
-    place = f"{url.host or ''}/{url.database or ''}"
+    url = _limited(_url(settings))
+    place = _place(url)
     engine = sa.create_engine(
         url,
         poolclass=_Pool,
@@ -45,17 +44,12 @@ def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tup
         pool_timeout=2 * CONNECT_SECONDS,
     )
     sa.event.listen(engine, "connect", _prepare, insert=True)
-    options: dict[str, Any] = {**engine.dialect.create_connect_args(url)[1], "autocommit": True}
-    options.pop("context", None)
     with ExitStack() as stack:
         stack.callback(engine.dispose)
-        try:
-            owner = stack.enter_context(closing(psycopg.connect(**options)))
-        except psycopg.Error as error:
-            raise StartupError(f"{SETTING}: cannot connect to {place}: {str(error).splitlines()[0]}") from None
+        owner = stack.enter_context(closing(_connect(settings)))
         _claim(owner, place, shared=settings.allows_replicas)
         pool: ConnectionPool[Any] = ConnectionPool(
-            kwargs=options | {"row_factory": dict_row},
+            kwargs=_options(url) | {"row_factory": dict_row},
             min_size=1,  # The saver uses one at a time.
             open=False,
             configure=_prepare,
@@ -70,9 +64,41 @@ def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tup
             saver.setup()
         explain_faults(engine)
         if settings.allows_replicas:
-            yield engine, saver, stack.enter_context(closing(SharedSignals(partial(psycopg.connect, **options))))
+            yield engine, saver, stack.enter_context(closing(SharedSignals(partial(psycopg.connect, **_options(url)))))
         else:
             yield engine, saver, Signals()
+
+
+def check_postgres(settings: Settings) -> str:
+    """Connects, changes nothing, and tells where to."""
+    _connect(settings).close()
+    return _place(_url(settings))
+
+
+def _connect(settings: Settings) -> psycopg.Connection[Any]:
+    url = _limited(_url(settings))
+    try:
+        return psycopg.connect(**_options(url))
+    except psycopg.Error as error:
+        setting = "SESSION_DATABASE_URL" if settings.session_database_url else "POSTGRES_*"
+        raise StartupError(f"{setting}: cannot connect to {_place(url)}: {str(error).splitlines()[0]}") from None
+
+
+def _limited(url: sa.URL) -> sa.URL:
+    defaults = {name: str(value) for name, value in {"connect_timeout": CONNECT_SECONDS, **TCP_LIMITS}.items()}
+    return url.set(query={**defaults, **url.query})
+
+
+def _options(url: sa.URL) -> dict[str, Any]:
+    return {**url.get_dialect()().create_connect_args(url)[1], "autocommit": True}
+
+
+def _place(url: sa.URL) -> str:
+    return f"{url.host or ''}/{url.database or ''}"
+
+
+# SQLAlchemy names a pool's logger after its class, which would put its chatter among Calliope's lines.
+logging.getLogger(f"{__name__}._Pool").setLevel(logging.WARNING)
 
 
 class _Pool(sa.QueuePool):

@@ -2,6 +2,7 @@ import pytest
 
 from calliope.core.errors import StartupError
 from tests.harness import python, sql
+from tests.models.ollama_stand_in import OllamaStandIn
 
 SALES = b"region,amount\nNorth,10\nSouth,30\nNorth,35\n"
 MADE_UP = python("df = pd.DataFrame({'amount': [120, 340, 560]})\nprint(df.amount.mean())")
@@ -166,6 +167,15 @@ def test_it_says_so_when_it_runs_out_of_cells(serve):
     run = ask(server, None, "Divide", python("print(1 / 0)"), python("print(1 / 0)"), python("print(2 / 0)"))
     assert (run["status"], run["error"]["code"], len(cells(run))) == ("failed", "step_limit", 2)
     assert "ZeroDivisionError" in run["answer"]
+
+
+def test_a_model_that_repeats_a_failed_cell_is_sampled_and_the_real_error_is_told(serve):
+    with OllamaStandIn() as ollama:
+        server = serve(llm_provider="ollama", ollama_base_url=ollama.url, ollama_model="tiny", code_max_cells=3)
+        ollama.script(*[python("print(1 / 0)")] * 3)
+        run = server.chat("Divide", agent="codeact")
+    temperatures = [request["options"]["temperature"] for request in ollama.requests]
+    assert (temperatures, "ZeroDivisionError" in run["error"]["message"]) == ([0, 0, 0.8], True)
 
 
 def test_a_run_is_bounded_in_time(serve):

@@ -48,7 +48,9 @@ class Cluster:
     def start(self, command, **settings):
         environment = environment_with(self._settings | settings)
         with (self.folder / "log").open("a") as log:
-            process = subprocess.Popen([sys.executable, "-m", "calliope", command], env=environment, stderr=log)
+            process = subprocess.Popen(
+                [sys.executable, "-m", "calliope", command], env=environment, stdout=log, stderr=log
+            )
         self.processes[process.pid] = process
         return process
 

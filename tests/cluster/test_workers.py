@@ -1,5 +1,6 @@
 """Two replicas and two workers."""
 
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,6 +64,7 @@ def test_a_worker_killed_during_a_model_call_is_followed_by_another(cluster):
         gate.open()
         run = waiting.result()
     assert run["tables"][0]["rows"] == [[42]]
+    assert f"Run {run['run_id']} was running with no process" in cluster.log
     events = cluster.replicas[1].events("GET", f"/runs/{run['run_id']}/events")
     started = [event["data"]["name"] for event in events if event["type"] == "step_started"]
     assert (started.count("retrieve_context"), started.count("generate_sql")) == (1, 2)
@@ -143,6 +145,22 @@ def test_sigterm_lets_a_worker_finish_and_a_replica_reply(cluster):
         gate.open()
         run = waiting.result()
     assert (run["tables"][0]["rows"], [process.wait(60) for process in stopping]) == ([[3]], [0, 0])
+
+
+def test_doctor_checks_the_shared_services(cluster):
+    def verdicts(**settings):
+        before = len(cluster.log)
+        cluster.start("doctor", **settings).wait()
+        return re.findall(r"^(ok|PROBLEM) +(?:store|chroma|broker) ", cluster.log[before:], re.MULTILINE)
+
+    assert verdicts() == ["ok"] * 3
+    wrong = {
+        "SESSION_DATABASE_URL": f"{cluster.database.owner_url}x",
+        "CHROMA_URL": f"http://127.0.0.1:{free_port()}",
+        "BROKER_URL": cluster.redis.url.replace("@", "x@"),
+    }
+    assert verdicts(**wrong) == ["PROBLEM"] * 3
+    assert "Redis (BROKER_URL) refuses its password" in cluster.log
 
 
 def test_a_worker_serves_the_metrics_of_its_runs(cluster):

@@ -27,11 +27,11 @@ def test_the_store_keeps_to_its_own_schema_and_survives_dropped_connections(serv
 def test_a_second_server_or_a_wrong_address_stops_start_up(serve, database, tmp_path):
     serve(session_store="postgres", session_database_url=database.owner_url)
     for url, message in [
-        (database.owner_url, "another server.*CHROMA_URL"),
-        (f"{database.url}x", "cannot connect"),
-        (None, "needs"),
+        (database.owner_url, "SESSION_STORE: another server.*CHROMA_URL"),
+        (f"{database.url}x", "SESSION_DATABASE_URL: cannot connect"),
+        (None, "SESSION_STORE: postgres needs"),
     ]:
-        with pytest.raises(StartupError, match=f"SESSION_STORE: .*{message}"):
+        with pytest.raises(StartupError, match=message):
             serve(session_store="postgres", session_database_url=url, data_dir=tmp_path / "other")
 
 
