@@ -1,6 +1,7 @@
 """Replicas with no broker, and what is refused at start-up."""
 
 import signal
+from functools import partial
 
 import pytest
 
@@ -38,6 +39,7 @@ def test_a_replica_without_shared_storage_is_refused(serve, differences, message
 
 
 def test_a_replica_that_grants_other_rights_is_refused(serve):
+    serve = partial(serve, code_approval="auto")
     ann = {"user": "ann", "key": "a" * 16, "datasources": []}
     first = serve(api_keys_json=[ann])
     with pytest.raises(StartupError, match="API_KEYS_JSON: a replica of this deployment has keys"):

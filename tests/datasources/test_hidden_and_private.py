@@ -69,7 +69,7 @@ def test_a_private_value_reaches_the_user_and_no_model_or_embedder(serve, make_d
         def embed_documents(self, texts):
             return list(map(self.embed_query, texts))
 
-    monkeypatch.setattr("calliope.app.load_embedder", lambda settings: Embedder())
+    monkeypatch.setattr("calliope.app.engine.load_embedder", lambda settings: Embedder())
     server = serve(sql_datasources_json=[{"name": "hr", "url": make_database(engine, SCRIPT).url, "private": True}])
     server.indexed()
     session = server.new_session()
