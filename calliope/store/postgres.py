@@ -34,7 +34,7 @@ SCHEMA = "calliope"
 @contextmanager
 def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tuple[sa.Engine, PostgresSaver, Signals]]:
     url = _limited(_url(settings))
-    place = _place(url)
+    place, options = _place(url), _options(url)
     engine = sa.create_engine(
         url,
         poolclass=_Pool,
@@ -46,10 +46,10 @@ def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tup
     sa.event.listen(engine, "connect", _prepare, insert=True)
     with ExitStack() as stack:
         stack.callback(engine.dispose)
-        owner = stack.enter_context(closing(_connect(settings)))
+        owner = stack.enter_context(closing(_connect(url, settings)))
         _claim(owner, place, shared=settings.allows_replicas)
         pool: ConnectionPool[Any] = ConnectionPool(
-            kwargs=_options(url) | {"row_factory": dict_row},
+            kwargs=options | {"row_factory": dict_row},
             min_size=1,  # The saver uses one at a time.
             open=False,
             configure=_prepare,
@@ -64,19 +64,19 @@ def open_postgres(settings: Settings, serde: SerializerProtocol) -> Iterator[tup
             saver.setup()
         explain_faults(engine)
         if settings.allows_replicas:
-            yield engine, saver, stack.enter_context(closing(SharedSignals(partial(psycopg.connect, **_options(url)))))
+            yield engine, saver, stack.enter_context(closing(SharedSignals(partial(psycopg.connect, **options))))
         else:
             yield engine, saver, Signals()
 
 
 def check_postgres(settings: Settings) -> str:
     """Connects, changes nothing, and tells where to."""
-    _connect(settings).close()
-    return _place(_url(settings))
-
-
-def _connect(settings: Settings) -> psycopg.Connection[Any]:
     url = _limited(_url(settings))
+    _connect(url, settings).close()
+    return _place(url)
+
+
+def _connect(url: sa.URL, settings: Settings) -> psycopg.Connection[Any]:
     try:
         return psycopg.connect(**_options(url))
     except psycopg.Error as error:
