@@ -116,5 +116,8 @@ def test_eval_scores_tasks_on_files(server, run_eval, tmp_path):
     assert "Right: 1 of 2" in output
     (kept,) = json.loads((tmp_path / "q.results.jsonl").read_text().splitlines()[1])["results"]
     assert (kept["code"], kept["answer"]) == ("print(t.n.max())", "@sum[4]")
-    assert "Do not round.\nGive the answer in this format: @mean[...]\nKeep the square brackets" in server.prompt(1)
+    assert server.prompt(1).endswith(
+        "Do not round.\nGive the answer in this format: @mean[...]\n"
+        "Keep the square brackets, and write each value inside them: @mean[...]"
+    )
     assert "plain sentences" not in server.prompt(1)
