@@ -36,6 +36,15 @@ def test_an_upload_is_analysed_and_charted(server, session):
     assert "edit_file(path, old, new)" in server.prompt(0)
 
 
+def test_an_upload_that_the_model_reads_again_is_the_table_that_it_was_shown(server, session):
+    costs = b"day;cost\n03/04/2026;1,5\n04/04/2026;2,5\n05/04/2026;3,0\nTotal;7,0\n"
+    server.upload(session, "costs.csv", costs, options='{"day_first": true}')
+    code = "df = pd.read_csv('costs.csv')\nreturn f'{df.cost.sum()} from {df.day.min():%B}'"
+    run = ask(server, session, "Total cost?", python(code), "It is 7.")
+    assert run["stdout"].splitlines()[-1] == "7.0 from April"
+    assert run["code"].startswith("df = load_table('costs.csv', day_first=True)\nprint(")
+
+
 def test_a_matplotlib_figure_comes_back_as_a_file(server, session):
     run = ask(server, session, "Plot it", python("sales.plot()"), "Here it is.")
     (file,) = run["files"]

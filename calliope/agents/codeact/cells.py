@@ -2,11 +2,13 @@
 
 import ast
 import re
+from contextlib import suppress
 
 from calliope.agents.replies import fenced_blocks, without_reasoning
 from calliope.compose.figures import unverified_figures
 
 _PYTHON = {"python", "py", "python3", "ipython"}
+_MAGIC = re.compile(r"^[ \t]*[%!].*", re.MULTILINE)
 _DATA_FILE = re.compile(r"[\w.-]+\.(?:csv|tsv|txt|xlsx?|jsonl?|parquet|db|sqlite|zip|gz)\b", re.IGNORECASE)
 _READ_ERROR = re.compile(
     r"\b(FileNotFoundError|PermissionError|IsADirectoryError|ParserError|EmptyDataError|UnicodeDecodeError|BadZipFile"
@@ -51,11 +53,19 @@ def makes_up_data(code: str, request: str, shown: str) -> bool:
         return True
     listed = [
         str(element.value)
-        for node in _nodes(code)
+        for node in nodes_of(code)
         for element in _elements(node)
         if isinstance(element, ast.Constant) and element.value not in (0, 1)
     ]
     return len(unverified_figures(" ".join(listed), f"{request}\n{shown}")) > 1
+
+
+def nodes_of(code: str) -> list[ast.AST]:
+    """The module first, and none if it is not Python. A line of IPython's counts as blank, so positions hold."""
+    for text in (code, _MAGIC.sub("", code)):
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            return list(ast.walk(ast.parse(text)))
+    return []
 
 
 def _elements(node: ast.AST) -> list[ast.expr | ast.Constant]:
@@ -69,16 +79,9 @@ def _elements(node: ast.AST) -> list[ast.expr | ast.Constant]:
 
 def _does_something(text: str) -> bool:
     """One word of prose parses as Python too."""
-    return any(isinstance(node, ast.Call | ast.Assign | ast.Import | ast.ImportFrom) for node in _nodes(text))
+    return any(isinstance(node, ast.Call | ast.Assign | ast.Import | ast.ImportFrom) for node in nodes_of(text))
 
 
 def _called(code: str) -> list[str]:
-    functions = (node.func for node in _nodes(code) if isinstance(node, ast.Call))
+    functions = (node.func for node in nodes_of(code) if isinstance(node, ast.Call))
     return [getattr(function, "attr", None) or getattr(function, "id", "") for function in functions]
-
-
-def _nodes(code: str) -> list[ast.AST]:
-    try:
-        return list(ast.walk(ast.parse(re.sub(r"^\s*[%!].*", "", code, flags=re.MULTILINE))))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []

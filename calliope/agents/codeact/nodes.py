@@ -19,6 +19,7 @@ from calliope.agents.codeact.grounding import (
     would_replace_real_data,
 )
 from calliope.agents.codeact.plan import read_plan, revised
+from calliope.agents.codeact.repairs import repaired
 from calliope.agents.codeact.state import Cell, CodeActState, OwnCellState
 from calliope.agents.codeact.tools import CellTools
 from calliope.agents.conversation import RECALLED_MESSAGES, Conversation, answer
@@ -89,6 +90,8 @@ def call_model(
             return Command(update={"database": database}, goto="call_model")
     if reason := would_replace_real_data(state, context, code):
         return _give_up(context, reason)
+    workbench = context.workbench
+    code = repaired(code, workbench.sessions.uploads(workbench.session_id), request_of(state))
     if _did_not_work(state, code):
         return Command(update=_add(state, _not_run(code, REPEATED)), goto="reflector")
     return Command(update={"code": code}, goto="approve" if _needs_approval(state, context) else "execute_code")
