@@ -147,6 +147,14 @@ class Workspace:
             return file if _usable(path) and file.is_file() else None
         return None
 
+    def is_as_uploaded(self, path: str) -> bool:
+        if (original := self.original(path)) is None:
+            return False
+        with suppress(NotFound), self.open(path) as now, original.open("rb") as then:
+            pieces = iter(lambda: then.read(2**20), b"")
+            return all(now.read(len(piece)) == piece for piece in pieces) and not now.read(1)
+        return False
+
     def originals(self) -> list[Path]:
         return sorted((self.root / "originals").glob("*"))
 

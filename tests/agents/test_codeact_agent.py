@@ -45,6 +45,13 @@ def test_an_upload_that_the_model_reads_again_is_the_table_that_it_was_shown(ser
     assert run["code"].startswith("df = load_table('costs.csv', day_first=True)\nprint(")
 
 
+def test_an_upload_that_a_cell_has_rewritten_is_read_without_its_old_options(server, session):
+    server.upload(session, "costs.csv", b"item;cost\nink;1\npen;2\n", options='{"separator": ";"}')
+    ask(server, session, "Save it", python("costs.to_csv('costs.csv', index=False)"), "Saved.")
+    run = ask(server, session, "Total cost?", python("print(pd.read_csv('costs.csv').cost.sum())"), "It is 3.")
+    assert run["stdout"].strip() == "3"
+
+
 def test_a_matplotlib_figure_comes_back_as_a_file(server, session):
     run = ask(server, session, "Plot it", python("sales.plot()"), "Here it is.")
     (file,) = run["files"]

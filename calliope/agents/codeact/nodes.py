@@ -91,7 +91,8 @@ def call_model(
     if reason := would_replace_real_data(state, context, code):
         return _give_up(context, reason)
     workbench = context.workbench
-    code = repaired(code, workbench.sessions.uploads(workbench.session_id), request_of(state))
+    uploads = workbench.sessions.uploads(workbench.session_id)
+    code = repaired(code, uploads, request_of(state), workbench.workspace.is_as_uploaded)
     if _did_not_work(state, code):
         return Command(update=_add(state, _not_run(code, REPEATED)), goto="reflector")
     return Command(update={"code": code}, goto="approve" if _needs_approval(state, context) else "execute_code")
