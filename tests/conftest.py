@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -23,6 +24,14 @@ def _without_the_developers_settings():
             if name.upper() in names - {"MODEL_CACHE_DIR"}:
                 patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible():
+    """A shell starts a background job with SIGINT ignored, and its children would inherit that."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.fixture

@@ -90,8 +90,14 @@ class Cluster:
     def with_kernel(self, session_id):
         """The workers that have a kernel for the session."""
 
+        def is_its_kernel(process):
+            try:
+                return session_id in " ".join(process.cmdline())
+            except psutil.NoSuchProcess:
+                return False
+
         def has(pid):
-            return any(session_id in " ".join(child.cmdline()) for child in psutil.Process(pid).children())
+            return any(map(is_its_kernel, psutil.Process(pid).children()))
 
         return [pid for pid in self.workers if self.processes[pid].poll() is None and has(pid)]
 
