@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,10 +57,36 @@ def test_a_cell_is_mended(written, run):
         "def total():\n    return 1",
         "if x:\n    return 1",
         "return",
+        "df['kind'] == 'object'",
+        "df['a'].dtype == 'int64'",
+        "df.pop('a').dtype == 'object'",
+        "print(f'{df.a.dtype == object}')",
+        "df.a.dtype == 'object' and df.b.dtype == 'str'",
     ],
 )
 def test_any_other_cell_stays_as_written(code):
     assert mended(code) == code
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "[c for c in df if df[c].dtype == 'object']",
+        "[c for c in df if df[c].dtypes == object and c]",
+        "[c for c in df if not df.dtypes[c] != 'O']",
+        '[c for c in df if str(df[c].dtype) == "object"]',
+        "[c for c in df if df[c].dtype.name in ['category', 'object']]",
+        "[c for c in df if not df[c].dtype not in (object,)]",
+        "[c for c, dtype in df.dtypes.items() if (dtype  # why\n  == 'object')]",
+        "list(df.columns[df.dtypes == 'object'])",
+        "list(df.columns[~(df.dtypes != object)])",
+    ],
+)
+def test_a_test_for_object_columns_finds_the_text_ones_too(code):
+    names = {"df": pd.DataFrame({"text": ["a", None], "number": [1, 2], "mixed": [1, "x"]})}
+    assert eval(code, names) == ["mixed"]
+    assert eval(mended(code), names) == ["text", "mixed"]
+    assert mended(mended(code)) == mended(code)
 
 
 def test_the_user_can_ask_for_pandas_own_reader():

@@ -37,6 +37,13 @@ def test_a_wide_table_keeps_its_columns(session):
     assert {f"column_{i}" for i in range(60)} <= set(shown.split())
 
 
+@pytest.mark.parametrize("change", ["df['n'].fillna(0, inplace=True)", "df['n'][1] = 0", "df[df.n.isna()]['n'] = 0"])
+def test_a_change_that_pandas_would_lose_fails_the_cell(session, change):
+    result = session.run(f"df = pd.DataFrame({{'n': [4, None]}})\n{change}\nprint(df.n.mean())")
+    assert (result.stdout, "ChainedAssignmentError" in result.error.message) == ("", True)
+    assert session.prints("df.fillna({'n': 0}, inplace=True)\ndf.loc[0, 'n'] = 6\nprint(df.n.mean())") == "3.0"
+
+
 def test_long_output_is_cut_in_the_middle_as_it_arrives(session):
     session.run("pass")
     tracemalloc.start()

@@ -1,4 +1,4 @@
-"""Mends two habits of models in a cell, before it is shown or run. The rest of its text stays as written."""
+"""Mends habits of models in a cell, before it is shown or run. The rest of its text stays as written."""
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +23,7 @@ def repaired(code: str, uploads: Sequence[Upload], request: str, is_unchanged: C
         edits = _rereadings(code, upload, readers)
         if edits and is_unchanged(upload.path):
             code = _edited(code, edits)
+    code = _edited(code, list(_tests_for_text(code)))
     return _edited(code, list(_closing_return(code)))
 
 
@@ -30,10 +31,8 @@ def _rereadings(code: str, upload: Upload, readers: set[str]) -> list[_Edit]:
     """Left to its defaults, pandas gives another table than the model was shown: with the total row, say."""
     paths = {folder + upload.path for folder in ("", "./", "/data/")}
     nodes = nodes_of(code)
-    # Within an f-string, a call cannot choose its own quotes.
-    formatted = {part for node in nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
     edits: list[_Edit] = []
-    for call in (node for node in nodes if isinstance(node, ast.Call) and node not in formatted):
+    for call in (node for node in _editable(nodes) if isinstance(node, ast.Call)):
         if (read := _plain_reading(call, readers)) and read[0] in paths:
             edits.append(_to_load_table(call, read[0], _options(upload, read[1])))
     # A cell that names the file for anything else may be writing it.
@@ -67,11 +66,51 @@ def _to_load_table(call: ast.Call, path: str, options: dict[str, Any]) -> _Edit:
     return call, lambda _: f"load_table({arguments})"
 
 
+def _tests_for_text(code: str) -> Iterator[_Edit]:
+    """Models learned that a text column's dtype is `object`. Since pandas 3 it is `str`, and such a test finds none."""
+    comparisons = [node for node in _editable(nodes_of(code)) if isinstance(node, ast.Compare) and _is_dtype(node.left)]
+    if any("'str'" in ast.unparse(each) for each in comparisons):  # The cell knows, or is a copy of a mended one.
+        return
+    for comparison in comparisons:
+        match comparison.ops, comparison.comparators:
+            case [ast.Eq() | ast.NotEq()], [kind] if _is_object(kind):
+                yield _or_str(comparison)
+            case [ast.In() | ast.NotIn()], [ast.List(kinds) | ast.Tuple(kinds)] if any(map(_is_object, kinds)):
+                yield next(filter(_is_object, kinds)), lambda text: f"{text}, 'str'"
+
+
+def _is_dtype(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Name("str"), [dtype]) | ast.Attribute(dtype, "name"):
+            return _is_dtype(dtype)
+        case ast.Name("dtype") | ast.Attribute(attr="dtype" | "dtypes") | ast.Subscript(ast.Attribute(attr="dtypes")):
+            # The mended test reads it twice, and edits must not overlap.
+            return not any(isinstance(part, ast.Call | ast.Compare) for part in ast.walk(node))
+    return False
+
+
+def _is_object(node: ast.expr) -> bool:
+    return ast.unparse(node) in {"object", "'object'", "'O'", "np.object_"}
+
+
+def _or_str(comparison: ast.Compare) -> _Edit:
+    """With `|` and `&`, since `df.dtypes` is a Series."""
+    as_str = ast.unparse(ast.Compare(comparison.left, comparison.ops, [ast.Constant("str")]))
+    joint = "|" if isinstance(comparison.ops[0], ast.Eq) else "&"
+    return comparison, lambda text: f"(({text}) {joint} ({as_str}))"
+
+
 def _closing_return(code: str) -> Iterator[_Edit]:
     """Told only that it is outside a function, a small model writes it again in every cell."""
     match nodes_of(code):
         case [ast.Module([*_, ast.Return(ast.expr()) as statement]), *_]:
             yield statement, lambda text: f"print({text.removeprefix('return').lstrip()})"
+
+
+def _editable(nodes: list[ast.AST]) -> list[ast.AST]:
+    """Within an f-string, an edit cannot choose its own quotes."""
+    formatted = {part for node in nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
+    return [node for node in nodes if node not in formatted]
 
 
 def _edited(code: str, edits: list[_Edit]) -> str:

@@ -87,6 +87,8 @@ class _Kernel(IPythonKernel):
         warnings.filterwarnings("ignore", category=DeprecationWarning)  # Not for the model to act on.
         warnings.filterwarnings("ignore", "To exit: use")
         warnings.filterwarnings("ignore", ".*joblib will operate in serial mode")  # As it always does under Landlock.
+        # `df["a"].fillna(0, inplace=True)` changes nothing, and what follows would use the values unchanged.
+        warnings.filterwarnings("error", "A value is being set on a copy", module="__main__")
         after_import("pandas", _show_every_column)
 
     def pre_handler_hook(self) -> None:
