@@ -14,21 +14,24 @@ from calliope.rag.retrieval import Retrieved
 NAME_TOKENS = 24
 
 
-def retrieve(backends: Backends, question: str, datasource: str | None, current: str | None = None) -> Retrieved:
-    """`datasource` is the caller's choice, and `current` the conversation's. No model is called."""
+def retrieve(
+    backends: Backends, question: str, datasource: str | None, current: str | None = None, *, hint: str = ""
+) -> Retrieved:
+    """Finds what the model is to be shown. `datasource` is the caller's choice, and `current` the conversation's."""
     if datasource is None:
         source = backends.retriever.likely_datasources(question, current)[0]
     else:
         source = backends.datasources.get(datasource)
-    return backends.retriever.retrieve(question, source, prompt_budget(backends))
+    return backends.retriever.retrieve(question, source, prompt_budget(backends), hint)
 
 
 def retrieve_if_reachable(context: Context, conversation: Conversation) -> Retrieved | None:
     """For a message that may be about a file, and so does not need the database."""
     if not context.backends.datasources:
         return None
+    chosen, current = context.options.datasource, conversation.datasource
     try:
-        return retrieve(context.backends, conversation.message, context.options.datasource, conversation.datasource)
+        return retrieve(context.backends, conversation.message, chosen, current, hint=conversation.hint)
     except Unavailable:
         return None
 

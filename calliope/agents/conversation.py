@@ -12,7 +12,7 @@ CHAT = "chat"  # the `agent` of a plain answer
 RECALLED_MESSAGES = 20
 RECALLED_CHARACTERS = 600
 # What the transcript keeps of an answer, beside its text.
-DETAILS = ("question", "agent", "sql", "datasource", "code", "own_cell")
+DETAILS = ("question", "agent", "sql", "datasource", "instructions", "code", "own_cell")
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Turn:
     agent: str | None = None
     sql: str | None = None
     datasource: str | None = None
+    instructions: list[str] | None = None  # that `sql` was written under
     code: str | None = None
     own_cell: bool | None = None  # the user ran `code`, and asked nothing
 
@@ -47,6 +48,11 @@ class Conversation:
                 )
         standing: list[str] = [message.text for message in messages if isinstance(message, SystemMessage)]
         return cls(messages[-1].text, turns, [*standing, instructions] if instructions else standing)
+
+    @property
+    def hint(self) -> str:
+        """The instructions as one text, which is how a trained pair holds them."""
+        return " ".join(self.instructions)
 
     @property
     def last_question(self) -> Turn | None:

@@ -48,6 +48,7 @@ class RunItemRequest(Body):
 class SearchRequest(Body):
     question: Text
     datasource: str | None = None
+    hint: Text | None = None
 
 
 class ClearRequest(Body):
@@ -193,7 +194,7 @@ def run_item(item_id: str, body: RunItemRequest) -> Table:
 @blueprint.output(Found)
 def search(body: SearchRequest) -> Found:
     """Show what the model would be given for a question"""
-    found = services().training.search(principal(), body.question, body.datasource)
+    found = services().training.search(principal(), body.question, body.datasource, body.hint)
     best = services().training.best_tables(principal(), body.question, body.datasource)
     return Found(
         best_tables=[RankedTable(datasource=datasource, table=table) for datasource, table in best],

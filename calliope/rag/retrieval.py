@@ -112,7 +112,7 @@ class Retriever:
             return None
         return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
 
-    def retrieve(self, question: str, datasource: Datasource, budget: int) -> Retrieved:
+    def retrieve(self, question: str, datasource: Datasource, budget: int, hint: str = "") -> Retrieved:
         datasource.tables()
         corpus, _ = self._indexer.current()
         schema = corpus.schemas[datasource.name]
@@ -121,7 +121,9 @@ class Retriever:
 
         always = [item for item in corpus.items if item.always and item.datasource in (datasource.name, None)]
         budget -= sum(estimate_tokens(item.content) for item in always)
-        best = _best_of_each_kind(self._rank_items(corpus, question, datasource))
+        ranked = self._rank_items(corpus, question, datasource)
+        # SQL that was written under a hint obeys it, and a model would copy that for someone who gave none.
+        best = _best_of_each_kind(item for item in ranked if not item.hint or phrase(item.hint) == phrase(hint))
         items = _fit_items(best, budget * ITEM_SHARE)
 
         broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}

@@ -103,7 +103,8 @@ class Sql:
         skills = self._skills(None)
         if not failures and (trained := backends.retriever.recall(question, hint or "", datasource, None)):
             return trained.content, str(trained.datasource), []
-        retrieved = retrieve(backends, question, datasource or choose_datasource(backends, skills.model, question))
+        datasource = datasource or choose_datasource(backends, skills.model, question)
+        retrieved = retrieve(backends, question, datasource, hint=hint or "")
         knowledge, source = backends.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
         if source.private:
             failures = [{"sql": failure["sql"], "error": WITHHELD_ERROR} for failure in failures]

@@ -116,8 +116,8 @@ class Training:
             self._backends.datasources.seen_by(principal).get(datasource)
         return removed
 
-    def search(self, principal: Principal, question: str, datasource: str | None) -> Retrieved:
-        return retrieve(self._backends.seen_by(principal), question, datasource)
+    def search(self, principal: Principal, question: str, datasource: str | None, hint: str | None) -> Retrieved:
+        return retrieve(self._backends.seen_by(principal), question, datasource, hint=hint or "")
 
     def best_tables(self, principal: Principal, question: str, datasource: str | None) -> list[tuple[str, str]]:
         return self._backends.seen_by(principal).retriever.rank(question, datasource).tables[:BEST_TABLES]

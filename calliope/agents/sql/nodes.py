@@ -30,8 +30,8 @@ Update = dict[str, Any]
 
 
 def recall(context: Context, conversation: Conversation, question: str) -> Item | None:
-    hint = " ".join(conversation.instructions)
-    return context.backends.retriever.recall(question, hint, context.options.datasource, conversation.datasource)
+    retriever = context.backends.retriever
+    return retriever.recall(question, conversation.hint, context.options.datasource, conversation.datasource)
 
 
 def first_step(state: SqlState) -> str:
@@ -50,7 +50,9 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     skills = SqlSkills(context.model("sql"), context.backends, describe_database(context.backends, retrieved))
     standalone = skills.rewrite_question(question, [previous])
     follows_up = words(standalone) != words(question)
-    return {"question": standalone, "previous_sql": previous.sql if follows_up else None}
+    # The earlier SQL would carry on an instruction that has ended.
+    still_holds = set(previous.instructions or ()) <= set(conversation.instructions)
+    return {"question": standalone, "previous_sql": previous.sql if follows_up and still_holds else None}
 
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
@@ -60,8 +62,8 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     trained = recall(context, conversation, question)
     name = trained.datasource if trained else context.options.datasource
     name = name or choose_datasource(backends, context.model("sql"), question, conversation.datasource)
-    retrieved = retrieve(backends, question, name)
-    context.report.question(question, name, " ".join(conversation.instructions) or None)
+    retrieved = retrieve(backends, question, name, hint=conversation.hint)
+    context.report.question(question, name, conversation.hint or None)
     if not trained and (retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out):
         context.report.warning(
             "context_cut",
@@ -139,9 +141,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     # With no rows there is nothing to word, and a model would be tempted to invent.
     wanted = [summarize and bool(table.rows), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
-    details = {"question": state["question"], "sql": reviewed.sql, "datasource": source.name, "table_id": table.id}
-    done = answer(plain_answer(table), verbatim=True, **details)
-    return {"table_id": table.id, "sql": reviewed.sql, "extras": extras, **done}
+    result = {"table_id": table.id, "sql": reviewed.sql}
+    return result | {"extras": extras} | _answer(state, context, plain_answer(table), verbatim=True, **result)
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:
@@ -173,7 +174,7 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
         result = skills.describe(_frame(state, context))
         if summary := skills.summarize(state["question"], result):
             warn_of_unverified(context.report, summary, f"{state['question']}\n{state['sql']}\n{result}")
-            update |= _answer(state, summary)
+            update |= _answer(state, context, summary, table_id=state["table_id"], sql=state["sql"])
     return update
 
 
@@ -216,7 +217,8 @@ def _frame(state: SqlState, context: Context) -> pd.DataFrame:
     return context.backends.results.frame(context.principal, str(state["table_id"]))
 
 
-def _answer(state: SqlState, text: str) -> Update:
+def _answer(state: SqlState, context: Context, text: str, **details: Any) -> Update:
+    instructions = Conversation.of(state["messages"], context.options.instructions).instructions
     return answer(
-        text, question=state["question"], sql=state["sql"], datasource=state["datasource"], table_id=state["table_id"]
+        text, question=state["question"], datasource=state["datasource"], instructions=instructions, **details
     )
