@@ -6,7 +6,9 @@ import pandas as pd
 
 NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal"}
 TEMPORAL = {"datetime64", "datetime", "date"}
-ISO_TIME = r"\d{4}-(?:0[1-9]|1[0-2])(?:-\d\d(?:[T ]\d\d:\d\d.*)?)?"
+ISO_TIME = r"\d{4}-(?:0[1-9]|1[0-2])(?:-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?)?"
+# A browser's numbers hold 15 digits.
+LONG_FROM = 1e15
 PERIODS = {"year", "yr", "quarter", "month", "week", "day", "hour"}
 IDENTIFIERS = {"id", "key", "code", "zip", "sku"}
 
@@ -30,6 +32,28 @@ def is_time(column: pd.Series) -> bool:
     if values.empty or held(values) != "string":
         return held(values) in TEMPORAL and not values.empty
     return bool(values.str.fullmatch(ISO_TIME).all())
+
+
+def is_instant(column: pd.Series) -> bool:
+    """Times that Plotly can place. It would drop 30 February, and take the fiscal year "2011-12" for December."""
+    if held(column) != "string":
+        return is_time(column)
+    texts = column.dropna().drop_duplicates()
+    if not is_time(texts) or texts.str.len().min() < len("2000-01-01"):
+        return False
+    return bool(pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).notna().all())
+
+
+def is_whole(column: pd.Series) -> bool:
+    return bool(column.dropna().astype(float).mod(1).eq(0).all())
+
+
+def is_long(column: pd.Series) -> bool:
+    """Exact numbers whose last digits, or cents, a browser would change."""
+    kind = held(column)
+    if kind not in ("integer", "decimal"):
+        return False
+    return bool(column.dropna().astype(float).abs().max() >= LONG_FROM / (100 if kind == "decimal" else 1))
 
 
 def is_period(column: pd.Series) -> bool:

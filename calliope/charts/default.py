@@ -3,10 +3,10 @@
 import pandas as pd
 
 from calliope.charts.columns import held, is_drawable, is_identifier, is_numeric, is_period, is_time
+from calliope.charts.shaping import READABLE_SERIES
 from calliope.charts.spec import ChartSpec
 from calliope.core.errors import InvalidInput
 
-MAX_DEFAULT_SERIES = 12
 # A few distinct whole numbers, such as ratings, are what the query grouped by.
 MAX_NUMBERED_BARS = 30
 
@@ -32,7 +32,7 @@ def default_spec(frame: pd.DataFrame, title: str = "") -> ChartSpec:
         if x in times and distinct[x] < len(frame):
             # Such as each customer with the day they joined: the date is a detail, not the axis.
             x = next((name for name in labels if distinct[name] == len(frame) and name not in numbers), x)
-        groups = [name for name in [*labels, *times] if name != x and 1 < distinct[name] <= MAX_DEFAULT_SERIES]
+        groups = [name for name in [*labels, *times] if name != x and 1 < distinct[name] <= READABLE_SERIES]
         color = groups[0] if groups and distinct[x] < len(frame) else None
         if x in times and color in times and distinct[x] < distinct[color]:
             x, color = color, x  # Months along the axis, and a line for each year.
@@ -54,7 +54,7 @@ def _of_like_size(frame: pd.DataFrame, measures: list[str]) -> list[str]:
     """The first measure, and those that would be readable on its axis."""
     first, *sizes = (frame[name].dropna().astype(float).abs().max() for name in measures)
     alike = [name for name, size in zip(measures[1:], sizes, strict=True) if first / 10 <= size <= first * 10]
-    return [measures[0], *alike][:MAX_DEFAULT_SERIES]
+    return [measures[0], *alike][:READABLE_SERIES]
 
 
 def _one_or_all(names: list[str]) -> str | list[str]:

@@ -8,10 +8,11 @@ from typing import Any, Literal, get_args
 import pandas as pd
 from pydantic import BaseModel, ValidationError, field_validator, model_validator
 
-from calliope.charts.columns import is_drawable, is_numeric, is_time
+from calliope.charts.columns import held, is_drawable, is_identifier, is_instant, is_numeric
 from calliope.core.errors import InvalidInput
 
 Kind = Literal["bar", "line", "scatter", "pie", "histogram", "number"]
+BINS = 100
 
 
 class ChartSpec(BaseModel):
@@ -83,6 +84,8 @@ def check_spec(spec: ChartSpec, frame: pd.DataFrame) -> ChartSpec:
 
     if kind != "number" and x is None:
         raise _invalid(f"A {kind} chart needs x.")
+    if x and not measures and kind != "scatter" and (counts := _already_counted(frame, x, color, kind)):
+        kind, measures = "bar" if kind == "histogram" else kind, [counts]
     if kind in ("scatter", "number") and not measures:
         raise _invalid(f"A {kind} chart needs y.")
     if x in measures:
@@ -90,7 +93,7 @@ def check_spec(spec: ChartSpec, frame: pd.DataFrame) -> ChartSpec:
     for name in measures:
         if not is_numeric(frame[name]):
             raise _invalid(f"y must hold numbers, and {name!r} does not.")
-    if x and kind == "histogram" and not (is_numeric(frame[x]) or is_time(frame[x])):
+    if x and kind == "histogram" and not (is_numeric(frame[x]) or is_instant(frame[x])):
         raise _invalid(f"A histogram needs numbers or dates, and {x!r} holds neither. Use a bar chart.")
     if kind == "number" and len(frame) > 1:
         raise _invalid(f"A number shows one row, and the result has {len(frame):,}.")
@@ -100,6 +103,18 @@ def check_spec(spec: ChartSpec, frame: pd.DataFrame) -> ChartSpec:
         raise _invalid("A pie cannot show negative values. Use a bar chart.")
     y = measures[0] if len(measures) == 1 else measures or None
     return ChartSpec(kind=kind, x=x, y=y, color=color, title=spec.title)
+
+
+def _already_counted(frame: pd.DataFrame, x: str, color: str | None, kind: Kind) -> str | None:
+    """The one other column of a result with a row for each x. Counting such rows would show 1 everywhere."""
+    keys = [x, color] if color else [x]
+    others = [name for name in frame.columns if name not in keys]
+    if len(others) != 1 or not is_numeric(frame[others[0]]) or is_identifier(frame[others[0]]):
+        return None
+    may_be_counts = held(frame[others[0]]) == "integer" and frame.columns[-1] == others[0]
+    if kind == "histogram" and not (may_be_counts and len(frame) <= BINS):
+        return None
+    return None if frame[keys].astype(str).duplicated().any() else str(others[0])
 
 
 def _column(name: str, frame: pd.DataFrame) -> str:

@@ -137,10 +137,9 @@ class Sql:
 
     def chart(self, principal: Principal, about: AboutTable) -> Chart:
         frame = self._backends.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
-        by_rule = self._backends.datasources.is_private(
-            self._backends.results.get(principal, about.table_id).datasource
-        )
-        return self._table_skills(principal, about).chart(about.question, frame, by_rule=by_rule)
+        table = self._backends.results.get(principal, about.table_id)
+        by_rule = self._backends.datasources.is_private(table.datasource)
+        return self._table_skills(principal, about).chart(about.question, frame, sql=table.sql, by_rule=by_rule)
 
     def followups(self, principal: Principal, about: AboutTable) -> list[str]:
         skills = self._table_skills(principal, about)

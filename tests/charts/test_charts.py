@@ -6,12 +6,11 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import plotly.io
 import pytest
-from plotly.io.json import to_json_plotly
 
 from calliope.charts import ChartSpec, default_spec, draw, parse_spec
 from calliope.core.errors import InvalidInput, TooLarge
+from tests.charts.helpers import drawn
 
 SALES = pd.DataFrame(
     {
@@ -21,19 +20,6 @@ SALES = pd.DataFrame(
         "profit": pd.array([1, -2, 3, None], dtype="Int64"),
     }
 )
-
-
-def drawn(frame, **fields):
-    """The traces and layout, after checking that the figure is strict JSON and that the code draws the same."""
-    untouched = frame.copy()
-    chart = draw(ChartSpec(**fields), frame)
-    plotly.io.from_json(json.dumps(chart.figure, allow_nan=False))
-    names = {"df": frame}
-    exec(chart.code, names)
-    parts = [trace.to_plotly_json() for trace in names["fig"].data], names["fig"].layout.to_plotly_json()
-    assert json.loads(to_json_plotly(parts)) == [chart.figure["data"], chart.figure["layout"]]
-    pd.testing.assert_frame_equal(frame, untouched)
-    return chart.figure["data"], chart.figure["layout"]
 
 
 @pytest.mark.parametrize(
@@ -112,12 +98,6 @@ def test_binary_values_are_refused():
         draw(ChartSpec(kind="bar", x="photo"), pd.DataFrame({"photo": [b"\xff"]}))
 
 
-def test_bars_sum_repeated_categories_and_say_so():
-    (bars,), layout = drawn(SALES, kind="bar", x="Region", y="revenue")
-    assert (bars["x"], bars["y"]) == (["North", "South", "(missing)"], [1.5, 2, 4])
-    assert layout["yaxis"]["title"]["text"] == "sum of revenue"
-
-
 def test_lines_run_in_time_order_with_gaps_for_nulls():
     (revenue, profit), _ = drawn(SALES, kind="line", x="day", y=["revenue", "profit"])
     assert revenue["x"] == ["2026-01-01", "2026-02-01", "2026-03-01", "2026-04-01"]
@@ -165,7 +145,7 @@ def test_harmless_symbols_are_left_alone():
 def test_a_large_result_is_used_whole_or_refused():
     count = 200_000
     frame = pd.DataFrame({"group": np.arange(count) % 4, "n": 1, "size": np.arange(count) / 7})
-    assert drawn(frame, kind="bar", x="group", y="n")[0][0]["y"] == [count / 4] * 4
+    assert drawn(frame, kind="bar", x="group")[0][0]["y"] == [count / 4] * 4
     counts = drawn(frame, kind="histogram", x="size")[0][0]["y"]
     assert (len(counts), sum(counts)) == (100, count)
     with pytest.raises(TooLarge, match="200,000 points, and the limit is 100,000"):

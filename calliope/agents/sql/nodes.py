@@ -182,7 +182,8 @@ def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     with _optional(context, "chart"):
         by_rule = bool(state["recalled_id"]) or context.backends.datasources.is_private(state["datasource"])
-        chart = _skills(state, context).chart(state["question"], _frame(state, context), by_rule=by_rule)
+        skills, frame = _skills(state, context), _frame(state, context)
+        chart = skills.chart(state["question"], frame, sql=state["sql"], by_rule=by_rule)
         context.report.chart(chart.figure, chart.code, state["table_id"])
     return {"extras": state["extras"][1:]}
 

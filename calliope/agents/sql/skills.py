@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+import sqlglot
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import TokenType
 
 from calliope.agents.briefing import briefed
 from calliope.agents.conversation import Turn
@@ -13,7 +16,7 @@ from calliope.agents.sql.profile import profile
 from calliope.agents.sql.state import Attempt
 from calliope.charts import Chart, default_spec, draw, parse_spec
 from calliope.compose.context import Backends
-from calliope.core.errors import InvalidInput
+from calliope.core.errors import InvalidInput, TooLarge
 from calliope.models.gateway import ModelGateway
 from calliope.rag.ranking import stems
 
@@ -67,11 +70,11 @@ class SqlSkills:
     def summarize(self, question: str | None, result: str) -> str:
         return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, question=question, result=result)
 
-    def chart(self, question: str | None, frame: pd.DataFrame, *, by_rule: bool = False) -> Chart:
+    def chart(self, question: str | None, frame: pd.DataFrame, *, sql: str | None, by_rule: bool = False) -> Chart:
         """The model only picks a specification. When its pick does not fit the data, rules pick one."""
-        usual = default_spec(frame, question or "")
+        usual, ordered = default_spec(frame, question or ""), not _groups_in_no_order(sql or "")
         if by_rule:
-            return draw(usual, frame)
+            return draw(usual, frame, ordered=ordered)
         reply = self._ask(
             "generate_chart",
             {"prefill": "```json\n", "stop": ["```"], "max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True},
@@ -79,9 +82,9 @@ class SqlSkills:
             result=self.describe(frame),
         )
         try:
-            return draw(parse_spec(reply, frame), frame)
-        except InvalidInput:
-            return draw(usual, frame)
+            return draw(parse_spec(reply, frame), frame, ordered=ordered)
+        except (InvalidInput, TooLarge):
+            return draw(usual, frame, ordered=ordered)
 
     def followups(self, question: str | None, result: str) -> list[str]:
         options = {"max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True}
@@ -92,3 +95,12 @@ class SqlSkills:
     def _ask(self, template: str, options: dict[str, Any], **values: object) -> str:
         task = self.backends.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
         return self.model.invoke(briefed(self.backends, self.database, task), **options).text.strip()
+
+
+def _groups_in_no_order(sql: str) -> bool:
+    """Whether the rows come as the engine happened to group them. A union's come in the order of its parts."""
+    try:
+        words = {token.token_type for token in sqlglot.tokenize(sql)}
+    except TokenError:
+        return False
+    return TokenType.GROUP_BY in words and words.isdisjoint({TokenType.ORDER_BY, TokenType.UNION})
