@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from calliope.api.fields import Body, Text
-from calliope.core.training import Item, ItemStatus
+from calliope.core.training import FLAGS, TYPED, Item, ListedStatus, Source, TaughtItem
 
 
 class Definition(Body):
@@ -32,7 +32,10 @@ class Lesson(Body):
     definition: Definition | None = None
     relationship: Text | None = Field(None, description="A join, such as `orders.customer_id = customers.id`.")
     column: ColumnDescription | None = None
-    status: ItemStatus = "active"
+    status: ListedStatus = "active"
+    disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
+    source: Text | None = Field(None, description="The file that it is from. What else that file held is removed.")
+    held_by: list[Source] = Field([], description="In an export: what holds it, in place of the export's own file.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -42,15 +45,18 @@ class Lesson(Body):
             raise ValueError("question: required with a hint")
         if self.always and not self.documentation:
             raise ValueError("documentation: required with always")
-        if not any(self.as_items(None)):
+        if self.disputed and self.status != "pending":
+            raise ValueError("status: must be pending with disputed")
+        if not any(self.as_items()):
             raise ValueError(
                 "Nothing to train on: give ddl, documentation, question and sql, definition, relationship or column"
             )
         return self
 
     @classmethod
-    def of(cls, item: Item) -> Self:
-        fields: dict[str, Any] = item.model_dump(include={"datasource", "always", "question", "hint", "status"})
+    def of(cls, item: Item, sources: set[Source]) -> Self:
+        fields: dict[str, Any] = item.model_dump(include={"datasource", "question", "hint", *FLAGS})
+        fields["held_by"] = sorted(sources, key=str) if sources != {TYPED} else []
         if item.kind == "definition":
             return cls(
                 **fields, definition=Definition(name=str(item.name), sql=item.content, description=item.description)
@@ -59,14 +65,20 @@ class Lesson(Body):
             return cls(**fields, column=ColumnDescription(name=str(item.name), description=item.content))
         return cls.model_validate({**fields, item.kind: item.content})
 
-    def as_items(self, default_datasource: str | None) -> Iterator[Item]:
+    def as_items(self, batch: "Lesson | None" = None) -> Iterator[TaughtItem]:
+        """The datasource and the source of `batch` stand in for those that this lesson leaves out."""
+        batch = batch or self
         item = partial(
-            Item, datasource=default_datasource if self.datasource is None else self.datasource, status=self.status
+            TaughtItem,
+            datasource=batch.datasource if self.datasource is None else self.datasource,
+            file=self.source or batch.source,
+            held_by=self.held_by,
+            **self._given("status", "disputed"),
         )
         if self.ddl:
             yield item(kind="ddl", content=self.ddl)
         if self.documentation:
-            yield item(kind="documentation", content=self.documentation, always=self.always)
+            yield item(kind="documentation", content=self.documentation, **self._given("always"))
         if self.sql:
             yield item(kind="sql", content=self.sql, question=self.question, hint=self.hint)
         if named := self.definition:
@@ -76,11 +88,15 @@ class Lesson(Body):
         if self.column:
             yield item(kind="column", content=self.column.description, name=self.column.name)
 
+    def _given(self, *flags: str) -> dict[str, Any]:
+        """A flag that is left out stays as it is on an item that is already stored."""
+        return self.model_dump(include=set(flags), exclude_unset=True)
+
 
 class TrainRequest(Lesson):
     items: list[Lesson] = Field([], description="A batch: all of it is stored, or none.")
 
-    def as_items(self, default_datasource: str | None) -> Iterator[Item]:
-        yield from super().as_items(default_datasource)
+    def as_items(self, batch: Lesson | None = None) -> Iterator[TaughtItem]:
+        yield from super().as_items(batch)
         for lesson in self.items:
-            yield from lesson.as_items(self.datasource)
+            yield from lesson.as_items(self)

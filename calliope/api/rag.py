@@ -14,7 +14,7 @@ from calliope.api.lessons import Lesson, TrainRequest
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
-from calliope.core.training import CheckedItem, Item, ItemKind, ItemStatus
+from calliope.core.training import CheckedItem, Item, ItemKind, ItemStatus, ListedStatus, Trained
 from calliope.rag.values import CellValue
 from calliope.service.training_files import read_lessons
 
@@ -30,13 +30,14 @@ class ItemChanges(Body):
     description: Text | None = None
     datasource: str | None = None
     always: bool | None = None
-    status: ItemStatus | None = None
+    status: ListedStatus | None = None
 
 
 class ItemFilter(Page):
     datasource: str | None = None
     kind: ItemKind | None = None
-    status: ItemStatus | None = None
+    status: ItemStatus | None = Field(None, description="Retired items are listed only when asked for.")
+    source: str = Field("", description="A file that holds the item.")
     search: str = Field("", description="Words that the item must hold, in any case.")
 
 
@@ -53,22 +54,20 @@ class SearchRequest(Body):
 
 class ClearRequest(Body):
     datasource: str | None = None
+    source: str | None = Field(None, description="A file that is gone. The items that only it holds are retired.")
     all: bool = False
 
     @model_validator(mode="after")
     def _says_what(self) -> Self:
-        if self.all == (self.datasource is not None):
-            raise ValueError('Give either datasource or "all": true')
+        if [self.datasource is not None, self.source is not None, self.all].count(True) != 1:
+            raise ValueError('Give one of datasource, source and "all": true')
         return self
-
-
-class Trained(BaseModel):
-    ids: list[str]
 
 
 class ImportForm(Query):
     file: UploadFile | None = Field(description="An export, Vanna's training data, or any file that `train` reads.")
     datasource: str | None = Field(None, description="For the items that name none.")
+    source: str | None = Field(None, description="The file's path, by which it is known. By default, its name.")
     skip_invalid: bool = Field(False, description="Leave out what the database refuses, and store the rest.")
 
 
@@ -76,8 +75,8 @@ class ExportFilter(Query):
     datasource: str | None = None
 
 
-class Imported(Trained):
-    notes: list[Notice]
+class SourceList(BaseModel):
+    sources: list[str]
 
 
 class RankedTable(BaseModel):
@@ -108,15 +107,15 @@ class Cleared(BaseModel):
 @blueprint.output(Trained)
 def train(body: TrainRequest) -> Trained:
     """Train on DDL, documentation, question-SQL pairs or definitions"""
-    return Trained(ids=services().training.train(principal(), list(body.as_items(None))))
+    return services().training.train(principal(), list(body.as_items()), body.datasource)
 
 
 @blueprint.post("/rag/import")
 @may_wait
 @blueprint.input(ImportForm, location="files", arg_name="form")
-@blueprint.output(Imported)
-def import_items(form: ImportForm) -> Imported:
-    """Train on a file"""
+@blueprint.output(Trained)
+def import_items(form: ImportForm) -> Trained:
+    """Train on a file, in place of what it held before"""
     if form.file is None:
         raise InvalidInput("invalid_request", "file: send one file, as the multipart field named file.")
     name, notes = form.file.filename or "", []
@@ -124,23 +123,31 @@ def import_items(form: ImportForm) -> Imported:
         suffix = Path(name).suffix if Path(name).suffix[1:].isalnum() else ".jsonl"
         form.file.save(path := Path(folder, f"import{suffix[:10]}"))
         lessons = read_lessons(path, lambda note: notes.append(Notice(code="file_note", message=note)), name)
+    # Content with no file behind it comes as "file", "upload" or "blob", and is not one file each time.
+    source = form.source or (name if Path(name).suffix else None)
+    batch = {"datasource": form.datasource, "items": [lesson | {"source": source} for lesson in lessons]}
     try:
-        items = list(TrainRequest.model_validate({"datasource": form.datasource, "items": lessons}).as_items(None))
+        items = list(TrainRequest.model_validate(batch).as_items())
     except ValidationError as error:
         problems = {".".join(map(str, each["loc"])): each["msg"] for each in error.errors()}
         raise InvalidInput("invalid_request", describe_fields(problems)) from None
-    if not form.skip_invalid:
-        return Imported(ids=services().training.train(principal(), items), notes=notes)
-    ids, skipped = services().training.train_what_fits(principal(), items)
-    return Imported(ids=ids, notes=notes + skipped)
+    trained = services().training.train(principal(), items, form.datasource, skip_invalid=form.skip_invalid)
+    return trained.model_copy(update={"notes": notes + trained.notes})
+
+
+@blueprint.get("/rag/sources")
+@blueprint.output(SourceList)
+def list_sources() -> SourceList:
+    """List the files that hold items"""
+    return SourceList(sources=services().training.files(principal()))
 
 
 @blueprint.get("/rag/export")
 @blueprint.input(ExportFilter, location="query", arg_name="query")
 def export_items(query: ExportFilter) -> Response:
     """Get the items as JSON Lines"""
-    items = services().training.all(principal(), query.datasource)
-    lines = (Lesson.of(item).model_dump_json(exclude_defaults=True) + "\n" for item in items)
+    records = services().training.exported(principal(), query.datasource)
+    lines = (Lesson.of(each.item, each.sources).model_dump_json(exclude_defaults=True) + "\n" for each in records)
     return Response("".join(lines), mimetype="application/jsonl")
 
 
@@ -209,7 +216,9 @@ def search(body: SearchRequest) -> Found:
 @blueprint.input(ClearRequest, arg_name="body")
 @blueprint.output(Cleared)
 def clear(body: ClearRequest) -> Cleared:
-    """Delete the items of one datasource, or all items"""
+    """Delete the items of one datasource, or all items; or retire those of one file"""
+    if body.source is not None:
+        return Cleared(removed=services().training.forget(principal(), body.source))
     return Cleared(removed=services().training.clear(principal(), body.datasource))
 
 

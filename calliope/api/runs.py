@@ -5,9 +5,8 @@ from pydantic import Field
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
 from calliope.api.fields import Body, Text
-from calliope.api.rag import Trained
 from calliope.core.runs import Decision, Run
-from calliope.core.training import ItemStatus
+from calliope.core.training import ListedStatus, Trained
 
 blueprint = APIBlueprint("runs", __name__)
 
@@ -20,7 +19,7 @@ class ApproveRequest(Delivery):
 
 
 class Learnt(Trained):
-    status: ItemStatus = Field(description="`pending` until an admin approves it.")
+    status: ListedStatus = Field(description="`pending` until an admin approves or restores it.")
 
 
 class FeedbackRequest(Body):
@@ -78,6 +77,7 @@ def retry(run_id: str, body: Delivery) -> Response:
 @blueprint.input(FeedbackRequest, arg_name="body")
 @blueprint.output(Learnt)
 def feedback(run_id: str, body: FeedbackRequest) -> Learnt:
-    """Confirm or correct a SQL answer, which trains on it"""
-    ids = services().training.feedback(principal(), run_id, correct=body.correct, sql=body.sql)
-    return Learnt(ids=ids, status="active" if principal().admin else "pending")
+    """Confirm or correct a SQL answer, which trains on it; or mark it wrong, which sets its pair aside"""
+    trained = services().training.feedback(principal(), run_id, correct=body.correct, sql=body.sql)
+    takes_effect = principal().admin and (body.correct or body.sql)
+    return Learnt(**dict(trained), status="active" if takes_effect else "pending")

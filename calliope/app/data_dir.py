@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import filelock
@@ -11,7 +12,7 @@ from calliope.core.address import forget_address, server_lock
 from calliope.core.errors import StartupError
 from calliope.core.principal import LOCAL_USER
 from calliope.core.settings import DatasourceSettings, Settings
-from calliope.core.training import Item
+from calliope.core.training import TaughtItem
 from calliope.datasources import demo
 from calliope.store.training import TrainingStore
 
@@ -48,8 +49,9 @@ def ensure_demo(data_dir: Path, training: TrainingStore) -> DatasourceSettings:
     """Trains only when it makes the shop, so an item that the user deleted stays deleted."""
     with filelock.FileLock(data_dir / "demo.lock"):  # Replicas may start together.
         if not (path := data_dir / demo.FILE).exists():
-            items = [Item(kind="documentation", datasource=demo.NAME, content=text) for text in demo.DOCUMENTATION]
-            items += [Item(kind="sql", datasource=demo.NAME, question=q, content=s) for q, s in demo.EXAMPLES.items()]
-            training.add(LOCAL_USER, items)
+            item = partial(TaughtItem, datasource=demo.NAME)
+            with training.change(LOCAL_USER) as change:
+                change.train([item(kind="documentation", content=text) for text in demo.DOCUMENTATION])
+                change.train([item(kind="sql", question=asked, content=sql) for asked, sql in demo.EXAMPLES.items()])
             demo.create_demo(path, datetime.now().astimezone().date())
     return demo.settings_in(data_dir)

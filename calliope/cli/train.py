@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from calliope.cli.connection import connect
+from calliope.client.training import source_of
 
 
 @click.command()
@@ -14,10 +15,17 @@ from calliope.cli.connection import connect
 @click.option("--question", help="Goes with --sql.")
 @click.option("--sql")
 def train(files: tuple[Path, ...], datasource: str | None, always: bool, **texts: str | None) -> None:
-    """Train on the options given, and on FILES: .sql, .md, .txt, .json, .jsonl, .csv or .xlsx."""
+    """Train on the options given, and on FILES: .sql, .md, .txt, .json, .jsonl, .csv or .xlsx.
+
+    A file replaces what it held when it was last trained.
+    """
     from calliope.service.training_files import read_lessons
 
-    lessons = [lesson for path in files for lesson in read_lessons(path, lambda note: click.echo(note, err=True))]
+    lessons = [
+        lesson | {"source": source_of(path)}
+        for path in files
+        for lesson in read_lessons(path, lambda note: click.echo(note, err=True))
+    ]
     if given := {name: text for name, text in texts.items() if text is not None}:
         lessons.append(given)
     if not lessons:

@@ -10,9 +10,11 @@ from calliope.client.errors import about_file
 from calliope.client.results import ResultTable
 from calliope.client.sources import files_of
 from calliope.client.transport import StrPath, Transport, given, route
-from calliope.core.training import CheckedItem
+from calliope.core.text import shorten
+from calliope.core.training import CheckedItem, Trained
 
 SUFFIXES = (".sql", ".ddl", ".md", ".txt", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xls")
+TOLD_CHARACTERS = 200
 _DDL = re.compile(
     r"\s*(CREATE\s+(\w+\s+){0,3}(TABLE|VIEW)|ALTER\s+TABLE|COMMENT\s+ON)\s.*(\(|\bAS\b|\bIS\b)", re.I | re.S
 )
@@ -30,7 +32,8 @@ class TrainingCalls:
         """Takes texts, files, folders and globs, and the fields of `POST /api/rag/train`. Gives the items' ids.
 
         A text is DDL, a query or documentation, by how it starts. Each file is stored whole or not at all, unless
-        `skip_invalid` leaves out the items that the database refuses.
+        `skip_invalid` leaves out the items that the database refuses. A file replaces what it held before, and
+        what is removed is told on stderr.
         """
         from tqdm import tqdm
 
@@ -44,14 +47,12 @@ class TrainingCalls:
         ids = []
         if texts or fields or not files:
             items = [*fields.pop("items", ()), *texts]
-            ids += self._transport.post("/rag/train", datasource=datasource, items=items, **fields)["ids"]
+            ids += _told(self._transport.post("/rag/train", datasource=datasource, items=items, **fields))
         for path in tqdm(files, "Training", unit="file", disable=not files):
             with path.open("rb") as file, about_file(path.name):
-                form = given(datasource=datasource, skip_invalid=skip_invalid)
+                form = given(source=source_of(path), datasource=datasource, skip_invalid=skip_invalid)
                 reply = self._transport.call("POST", "/rag/import", files={"file": (path.name, file)}, data=form)
-            ids += reply["ids"]
-            for note in reply["notes"]:
-                tqdm.write(note["message"], sys.stderr)
+            ids += _told(reply)
         return list(dict.fromkeys(ids))
 
     def items(
@@ -61,15 +62,16 @@ class TrainingCalls:
         datasource: str | None = None,
         kind: str | None = None,
         status: str | None = None,
+        source: str | None = None,
     ) -> list[CheckedItem]:
-        filters = {"search": search, "datasource": datasource, "kind": kind, "status": status}
+        filters = {"search": search, "datasource": datasource, "kind": kind, "status": status, "source": source}
         return [CheckedItem(**each) for each in self._transport.every("/rag/items", "items", **filters)]
 
     def item(self, item_id: str) -> CheckedItem:
         return CheckedItem(**self._transport.get(route("rag", "items", item_id)))
 
     def update_item(self, item_id: str, **changes: Any) -> CheckedItem:
-        """`status="active"` approves one that is pending."""
+        """`status="active"` approves or restores one that is pending or retired."""
         return CheckedItem(**self._transport.send("PATCH", route("rag", "items", item_id), **changes))
 
     def delete_item(self, item_id: str) -> None:
@@ -84,12 +86,31 @@ class TrainingCalls:
         """As JSON Lines, which `train` reads."""
         return self._transport.save("/rag/export", path, datasource=datasource)
 
-    def clear_items(self, datasource: str | None = None, *, everything: bool = False) -> int:
-        return int(self._transport.post("/rag/clear", datasource=datasource, all=everything)["removed"])
+    def clear_items(self, datasource: str | None = None, *, source: str | None = None, everything: bool = False) -> int:
+        """`source` is the full path of a file that is gone, whose items are retired."""
+        return int(self._transport.post("/rag/clear", datasource=datasource, source=source, all=everything)["removed"])
 
-    def search(self, question: str, *, datasource: str | None = None) -> dict[str, Any]:
+    def search(self, question: str, *, datasource: str | None = None, hint: str | None = None) -> dict[str, Any]:
         """The tables, values and items that the model would be shown."""
-        return dict(self._transport.post("/rag/search", question=question, datasource=datasource))
+        return dict(self._transport.post("/rag/search", question=question, datasource=datasource, hint=hint))
+
+
+def source_of(path: Path) -> str:
+    """The name by which the server knows a file: the same from any folder, and through any link."""
+    return os.fsencode(path.resolve().as_posix()).decode(errors="backslashreplace")
+
+
+def _told(reply: dict[str, Any]) -> list[str]:
+    """Tells the user of a training's notes and of what it removed, and returns its ids."""
+    from tqdm import tqdm
+
+    trained = Trained(**reply)
+    for note in trained.notes:
+        tqdm.write(note.message, sys.stderr)
+    for item in trained.removed:
+        text = " ".join(f"{item.question or item.name or ''} {item.content}".split())
+        tqdm.write(f"Removed {item.id}: {shorten(text, TOLD_CHARACTERS)}", sys.stderr)
+    return trained.ids
 
 
 def _names_files(source: StrPath) -> bool:

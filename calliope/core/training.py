@@ -1,16 +1,25 @@
-"""A training item, as the API shows it."""
+"""Training items, where they come from, and what training replies."""
 
-import hashlib
-import json
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from calliope.core.ids import new_id
+from calliope.core.notice import Notice
 from calliope.core.table import OR_NEWER
 
 ItemKind = Literal["ddl", "documentation", "sql", "definition", "relationship", "column"]
-ItemStatus = Literal["active", "pending"]
+# The statuses that a person can give. An item is retired when another takes its place, or its file drops it.
+ListedStatus = Literal["active", "pending"]
+ItemStatus = Literal[ListedStatus, "retired"]
+# The fields of an item that say how it is used, and not what it says.
+FLAGS = {"status", "always", "disputed"}
+
+
+def phrase(text: str) -> str:
+    """Equal for the same words, case and spacing aside. A closing question mark or full stop does not count."""
+    return re.sub(r" ?([^\w\s]) ?", r"\1", " ".join(text.casefold().split())).rstrip("?.？。")
 
 
 class Item(BaseModel):
@@ -24,13 +33,39 @@ class Item(BaseModel):
     description: str | None = None
     always: bool = False
     status: Annotated[ItemStatus, OR_NEWER] = "active"
+    disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
 
     @property
-    def fingerprint(self) -> str:
-        """Equal for the same item trained twice. A definition or a column is known by its name."""
-        identity = [self.name.casefold()] if self.name else [self.question, self.hint, self.content]
-        return hashlib.sha256(json.dumps([self.kind, self.datasource, *identity]).encode()).hexdigest()
+    def fingerprint(self) -> tuple[str | None, ...]:
+        """Equal for the same item trained twice."""
+        asked = (phrase(self.question or ""), phrase(self.hint or ""))
+        return (self.kind, self.datasource, self.name, *asked, self.content, self.description)
 
 
 class CheckedItem(Item):
     problem: str | None = Field(None, description="Why it no longer fits the schema. Such an item is not used.")
+
+
+class Source(BaseModel):
+    """Something that holds an item: a file, as it was trained for one datasource or for all."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    file: str | None = Field(description="Null for what was typed in.")
+    datasource: str | None = None
+
+
+TYPED = Source(file=None)
+
+
+class TaughtItem(Item):
+    """An item on its way in."""
+
+    file: str | None = None  # that it was read from
+    held_by: list[Source] = []  # as an export tells; they then hold it in place of `file`
+
+
+class Trained(BaseModel):
+    ids: list[str]
+    removed: list[Item] = Field([], description="What this retired. Setting an item's status to active restores it.")
+    notes: list[Notice] = []

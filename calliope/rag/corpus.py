@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import bm25s
 
-from calliope.core.training import Item
+from calliope.core.training import Item, phrase
 from calliope.datasources.base import Datasource
 from calliope.datasources.schema import TableSchema
 from calliope.datasources.scopes import Schema
 from calliope.rag.trained_schema import trained_schema
-from calliope.rag.words import phrase, readable, search_terms
+from calliope.rag.words import readable, search_terms
 
 # bm25s sets its own logger to DEBUG.
 logging.getLogger("bm25s").setLevel(logging.WARNING)

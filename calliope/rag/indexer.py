@@ -43,7 +43,7 @@ class Indexer:
         self._schemas_read = threading.Event()
         self._stopping = False
         self._vectors: VectorIndex | None = None
-        self._checked: dict[str, tuple[object, dict[str, str | None]]] = {}
+        self._checked: dict[str, tuple[object, dict[object, str | None]]] = {}
         self._thread = threading.Thread(target=self._work, name="indexer", daemon=True)
         self.values: dict[str, ValueIndex] = {}
         # By id, why an item no longer fits its datasource.

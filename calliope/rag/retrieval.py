@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from calliope.core.training import Item, ItemKind
+from calliope.core.training import Item, ItemKind, phrase
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import Datasources
 from calliope.datasources.hiding import VisibleSchema
@@ -19,7 +19,7 @@ from calliope.rag.indexer import Indexer
 from calliope.rag.ranking import Ranking, TableKey
 from calliope.rag.recall import answers_every_time
 from calliope.rag.values import CellValue, ValueIndex
-from calliope.rag.words import phrase, search_terms
+from calliope.rag.words import search_terms
 
 NEAREST_TABLES = 150
 NEAREST_ITEMS = 50
@@ -101,7 +101,7 @@ class Retriever:
     def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> Item | None:
         """The trained pair that has these very words, if there is no doubt which datasource is meant."""
         pairs = {
-            item.datasource: item  # the newest of each
+            item.datasource: item
             for item in self._indexer.current()[0].by_question.get(phrase(question), ())
             if phrase(item.hint or "") == phrase(hint)
             and datasource in (item.datasource, None)

@@ -34,11 +34,6 @@ def readable(name: str) -> str:
     return _CAMEL_HUMP.sub(" ", name).replace("_", " ")
 
 
-def phrase(text: str) -> str:
-    """Equal for the same words, case and spacing aside. A closing question mark or full stop does not count."""
-    return re.sub(r" ?([^\w\s]) ?", r"\1", " ".join(text.casefold().split())).rstrip("?.？。")
-
-
 def spelling_key(value: str) -> str:
     """Equal for two values that differ only in case, accents or spacing."""
     letters = unicodedata.normalize("NFD", value)

@@ -1,15 +1,16 @@
 """Teaching the SQL agent, and seeing what it would retrieve."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from calliope.agents.briefing import prompt_budget, retrieve
 from calliope.compose.context import Backends
 from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, NotFound, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
-from calliope.core.training import Item
+from calliope.core.training import Item, TaughtItem, Trained
 from calliope.datasources.base import Datasource
 from calliope.datasources.scopes import Schema
 from calliope.models.gateway import estimate_tokens
@@ -17,12 +18,14 @@ from calliope.rag.checks import check_item
 from calliope.rag.indexer import Indexer
 from calliope.rag.retrieval import Retrieved
 from calliope.rag.trained_schema import trained_schema
-from calliope.rag.words import phrase
 from calliope.service.runs import Runs
 from calliope.store.training import TrainingStore
+from calliope.store.training_change import Record, TrainingChange
 
 ALWAYS_SHARE = 0.25
 BEST_TABLES = 10
+
+AnyItem = TypeVar("AnyItem", bound=Item)
 
 
 class Training:
@@ -32,44 +35,56 @@ class Training:
         self._indexer = indexer
         self._runs = runs
 
-    def train(self, principal: Principal, items: Sequence[Item]) -> list[str]:
-        _require_admin(principal)
-        return self._add(principal, self._all_checked(principal, items))
+    def train(
+        self, principal: Principal, items: Sequence[TaughtItem], datasource: str | None, *, skip_invalid: bool = False
+    ) -> Trained:
+        """Stores all of the items or none. `datasource` is the one that their files are trained for.
 
-    def train_what_fits(self, principal: Principal, items: Sequence[Item]) -> tuple[list[str], list[Notice]]:
-        """Leaves out the items that the database refuses or that name an unknown one, and says which."""
+        `skip_invalid` leaves out the items that the database refuses or that name an unknown one, and says which.
+        """
         _require_admin(principal)
-        checked, skipped = [], []
+        checked, refused, notes = [], [], []
         for position, (item, error) in enumerate(self._check_together(principal, items), 1):
             if error is None:
                 checked.append(item)
-            elif isinstance(error, InvalidInput | NotFound):
-                skipped.append(Notice(code=error.code, message=f"Item {position} was left out: {error.message}"))
+            elif skip_invalid and isinstance(error, InvalidInput | NotFound):
+                refused.append(item)
+                notes.append(Notice(code=error.code, message=f"Item {position} was left out: {error.message}"))
             else:
-                raise error
-        return self._add(principal, checked), skipped
-
-    def all(self, principal: Principal, datasource: str | None) -> list[Item]:
-        """With no datasource, those that an import would take back: not of one that is no longer configured."""
-        if datasource:
-            return self._store.all(principal, datasource=datasource)
-        return [
-            item
-            for item in self._store.all(principal)
-            if item.datasource in (None, *(s.name for s in self._backends.datasources))
+                where = f"Item {position} of {len(items)}: " if len(items) > 1 else ""
+                raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
+        with self._change(principal, checked) as change:
+            stored = change.train(checked, datasource, refused)
+        notes += [
+            Notice(code="item_pending", message=f"Not used, as it is pending review: {item.question or item.content}")
+            for given, item in zip(checked, stored, strict=True)
+            if (given.status, item.status) == ("active", "pending")
         ]
+        return Trained(ids=[item.id for item in stored], removed=change.removed, notes=notes)
+
+    def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
+        """With no datasource, those that an import would take back: not of one that is no longer configured."""
+        names = [datasource] if datasource else [None, *(each.name for each in self._backends.datasources)]
+        return [record for record in self._records(principal) if record.item.datasource in names]
+
+    def files(self, principal: Principal) -> list[str]:
+        """The files that hold items."""
+        return sorted({each.file for record in self._records(principal) for each in record.sources if each.file})
 
     def problem_with(self, item: Item) -> str | None:
         return self._indexer.problems.get(item.id)
 
     def page(
-        self, principal: Principal, limit: int, offset: int, search: str = "", **matching: str
+        self, principal: Principal, limit: int, offset: int, search: str = "", source: str = "", **matching: str
     ) -> tuple[list[Item], int]:
-        if not (wanted := search.casefold().split()):
+        if not ((wanted := search.casefold().split()) or source):
             return self._store.page(principal, limit, offset, **matching)
         # Not in SQL, since SQLite knows the case of ASCII letters only.
         found = [
-            item for item in self._store.all(principal, **matching) if all(word in _text_of(item) for word in wanted)
+            record.item
+            for record in self._records(principal, **matching)
+            if all(word in _text_of(record.item) for word in wanted)
+            and (not source or any(each.file == source for each in record.sources))
         ]
         return found[offset : offset + limit], len(found)
 
@@ -77,7 +92,7 @@ class Training:
         return self._store.get(principal, item_id)
 
     def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> Item:
-        item = before = self._store.get(principal, item_id)
+        item = self._store.get(principal, item_id)
         _require_admin(principal, item)
         for field, kind in (
             ("question", "sql"),
@@ -90,17 +105,13 @@ class Training:
         ((item, error),) = self._check_together(principal, [item.model_copy(update=changes)])
         if error:
             raise error
-        self._check_room_for_always([item])
-        if item.question and (before.status, item.status) == ("pending", "active"):
-            self._drop_pairs(self._store.active(kind="sql", datasource=str(item.datasource)), item)
-        self._store.replace(item)
-        self._indexer.catch_up()
-        return item
+        with self._change(principal, [item]) as change:
+            return change.edit(item.id, changes | {"datasource": item.datasource})
 
     def delete(self, principal: Principal, item_id: str) -> None:
         item = self._store.get(principal, item_id)
-        # Of pending items, a user who is no admin sees only their own.
-        if principal.admin or item.status != "pending":
+        # Of items that are not active, a user who is no admin sees only their own proposals.
+        if principal.admin or item.status == "active":
             _require_admin(principal, item)
         self._store.delete(id=item.id)
         self._indexer.catch_up()
@@ -116,52 +127,59 @@ class Training:
             self._backends.datasources.seen_by(principal).get(datasource)
         return removed
 
+    def forget(self, principal: Principal, file: str) -> int:
+        """Retires the items that only this file holds, and returns how many."""
+        _require_admin(principal)
+        with self._change(principal) as change:
+            change.forget(file)
+        return len(change.removed)
+
     def search(self, principal: Principal, question: str, datasource: str | None, hint: str | None) -> Retrieved:
         return retrieve(self._backends.seen_by(principal), question, datasource, hint=hint or "")
 
     def best_tables(self, principal: Principal, question: str, datasource: str | None) -> list[tuple[str, str]]:
         return self._backends.seen_by(principal).retriever.rank(question, datasource).tables[:BEST_TABLES]
 
-    def feedback(self, principal: Principal, run_id: str, *, correct: bool, sql: str | None) -> list[str]:
-        """Trains on what a person confirmed or corrected. It replaces earlier pairs for that question.
+    def feedback(self, principal: Principal, run_id: str, *, correct: bool, sql: str | None) -> Trained:
+        """Trains on what a person confirmed or corrected, or sets aside the pair that they only marked wrong.
 
-        But for an admin's, it waits for an admin, and replaces only the user's own that wait.
+        From a user who is no admin it is a proposal, and touches only their own earlier ones.
         """
         asked, run = self._runs.asked(principal, run_id), self._runs.get(principal, run_id)
-        if asked is None or (correct and not sql and run.outcome != "answered"):
+        if asked is None or (correct and not sql and not (run.outcome == "answered" and asked.sql)):
             raise InvalidInput("nothing_to_confirm", "This run did not answer a question with SQL.")
         about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question, "hint": asked.hint}
-        pair = Item(kind="sql", content=sql or asked.sql or "", **about)
-        status = "active" if principal.admin else "pending"
-        confirmed = self._all_checked(principal, [pair] if sql or (correct and asked.sql) else [])
-        ids = self._add(principal, [item.model_copy(update={"status": status}) for item in confirmed])
-        earlier = self._store.all(principal, kind="sql", datasource=asked.datasource, status=status)
-        self._drop_pairs([each for each in earlier if each.id not in ids and (ids or each.content == asked.sql)], pair)
-        return ids
-
-    def _all_checked(self, principal: Principal, items: Sequence[Item]) -> list[Item]:
-        checked = []
-        for position, (item, error) in enumerate(self._check_together(principal, items), 1):
+        pair = TaughtItem(kind="sql", content=sql or asked.sql or "", **about)
+        if is_taught := correct or sql:
+            ((pair, error),) = self._check_together(principal, [pair])
             if error:
-                where = f"Item {position} of {len(items)}: " if len(items) > 1 else ""
-                raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
-            checked.append(item)
-        return checked
+                raise error
+        pair.status = "active" if principal.admin else "pending"
+        with self._change(principal) as change:
+            changed = change.train([pair]) if is_taught else change.dispute(pair)
+        return Trained(ids=[item.id for item in changed], removed=change.removed)
 
-    def _drop_pairs(self, pairs: Sequence[Item], like: Item) -> None:
-        words = (phrase(like.question or ""), phrase(like.hint or ""))
-        for item in pairs:
-            if (phrase(item.question or ""), phrase(item.hint or "")) == words:
-                self._store.delete(id=item.id)
+    def _records(self, principal: Principal, **matching: str) -> list[Record]:
+        """Only an admin is told of sources, which are paths on an admin's machine."""
+        records = self._store.records(principal, **matching)
+        return records if principal.admin else [Record(record.item) for record in records]
 
-    def _check_room_for_always(self, changed: Sequence[Item]) -> None:
+    @contextmanager
+    def _change(self, principal: Principal, items: Sequence[Item] = ()) -> Iterator[TrainingChange]:
+        """A change that stores `items`, and has taken effect when the block ends."""
+        # Before the store is locked, since a provider may have to be asked.
+        budget = prompt_budget(self._backends) if any(item.always for item in items) else None
+        with self._store.change(principal) as change:
+            yield change
+            if budget is not None:
+                self._check_room_for_always([record.item for record in change.records], int(budget * ALWAYS_SHARE))
+        self._indexer.catch_up()
+
+    def _check_room_for_always(self, items: Sequence[Item], room: int) -> None:
         """Too much of it would leave no room for a question."""
-        if not any(item.always for item in changed):
-            return
-        after = {item.id: item for item in (*self._store.active(kind="documentation"), *changed)}
-        room = int(prompt_budget(self._backends) * ALWAYS_SHARE)
+        always = [item for item in items if item.always and item.status == "active"]
         for source in [None, *(each.name for each in self._backends.datasources)]:
-            texts = {item.content for item in after.values() if item.always and item.datasource in (source, None)}
+            texts = {item.content for item in always if item.datasource in (source, None)}
             if (tokens := sum(map(estimate_tokens, texts))) > room:
                 raise TooLarge(
                     "always_too_long",
@@ -169,15 +187,9 @@ class Training:
                     "Train the less important ones without it, or raise CONTEXT_TOKENS.",
                 )
 
-    def _add(self, principal: Principal, items: Sequence[Item]) -> list[str]:
-        self._check_room_for_always(items)
-        ids = self._store.add(principal, items)
-        self._indexer.catch_up()
-        return ids
-
     def _check_together(
-        self, principal: Principal, items: Sequence[Item]
-    ) -> Iterator[tuple[Item, CalliopeError | None]]:
+        self, principal: Principal, items: Sequence[AnyItem]
+    ) -> Iterator[tuple[AnyItem, CalliopeError | None]]:
         """Each with its datasource filled in. One may use a definition that comes later in the batch."""
         datasources = self._backends.datasources.seen_by(principal)
         # DDL for every datasource would then show one's tables to users of another.
@@ -186,7 +198,8 @@ class Training:
         @cache
         def grounds(source: Datasource) -> tuple[Schema, dict[str, str]]:
             added = [each for each in items if each.datasource in (source.name, None)]
-            after = [*self._store.active(kind="definition", datasource=source.name), *added]
+            after: list[Item] = [*self._store.active(kind="definition", datasource=source.name), *added]
+            after.sort(key=lambda each: each.status == "active")  # Of one name, a version that waits counts least.
             named = {each.name.casefold(): each for each in after if each.name and each.kind == "definition"}
             schema = trained_schema(source.tables(), list(named.values()), source.dialect)
             return schema, {str(each.name): each.content for each in named.values()}

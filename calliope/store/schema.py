@@ -137,7 +137,6 @@ sa.Index("cached_replies_by_age", cached_replies.c.created_at)
 training_items = _owned_table(
     "training_items",
     sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("fingerprint", sa.Text, nullable=False, unique=True),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("datasource", sa.Text, index=True),
     sa.Column("content", sa.Text, nullable=False),
@@ -147,6 +146,10 @@ training_items = _owned_table(
     sa.Column("description", sa.Text),
     sa.Column("always", sa.Boolean, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
+    sa.Column("disputed", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("sources", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("proposed_by", sa.Text),
+    sa.Column("position", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("updated_at", UtcDateTime, nullable=False, default=now, onupdate=now),
 )
 
