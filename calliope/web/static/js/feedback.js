@@ -1,27 +1,39 @@
-// "This is right" and "Correct it". Both train the SQL agent on the question.
+// "This is right" and "Correct it" train the SQL agent on the question. "This is wrong" sets its trained answer aside.
 
-import { path, post } from "./api.js";
+import { patch, path, post } from "./api.js";
 import { dialog } from "./dialog.js";
 import { fill, h, icon } from "./dom.js";
 import { sqlBox } from "./sql.js";
-import { button, field } from "./widgets.js";
+import { button, field, toast } from "./widgets.js";
 
 export function feedback(chat, run) {
   const place = h("div.actions.feedback");
   let status;
+  let ids;
   const send = async (body) => {
-    ({ status } = await post(path`/runs/${run.run_id}/feedback`, body));
+    ({ status, ids } = await post(path`/runs/${run.run_id}/feedback`, body));
   };
-  const learnt = () => {
+  const tell = (words, ...actions) => {
     const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
-    const words =
-      status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.";
-    fill(place, h("span.learnt", { role: "status" }, icon("check"), words, link));
+    fill(place, h("span.learnt", { role: "status" }, icon("check"), words, link), actions);
   };
+  const learnt = () =>
+    tell(status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.");
 
   async function confirm() {
     await send({ correct: true });
     learnt();
+  }
+
+  async function dispute() {
+    await send({ correct: false });
+    if (ids.length) tell("Set aside for review.", button("Undo", restore, { kind: "quiet" }));
+    else toast("Nothing was set aside. To teach the right SQL, use Correct it.");
+  }
+
+  async function restore() {
+    await patch(path`/rag/items/${ids[0]}`, { status: "active" });
+    offer();
   }
 
   async function correct() {
@@ -35,9 +47,14 @@ export function feedback(chat, run) {
     }
   }
 
-  return fill(
-    place,
-    run.outcome === "answered" && button("This is right", confirm, { kind: "quiet", symbol: "check" }),
-    button("Correct it", correct, { kind: "quiet", symbol: "edit" }),
-  );
+  function offer() {
+    return fill(
+      place,
+      run.outcome === "answered" && button("This is right", confirm, { kind: "quiet", symbol: "check" }),
+      run.used_items.length > 0 && button("This is wrong", dispute, { kind: "quiet", symbol: "close" }),
+      button("Correct it", correct, { kind: "quiet", symbol: "edit" }),
+    );
+  }
+
+  return offer();
 }

@@ -60,8 +60,8 @@ export function editItem(sources, item = null) {
         ...Object.fromEntries(emptied.map((name) => [name, null])),
       });
     }
-    await post("/rag/train", { datasource: given.datasource, ...KINDS[kind.value].lesson(given) });
-    toast("Added.");
+    const { removed } = await post("/rag/train", { datasource: given.datasource, ...KINDS[kind.value].lesson(given) });
+    toast(removed.length ? "Added. What it replaces is under Retired." : "Added.");
   }
 
   const title = item ? "Edit item" : "Add an item";

@@ -1,17 +1,19 @@
-// Browses, searches, approves, imports and exports training items.
+// Browses, searches, approves, restores and exports training items.
 
-import { download, get, patch, path, remove, upload } from "./api.js";
-import { confirmDeletion, dialog } from "./dialog.js";
+import { download, get, patch, path, remove } from "./api.js";
+import { confirmDeletion } from "./dialog.js";
 import { count, h } from "./dom.js";
 import { editItem, KINDS } from "./item-form.js";
-import { button, checkbox, code, empty, field, load, notice, select, toast } from "./widgets.js";
+import { importItems } from "./item-import.js";
+import { button, code, empty, load, notice, select } from "./widgets.js";
 
 const PAGE = 25;
 const TYPING_MS = 200;
 const STATUSES = [
-  ["", "Any status"],
+  ["", "Active or pending"],
   ["active", "Active"],
   ["pending", "Pending"],
+  ["retired", "Retired"],
 ];
 
 export function itemsTab(sources) {
@@ -43,13 +45,14 @@ export function itemsTab(sources) {
 
   function actions(item) {
     const route = path`/rag/items/${item.id}`;
-    const approve = thenRefresh(() => patch(route, { status: "active" }));
+    const isNew = item.status === "pending" && !item.disputed;
+    const activate = thenRefresh(() => patch(route, { status: "active" }));
     const edit = thenRefresh(() => editItem(sources, item));
     const destroy = thenRefresh(() =>
       confirmDeletion("Delete this item?", "This cannot be undone.", () => remove(route)),
     );
     return [
-      item.status === "pending" && button("Approve", approve, { symbol: "check" }),
+      item.status !== "active" && button(isNew ? "Approve" : "Restore", activate, { symbol: "check" }),
       button("Edit", edit, { kind: "quiet", symbol: "edit", bare: true }),
       button("Delete", destroy, { kind: "quiet", symbol: "trash", bare: true }),
     ];
@@ -88,7 +91,8 @@ export function itemCard(item, actions) {
     h("span.tag.kind", null, kind?.label ?? item.kind),
     h("span.tag", null, item.datasource ?? "every datasource"),
     item.always && h("span.tag", null, "in every prompt"),
-    item.status === "pending" && h("span.tag.pending", null, "pending"),
+    item.status !== "active" && h("span.tag.pending", null, item.status),
+    item.disputed && h("span.tag.pending", null, "marked wrong"),
   ];
   return h(
     "article.card.item",
@@ -99,25 +103,4 @@ export function itemCard(item, actions) {
     kind?.isProse ? h("p", null, item.content) : code(item.content),
     item.problem && notice("warning", `Not used: ${item.problem}`),
   );
-}
-
-function importItems(sources) {
-  const input = h("input", { type: "file", name: "file", required: true });
-  const choices = [["", "As the file says"], ...sources.map((name) => [name, name])];
-  return dialog({
-    title: "Import",
-    content: [
-      field("File", input, "An export, Vanna's training data, or a .sql, .md, .txt, .json, .csv or .xlsx file."),
-      sources.length > 1 && field("Datasource", select("Datasource", choices, { name: "datasource" })),
-      checkbox("Leave out what the database refuses, and keep the rest", { name: "skip_invalid", value: "true" }),
-    ],
-    submit: "Import",
-    async onSubmit({ file, ...fields }) {
-      const { ids, notes } = await upload("/rag/import", file, fields);
-      const done = `Imported ${count(new Set(ids).size, "item")}`;
-      const lines = notes.map(({ message }) => h("li", null, message));
-      if (notes.length) dialog({ title: done, content: h("ul.notes", null, lines) });
-      else toast(`${done}.`);
-    },
-  });
 }
