@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import pytest
 
@@ -212,6 +213,28 @@ def test_only_an_admin_changes_training_and_other_feedback_waits(team):
     root.call("PATCH", path, json=approved)
     bob.call("DELETE", f"/rag/items/{his['ids'][0]}")
     assert (answer(bob)["sql"], root.get("/rag/items")["total"], server.model.calls) == ("SELECT 2", 1, [])
+
+    for user, set_aside in ((ann, []), (root, hers["ids"])):
+        assert user.post(f"/runs/{answer(user)['run_id']}/feedback", correct=False)["ids"] == set_aside
+    ann.error(404, "DELETE", path)
+
+
+def test_a_files_path_and_its_items_for_other_datasources_are_out_of_reach(serve, shop_db):
+    keys = [entry("root", admin=True), entry("lead", admin=True, datasources=["a"]), entry("ann")]
+    sources = [{"name": name, "url": f"sqlite:///{shutil.copy(shop_db, shop_db.with_stem(name))}"} for name in "ab"]
+    server = serve(api_keys_json=keys, sql_datasources_json=sources, code_approval="auto")
+
+    def train(user, *datasources):
+        server.http.headers["Authorization"] = f"Bearer {key_of(user)}"
+        lessons = [{"datasource": name, "documentation": f"By {user}."} for name in datasources]
+        return server.post("/rag/train", source="/secret/rules.json", items=lessons)
+
+    train("root", "a", "b", None)
+    assert [item["datasource"] for item in train("lead", "a")["removed"]] == ["a"]
+    assert server.post("/rag/clear", source="/secret/rules.json") == {"removed": 1}
+    server.http.headers["Authorization"] = f"Bearer {key_of('ann')}"
+    assert (server.get("/rag/sources")["sources"], server.get("/rag/items")["total"]) == ([], 2)
+    assert "secret" not in server.http.get("/rag/export").text
 
 
 def test_behind_a_proxy_under_a_prefix(team):

@@ -59,6 +59,21 @@ def test_with_no_server_train_and_ask_start_their_own(command, ollama):
     assert (run["answer"], len(run["used_items"])) == ("Three.", 1)
 
 
+def test_train_replaces_what_a_file_held_however_it_is_named(server, command, tmp_path, monkeypatch):
+    for folder, rule in (("sales", "Dormant is 180 days."), ("tax", "VAT is included.")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "notes.md").write_text(rule)
+    command("train", "sales/notes.md", "tax/notes.md", "--documentation", "Typed.")
+    (tmp_path / "sales" / "notes.md").write_text("Dormant is 90 days.")
+    monkeypatch.chdir(tmp_path / "tax")
+
+    result = command("train", "../sales/notes.md")
+
+    assert re.fullmatch(r"Removed \S+: Dormant is 180 days.\n", result.stderr)
+    items = Client(server.url).items()
+    assert [item.content for item in items] == ["VAT is included.", "Typed.", "Dormant is 90 days."]
+
+
 @pytest.mark.parametrize(("typed", "ran"), [("y\n", True), ("n\n", False)])
 def test_ask_uploads_and_shows_the_code_before_it_runs(serve, command, tmp_path, typed, ran):
     server = serve(code_approval="always")
