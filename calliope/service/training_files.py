@@ -65,10 +65,13 @@ def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
         first, *rest = group
         end = (rest[-1] if rest else first).end + 1
         statement, above = text[first.start : end], text[previous_end : first.start]
+        question = _comment_in(above.partition("\n")[2] if previous_end else above)
+        # A query whose first word is mistyped must be refused. If it were left out, its file would drop it.
+        is_mistyped = first.token_type == TokenType.VAR and any(each.token_type == TokenType.FROM for each in rest)
         if first.text.upper() in _DDL_WORDS:
             yield {"ddl": statement}
-        elif first.text.upper() in _QUERY_WORDS:
-            yield {"sql": statement, "question": _comment_in(above.partition("\n")[2] if previous_end else above)}
+        elif first.text.upper() in _QUERY_WORDS or (question and is_mistyped):
+            yield {"sql": statement, "question": question}
         elif not is_separator:
             left_out += 1
         previous_end = end
@@ -78,7 +81,8 @@ def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
 
 def _comment_in(text: str) -> str | None:
     last_paragraph = re.split(r"\n\s*\n", text.strip())[-1]
-    return " ".join(re.sub(r"^\s*--+|/\*+|\*+/", " ", last_paragraph, flags=re.MULTILINE).split()) or None
+    comment = " ".join(re.sub(r"^\s*--+|/\*+|\*+/", " ", last_paragraph, flags=re.MULTILINE).split())
+    return comment if any(map(str.isalnum, comment)) else None
 
 
 def _from_prose(text: str) -> Iterator[Lesson]:

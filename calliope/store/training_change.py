@@ -16,6 +16,8 @@ from calliope.core.principal import Principal
 from calliope.core.training import FLAGS, TYPED, Item, Source, TaughtItem
 from calliope.store.training_subjects import are_rivals, subject_of
 
+SAME_FILE_SHARE = 0.5
+
 
 @dataclass(eq=False)
 class Record:
@@ -65,7 +67,12 @@ class TrainingChange:
         by_file = defaultdict(list)
         for each in taught:
             by_file[each.file].append(each)
-        files = {name: self._file_source(name, items, datasource) for name, items in by_file.items() if name}
+        known = self._contents_by_file()
+        files = {
+            name: Source(file=self._full_name(name, items, known), datasource=datasource or _datasource_of_all(items))
+            for name, items in by_file.items()
+            if name
+        }
         stored, still_held = [], set()
         for each in taught:
             sources = set(each.held_by) or {files[each.file] if each.file else TYPED}
@@ -177,30 +184,33 @@ class TrainingChange:
         record.set_fields(status="retired", disputed=False)
         self._retired[record] = None
 
-    def _file_source(self, name: str, taught: Sequence[Item], datasource: str | None) -> Source:
-        """The source that a file is known as. Its datasource is the one named, or the one that all its items have."""
-        named = {each.datasource for each in taught}
-        datasource = datasource or (named.pop() if len(named) == 1 else None)
-        if known := self._known_under_another_name(name, taught):
-            name = max(name, known, key=len)
-            for record in self.records:
-                record.sources = {
-                    each.model_copy(update={"file": name}) if each.file == known else each for each in record.sources
-                }
-        return Source(file=name, datasource=datasource)
-
-    def _known_under_another_name(self, name: str, taught: Sequence[Item]) -> str | None:
-        """An upload comes without its folder. A namesake is the same file if half of what it held is still there."""
-        held = defaultdict(set)
+    def _contents_by_file(self) -> dict[str, set[str]]:
+        contents = defaultdict(set)
         for record in self.records:
             for file in filter(None, (source.file for source in record.sources)):
-                if file == name:
-                    return None
-                if file.endswith(f"/{name}") or name.endswith(f"/{file}"):
-                    held[file].add(record.item.content)
+                contents[file].add(record.item.content)
+        return contents
+
+    def _full_name(self, name: str, taught: Sequence[Item], known: dict[str, set[str]]) -> str:
+        """The name that a file is kept under. An upload comes without its folder, and the same file with it.
+
+        Two such names are one file if half of what it held is still there, and the longer one then stands for both.
+        """
         contents = {each.content for each in taught}
-        shares = {file: len(theirs & contents) / len(theirs) for file, theirs in held.items()}
-        return max((file for file in shares if shares[file] >= 0.5), key=shares.__getitem__, default=None)
+        shares = {
+            file: len(held & contents) / len(held)
+            for file, held in known.items()
+            if file.endswith(f"/{name}") or name.endswith(f"/{file}")
+        }
+        if name in known or max(shares.values(), default=0) < SAME_FILE_SHARE:
+            return name
+        earlier = max(shares, key=shares.__getitem__)
+        name = max(name, earlier, key=len)
+        for record in self.records:
+            record.sources = {
+                each.model_copy(update={"file": name}) if each.file == earlier else each for each in record.sources
+            }
+        return name
 
     def _may_change(self, item: Item) -> bool:
         return self._principal.datasources is None or item.datasource in self._principal.datasources
@@ -212,6 +222,11 @@ class TrainingChange:
     def _peers(self, item: Item, proposed_by: str | None) -> list[Record]:
         """The records on this item's subject. Each user's proposals are apart from the shared training."""
         return self._by_subject[proposed_by, item.datasource, subject_of(item)]
+
+
+def _datasource_of_all(items: Sequence[Item]) -> str | None:
+    named = {item.datasource for item in items}
+    return named.pop() if len(named) == 1 else None
 
 
 def _overlap(held: Source, retrained: Source | None) -> bool:

@@ -9,8 +9,8 @@ from calliope.core.training import Item, phrase
 
 _NAME_PART = r'(?:"[^"]+"|`[^`]+`|\[[^]]+]|[\w$]+)'
 _DDL_TARGET = re.compile(
-    r"(?:\s|--[^\n]*|/\*.*?\*/)*+(CREATE|COMMENT)\s+(?:\w+\s+){0,3}?(?:TABLE|VIEW|COLUMN)\s+(?:IF\s+NOT\s+EXISTS\s+)?"
-    rf"({_NAME_PART}(?:\.{_NAME_PART})*)",
+    r"(?:\s|--[^\n]*|/\*.*?\*/)*+(CREATE|COMMENT)\s+(?:(?!INDEX\b)\w+\s+){0,3}?(?:TABLE|VIEW|COLUMN)\s+"
+    rf"(?:IF\s+NOT\s+EXISTS\s+)?({_NAME_PART}(?:\.{_NAME_PART})*)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -34,11 +34,13 @@ def are_rivals(one: Item, other: Item) -> bool:
     if one.kind != "ddl":
         return True
     ours, theirs = _columns_in(one.content), _columns_in(other.content)
-    return ours is not None and theirs is not None and (ours == theirs or not ours.isdisjoint(theirs))
+    if ours is None or theirs is None:
+        return False
+    return not ours or not theirs or not ours.isdisjoint(theirs)
 
 
 def _columns_in(ddl: str) -> set[str] | None:
-    """None if it holds several statements."""
+    """The columns that one statement lists, if they can be read. None for several statements."""
     try:
         # SQLite's dialect reads every way of quoting a name.
         statements = sqlglot.parse(ddl, "sqlite", error_level=sqlglot.ErrorLevel.IGNORE)

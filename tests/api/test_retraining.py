@@ -107,11 +107,15 @@ def test_a_definition_that_waits_leaves_the_one_in_use(server):
             {"ddl": 'create table if not exists "customers"(id INT, city TEXT /* SECOND */);'},
         ),
         (
+            {"ddl": "CREATE TABLE customers (city TEXT /* FIRST */)"},
+            {"ddl": "CREATE TABLE customers (city TEXT /* SECOND */, tags text[] DEFAULT '{}'::text[])"},
+        ),
+        (
             {"ddl": "COMMENT ON COLUMN customers.city IS 'FIRST'"},
             {"ddl": "COMMENT ON COLUMN customers.city IS 'SECOND'"},
         ),
     ],
-    ids=["column", "definition", "create", "comment"],
+    ids=["column", "definition", "create", "create in another dialect", "comment"],
 )
 def test_only_the_last_word_on_a_subject_reaches_the_prompt(server, first, second):
     for lesson in (first, second, first):

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.every_store
 
 OLD, NEW = "A customer is dormant after 180 days.", "A customer is dormant after 90 days."
 EUROS, VAT = "Prices are in euros.", "Prices include VAT."
+MISTYPED = "-- Who?\nSELECT 2;\n-- How many?\nSELCT COUNT(*) FROM customers;"
 
 
 @pytest.fixture
@@ -107,11 +108,16 @@ def test_when_a_file_drops_a_question_another_files_answer_is_used_again(server)
     assert known(server) == ["SELECT 1", "SELECT 4"]
 
 
-@pytest.mark.parametrize("broken", ["SELECT 'open", "SELECT absent FROM customers", ""])
+@pytest.mark.parametrize("broken", ["SELECT 'open", "SELECT absent FROM customers", "", MISTYPED])
 def test_a_file_that_is_refused_loses_nothing(server, broken):
     upload(server, "-- How many?\nSELECT 1;", name="a.sql")
     server.error(422, "POST", "/rag/import", files={"file": ("a.sql", broken)})
     assert known(server) == ["SELECT 1"]
+
+
+def test_a_rule_drawn_between_queries_is_not_a_question_that_they_share(server):
+    upload(server, "-- =====\nSELECT 1;", "-- =====\nSELECT 2;", name="a.sql")
+    assert known(server) == ["SELECT 1", "SELECT 2"]
 
 
 def test_an_item_that_is_skipped_keeps_its_last_good_version(server):

@@ -47,6 +47,12 @@ def test_a_dump_gives_its_ddl_and_tells_what_it_leaves_out(tmp_path):
     assert "neither DDL nor queries: 2" in told[0]
 
 
+def test_a_dumps_own_statements_are_not_taken_for_mistyped_queries(tmp_path):
+    statements = ["REVOKE ALL ON t FROM PUBLIC", "COPY t FROM stdin", "DELETE FROM t", "UNLOCK TABLES", "SELECT 1"]
+    lessons = read(tmp_path, "dump.sql", "".join(f"-- A step\n{each};\n" for each in statements))
+    assert lessons == [{"sql": "SELECT 1", "question": "A step"}]
+
+
 def test_prose_gives_a_paragraph_for_each_item_under_its_heading(tmp_path):
     lessons = read(
         tmp_path, "terms.md", "Intro.\n# Revenue\nNet of tax.\n \nIn euros.\n\n## Churn\n\nNo order in a year."
