@@ -3,6 +3,7 @@
 Files are those of the current folder, and databases those of `SQL_DATASOURCES_JSON`. Queries are still read-only.
 """
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, closing, contextmanager
@@ -43,6 +44,14 @@ def load_upload(path: str, part: str | None = None, **options: Any) -> pd.DataFr
             frame: pd.DataFrame = as_frame(table.data)
             return frame
     raise NotFound("table_not_found", f"{path!r} holds no table{f' named {part!r}' if part else ''}.")
+
+
+def place_upload(waiting: str, path: str) -> None:
+    """Puts an upload in the place of an earlier file, at the moment when it came."""
+    if not Path(waiting).is_file():
+        raise FileNotFoundError(f"{waiting!r} is not in {Path.cwd()}. Export the notebook with its files.")
+    Path(path).unlink(missing_ok=True)
+    shutil.copyfile(waiting, path)
 
 
 def query(sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:

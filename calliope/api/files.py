@@ -5,6 +5,7 @@ from apiflask import APIBlueprint
 from apiflask.fields import UploadFile
 from flask import Response, request, send_file
 from pydantic import BaseModel, Field, ValidationError
+from werkzeug.routing import PathConverter
 
 from calliope.api.current import may_wait, principal, services
 from calliope.api.errors import describe_fields
@@ -15,6 +16,14 @@ from calliope.service.files import Uploaded
 from calliope.workspace import FileInfo
 
 blueprint = APIBlueprint("files", __name__)
+
+
+class _AnyPath(PathConverter):
+    regex = r"[^/][\s\S]*?"  # A cell can put a line break in a file's name.
+    part_isolating = False
+
+
+blueprint.record_once(lambda state: state.app.url_map.converters.update(path=_AnyPath))
 
 
 class UploadForm(Query):
@@ -66,12 +75,13 @@ def list_files(session_id: str, page: Page) -> FileList:
 @blueprint.input(Version, location="query", arg_name="version")
 def download(session_id: str, path: str, version: Version) -> Response:
     """Download a file"""
-    file = services().files.open(principal(), session_id, path, original=version.original)
-    name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(path).name)
-    # An attachment, so that a page which a cell wrote never runs with this server's origin.
-    response = send_file(file, as_attachment=True, download_name=name)
-    response.headers["Content-Security-Policy"] = "sandbox"
-    return response
+    return _attachment(services().files.open(principal(), session_id, path, original=version.original), path)
+
+
+@blueprint.get("/runs/<run_id>/files/<path:path>")
+def download_of_run(run_id: str, path: str) -> Response:
+    """Download a file as that run left it"""
+    return _attachment(services().files.open_of_run(principal(), run_id, path), path)
 
 
 @blueprint.get("/sessions/<session_id>/variables/<name>")
@@ -83,8 +93,17 @@ def variable(session_id: str, name: str) -> Response:
 
 
 @blueprint.delete("/sessions/<session_id>/files/<path:path>")
+@may_wait
 @blueprint.output(Deleted)
 def delete_file(session_id: str, path: str) -> Deleted:
     """Delete a file"""
     services().files.delete(principal(), session_id, path)
     return Deleted()
+
+
+def _attachment(file: BinaryIO, path: str) -> Response:
+    """An attachment, so that a page which a cell wrote never runs with this server's origin."""
+    name = "".join(letter if letter.isprintable() else "_" for letter in PurePosixPath(path).name)
+    response = send_file(file, as_attachment=True, download_name=name)
+    response.headers["Content-Security-Policy"] = "sandbox"
+    return response

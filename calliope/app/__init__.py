@@ -115,7 +115,7 @@ def _build_services(engine: Engine) -> Services:
         agents=engine.agents,
         archives=Archives(backends.settings, records, sessions, results, runs, workbenches),
         export=Export(results),
-        files=Files(workbenches),
+        files=Files(workbenches, runs),
         health=HealthCheck(backends, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         metrics=engine.metrics,

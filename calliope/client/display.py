@@ -58,7 +58,7 @@ def show_run(run: "Result") -> None:
         plotly.io.show(chart["figure"], validate=False)
     for file in run.files:
         if file.media_type == "image/png":
-            with suppress(CalliopeError):  # A later cell has deleted it.
+            with suppress(CalliopeError):  # The run has no copy of it.
                 publish({"image/png": file.read(), "text/plain": printable(file.path)})
     bottom = [
         _folded("SQL", run.sql),

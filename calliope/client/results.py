@@ -66,24 +66,27 @@ class ResultTable(Table, _Remote):
 
 
 class File(_Remote):
-    """A file of a session. Reading it gives what it holds now."""
+    """A file of a run, as that run left it; or of a session, as it is now."""
 
     session_id: str
     path: str
     media_type: str
     bytes: int
+    url: str | None = None  # of a run's file
 
     def read(self, *, original: bool = False) -> builtins.bytes:
-        return self._transport.read(self._route, original=original)
+        return self._transport.read(self._route(original), original=original or None)
 
     def save(self, target: StrPath = ".", *, original: bool = False) -> Path:
         """`target` is a file's name, or a folder that exists."""
         place = Path(target).expanduser()
         name = Path(PurePosixPath(self.path).name).name  # Windows would take a backslash in it for a step.
-        return self._transport.save(self._route, place / name if place.is_dir() else place, original=original)
+        place = place / name if place.is_dir() else place
+        return self._transport.save(self._route(original), place, original=original or None)
 
-    @property
-    def _route(self) -> str:
+    def _route(self, original: bool) -> str:
+        if self.url and not original:
+            return self.url.removeprefix("/api")
         return route("sessions", self.session_id, "files", *self.path.split("/"))
 
 

@@ -1,6 +1,7 @@
 """How an agent adds to its run. Each call is stored as an event before it returns."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from langgraph.config import get_config
@@ -56,7 +57,7 @@ class Report:
         """
         self._refuse_if_cut_off("a cell")
         handed = [{"variable": variable, "table_id": table_id} for variable, table_id in results.items()]
-        self._in_step("cell", code=code, results=handed)
+        self._in_step("cell", code=code, results=handed, started_at=datetime.now(UTC).isoformat())
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> None:
         """As `cell`, for a tool."""

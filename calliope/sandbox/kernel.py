@@ -28,15 +28,15 @@ from calliope.sandbox.isolation import Isolation, clean_environment
 from calliope.sandbox.ledger import Ledger
 from calliope.sandbox.output import Output
 from calliope.sandbox.report import Report
-from calliope.sandbox.watchdog import Watchdog
-from calliope.workspace import FileInfo, Workspace
+from calliope.sandbox.watchdog import MB, Watchdog
+from calliope.workspace import OutputFile, Workspace
 
 POLL_SECONDS = 0.05
 _BUSY_POLL_SECONDS = 0.005  # While the cell waits for a tool.
 _START_SECONDS = 120
 _GRACE_SECONDS = 1.5  # From the first interrupt to the kill.
 _INTERRUPT_EVERY_SECONDS = 0.5  # The first may arrive before the cell has begun, or be caught by it.
-_MAX_FILES = 200
+MAX_FILES = 200
 _MAX_TEMP_PATH_BYTES = 70  # A socket's whole path must fit in about 100 bytes.
 _WARDEN = Path(__file__).with_name("warden.py")
 
@@ -47,7 +47,7 @@ class CellResult:
     error: Notice | None
     charts: list[dict[str, Any]]
     tables: list[pa.Table]
-    files: list[FileInfo]
+    files: list[OutputFile]
     losses: Notice | None  # of the session's last kernel, if this cell is a new one's first
 
 
@@ -62,6 +62,7 @@ class Kernel:
     def __init__(self, isolation: Isolation, workspace: Workspace, caches: Caches, preload: Sequence[str] = ()) -> None:
         self.name: str | None = None  # once it is a session's
         self.workspace = workspace
+        self._most_output_bytes = isolation.settings.code_disk_mb * MB
         self._breach: Notice | None = None
         self._session = Session(key=secrets.token_hex(32).encode())
         self._sockets: _Sockets | None = None
@@ -116,9 +117,11 @@ class Kernel:
         tools: Signatures,
     ) -> CellResult:
         with self._running:
+            is_new = self._sockets is None
+            self._sockets = self._sockets or self._connect(cancel)
+            # Read only now, since an upload may have changed it while the kernel was starting.
             ledger, restore, losses = Ledger.of(self.workspace), None, None
-            if self._sockets is None:
-                self._sockets = self._connect(cancel)
+            if is_new:
                 losses, ledger = ledger.losses(), ledger.restored()
                 restore = {"kept": list(ledger.kept), "tables": ledger.tables}
             names = {name: path.name for name, path in tables.items()}
@@ -138,11 +141,11 @@ class Kernel:
             self._output.ended.wait(2)
             stdout = self._output.take()
         cancel.raise_if_cancelled()
-        files = self.workspace.changed_since(before)
-        if len(files) > _MAX_FILES:
-            stdout += f"\n[The cell wrote {len(files):,} files. The first {_MAX_FILES} are listed.]\n"
+        files, count = self.workspace.outputs_since(before, MAX_FILES, self._most_output_bytes)
+        if count > MAX_FILES:
+            stdout += f"\n[The cell wrote {count:,} files. The first {MAX_FILES} are listed.]\n"
         charts, shown = (report.charts, report.arrow_tables()) if report else ([], [])
-        return CellResult(stdout, error, charts, shown, files[:_MAX_FILES], losses)
+        return CellResult(stdout, error, charts, shown, files, losses)
 
     def enforce_caps(self) -> None:
         if self.alive and (breach := self._watchdog.breach(self._folders)):

@@ -113,8 +113,9 @@ class Kernels:
         """What the next cell will lack, because the kernel has ended since the last one."""
         return None if self._holds_variables(session_id) else Ledger.of(workspace).losses()
 
-    def forget(self, workspace: Workspace, variable: str) -> None:
-        Ledger.of(workspace).forgetting(variable).save(workspace)
+    def forget(self, workspace: Workspace, *variables: str) -> None:
+        if variables:
+            Ledger.of(workspace).forgetting(*variables).save(workspace)
 
     def stop(self, session_id: str) -> None:
         """The session's next kernel gets its DataFrames back. A cell that is running ends with `kernel_died`."""

@@ -1,6 +1,7 @@
 """A whole session as a zip file, and back. docs/notebooks.md gives the format."""
 
 import lzma
+import re
 import shutil
 import tempfile
 import zipfile
@@ -22,14 +23,17 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.sessions import Session
 from calliope.core.settings import Settings
-from calliope.sandbox.ledger import Ledger
+from calliope.service.archived_frames import pack_frames, unpack_frames
 from calliope.service.notebook.composer import Composer
 from calliope.service.runs import Runs
+from calliope.service.upload_history import load_history, save_history
 from calliope.service.workbenches import Workbenches
 from calliope.store.archive import ArchivedSession, ArchiveStore
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
-from calliope.workspace import Workspace
+from calliope.tools.workbench import Workbench
+from calliope.workspace import FileInfo, Workspace, is_file_path
+from calliope.workspace.copies import DIGEST, Copies
 
 RECORDS = "session.json"
 MAX_RECORDS_MB = 256
@@ -59,17 +63,24 @@ class Archives:
 
     def export(self, principal: Principal, session_id: str) -> IO[bytes]:
         self._runs.check_free(principal, session_id)
-        workbench = self._workbenches.of(principal, session_id)
-        workspace = workbench.workspace
         self._results.wait_for_session(session_id)
-        archived = self._store.read(session_id)
+        with self._workbenches.exclusively(principal, session_id) as workbench:
+            return self._pack(workbench)
+
+    def _pack(self, workbench: Workbench) -> IO[bytes]:
+        workspace = workbench.workspace
+        archived = self._store.read(workbench.session_id)
         used = {each.datasource for each in archived.result_tables}
         used |= {each.details.get("datasource") for each in archived.messages}
         archived.private_datasources = sorted(str(name) for name in used if workbench.datasources.is_private(name))
-        archived.variables = Ledger.of(workspace).variables
+        archived.upload_history = load_history(workspace)
         file = tempfile.TemporaryFile(dir=self._settings.data_dir)  # noqa: SIM115 - the response closes it
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            pack_frames(workspace, archived, archive)
             archive.writestr(RECORDS, archived.model_dump_json())
+            for name, (copies, digest) in _copies(archived, workspace).items():
+                if copy := copies.find(digest):
+                    archive.write(copy, name)
             for table in archived.result_tables:
                 for suffix, path in self._results.files(table.id).items():
                     if path.exists():
@@ -96,14 +107,18 @@ class Archives:
                 archived, ids = ArchivedSession.model_validate_json(archive.read(RECORDS)).with_new_ids()
                 for event in (event for event in archived.events if event.type == "chart"):
                     event.data = inert_figure(event.data) | {"code": event.data.get("code")}
+                _check_file_names(archived)
                 self._check_privacy(archived)
-                Composer(archived, lambda path: None).notebook()  # Raises unless its events make a notebook.
+                Composer(archived, lambda digest: None).notebook()  # Raises unless its events make a notebook.
                 undo.callback(workspace.destroy)
+                workspace.root.mkdir(mode=0o700, parents=True)
                 _unpack_files(archive, workspace)
-                Ledger(variables=archived.variables).save(workspace)
+                _unpack_copies(archive, archived, workspace)
+                save_history(workspace, archived.upload_history)
                 self._unpack_tables(archive, ids, undo)
                 self._store.write(principal, session_id, archived)
                 undo.callback(self._sessions.delete, session_id)
+                unpack_frames(self._workbenches.of(principal, session_id), archived, archive)
                 for run in archived.runs:
                     self._runs.get(principal, run.id)  # Raises unless its events make a run.
                 undo.pop_all()
@@ -146,6 +161,38 @@ class Archives:
                     undo.callback(path.unlink, missing_ok=True)
                     _unpack(archive, name, path)
                     pq.read_metadata(path)
+
+
+def _copies(archived: ArchivedSession, workspace: Workspace) -> dict[str, tuple[Copies, str]]:
+    """Those that the records name, each by its name in the archive."""
+    folders = [
+        ("outputs", workspace.outputs, [file.get("sha256") for file in archived.written_files()]),
+        ("replaced", workspace.replaced_uploads, [each.sha256 for each in archived.upload_history.replaced]),
+    ]
+    return {f"{name}/{each}": (copies, each) for name, copies, digests in folders for each in digests if each}
+
+
+def _check_file_names(archived: ArchivedSession) -> None:
+    """They become URLs, and names in a notebook's zip."""
+    history = archived.upload_history
+    uploaded = [*history.uploaded_at, *(each.path for each in history.replaced)]
+    uploaded += [each.path for each in archived.uploads]
+    written = archived.written_files()
+    if not (
+        all(is_file_path(path, nested=False) for path in uploaded)
+        and all(is_file_path(FileInfo(**file).path) for file in written)
+        and all(re.fullmatch(DIGEST, file["sha256"]) for file in written if file.get("sha256") is not None)
+    ):
+        raise ValueError("a file has no valid name")
+
+
+def _unpack_copies(archive: zipfile.ZipFile, archived: ArchivedSession, workspace: Workspace) -> None:
+    names = set(archive.namelist())
+    for name, (copies, digest) in _copies(archived, workspace).items():
+        if name in names:
+            with archive.open(name) as source:
+                if copies.keep(source, archive.getinfo(name).file_size, float("inf")) != digest:
+                    raise ValueError("a kept file is not the one that its name says")
 
 
 def _unpack_files(archive: zipfile.ZipFile, workspace: Workspace) -> None:

@@ -4,18 +4,15 @@ import builtins
 import itertools
 import keyword
 import re
-import shutil
-import tempfile
 import unicodedata
 from collections.abc import Collection
-from contextlib import nullcontext, suppress
-from pathlib import Path, PureWindowsPath
+from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock
 from pydantic import BaseModel
 
-from calliope.core.errors import InvalidInput, NotFound
+from calliope.core.errors import Gone, InvalidInput, NotFound
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
@@ -23,10 +20,13 @@ from calliope.ingest import NamedTable, Reading, ReadOptions, read_tables
 from calliope.ingest.archives import without_gz
 from calliope.sandbox.guest import tools
 from calliope.sandbox.ledger import Ledger
+from calliope.service.pending_upload import PendingUpload
+from calliope.service.runs import Runs
+from calliope.service.upload_history import history_after_upload, history_without, save_history
 from calliope.service.workbenches import Workbenches
 from calliope.store.sessions import Upload
 from calliope.tools.workbench import SQL_RESULT, Workbench
-from calliope.workspace import FileInfo
+from calliope.workspace import FileInfo, file_name
 
 _RESERVED = {"pd", "np", "plt", "px", "sns", "fig", *tools.NAMES, SQL_RESULT, *keyword.kwlist, *dir(builtins)}
 LONGEST_VARIABLE = 40
@@ -43,7 +43,8 @@ class Uploaded(BaseModel):
 
 
 class Files:
-    def __init__(self, workbenches: Workbenches) -> None:
+    def __init__(self, workbenches: Workbenches, runs: Runs) -> None:
+        self._runs = runs
         self._workbenches = workbenches
 
     def upload(
@@ -56,26 +57,24 @@ class Files:
         *,
         replace: bool = False,
     ) -> Uploaded:
-        workbench = self._workbenches.of(principal, session_id)
-        workbench.prestart()
-        name = PureWindowsPath(name).name
-        # Read from a private copy, which no cell can swap. A file that is refused leaves nothing behind.
-        with tempfile.TemporaryDirectory(dir=workbench.workspace.files_dir.parent) as folder:
-            copy = Path(folder) / "upload"
-            with copy.open("wb") as target:
-                shutil.copyfileobj(source, target)
-            reading = read_tables(copy, name, options)
-            if replace:
-                with suppress(NotFound):
-                    self.delete(principal, session_id, name)
-            with copy.open("rb") as original:
-                path = workbench.workspace.save(name, original).path
-            workbench.workspace.keep_original(path, copy)
+        with self._workbenches.exclusively(principal, session_id) as workbench:
+            name = file_name(name)
+            workbench.prestart()
+            with (pending := PendingUpload(workbench)).settled_afterwards():
+                reading = read_tables(pending.receive(source), name, options)
+                tables = [workbench.results.get(principal, pending.store(each.data)) for each in reading.tables]
+                with workbench.workspace.steady():
+                    path = pending.place_for(name, replace=replace)
+                    uploads = _as_uploads(workbench, path, reading, tables, options, replace=replace)
+                    history = history_after_upload(workbench, path, self._workbenches.most_copied_bytes)
+                    pending.commit(path, uploads, history)
         notes = list(reading.notes)
         if path != name:
             notes.append(Notice(code="renamed", message=f"{name} is already there, so this file is saved as {path}."))
-        tables = [self._keep(workbench, path, table, reading, options, replace) for table in reading.tables]
-        return Uploaded(path=path, tables=tables, notes=notes)
+        named = [
+            UploadedTable(**dict(table), variable=each.variable) for table, each in zip(tables, uploads, strict=True)
+        ]
+        return Uploaded(path=path, tables=named, notes=notes)
 
     def list(self, principal: Principal, session_id: str) -> list[FileInfo]:
         return self._workbenches.of(principal, session_id).workspace.list_files()
@@ -84,9 +83,22 @@ class Files:
         workspace = self._workbenches.of(principal, session_id).workspace
         if not original:
             return workspace.open(path)
-        if (file := workspace.original(path)) is None:
-            raise NotFound("file_not_found", f"No file was uploaded as {path[:200]!r}, so there is no original.")
-        return file.open("rb")
+        with suppress(FileNotFoundError):
+            if file := workspace.original(path):
+                return file.open("rb")
+        raise NotFound("file_not_found", f"No file was uploaded as {path[:200]!r}, so there is no original.")
+
+    def open_of_run(self, principal: Principal, run_id: str, path: str) -> BinaryIO:
+        """A file as that run left it."""
+        workspace = self._workbenches.of(principal, self._runs.get(principal, run_id).session_id).workspace
+        # Read again, since opening the session gives an earlier release's runs their copies.
+        for file in self._runs.get(principal, run_id).files:
+            if file["path"] == path:
+                if copy := workspace.outputs.find(file.get("sha256")):
+                    return copy.open("rb")
+                message = f"This run has no copy of {path[:200]!r}. The session's file of that name may be a later one."
+                raise Gone("file_not_kept", message)
+        raise NotFound("file_not_found", f"This run wrote no file {path[:200]!r}.")
 
     def open_variable(self, principal: Principal, session_id: str, name: str) -> BinaryIO:
         """A DataFrame of the session's kernel, as Parquet."""
@@ -95,9 +107,13 @@ class Files:
         if ledger.kept.get(name) and (file := workbench.workspace.open_kept(name)):
             return file
         is_untouched = ledger.kept.get(name, name not in ledger.variables)
-        for frame in workbench.frames():
-            if frame.variable == name and is_untouched:
-                return workbench.results.snapshot(principal, frame.table.id).open("rb")
+
+        def open_table(_: object) -> BinaryIO | None:
+            table = next((frame.table for frame in workbench.frames() if frame.variable == name), None)
+            return workbench.results.snapshot(principal, table.id).open("rb") if table else None
+
+        if is_untouched and (file := workbench.with_uploads(open_table)):
+            return file
         if name in ledger.variables:
             message = (
                 f"{name} is not a DataFrame, or is too large or too mixed to be kept. Have a cell save it as a file."
@@ -106,37 +122,39 @@ class Files:
         raise NotFound("variable_not_found", f"This session has no variable {name[:100]!r}.")
 
     def delete(self, principal: Principal, session_id: str, path: str) -> None:
-        workbench = self._workbenches.of(principal, session_id)
-        original = workbench.workspace.original(path)
-        with suppress(NotFound) if original else nullcontext():  # A cell may have deleted the upload.
-            workbench.workspace.delete(path)
-        if original:
-            original.unlink(missing_ok=True)
-        for upload in workbench.sessions.uploads(session_id):
-            if upload.path == path:
-                workbench.forget_upload(upload)
+        """The original goes first, which makes room, and the file last, so that one cut off can be deleted again."""
+        with self._workbenches.exclusively(principal, session_id) as workbench:
+            workspace = workbench.workspace
+            uploads = [upload for upload in workbench.sessions.uploads(session_id) if upload.path == path]
+            if original := workspace.original(path):
+                original.unlink()
+            workbench.kernels.forget(workspace, *(upload.variable for upload in uploads))
+            if uploads:
+                workbench.sessions.set_uploads(principal, session_id, path, [])
+                for upload in uploads:
+                    workbench.results.delete(id=upload.table_id)
+                workbench.drop_copies_of_deleted_tables()
+            save_history(workspace, history_without(workspace, path))
+            try:
+                workspace.delete(path)
+            except NotFound:
+                if not (original or uploads):  # A cell may have deleted the upload.
+                    raise
 
-    def _keep(
-        self, workbench: Workbench, path: str, table: NamedTable, reading: Reading, options: ReadOptions, replace: bool
-    ) -> UploadedTable:
-        principal, session_id = workbench.principal, workbench.session_id
-        table_id = workbench.results.store_upload(principal, session_id, table.data)
-        with FileLock(workbench.workspace.root / "naming.lock"):
-            # The kernel may be in another process, where only the ledger can tell what it holds.
-            held = Ledger.of(workbench.workspace).variables
-            taken = {upload.variable for upload in workbench.sessions.uploads(session_id)}
-            variable = variable_name(_label(path, table, reading), taken.union(() if replace else held))
-            if variable in held:
-                workbench.kernels.forget(workbench.workspace, variable)
-            upload = Upload(
-                path=path,
-                variable=variable,
-                table_id=table_id,
-                part=table.label if len(reading.tables) > 1 else None,
-                options=options.model_dump(exclude_defaults=True),
-            )
-            workbench.sessions.add_upload(principal, session_id, upload)
-        return UploadedTable(**dict(workbench.results.get(principal, table_id)), variable=variable)
+
+def _as_uploads(
+    workbench: Workbench, path: str, reading: Reading, stored: list[Table], options: ReadOptions, *, replace: bool
+) -> list[Upload]:
+    """Gives each table its variable."""
+    taken = {upload.variable for upload in workbench.sessions.uploads(workbench.session_id) if upload.path != path}
+    if not replace:  # The kernel may be in another process, where only the ledger can tell what it holds.
+        taken.update(Ledger.of(workbench.workspace).variables)
+    uploads, given = [], options.model_dump(exclude_defaults=True)
+    for named, table in zip(reading.tables, stored, strict=True):
+        taken.add(variable := variable_name(_label(path, named, reading), taken))
+        part = named.label if len(stored) > 1 else None
+        uploads.append(Upload(path=path, variable=variable, table_id=table.id, part=part, options=given))
+    return uploads
 
 
 def _label(path: str, table: NamedTable, reading: Reading) -> str:

@@ -4,15 +4,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from calliope.core.errors import NotFound
 from calliope.core.markdown import markdown_as_html, text_as_html
 from calliope.core.notice import Notice
 from calliope.core.runs import WORKING, Event, Run, Step, StepDetail, Usage
 from calliope.core.table import Table
+from calliope.core.text import shorten
 from calliope.store.runs import RunRecord
 
 STEP_EVENTS = ("step_started", "step_finished")
+NOT_KEPT = (
+    "There was no room (CODE_DISK_MB, or the disk) to keep this run's own copy of: {paths}. "
+    "Download it from the session's files before it changes."
+)
 
 
 def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[str], Table]) -> Run:
@@ -42,11 +48,15 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
             case "chart":
                 charts[repr(data["figure"])] = {"figure": data["figure"], "code": data["code"]}
             case "file":
-                files[data["path"]] = {name: value for name, value in data.items() if name != "step_id"}
+                described = {name: value for name, value in data.items() if name != "step_id"}
+                files[data["path"]] = described | {"url": f"/api/runs/{record.id}/files/{quote(data['path'])}"}
             case "warning":
                 warnings[data["message"]] = data
             case "step_finished":
                 fields["usage"] += Usage(**data["usage"])
+    if unkept := [path for path, file in files.items() if file.get("sha256", "") is None]:
+        message = NOT_KEPT.format(paths=shorten(", ".join(unkept), 300))
+        warnings[message] = {"code": "file_not_kept", "message": message}
     fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
     fields["used_items"] = list(dict.fromkeys(used_items))
     as_html = text_as_html if fields.get("verbatim") else markdown_as_html

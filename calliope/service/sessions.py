@@ -8,7 +8,9 @@ from calliope.core.sessions import Session
 from calliope.service.images import decode_images, save_images
 from calliope.service.runs import Runs
 from calliope.service.transcript import waiting_calls
+from calliope.service.upload_history import save_history
 from calliope.service.workbenches import Workbenches
+from calliope.store.archive import UploadHistory
 from calliope.store.results import ResultStore
 from calliope.store.sessions import Message, SessionStore
 
@@ -53,18 +55,22 @@ class Sessions:
         return stored
 
     def reset(self, principal: Principal, session_id: str) -> Session:
-        """Forgets the conversation, its query results and its variables. Files stay, and load again on use."""
+        """Forgets the conversation, its query results and its variables. Files stay, and so do those of its runs."""
         self._stop(principal, session_id)
         self._store.clear_messages(session_id)
         self._results.delete_queries(session_id)
-        self._workbenches.of(principal, session_id).workspace.forget_variables()
+        with self._workbenches.exclusively(principal, session_id) as workbench:
+            workbench.workspace.forget_variables()
+            save_history(workbench.workspace, UploadHistory())
         return self._store.get(principal, session_id)
 
     def delete(self, principal: Principal, session_id: str) -> None:
         self._stop(principal, session_id)
-        self._workbenches.of(principal, session_id).workspace.destroy()
-        self._results.delete(session_id=session_id)
-        self._store.delete(session_id)
+        with self._workbenches.deleting(principal, session_id) as workbench:
+            workbench.kernels.stop(session_id)  # An upload may have started one meanwhile.
+            workbench.workspace.destroy()
+            self._results.delete(session_id=session_id)
+            self._store.delete(session_id)
 
     def _stop(self, principal: Principal, session_id: str) -> None:
         self._runs.make_way(principal, session_id, force=True)

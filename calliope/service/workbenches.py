@@ -1,13 +1,27 @@
+"""The way to each session's folder and kernel."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from calliope.core.errors import NotFound, StoreError
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.datasources.catalog import Datasources
 from calliope.sandbox.kernels import Kernels, node_with_kernel
+from calliope.service.earlier_outputs import adopt_earlier_outputs
+from calliope.service.pending_upload import PendingUpload
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
 from calliope.tools.workbench import Workbench
 from calliope.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.02
 
 
 class Workbenches:
@@ -26,6 +40,14 @@ class Workbenches:
         self._sessions = sessions
         self._results = results
         self._datasources = datasources
+        # Outside the sessions' folders, which are moved into place and removed while a lock is held.
+        self._locks = folder.with_name("locks")
+        self._locks.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def most_copied_bytes(self) -> float:
+        """For each of a session's folders of copies."""
+        return self._settings.code_disk_mb * 2**20
 
     def for_new_session(self, session_id: str) -> Workspace:
         """For an id that the server has just made."""
@@ -36,6 +58,58 @@ class Workbenches:
 
     def of(self, principal: Principal, session_id: str) -> Workbench:
         """The only way to an existing session's folder, so an id reaches the disk only if the principal owns it."""
+        workbench = self._open(principal, session_id)
+        try:
+            self._finish_what_was_cut_off(workbench)
+            adopt_earlier_outputs(workbench, self.most_copied_bytes, lambda: self._locked(workbench))
+        except (OSError, StoreError) as error:  # Reading and deleting must go on working on a full disk.
+            log.warning("A session's folder could not be put in order, so the next request will try: %s", error)
+        return workbench
+
+    @contextmanager
+    def exclusively(self, principal: Principal, session_id: str) -> Iterator[Workbench]:
+        """As `of`, while no other thread or process changes the session's uploads."""
+        workbench = self.of(principal, session_id)
+        with self._locked(workbench):
+            PendingUpload(workbench).settle()
+            yield workbench
+
+    @contextmanager
+    def deleting(self, principal: Principal, session_id: str) -> Iterator[Workbench]:
+        """Waits for an upload in hand. Those that come next find the session gone."""
+        workbench = self._open(principal, session_id)
+        with self._locked(workbench):
+            yield workbench
+        self._remove_lock(session_id)
+
+    @contextmanager
+    def _locked(self, workbench: Workbench, seconds: float = -1) -> Iterator[None]:
+        try:
+            with FileLock(self._locks / workbench.session_id, timeout=seconds, poll_interval=POLL_SECONDS):
+                self._sessions.get(workbench.principal, workbench.session_id)
+                yield
+        except NotFound as error:
+            if error.code == "session_not_found":
+                self._remove_lock(workbench.session_id)
+            raise
+
+    def _remove_lock(self, session_id: str) -> None:
+        with suppress(OSError):
+            (self._locks / session_id).unlink()
+
+    def _finish_what_was_cut_off(self, workbench: Workbench) -> None:
+        """An upload that is alive holds the lock. It is waited for only in the moment when it swaps the files."""
+        pending = PendingUpload(workbench)
+        while pending.exists:
+            try:
+                with self._locked(workbench, POLL_SECONDS if pending.is_swapping else 0):
+                    return pending.settle()
+            except Timeout:
+                if not pending.is_swapping:
+                    return None
+        return None
+
+    def _open(self, principal: Principal, session_id: str) -> Workbench:
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
         # Kept DataFrames would outlast the restart that made their datasource private.

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import sqlalchemy as sa
-from pydantic import BaseModel, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
@@ -14,6 +14,8 @@ from calliope.core.table import Column
 from calliope.store import schema
 from calliope.store.runs import Job
 from calliope.store.sessions import Upload
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class _Dated(BaseModel):
@@ -55,12 +57,37 @@ class ArchivedTable(_Dated):
     datasource: str | None
 
 
-class ArchivedUpload(Upload, _Dated):
+class UploadedVariable(Upload):
     @model_validator(mode="after")
     def _can_be_written_as_code(self) -> Self:
         if not all(name.isidentifier() for name in (self.variable, *self.options)):
             raise ValueError("a variable or an option has no valid name")
         return self
+
+
+class ArchivedUpload(UploadedVariable, _Dated):
+    pass
+
+
+class ReplacedUpload(BaseModel):
+    path: str
+    uploaded_at: AwareDatetime
+    tables: list[UploadedVariable]
+    sha256: Digest | None  # names the copy of its original; None if there was no room for one
+
+
+class UploadHistory(BaseModel):
+    """What a notebook needs to give each cell the file that was there when it ran."""
+
+    uploaded_at: dict[str, AwareDatetime] = {}  # by path, of the present uploads
+    replaced: list[ReplacedUpload] = []  # those that a run could have read
+
+
+class ArchivedFrame(BaseModel):
+    """A DataFrame that a new kernel gets back: from its own file if the archive has one, or else from its table."""
+
+    is_current: bool
+    table_id: str | None
 
 
 class ArchivedSession(_Dated):
@@ -71,7 +98,10 @@ class ArchivedSession(_Dated):
     events: list[ArchivedEvent]
     result_tables: list[ArchivedTable]
     uploads: list[ArchivedUpload]
-    variables: dict[str, str] = {}  # those that the kernel held, so that the next cell can say that they are gone
+    upload_history: UploadHistory = UploadHistory()
+    variables: dict[str, str] = {}  # those that the kernel held, so that the next cell can say which are gone
+    frames: dict[str, ArchivedFrame] | None = None  # by variable; None in an archive from before they were carried
+    frame_sources: list[Digest] = []  # the marks of the datasources whose rows they may hold
     private_datasources: list[str] = []  # those of its tables and answers that no model may see
 
     @model_validator(mode="after")
@@ -84,6 +114,9 @@ class ArchivedSession(_Dated):
         if not (is_unique and run_ids <= runs and named <= tables and len(set(table_ids)) == len(table_ids)):
             raise ValueError("its runs and tables do not match their ids")
         return self
+
+    def written_files(self) -> list[dict[str, Any]]:
+        return [event.data for event in self.events if event.type == "file"]
 
     def with_new_ids(self) -> tuple[Self, dict[str, str]]:
         """Also gives the new id for each old one."""

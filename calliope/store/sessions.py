@@ -1,6 +1,8 @@
 """Sessions, their transcripts, and which variable each upload became."""
 
 import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +14,7 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.sessions import Session
 from calliope.store.database import read_page
-from calliope.store.schema import messages, sessions, uploads
+from calliope.store.schema import events, messages, result_tables, runs, sessions, uploads
 
 TITLE_LENGTH = 80
 _FENCE = re.compile(r"```\w*")
@@ -90,8 +92,39 @@ class SessionStore:
     def clear_messages(self, session_id: str) -> None:
         self._execute(messages.delete().where(messages.c.session_id == session_id))
 
-    def add_upload(self, principal: Principal, session_id: str, upload: Upload) -> None:
-        self._execute(uploads.insert().values(session_id=session_id, owner=principal.user, **upload.model_dump()))
+    def has_run_since(self, session_id: str, moment: datetime) -> bool:
+        """Whether a run that the conversation remembers began or ended after it."""
+        query = sa.select(messages.c.id).where(messages.c.session_id == session_id, messages.c.run_id.is_not(None))
+        with self._engine.connect() as connection:
+            return connection.scalar(query.where(messages.c.created_at >= moment).limit(1)) is not None
+
+    def set_uploads(self, principal: Principal, session_id: str, path: str, tables: Sequence[Upload]) -> None:
+        """Puts them in the place of that file's earlier tables, in one change."""
+        with self._engine.begin() as connection:
+            connection.execute(uploads.delete().filter_by(session_id=session_id, path=path))
+            for each in tables:
+                connection.execute(
+                    uploads.insert().values(session_id=session_id, owner=principal.user, **each.model_dump())
+                )
+
+    def uploaded_at(self, session_id: str, path: str) -> datetime | None:
+        query = sa.select(uploads.c.created_at).filter_by(session_id=session_id, path=path)
+        with self._engine.connect() as connection:
+            return min(connection.scalars(query), default=None)
+
+    def table_ids(self, session_id: str) -> set[str]:
+        with self._engine.connect() as connection:
+            return set(connection.scalars(sa.select(result_tables.c.id).filter_by(session_id=session_id)))
+
+    def cell_events(self, session_id: str) -> Sequence[sa.Row[Any]]:
+        """When each cell began and ended and what it wrote, in order, each with the `created_at` of its run."""
+        query = sa.select(events, runs.c.created_at).join(runs).where(runs.c.session_id == session_id)
+        query = query.where(events.c.type.in_(("cell", "file", "cell_ended"))).order_by(events.c.id)
+        with self._engine.connect() as connection:
+            return connection.execute(query).all()
+
+    def amend_event(self, event_id: int, data: Mapping[str, Any]) -> None:
+        self._execute(events.update().where(events.c.id == event_id).values(data=data))
 
     def uploads(self, session_id: str) -> list[Upload]:
         query = sa.select(uploads).where(uploads.c.session_id == session_id).order_by(uploads.c.created_at)

@@ -3,14 +3,16 @@
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.cancel import CancelToken
+from calliope.core.errors import Gone, NotFound
 from calliope.core.logs import audit
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
@@ -25,6 +27,8 @@ from calliope.workspace import Workspace
 
 SQL_RESULT = "sql_result"
 LENT = "lent-"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,28 @@ class Workbench:
 
         A private datasource's rows are never offered.
         """
-        sources: list[tuple[str, str | None, str]] = [
-            (upload.variable, upload.path, upload.table_id) for upload in self.sessions.uploads(self.session_id)
+
+        def read(uploads: list[Upload]) -> list[Frame]:
+            return [
+                Frame(each.variable, each.path, self.results.get(self.principal, each.table_id, rows))
+                for each in uploads
+            ]
+
+        frames = self.with_uploads(read) + [
+            Frame(variable, None, self.results.get(self.principal, table_id, rows))
+            for variable, table_id in (self.last_result() if fetched is None else fetched).items()
         ]
-        fetched = self.last_result() if fetched is None else fetched
-        sources += [(variable, None, table_id) for variable, table_id in fetched.items()]
-        frames = (Frame(name, path, self.results.get(self.principal, id_, rows)) for name, path, id_ in sources)
         return [frame for frame in frames if not self.datasources.is_private(frame.table.datasource)]
+
+    def with_uploads(self, read: Callable[[list[Upload]], T]) -> T:
+        """Reads something of the uploads' tables, and starts again if one is replaced or deleted meanwhile."""
+        while True:
+            uploads = self.sessions.uploads(self.session_id)
+            try:
+                return read(uploads)
+            except (NotFound, Gone, FileNotFoundError):
+                if uploads == self.sessions.uploads(self.session_id):
+                    raise
 
     def last_result(self, of_branch: str | None = None) -> dict[str, str]:
         """Where agents work at the same time, the session's last may be another's."""
@@ -80,7 +99,13 @@ class Workbench:
         self, code: str, frames: Sequence[Frame], cancel: CancelToken, admit: AdmitCall, tools: Signatures
     ) -> CellResult:
         audit("code", self.principal.user, code=code)
-        tables = {each.variable: self._hand_over(each.table, self._copy_of(each.table.id)) for each in frames}
+        uploaded = {frame.variable for frame in frames if frame.path}
+        tables = self.with_uploads(
+            lambda uploads: {
+                each.variable: self.copy_in(each.table_id) for each in uploads if each.variable in uploaded
+            }
+        )
+        tables |= {frame.variable: self.copy_in(frame.table.id) for frame in frames if not frame.path}
         try:
             return self.kernels.execute(
                 self.session_id,
@@ -95,6 +120,7 @@ class Workbench:
         finally:
             for file in self.workspace.inputs_dir.glob(f"{LENT}*"):
                 file.unlink(missing_ok=True)
+            self.drop_copies_of_deleted_tables()
 
     def store(self, table: pa.Table) -> str:
         named = table.rename_columns(unique_names(table.column_names))
@@ -108,13 +134,17 @@ class Workbench:
     def lend_result(self, table_id: str) -> Path:
         return self._hand_over(self.results.get(self.principal, table_id, 0), self._lent_file())
 
-    def forget_upload(self, upload: Upload) -> None:
-        self.results.delete(id=upload.table_id)
-        self._copy_of(upload.table_id).unlink(missing_ok=True)
-        self.kernels.forget(self.workspace, upload.variable)
+    def copy_in(self, table_id: str) -> Path:
+        """A file from which this kernel, or a later one, can read the table."""
+        table = self.results.get(self.principal, table_id, 0)
+        return self._hand_over(table, self.workspace.inputs_dir / f"{table_id}.parquet")
 
-    def _copy_of(self, table_id: str) -> Path:
-        return self.workspace.inputs_dir / f"{table_id}.parquet"
+    def drop_copies_of_deleted_tables(self) -> None:
+        copies = [file for file in self.workspace.inputs_dir.glob("*.parquet") if not file.name.startswith(LENT)]
+        stored = self.sessions.table_ids(self.session_id) if copies else set()
+        for copy in copies:
+            if copy.stem not in stored:
+                copy.unlink(missing_ok=True)
 
     def _lent_file(self) -> Path:
         return self.workspace.inputs_dir / f"{LENT}{uuid.uuid4().hex}.parquet"

@@ -15,10 +15,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from filelock import FileLock
 from pydantic import BaseModel
 
 from calliope.core.disk import sync_to_disk
 from calliope.core.errors import InvalidInput, NotFound
+from calliope.workspace.copies import Copies
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 240  # File systems allow 255; the rest is room for " (2)".
@@ -46,6 +48,12 @@ class FileInfo(BaseModel):
     bytes: int
 
 
+class OutputFile(FileInfo):
+    """A file as a cell left it."""
+
+    sha256: str | None  # names its copy; None if there was no room for one
+
+
 Snapshot = dict[str, tuple[int, ...]]
 
 
@@ -67,6 +75,20 @@ class Workspace:
     def kept_dir(self) -> Path:
         """Where the kernel keeps its DataFrames for the next one. The host never parses them."""
         return self._made("kept")
+
+    @property
+    def originals_dir(self) -> Path:
+        """Each upload as it came, out of every cell's reach."""
+        return self._made("originals")
+
+    @property
+    def outputs(self) -> Copies:
+        """The files that runs wrote, as they left them."""
+        return Copies(self.root / "outputs")
+
+    @property
+    def replaced_uploads(self) -> Copies:
+        return Copies(self.root / "replaced")
 
     @property
     def filled_by_cells(self) -> list[Path]:
@@ -98,48 +120,73 @@ class Workspace:
         return False
 
     def list_files(self) -> list[FileInfo]:
-        return self.changed_since({})
+        return self._changed_since({})
 
     def snapshot(self) -> Snapshot:
         """Each file's size, followed by whatever else differs after a write."""
         return {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for path, s in self._walk(())}
 
-    def changed_since(self, before: Snapshot) -> list[FileInfo]:
-        return [_describe(path, now[0]) for path, now in sorted(self.snapshot().items()) if before.get(path) != now]
+    def steady(self) -> FileLock:
+        """While it is held, the server puts no file in the working directory."""
+        return FileLock(self.root / "naming.lock", poll_interval=0.01)
+
+    def outputs_since(self, before: Snapshot, most_files: int, most_bytes: float) -> tuple[list[OutputFile], int]:
+        """Keeps the first files that a cell wrote, and counts them all. An upload that came meanwhile is not one."""
+        if not self._changed_since(before):
+            return [], 0
+        with self.steady():
+            written = [file for file in self._changed_since(before) if not self._is_new_upload(file.path)]
+            return self.keep_outputs(written[:most_files], most_bytes), len(written)
+
+    def keep_outputs(self, files: Sequence[FileInfo], most_bytes: float) -> list[OutputFile]:
+        """Copies those that are still there, for as long as all of the session's copies fit in `most_bytes`."""
+        copies, kept, left_to_read = self.outputs, [], most_bytes
+        for file in files:
+            with suppress(NotFound), self.open(file.path) as source:
+                digest = None
+                if file.bytes <= left_to_read:  # A sparse file costs a cell nothing.
+                    left_to_read -= file.bytes
+                    with suppress(OSError):
+                        digest = copies.keep(source, file.bytes, most_bytes)
+                kept.append(OutputFile(**file.model_dump(), sha256=digest))
+        return kept
 
     def open(self, path: str) -> BinaryIO:
         with self._regular_file(path) as (name, folder_fd):
             return _open_regular(name, folder_fd)
 
+    def kept_file(self, variable: str) -> Path:
+        return self.kept_dir / variable.encode().hex()
+
     def open_kept(self, variable: str) -> BinaryIO | None:
         """To pass on as bytes. A cell wrote it, so the server does not parse it."""
         with suppress(OSError):
-            file = self.kept_dir / variable.encode().hex()
+            file = self.kept_file(variable)
             return None if file.is_symlink() else _open_regular(file, None)
         return None
 
     def save(self, name: str, source: BinaryIO) -> FileInfo:
-        """Stores an upload under its own name, or as `name (2).ext` when that is taken, even by a deleted upload."""
-        name = re.split(r"[/\\]", name)[-1].strip()
-        if not _usable(name) or re.search(r"[\x00-\x1f\x7f]", name) or len(name.encode()) > _MAX_NAME_BYTES:
-            raise InvalidInput("invalid_file_name", f"{name[:80]!r} cannot be a file's name. Rename the file.")
-        files_dir = self.files_dir
+        """Stores a file under the first free name."""
+        name, files_dir = file_name(name), self.files_dir
         partial = self.root / f"{uuid.uuid4().hex}.partial"  # Out of the kernel's reach until it is whole.
         try:
             with partial.open("xb") as target:
                 shutil.copyfileobj(source, target)
                 size = target.tell()
             sync_to_disk(partial)
-            claimed = _claim_name(files_dir, name, self._made("originals"))
-            partial.replace(claimed)
+            with self.steady():
+                claimed = partial.replace(files_dir / self.free_name(name))
             sync_to_disk(files_dir, self.root)
         finally:
             partial.unlink(missing_ok=True)
         return _describe(claimed.name, size)
 
-    def keep_original(self, name: str, file: Path) -> None:
-        """Moves `file` out of every cell's reach. `name` is one that `save` gave."""
-        sync_to_disk(file.replace(self._made("originals") / name))
+    def free_name(self, name: str) -> str:
+        """Itself, or `name (2).ext` when it is taken, even by a link or by an upload that a cell has deleted."""
+        numbered = (_EXTENSION.sub(rf" ({number})\g<0>", name, count=1) for number in itertools.count(2))
+        folders = (self.files_dir, self.originals_dir)
+        names = itertools.chain([name], numbered)
+        return next(each for each in names if not any(os.path.lexists(folder / each) for folder in folders))
 
     def original(self, path: str) -> Path | None:
         file = self.root / "originals" / path
@@ -160,10 +207,9 @@ class Workspace:
 
     def place_for(self, path: str, *, original: bool) -> Path:
         """Where a file of an archive goes. Only for a workspace in which no cell has run, and so holds no link."""
-        *parents, _ = parts = path.split("/")
-        place = self._made("originals" if original else "files").joinpath(*parts)
+        place = (self.originals_dir if original else self.files_dir).joinpath(*path.split("/"))
         with suppress(OSError):
-            if all(map(_usable, parts)) and len(parents) <= (0 if original else _MAX_DEPTH):
+            if is_file_path(path, nested=not original):
                 place.parent.mkdir(parents=True, exist_ok=True)
                 place.touch(exist_ok=False)
                 return place
@@ -178,10 +224,16 @@ class Workspace:
 
     def record_source(self, datasource: str) -> None:
         """Notes that the kernel has had rows of it."""
-        (self.inputs_dir / _source_mark(datasource)).touch()
+        self.add_source_mark(_source_mark(datasource))
 
     def has_source(self, datasource: str) -> bool:
-        return (self.root / "inputs" / _source_mark(datasource)).exists()
+        return (self.root / "inputs" / f"{_source_mark(datasource)}.source").exists()
+
+    def source_marks(self) -> list[str]:
+        return sorted(path.stem for path in (self.root / "inputs").glob("*.source"))
+
+    def add_source_mark(self, mark: str) -> None:
+        (self.inputs_dir / f"{mark}.source").touch()
 
     def delete(self, path: str) -> None:
         with self._regular_file(path) as (name, folder_fd):
@@ -195,6 +247,16 @@ class Workspace:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.root / name).mkdir(exist_ok=True)
         return self.root / name
+
+    def _changed_since(self, before: Snapshot) -> list[FileInfo]:
+        return [_describe(path, now[0]) for path, now in sorted(self.snapshot().items()) if before.get(path) != now]
+
+    def _is_new_upload(self, path: str) -> bool:
+        """An upload has the same time as its original until something writes to it."""
+        with suppress(OSError):
+            times = {(self.root / folder / path).lstat().st_mtime_ns for folder in ("originals", "files")}
+            return len(times) == 1 and self.is_as_uploaded(path)
+        return False
 
     def _walk(self, parts: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
         found = {}
@@ -243,6 +305,20 @@ class Workspace:
             yield fd
 
 
+def file_name(sent: str) -> str:
+    """The name under which a file that was sent is stored, unless that is taken."""
+    name = re.split(r"[/\\]", sent)[-1].strip()
+    if not _usable(name) or re.search(r"[\x00-\x1f\x7f]", name) or len(name.encode()) > _MAX_NAME_BYTES:
+        raise InvalidInput("invalid_file_name", f"{name[:80]!r} cannot be a file's name. Rename the file.")
+    return name
+
+
+def is_file_path(path: str, *, nested: bool = True) -> bool:
+    """Whether a session could have a file there."""
+    parts = path.split("/")
+    return all(map(_usable, parts)) and len(parts) <= 1 + (_MAX_DEPTH if nested else 0)
+
+
 def suffix_for(media_type: str) -> str:
     suffixes = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".parquet", ".zip", ".gz", ".html")
     return next((suffix for suffix in suffixes if _MEDIA_TYPES[suffix] == media_type), "")
@@ -257,7 +333,7 @@ def _open_regular(name: str | Path, folder_fd: int | None) -> BinaryIO:
 
 
 def _source_mark(datasource: str) -> str:
-    return f"{hashlib.sha256(datasource.encode()).hexdigest()}.source"
+    return hashlib.sha256(datasource.encode()).hexdigest()
 
 
 def _remove_folder(folder: Path) -> None:
@@ -276,15 +352,3 @@ def _usable(name: str) -> bool:
 def _describe(path: str, size: int) -> FileInfo:
     media_type = _MEDIA_TYPES.get(PurePosixPath(path).suffix.lower(), "application/octet-stream")
     return FileInfo(path=path, media_type=media_type, bytes=size)
-
-
-def _claim_name(folder: Path, name: str, originals: Path) -> Path:
-    """Creates an empty file under the first free name. Exclusive creation counts a link as taken."""
-    numbers = itertools.count(2)
-    candidate = folder / name
-    while True:
-        with suppress(FileExistsError):
-            if not (os.path.lexists(candidate) or (originals / candidate.name).exists()):
-                candidate.touch(exist_ok=False)
-                return candidate
-        candidate = folder / _EXTENSION.sub(rf" ({next(numbers)})\g<0>", name, count=1)

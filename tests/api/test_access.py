@@ -125,6 +125,15 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
     assert ann.get(f"/rag/items/{item}")["status"] == "pending"
 
 
+def test_a_runs_file_is_only_its_owners(team):
+    server, root, ann, bob = team()
+    if root.get("/health")["sandbox"]["mode"] == "none":
+        missing("no sandbox works here")
+    (file,) = ann.execute(ann.new_session(), "write_file('r.txt', 'hers')")["files"]
+    statuses = [api.http.get(server.url + file["url"]).status_code for api in (ann, bob, root, server)]
+    assert statuses == [200, 404, 404, 401]
+
+
 def test_a_keys_datasources_bound_routes_retrieval_routing_and_prompts(team):
     server, root, ann, bob = team()
     root.post(
@@ -217,6 +226,16 @@ def test_only_an_admin_changes_training_and_other_feedback_waits(team):
     for user, set_aside in ((ann, []), (root, hers["ids"])):
         assert user.post(f"/runs/{answer(user)['run_id']}/feedback", correct=False)["ids"] == set_aside
     ann.error(404, "DELETE", path)
+
+
+def test_a_proposal_that_repeats_a_pair_does_not_hold_it_back_after_an_import(team):
+    _, root, ann, _ = team()
+    root.post("/rag/train", datasource="shop", question="How many?", sql="SELECT 1")
+    ann.post(f"/runs/{ann.post('/sql/ask', question='How many?')['run_id']}/feedback", correct=True)
+    exported = root.http.get("/rag/export").content
+    root.post("/rag/clear", all=True)
+    root.call("POST", "/rag/import", files={"file": ("training.jsonl", exported)})
+    assert [item["status"] for item in root.get("/rag/items")["items"]] == ["active"]
 
 
 def test_a_files_path_and_its_items_for_other_datasources_are_out_of_reach(serve, shop_db):

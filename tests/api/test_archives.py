@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 import zipfile
 
 import pytest
@@ -86,3 +87,49 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(serve):
         assert cause in server.error(status, "POST", "/sessions/import", files={"file": ("s.zip", content)})["message"]
     assert server.get("/sessions")["total"] == 1
     assert stored == sorted(p for name in ("sessions", "tables") for p in (server.settings.data_dir / name).rglob("*"))
+
+
+def imported(server, archive):
+    return server.call("POST", "/sessions/import", files={"file": archive})["session_id"]
+
+
+def exported(server, session):
+    return server.http.get(f"/sessions/{session}/export").content
+
+
+def test_an_archive_carries_every_dataframe_and_reports_only_what_it_lost(server):
+    session = server.new_session()
+    for name in ("plain", "changed"):
+        server.upload(session, f"{name}.csv", b"k,n\na,1\nb,2\n")
+    server.post("/sql/run_sql", sql="SELECT 5 AS n", session_id=session)
+    server.execute(session, "changed['n'] *= 10; größe = plain.set_index('k') * sql_result.n[0]; number = 1")
+
+    first = imported(server, exported(server, session))
+    second = imported(server, exported(server, first))
+
+    for copy in (first, second):
+        assert list(Client(server.url, session_id=copy).variable("größe").n) == [5, 10]
+        run = server.execute(copy, "print(größe.n['b'], changed.n.sum(), plain.n.sum(), sql_result.n[0])")
+        assert run["stdout"] == "10 30 3 5\n"
+        assert [each["message"].rpartition(": ")[2] for each in run["warnings"]] == ["number."]
+
+
+def test_dataframes_are_dropped_where_their_datasource_is_private(server, serve, shop_db, tmp_path):
+    server.execute(session := server.new_session(), "names = query('SELECT name FROM customers')")
+    archive = exported(server, imported(server, exported(server, session)))
+    shop = {"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}
+    private = serve(data_dir=tmp_path / "private", sql_datasources_json=[shop])
+    assert server.execute(imported(server, archive), "print(len(names))")["stdout"] == "4\n"
+    assert "NameError" in private.execute(imported(private, archive), "names")["error"]["message"]
+
+
+def test_a_dataframe_that_is_not_parquet_is_lost_and_never_unpickled(server):
+    class Planted:
+        def __reduce__(self):
+            return open, ("planted", "w")
+
+    server.execute(session := server.new_session(), "made = pd.DataFrame({'n': [1]})")
+    copy = imported(server, repacked(exported(server, session), **{"frames/made.parquet": pickle.dumps(Planted())}))
+    run = server.execute(copy, "made")
+    assert ("NameError" in run["error"]["message"], "made" in run["warnings"][0]["message"]) == (True, True)
+    assert server.get(f"/sessions/{copy}/files")["files"] == []

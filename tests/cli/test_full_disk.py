@@ -43,6 +43,11 @@ def test_a_full_disk_fails_requests_and_damages_nothing(on_small_disk):
     api.upload(session, "small.csv", b"n\n1\n")
     large = {"files": {"file": ("large.csv", b"n\n" + b"123456789\n" * 2_000_000)}}
     assert api.error(507, "POST", f"/sessions/{session}/files", **large)["code"] == "disk_full"
+    # This one fits once, but not with its original and its table.
+    larger = {"files": {"file": ("small.csv", b"n\n" + b"123456789\n" * 900_000)}, "data": {"replace": "true"}}
+    assert api.error(507, "POST", f"/sessions/{session}/files", **larger)["code"] == "disk_full"
+    assert api.http.get(f"/sessions/{session}/files/small.csv").content == b"n\n1\n"
+    assert api.http.get(f"/sessions/{session}/variables/small").is_success
     assert api.get("/health")["store"]["status"] == "ok"  # What it had written is gone again.
 
     with suppress(OSError):

@@ -1,11 +1,13 @@
 """Replicas with no broker, and what is refused at start-up."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
 from calliope.core.errors import StartupError
+from tests.api.test_uploads import held, table_of
 from tests.harness import Gate, sql
 
 
@@ -87,6 +89,16 @@ def test_a_session_that_moves_between_replicas_never_sees_an_old_kernels_values(
     moved = other.execute(session, "frame = frame + 1")
     assert "number" in moved["warnings"][0]["message"]
     assert one.execute(session, "print(frame.n[0], 'number' in globals())")["stdout"] == "2 False\n"
+
+
+def test_replicas_that_replace_one_upload_at_once_leave_it_whole(serve):
+    replicas = [serve(), serve()]
+    session = replicas[0].new_session()
+    with ThreadPoolExecutor(6) as pool:
+        replies = pool.map(lambda n: replicas[n % 2].upload(session, "a.csv", table_of(n), replace="true"), range(18))
+        assert {reply["path"] for reply in replies} == {"a.csv"}
+    now = held(replicas[1], session, ["a", "a_2"])
+    assert now == {"a.csv": [table_of(now["a"])] * 2, "a": now["a"]}
 
 
 def test_a_chroma_that_hangs_holds_up_a_search_only_for_a_while(serve, chroma, monkeypatch):

@@ -1,3 +1,4 @@
+import base64
 import io
 
 import nbformat
@@ -87,3 +88,98 @@ PIECES = [
 def test_no_text_becomes_an_image_a_link_or_a_tag(text):
     pages = [markdown_as_html(text), *(MarkdownIt().render(safe(text)) for safe in (inert_markdown, text_as_markdown))]
     assert not any(tag in page for page in pages for tag in ("<img", "<a"))
+
+
+def rerun(client, folder, times=1):
+    """The notebook's code, and what it printed each time that it was run."""
+    path = client.export_notebook(folder)
+    code = "\n".join(cell.source for cell in code_cells(nbformat.read(path, 4)))
+    return code, [printed(code_cells(run_notebook(nbformat.read(path, 4), folder))) for _ in range(times)]
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_each_cell_of_a_notebook_gets_the_file_that_was_there_when_it_ran(server, tmp_path, is_moved):
+    client = Client(server.url)
+
+    def replace(name, content):
+        server.upload(client.session_id, name, content, replace="true")
+
+    client.execute("write_file('t.csv', 'a\\n1\\n'); open('note.md', 'a').write('own'); print(read_file('note.md'))")
+    replace("t.csv", b"b\n2\n")
+    replace("note.md", b"sent")
+    client.execute("print(t.b[0], load_table('t.csv').b[0], read_file('note.md'))")
+    replace("t.csv", b"unused\n0\n")
+    replace("t.csv", b"c\n3\n")
+    client.execute("print(t.c[0], load_table('t.csv').c[0])")
+    if is_moved:
+        client.import_session(client.export_session(tmp_path / "session.zip"))
+
+    assert rerun(client, tmp_path / "out")[1] == ["own\n2 2 sent\n3 3\n"]
+
+
+def test_an_upload_comes_where_it_came_within_a_run(server, tmp_path):
+    client = Client(server.url)
+    cells = python("write_file('t.csv', 'a\\n1\\n'); print('written')"), python("print(load_table('t.csv').b[0])")
+    server.model.script(cells[0], "NEXT: read it", cells[1], "It is 2.")
+    waiting = client.approve(client.chat("Write, then read", agent="codeact", require_approval=True))
+    server.upload(client.session_id, "t.csv", b"b\n2\n", replace="true")
+    client.approve(waiting)
+    assert rerun(client, tmp_path / "out")[1] == ["written\n2\n"]
+
+
+@pytest.mark.parametrize("action", ["delete", "reset"])
+def test_a_replaced_upload_goes_with_its_file_or_with_the_conversation(server, action):
+    server.upload(session := server.new_session(), "t.csv", b"n\n12345\n")
+    server.execute(session, "len(t)")
+    server.upload(session, "t.csv", b"n\n2\n", replace="true")
+
+    def is_stored():
+        return any(b"n\n12345" in path.read_bytes() for path in server.settings.data_dir.rglob("*") if path.is_file())
+
+    assert is_stored()
+    server.call(
+        *(
+            ("POST", f"/sessions/{session}/reset")
+            if action == "reset"
+            else ("DELETE", f"/sessions/{session}/files/t.csv")
+        )
+    )
+    assert not is_stored()
+
+
+def test_a_notebook_shows_each_picture_as_its_cell_drew_it(server):
+    client = Client(server.url)
+    drawn = [client.execute(f"plt.plot({y}); plt.savefig('a.png')").files[0].read() for y in ([1, 2], [2, 1])]
+    notebook = nbformat.reads(server.http.get(f"/sessions/{client.session_id}/notebook").text, 4)
+    assert list(map(base64.b64decode, shown(code_cells(notebook), "image/png"))) == drawn
+
+
+def test_a_notebook_holds_nothing_of_a_failed_cell_that_no_later_cell_needs(server, tmp_path):
+    client = Client(server.url)
+    client.new_session()
+    server.upload(client.session_id, "t.csv", b"n\n1\n2\n")
+    for code in [
+        "import json\ntotal = t.n.sum() * 111\nprint('half', total)\nplt.plot(t.n)\nprint(t.nope)",
+        "import json\ntotal = t.n.sum()\nprint(json.dumps(int(total)))",
+        "write_file('last.txt', '222')\nt['n'] = 333\n1 / 0",
+    ]:
+        client.execute(code, check=False)
+    code, outputs = rerun(client, tmp_path / "out")
+    assert ([each in code for each in ("111", "half", "222", "333")], outputs) == ([False] * 4, ["3\n"])
+
+
+def test_what_later_cells_took_from_a_failed_one_is_done_again_exactly(server, tmp_path):
+    client = Client(server.url)
+    for code in [
+        "rows = []\nalias = rows\ndef scaled(): return rate * 2",
+        "a = 1; b = 2; 1 / 0; b = 3",
+        "for n in (2, 1, 0):\n    alias.append(2 // n)\nrows.clear()",
+        "\n\n%matplotlib inline\nc = '''x\n y'''\n1 / 0\nc = 'never'",
+        "rate = 4\n1 / 0",
+        "def fill():\n    rows.append(7)\n    1 / 0\nfill()",
+        "write_file('f.txt', 'file')\n1 / 0",
+        "d = 5\nif True:\n    eval('(')",
+    ]:
+        client.execute(code, check=False)
+    last = client.execute("print(a, b, rows, repr(c), scaled(), read_file('f.txt'), d)")
+    assert rerun(client, tmp_path / "out")[1] == [last.stdout] == ["1 2 [1, 2, 7] 'x\\n y' 8 file 5\n"]

@@ -25,7 +25,10 @@ def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
     for session in (sessions["finished"], server.call("POST", "/sessions/import", files=exported)["session_id"]):
         assert server.transcript(session)[2] == ("user", "Who are the customers?")
         assert "王芳" in server.http.get(f"/tables/{last_run(session)['tables'][0]['id']}?format=csv").text
-        assert server.execute(session, "print(*costs.city, read_file('note.txt'))")["stdout"] == "Köln 北京 kept\n"
+        (note,) = server.get("/runs", session_id=session)["runs"][-1]["files"]
+        run = server.execute(session, "print(*costs.city, read_file('note.txt')); _ = write_file('note.txt', 'next')")
+        assert (run["stdout"], "costs" in str(run["warnings"])) == ("Köln 北京 kept\n", False)
+        assert server.http.get(server.url + note["url"]).text == "kept"
     assert server.execute(sessions["finished"], "print(doubled.cost.sum())")["stdout"] == "7.0\n"
 
     server.model.script("It is 42.", "Two.", "Three.")

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.harness import Gate, python, sql
@@ -77,6 +78,18 @@ def test_from_a_question_to_training_an_upload_an_approval_and_a_stop(server, pa
     expect(page.locator(".question")).to_have_text(["Chart customers by city", "Add up the costs", "Take your time"])
     expect(page.locator(".chart .point")).to_have_count(3)
     expect(page.get_by_text("It is 2.5.")).to_be_visible()
+
+
+def test_each_answer_shows_and_downloads_its_own_picture(server, page):
+    session = server.new_session()
+    for width in (2, 3):
+        server.execute(session, f"plt.figure(figsize=({width}, 1)); plt.plot([1]); plt.savefig('a #.png', dpi=100)")
+    page.goto(f"/#/chat/{session}")
+    for picture, width in enumerate((200, 300)):
+        expect(page.get_by_alt_text("a #.png").nth(picture)).to_have_js_property("naturalWidth", width)
+    with page.expect_download() as download:
+        click(page.locator(".card.file").first, "Download a #.png")
+    assert Image.open(download.value.path()).width == 200
 
 
 def test_text_stays_text(server, page):

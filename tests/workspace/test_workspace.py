@@ -163,5 +163,7 @@ def test_no_path_reaches_outside_the_folder(path):
             assert workspace.list_files() == [saved]
             assert read(workspace, saved.path) == b"data"
             workspace.delete(saved.path)
-        assert {Path(top, name) for top, _, names in os.walk(folder) for name in names} == secrets
+        assert {
+            Path(top, name) for top, _, names in os.walk(folder) for name in names if name != "naming.lock"
+        } == secrets
         assert {secret.read_bytes() for secret in secrets} == {b"secret"}

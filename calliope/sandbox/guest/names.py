@@ -41,7 +41,7 @@ class ReadyNames:
             self._namespace.pop(name, None)
 
     def load_for(self, cell: ast.AST) -> None:
-        for name in _names_read(cell):
+        for name in names_read(cell):
             self._load(name)
         # The cell may call an earlier function, whose table has been replaced since.
         for name in self._read_by_functions:
@@ -49,7 +49,7 @@ class ReadyNames:
                 self._load(name)
         for node in ast.walk(cell):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-                self._read_by_functions |= _names_read(node)
+                self._read_by_functions |= names_read(node)
 
     def _load(self, name: str) -> None:
         if name in self._namespace:
@@ -64,7 +64,7 @@ class ReadyNames:
             self._namespace[name] = importlib.import_module(MODULES[name])
 
 
-def _names_read(tree: ast.AST) -> set[str]:
+def names_read(tree: ast.AST) -> set[str]:
     names = set()
     for node in ast.walk(tree):
         match node:

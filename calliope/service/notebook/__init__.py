@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import IO, BinaryIO
 
 import nbformat
@@ -14,9 +14,11 @@ from calliope.core.errors import NotFound
 from calliope.core.principal import Principal
 from calliope.service.notebook.composer import Composer
 from calliope.service.runs import Runs
+from calliope.service.upload_history import load_history
 from calliope.service.workbenches import Workbenches
 from calliope.store.archive import ArchiveStore
 from calliope.store.results import ResultStore
+from calliope.tools.workbench import Workbench
 from calliope.workspace import Workspace
 
 NOTEBOOK_NAME = "session.ipynb"
@@ -31,15 +33,23 @@ class Notebooks:
         self._workbenches = workbenches
 
     def text(self, principal: Principal, session_id: str) -> str:
-        return str(nbformat.writes(self._compose(principal, session_id).notebook()))
+        with self._at_rest(principal, session_id) as workbench:
+            return str(nbformat.writes(self._compose(workbench).notebook()))
 
     def with_files(self, principal: Principal, session_id: str) -> IO[bytes]:
         """A zip of the notebook, and of the files as they were before any cell ran."""
-        workspace = self._workbenches.of(principal, session_id).workspace
+        with self._at_rest(principal, session_id) as workbench:
+            return self._pack(workbench.workspace, self._compose(workbench))
+
+    def _at_rest(self, principal: Principal, session_id: str) -> AbstractContextManager[Workbench]:
+        self._runs.check_free(principal, session_id)
+        self._results.wait_for_session(session_id)
+        return self._workbenches.exclusively(principal, session_id)
+
+    def _pack(self, workspace: Workspace, composer: Composer) -> IO[bytes]:
         file = tempfile.TemporaryFile(dir=workspace.files_dir.parent)  # noqa: SIM115 - the response closes it
-        composer = self._compose(principal, session_id)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for name, source in _inputs(workspace, composer.made_files):
+            for name, source in _inputs(workspace, composer):
                 with source, archive.open(name, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
             name = NOTEBOOK_NAME
@@ -49,26 +59,29 @@ class Notebooks:
         file.seek(0)
         return file
 
-    def _compose(self, principal: Principal, session_id: str) -> Composer:
-        self._runs.check_free(principal, session_id)
-        workspace = self._workbenches.of(principal, session_id).workspace
+    def _compose(self, workbench: Workbench) -> Composer:
+        def picture(digest: str | None) -> str | None:
+            copy = workbench.workspace.outputs.find(digest)
+            fits = copy and copy.stat().st_size <= MAX_PICTURE_BYTES
+            return base64.b64encode(copy.read_bytes()).decode() if copy and fits else None
 
-        def picture(path: str) -> str | None:
-            with suppress(NotFound), workspace.open(path) as file:
-                content = file.read(MAX_PICTURE_BYTES + 1)
-                return base64.b64encode(content).decode() if len(content) <= MAX_PICTURE_BYTES else None
-            return None
-
-        self._results.wait_for_session(session_id)
-        return Composer(self._store.read(session_id), picture)
+        session = self._store.read(workbench.session_id)
+        session.upload_history = load_history(workbench.workspace)
+        return Composer(session, picture)
 
 
-def _inputs(workspace: Workspace, written: set[str]) -> Iterator[tuple[str, BinaryIO]]:
+def _inputs(workspace: Workspace, composer: Composer) -> Iterator[tuple[str, BinaryIO]]:
     """What the notebook's own cells write is left out: a cell that appends, or makes a table, would do it twice."""
-    originals = {path.name: path for path in workspace.originals()}
-    for name, path in originals.items():
-        yield name, path.open("rb")
+    placed_later = {version.path for version in composer.set_aside.values()}
+    stored = {path: workspace.outputs.find(digest) for path, digest in composer.downloaded.items()}
+    stored |= {path.name: path for path in workspace.originals() if path.name not in placed_later}
+    for name, version in composer.set_aside.items():
+        stored[name] = workspace.replaced_uploads.find(version.sha256) or workspace.original(version.path)
+    for name, path in stored.items():
+        if path:
+            yield name, path.open("rb")
+    left_out = composer.made_files | placed_later
     for file in workspace.list_files():
-        if file.path not in originals and file.path not in written:
+        if not stored.get(file.path) and file.path not in left_out:
             with suppress(NotFound):
                 yield file.path, workspace.open(file.path)

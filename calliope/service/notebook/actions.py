@@ -1,9 +1,8 @@
 """Reads, out of a run's events, the queries and cells that it ran, each with what it gave."""
 
-import ast
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from calliope.store.archive import ArchivedEvent
@@ -19,6 +18,7 @@ class Queried:
 class Ran:
     code: str
     results: dict[str, str]  # the query results that it was handed: a table's id for each variable
+    started_at: datetime | None = None
     stdout: str = ""
     error: str | None = None
     finished: bool = False
@@ -27,18 +27,6 @@ class Ran:
     downloads: dict[str, str] = field(default_factory=dict)
     queries: list[tuple[str, str]] = field(default_factory=list)  # each as it was written, with its table's id
     tools: list[str] = field(default_factory=list)  # the deployer's, that it called
-
-    def part_that_ran(self) -> str:
-        """Of a cell that raised: the statements before the one at fault, since later cells may build on them."""
-        if not (place := re.search(r"^  Line (\d+)$", self.error or "", re.MULTILINE)):
-            return ""
-        try:
-            done = [node for node in ast.parse(self.code).body if (node.end_lineno or 0) < int(place[1])]
-        except (SyntaxError, ValueError):
-            return ""
-        if all(ast.unparse(node).startswith("print(") for node in done):
-            return ""
-        return "\n".join(self.code.split("\n")[: done[-1].end_lineno])
 
 
 def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
@@ -52,7 +40,8 @@ def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
         match event.type:
             case "cell":
                 handed = {each["variable"]: each["table_id"] for each in data.get("results", ())}
-                running[step] = Ran(data["code"], handed)
+                started = data.get("started_at")
+                running[step] = Ran(data["code"], handed, datetime.fromisoformat(started) if started else None)
                 actions.append(running[step])
             case "query":
                 written[step] = data["code"]

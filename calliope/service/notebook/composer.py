@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -15,10 +15,14 @@ from calliope.core.table_views import table_as_html, table_as_text
 from calliope.sandbox.guest.names import MODULES
 from calliope.sandbox.guest.tools import NAMES
 from calliope.service.notebook.actions import Queried, Ran, actions_of
+from calliope.service.notebook.failed_cells import trim_failed_cells
+from calliope.service.notebook.uploads import Version, versions_of
+from calliope.service.notebook.variables import names_bound, names_needed, statements_of
 from calliope.service.run_view import still_holds
-from calliope.store.archive import ArchivedEvent, ArchivedMessage, ArchivedSession, ArchivedTable, ArchivedUpload
+from calliope.store.archive import ArchivedEvent, ArchivedMessage, ArchivedSession, ArchivedTable
 from calliope.tools.workbench import SQL_RESULT
 
+SET_ASIDE = ".uploads"
 PLOTLY = "application/vnd.plotly.v1+json"
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 LABELS = {"user": "Question", "system": "Instruction", "tool": "A tool's result"}
@@ -32,17 +36,24 @@ _CHART = "def _chart(df):\n{body}\n    return fig\n\n\n_chart({variable}).show()
 
 
 class Composer:
-    def __init__(self, session: ArchivedSession, picture: Callable[[str], str | None]) -> None:
-        """`picture` gives a file of the session in base64."""
+    def __init__(self, session: ArchivedSession, picture: Callable[[str | None], str | None]) -> None:
+        """`picture` gives a run's file, by its digest, in base64."""
         self._session = session
         self._picture = picture
         self._tables = {table.id: table for table in session.result_tables}
         self._events = defaultdict[str, list[ArchivedEvent]](list)
         for event in session.events:
             self._events[event.run_id].append(event)
+        self._actions = {run_id: actions_of(events) for run_id, events in self._events.items()}
+        trim_failed_cells([each for actions in self._actions.values() for each in actions if isinstance(each, Ran)])
         self._cells: list[NotebookNode] = []
+        self._defined: set[str] = set()
         self._holds: dict[str, str] = {}  # for each variable, the table that it was last given
-        self._waiting_uploads = list(session.uploads)
+        self._waiting_uploads = versions_of(session)
+        self._versions = Counter(version.path for version in self._waiting_uploads)
+        # The uploads that cannot lie at their own paths from the start, by where they wait instead.
+        self.set_aside: dict[str, Version] = {}
+        self.downloaded: dict[str, str | None] = {}  # the digest of each path
         self._downloads: dict[str, str] = {}
         self._queries = defaultdict[str, dict[str | None, str]](dict)
         self._written_files: set[str] = set()
@@ -82,7 +93,7 @@ class Composer:
         if message.role != "assistant" and not (is_code or table_id):
             self._markdown(f"**{LABELS[message.role]}:** {text_as_markdown(message.content)}")
         events = self._events.pop(message.run_id or "", [])
-        self._add_actions(actions_of(events))
+        self._add_actions(self._actions.pop(message.run_id or "", []))
         answer = next((event.data.get("answer") for event in events if event.type == "done"), None)
         warnings = (event.data for event in events if event.type == "warning" and still_holds(event.data, answer))
         for warning in dict.fromkeys(each["message"] for each in warnings):
@@ -102,14 +113,33 @@ class Composer:
                 self._add_cell(action)
 
     def _add_uploads_before(self, moment: datetime | None) -> None:
-        while self._waiting_uploads and (moment is None or self._waiting_uploads[0].created_at <= moment):
+        while self._waiting_uploads and (moment is None or self._waiting_uploads[0].uploaded_at <= moment):
             self._add_upload(self._waiting_uploads.pop(0))
 
-    def _add_upload(self, upload: ArchivedUpload) -> None:
-        named = ({"part": upload.part} if upload.part else {}) | upload.options
-        arguments = ", ".join([repr(upload.path), *(f"{name}={value!r}" for name, value in named.items())])
-        self._code(f"{upload.variable} = _calliope.load_upload({arguments})", [])
-        self._holds[upload.variable] = upload.table_id
+    def _add_upload(self, version: Version) -> None:
+        if version.is_lost:
+            self._defined -= {upload.variable for upload in version.tables}
+            return
+        if self._versions[version.path] > 1 or version.path in self._written_files:
+            waiting = f"{SET_ASIDE}/{len(self.set_aside) + 1}/{version.path}"
+            self.set_aside[waiting] = version
+            self._code(f"_calliope.place_upload({waiting!r}, {version.path!r})", [])
+        for upload in version.tables:
+            named = ({"part": upload.part} if upload.part else {}) | upload.options
+            arguments = ", ".join([repr(upload.path), *(f"{name}={value!r}" for name, value in named.items())])
+            self._code(f"{upload.variable} = _calliope.load_upload({arguments})", [])
+            self._holds[upload.variable] = upload.table_id
+            self._defined.add(upload.variable)
+
+    def _stand_in_for_lost_uploads(self, code: str) -> None:
+        """A cell whose own upload is no longer stored gets the next one of that name."""
+        statements = statements_of(code)
+        needed = names_needed(statements, set())
+        for version in self._waiting_uploads:
+            if not version.is_lost and (needed - self._defined) & {each.variable for each in version.tables}:
+                self._warn(f"{version.path} was replaced after this ran, so a rerun may not give the figures shown.")
+                self._add_upload(version)
+        self._defined |= names_bound(statements)
 
     def _add_query(self, queried: Queried, variable: str = SQL_RESULT) -> None:
         if (table := self._tables.get(queried.table_id)) is None or table.sql is None:
@@ -123,19 +153,19 @@ class Composer:
             self._code(_CHART.format(body=body, variable=variable), [_chart_output(chart)])
 
     def _add_cell(self, cell: Ran) -> None:
-        code = cell.part_that_ran() if cell.error else cell.code
-        if not (code and cell.finished):
+        if not ((code := cell.code) and cell.finished):
             return
-        for upload in (upload for upload in self._waiting_uploads if _names(code, upload.variable)):
-            self._warn(f"{upload.path} was replaced after this ran, so a rerun may not give the figures shown.")
-            if upload.variable not in self._holds:
-                self._add_upload(upload)
+        if cell.started_at:
+            self._add_uploads_before(cell.started_at)
+        self._stand_in_for_lost_uploads(code)
         for tool in dict.fromkeys(cell.tools):
             self._warn(f"The next cell calls {tool}, a tool of the server. Define it here before you rerun the cell.")
         for variable, table_id in cell.results.items():
             if self._holds.get(variable) != table_id:
                 self._add_query(Queried(table_id), variable)
         self._downloads |= cell.downloads
+        for file in (file for file in cell.files if file["path"] in cell.downloads.values()):
+            self.downloaded.setdefault(file["path"], file.get("sha256"))
         self._written_files |= {file["path"] for file in cell.files}
         for written, table_id in cell.queries:
             table = self._tables.get(table_id)
@@ -144,7 +174,7 @@ class Composer:
                 self._queries[written][table.datasource] = table.sql
         outputs = [v4.new_output("stream", name="stdout", text=cell.stdout)] if cell.stdout else []
         outputs += map(_chart_output, cell.charts)
-        pictures = (self._picture(file["path"]) for file in cell.files if file["media_type"] == "image/png")
+        pictures = (self._picture(file.get("sha256")) for file in cell.files if file["media_type"] == "image/png")
         outputs += [v4.new_output("display_data", {"image/png": picture}) for picture in pictures if picture]
         # The sandbox shows a chart that the cell forgot to.
         unshown = [name for name in _ASSIGNS_A_CHART.findall(code) if cell.charts and f"{name}.show(" not in code]

@@ -39,15 +39,17 @@ export function uploadCard(sessionId, file) {
   return { element, done };
 }
 
-export function fileView(sessionId, file) {
+/** A file of a run, as that run left it. */
+export function fileView(file) {
+  const route = file.url.replace(/^\/api/, "");
   const picture = h("div");
   if (["image/png", "image/jpeg"].includes(file.media_type)) {
-    blob(filePath(sessionId, file.path)).then(
+    blob(route).then(
       (content) => fill(picture, h("img", { src: URL.createObjectURL(content), alt: file.path })),
-      () => fill(picture, h("small", null, "This file is no longer there.")),
+      (error) => fill(picture, h("small", null, error.message)),
     );
   }
-  return h("div.card.file", null, picture, fileRow(sessionId, file));
+  return h("div.card.file", null, picture, fileRow(route, file));
 }
 
 export function showFiles(sessionId) {
@@ -62,14 +64,16 @@ export function showFiles(sessionId) {
       const look = { kind: "quiet", symbol: "trash", bare: true };
       if (!files.length) return empty("No files", "Drop one on the conversation.");
       files.sort((a, b) => a.path.localeCompare(b.path, undefined, { numeric: true }));
-      return files.map((file) => fileRow(sessionId, file, button(`Delete ${file.path}`, deleter(file), look)));
+      return files.map((file) =>
+        fileRow(filePath(sessionId, file.path), file, button(`Delete ${file.path}`, deleter(file), look)),
+      );
     });
   refresh();
   return dialog({ title: "Files", content: list });
 }
 
-function fileRow(sessionId, file, extra) {
-  const save = () => download(filePath(sessionId, file.path), file.path.split("/").pop());
+function fileRow(route, file, extra) {
+  const save = () => download(route, file.path.split("/").pop());
   const size = file.bytes < 1e6 ? `${Math.ceil(file.bytes / 1e3)} kB` : `${(file.bytes / 1e6).toFixed(1)} MB`;
   const saver = button(`Download ${file.path}`, save, { kind: "quiet", symbol: "download", bare: true });
   return h("div.file-row", null, h("span", null, file.path), h("small", null, size), saver, extra);

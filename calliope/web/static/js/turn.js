@@ -80,7 +80,7 @@ function outcome(chat, run, isLatest, resume) {
     run.plan.length > 0 && h("ol.plan", null, run.plan.map(planStep)),
     run.charts.map(({ figure }) => chartView(figure)),
     run.tables.map((table) => tableView(table, { chartable: !run.charts.length })),
-    run.files.map((file) => fileView(run.session_id, file)),
+    run.files.map(fileView),
     run.approvals.map((asked) => approvalCard(asked, resume)),
     h(
       "div.workings",
