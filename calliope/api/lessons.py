@@ -39,10 +39,8 @@ class Lesson(Body):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.question and not self.sql:
-            raise ValueError("sql: required with a question")
-        if self.hint and not self.question:
-            raise ValueError("question: required with a hint")
+        if (self.question or self.hint) and not self.sql:
+            raise ValueError("sql: required with a question or a hint")
         if self.always and not self.documentation:
             raise ValueError("documentation: required with always")
         if self.disputed and self.status != "pending":

@@ -65,7 +65,10 @@ class Training:
     def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
         """With no datasource, those that an import would take back: not of one that is no longer configured."""
         names = [datasource] if datasource else [None, *(each.name for each in self._backends.datasources)]
-        return [record for record in self._records(principal) if record.item.datasource in names]
+        records = [record for record in self._records(principal) if record.item.datasource in names]
+        # On import, a proposal that repeats an active item would make that one pending.
+        active = {record.item.fingerprint for record in records if record.item.status == "active"}
+        return [each for each in records if each.item.status == "active" or each.item.fingerprint not in active]
 
     def files(self, principal: Principal) -> list[str]:
         """The files that hold items."""

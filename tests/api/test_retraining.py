@@ -84,6 +84,13 @@ def test_a_pair_that_waits_takes_no_others_place(server):
     assert (answered_with(server), listed(server)) == (SUM, [(SUM, "active"), (MAX, "pending")])
 
 
+def test_an_example_keeps_its_hint_without_its_question(server):
+    (pair,) = server.post("/rag/train", question=QUESTION, hint="All of them", sql=SUM)["ids"]
+    patch(server, pair, question=None)
+    move_through_an_export(server)
+    assert [(item["question"], item["hint"]) for item in server.get("/rag/items")["items"]] == [(None, "All of them")]
+
+
 def test_a_definition_that_waits_leaves_the_one_in_use(server):
     server.post("/rag/train", definition={"name": "figure", "sql": SUM})
     server.post("/rag/train", definition={"name": "figure", "sql": MAX}, status="pending")
