@@ -31,9 +31,10 @@ class ReplyCache(BaseCache):
         return [ChatGeneration(message=AIMessage(**reply))]
 
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Any]) -> None:
-        self._new[_fingerprint(prompt, llm_string)] = return_val[0].message.model_dump(
-            mode="json", include=_KEPT_FIELDS
-        )
+        reply = return_val[0].message
+        # A reply that was cut off, or is empty, may be whole the next time.
+        if reply.response_metadata.get("finish_reason") != "length" and (reply.text or reply.tool_calls):
+            self._new[_fingerprint(prompt, llm_string)] = reply.model_dump(mode="json", include=_KEPT_FIELDS)
 
     def clear(self, **kwargs: Any) -> None:
         self._new.clear()

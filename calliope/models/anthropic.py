@@ -45,7 +45,7 @@ class AnthropicBackend(ExtraBackend):
     def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
         profile = model.profile or {}
         options: dict[str, Any] = {
-            "max_tokens": self._reply_limit(model, call),
+            "max_tokens": self.reply_limit(call),
             # One that is only white space is refused.
             "stop": [stop for stop in call.stop_without_prefill or () if stop.strip()] or None,
         }

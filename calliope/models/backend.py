@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
 from calliope.core.settings import Settings
-from calliope.models.tokens import LOCAL_PROMPT_TOKENS, Window
+from calliope.models.tokens import LOCAL_PROMPT_TOKENS, THINKING_TOKENS, Window
 
 Schema = dict[str, Any]
 Tool = dict[str, Any]  # in OpenAI's form
@@ -47,7 +47,7 @@ class Backend(ABC):
 
     default_prompt_tokens: ClassVar[int] = LOCAL_PROMPT_TOKENS
     # Where every reply ends with a reason, one that has none was broken off.
-    reports_finish: ClassVar[bool] = True
+    reports_finish = True
 
     def __init__(self, settings: Settings, provider: str, name: str) -> None:
         self.settings = settings
@@ -58,6 +58,8 @@ class Backend(ABC):
         self.context_limit: int | None = None
         # What the model can do by itself. These hold once `connect` has returned.
         self.takes_images = self.calls_tools = self.forces_tools = False
+        # Most servers do not say whether their model thinks. That shows when a reply is lost to it.
+        self.known_to_think = self.caught_thinking = False
 
     @property
     def label(self) -> str:
@@ -78,6 +80,10 @@ class Backend(ABC):
 
     def temperature_for(self, call: Call) -> float:
         return self.settings.temperature if call.temperature is None else call.temperature
+
+    def reply_limit(self, call: Call) -> int:
+        """The most tokens that the model may write, its thought included."""
+        return (call.max_tokens or self.window.reply) + (THINKING_TOKENS if self.known_to_think else 0)
 
     async def connect(self) -> None:  # noqa: B027
         """Comes before each `stream`, and tries again whatever failed in `start`."""

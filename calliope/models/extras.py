@@ -9,10 +9,8 @@ from langchain_core.language_models import BaseChatModel
 
 from calliope.core.errors import ModelError
 from calliope.core.settings import APP_NAME, Settings
-from calliope.models.backend import Call
 from calliope.models.failures import explain
 from calliope.models.registered import RegisteredBackend
-from calliope.models.tokens import THINKING_TOKENS
 
 # The gateway does the retrying and keeps the time, where both can be cancelled.
 ONE_PATIENT_ATTEMPT: dict[str, Any] = {"max_retries": 0, "stream_chunk_timeout": None}
@@ -39,10 +37,10 @@ class ExtraBackend(RegisteredBackend):
     def _look_up(self) -> None:
         """Asks the server about the model, which costs no tokens."""
 
-    def _reply_limit(self, model: BaseChatModel, call: Call) -> int:
+    def _learn(self, model: BaseChatModel) -> None:
+        super()._learn(model)
         # A model too new to have a profile is likely to reason.
-        thinks = (model.profile or {}).get("reasoning_output", True)
-        return (call.max_tokens or self.window.reply) + (THINKING_TOKENS if thinks else 0)
+        self.known_to_think = (model.profile or {}).get("reasoning_output", True)
 
     def _checked_client(self, name: str) -> BaseChatModel:
         self._require_extra()

@@ -66,6 +66,8 @@ def explain(error: BaseException, settings: Settings, provider: str, name: str, 
     if _NO_MEMORY.search(text) or caused_by(MemoryError):
         message = f"{provider} has too little memory for {name!r}. Use a smaller model or CONTEXT_TOKENS: {detail}"
         return ModelError("model_out_of_memory", message, status=503)
+    if caused_by(standard.IncompleteStreamError):
+        return broke_off(f"{provider} model", "")
     if caused_by(standard.ModelRefusalError):
         return blocked(provider, "refusal")
     if status in (408, 504) or caused_by(TimeoutError, httpx.ReadTimeout, standard.ModelTimeoutError):
@@ -98,6 +100,16 @@ def not_found(provider: str, name: str, setting: str = "") -> ModelError:
 
 def blocked(provider: str, reason: str) -> ModelError:
     return ModelError("model_blocked", f"{provider} withheld the reply ({reason}). Reword the message.")
+
+
+def cut_off(label: str) -> ModelError:
+    message = f"The reply of the {label} was cut off before its end. Ask for less, or use a stronger model."
+    return ModelError("model_cut_off", message)
+
+
+def broke_off(label: str, reason: str) -> ModelError:
+    why = reason[:60] or "no reason was given"
+    return ModelError("model_cut_off", f"The reply of the {label} broke off ({why}), and was not used. Try again.")
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

@@ -21,17 +21,20 @@ from calliope.core.settings import Settings
 from calliope.models import background, failures, json_tools, tool_calls
 from calliope.models.adapt import adapt, needs_json_tools
 from calliope.models.backend import Backend, Call, Schema, Status, Tool
+from calliope.models.endings import Ending
 from calliope.models.images import Images, ReadImage, count_images, not_taken
 from calliope.models.messages import as_json
 from calliope.models.prompts import Prompts
 from calliope.models.reply import Reply
-from calliope.models.tokens import IMAGE_TOKENS, LOCAL_PROMPT_TOKENS, estimate_tokens
+from calliope.models.tokens import IMAGE_TOKENS, LOCAL_PROMPT_TOKENS, THINKING_TOKENS, estimate_tokens
 
 __all__ = ["ModelGateway", "estimate_tokens"]
 
 CHOOSING = Status("loading", "Looking for an Ollama server.")
 RETRY_DELAYS = (0.5, 2.0)
 TOKENS_AROUND_A_MESSAGE = 4
+FINISH_REASONS = {"at_limit": "length", "blocked": "content_filter", "broken": "error"}
+FENCE = "```"
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,17 @@ class _Outcome:
     calls: list[ToolCallChunk]
     usage: UsageMetadata
     reply: Reply
+    ending: Ending
+    needs_room: bool  # The model thought, and the call had left it no room to.
 
 
 class ModelGateway(BaseChatModel):
     """Besides `stop`, `invoke` and `stream` take these options:
 
-    max_tokens: the longest reply.
+    max_tokens: the longest reply. A model that thinks gets room for that on top.
     prefill: how the reply should start. The text returned includes it if the model continued it.
     choices: the only replies allowed, where the engine can enforce that.
-    allow_cut_off: return a reply that reached its length limit, rather than raise.
+    allow_cut_off: return a reply that reached its length limit, rather than raise. One that broke off always raises.
     json_schema: the model is told it, and held to it where the engine can. The reply is not checked.
     temperature: for this call.
     tools, tool_choice: as `bind_tools` sets them.
@@ -138,10 +143,14 @@ class ModelGateway(BaseChatModel):
         clock = _Clock(self)
         backend = self._wait_for_backend(clock)
         outcome = yield from self._ask(backend, call, clock)
-        reply = outcome.reply
-        cut_off = reply.hit_limit or (backend.reports_finish and not reply.finish_reason)
+        if outcome.needs_room:
+            backend.caught_thinking = True
+            if not outcome.reply.sent:
+                again = yield from self._ask(backend, call, clock)
+                outcome = replace(again, usage=add_usage(outcome.usage, again.usage))
+        reply, ending = outcome.reply, outcome.ending
         calls, kept = tool_calls.finish(outcome.calls, reply.kept(), messages) if outcome.calls else ([], {})
-        finish_reason = "length" if cut_off else "tool_calls" if calls else "stop"
+        finish_reason = FINISH_REASONS.get(ending) or ("tool_calls" if calls else "stop")
         yield ChatGenerationChunk(
             message=AIMessageChunk(
                 content=outcome.unsent,
@@ -152,13 +161,12 @@ class ModelGateway(BaseChatModel):
                 chunk_position="last",
             )
         )
-        if reply.block_reason:
-            raise failures.blocked(backend.provider, reply.block_reason)
-        if cut_off and not allow_cut_off:
-            raise ModelError(
-                "model_cut_off",
-                f"The reply of the {backend.label} was cut off before its end. Ask for less, or use a stronger model.",
-            )
+        if ending == "blocked":
+            raise failures.blocked(backend.provider, reply.reason)
+        if ending == "broken":
+            raise failures.broke_off(backend.label, reply.reason)
+        if ending == "at_limit" and not allow_cut_off:
+            raise failures.cut_off(backend.label)
 
     def _wait_for_backend(self, clock: "_Clock") -> Backend:
         while True:
@@ -195,7 +203,7 @@ class ModelGateway(BaseChatModel):
             except Exception as error:
                 failure = self._explain(error, backend)
                 # Tokens that were streamed cannot be taken back.
-                if streamed.started or not delays or not isinstance(failure, failures.TransientError):
+                if streamed.sent or not delays or not isinstance(failure, failures.TransientError):
                     if isinstance(failure, failures.TransientError):
                         backend.note_outage(failure.message)
                     # Without its cause, which may quote a credential and would reach the log.
@@ -206,25 +214,42 @@ class ModelGateway(BaseChatModel):
         self, backend: Backend, call: Call, clock: "_Clock", reply: Reply
     ) -> Generator[ChatGenerationChunk, None, _Outcome]:
         adapted = adapt(call, backend, self.prompts)
-        if needs_json_tools(call, backend):
-            first = self._read_json(backend, adapted, call, clock)
-            if not json_tools.only_repeats(first.calls, call):
-                return first
-            second = self._read_json(backend, json_tools.ask_for_answer(call, self.prompts), call, clock)
-            return replace(second, usage=add_usage(first.usage, second.usage))
-        prompt_tokens = self._measure(adapted)
-        for chunk in background.iterate(backend.stream(adapted), clock.check):
-            if text := reply.add(chunk):
-                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
-        return _Outcome(reply.rest(), reply.tool_calls(), reply.usage(prompt_tokens), reply)
+        if not needs_json_tools(call, backend):
+            return (yield from self._read(backend, adapted, clock, reply))
+        first = yield from self._read(backend, adapted, clock, reply, as_json_for=call)
+        if first.ending != "whole" or not json_tools.only_repeats(first.calls, call):
+            return first
+        for_answer = json_tools.ask_for_answer(call, self.prompts)
+        second = yield from self._read(backend, for_answer, clock, Reply(), as_json_for=call)
+        return replace(second, usage=add_usage(first.usage, second.usage))
 
-    def _read_json(self, backend: Backend, adapted: Call, call: Call, clock: "_Clock") -> _Outcome:
-        """Streams nothing: the JSON is not the answer."""
-        prompt_tokens, reply = self._measure(adapted), Reply()
-        for chunk in background.iterate(backend.stream(adapted), clock.check):
-            reply.add(chunk)
-        answer, calls = json_tools.read(reply.text + reply.rest(), call)
-        return _Outcome(answer, calls, reply.usage(prompt_tokens), reply)
+    def _read(
+        self, backend: Backend, call: Call, clock: "_Clock", reply: Reply, as_json_for: Call | None = None
+    ) -> Generator[ChatGenerationChunk, None, _Outcome]:
+        """Makes one request. With `as_json_for` nothing is streamed: the JSON holds that call's tools or answer."""
+        prompt_tokens, has_room = self._measure(call), backend.known_to_think or backend.caught_thinking
+        own_stops: Sequence[str] = ()
+        if backend.caught_thinking:
+            # The server would look for a stop sequence in the thought too, so that is done here.
+            own_stops, limit = call.stop_without_prefill or (), backend.reply_limit(call)
+            # Some servers refuse a limit that does not fit their context.
+            roomy = min(limit + THINKING_TOKENS, max(limit, backend.window.total - prompt_tokens))
+            call = replace(call, max_tokens=roomy, stop=())
+        for chunk in background.iterate(backend.stream(call), clock.check):
+            text = reply.add(chunk)
+            may_be_asked_again = reply.has_thought and not has_room
+            if text and not (as_json_for or own_stops or may_be_asked_again):
+                reply.sent += text
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
+        unsent, calls = (reply.text + reply.rest()).removeprefix(reply.sent), reply.tool_calls()
+        ending = _ending(reply, backend, call)
+        for stop in own_stops:
+            unsent, stopped, _ = unsent.partition(stop)
+            ending = "whole" if stopped and ending == "at_limit" else ending
+        if as_json_for:
+            unsent, calls = json_tools.read(unsent, as_json_for)
+        needs_room = not has_room and reply.was_lost_to_thought(call)
+        return _Outcome(unsent, calls, reply.usage(prompt_tokens), reply, ending, needs_room)
 
     def _explain(self, error: Exception, backend: Backend) -> CalliopeError:
         if isinstance(error, CalliopeError):
@@ -232,6 +257,15 @@ class ModelGateway(BaseChatModel):
         if failures.refuses_images(error):
             return not_taken(backend)
         return failures.explain(error, self.settings, backend.provider, backend.name)
+
+
+def _ending(reply: Reply, backend: Backend, call: Call) -> Ending:
+    """How the reply ended. A registered model may never say, and then only a block of code left open can tell."""
+    if reply.ending:
+        backend.reports_finish = True
+        return reply.ending
+    left_open = reply.text.count(FENCE) % 2 and FENCE not in (call.stop_without_prefill or ())
+    return "broken" if backend.reports_finish or left_open else "whole"
 
 
 class _Clock:

@@ -12,7 +12,6 @@ from calliope.models import background
 from calliope.models.backend import Call
 from calliope.models.failures import explain
 from calliope.models.registered import RegisteredBackend
-from calliope.models.tokens import THINKING_TOKENS
 
 DEFAULT_MODEL = "gemini-flash-latest"
 DEFAULT_BASE_URL = "https://generativelanguage.googleapis.com"
@@ -50,8 +49,12 @@ class GeminiBackend(RegisteredBackend):
             with suppress(TimeoutError):
                 background.submit(model.aclose()).result(timeout=2)  # type: ignore[attr-defined]
 
+    def _learn(self, model: BaseChatModel) -> None:
+        super()._learn(model)
+        self.known_to_think = True
+
     def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
-        options: dict[str, Any] = {"max_output_tokens": (call.max_tokens or self.window.reply) + THINKING_TOKENS}
+        options: dict[str, Any] = {"max_output_tokens": self.reply_limit(call)}
         if call.temperature is not None:
             options["temperature"] = call.temperature
         if call.json_schema is not None:

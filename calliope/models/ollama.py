@@ -64,6 +64,9 @@ class OllamaBackend(Backend):
             await asyncio.to_thread(self._inspect)
 
     async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
+        if self.caught_thinking:
+            # Its reply follows its thought, so it cannot be started for it, nor stopped at the first quotation mark.
+            call = replace(call, prefill="", choices=())
         if call.prefill and not call.choices and await self._can_prefill():
             opening = call.prefill
             async for chunk in self._chat(replace(call, messages=[*call.messages, AIMessage(call.prefill)])):

@@ -55,6 +55,13 @@ class OpenAIBackend(ExtraBackend):
         if not names & {self.name, f"{self.name}:latest"}:
             raise not_found(self.provider, self.name)
 
+    def _learn(self, model: BaseChatModel) -> None:
+        super()._learn(model)
+        self.known_to_think &= self._is_openais(model)
+
+    def _is_openais(self, model: BaseChatModel) -> bool:
+        return bool(model.profile) or self._base_url == DEFAULT_BASE_URL
+
     def _messages(self, model: BaseChatModel, call: Call) -> list[BaseMessage]:
         """A tool's result can only be text here, so its images follow the turn's last result."""
         messages: list[BaseMessage] = []
@@ -70,15 +77,13 @@ class OpenAIBackend(ExtraBackend):
         return messages
 
     def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
-        profile = model.profile or {}
         body: dict[str, Any] = {}
         options: dict[str, Any] = {"extra_body": body}
-        is_openais = bool(profile) or self._base_url == DEFAULT_BASE_URL
-        if is_openais:
-            options["max_completion_tokens"] = self._reply_limit(model, call)
+        if self._is_openais(model):
+            options["max_completion_tokens"] = self.reply_limit(call)
         else:
-            body["max_tokens"] = call.max_tokens or self.window.reply  # The older name, which every server knows.
-        if is_openais and profile.get("reasoning_output", True):
+            body["max_tokens"] = self.reply_limit(call)  # The older name, which every server knows.
+        if self.known_to_think:
             options["stop"] = None  # Reasoning models refuse it, and a temperature.
         else:
             options["temperature"] = self.temperature_for(call)

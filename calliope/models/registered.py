@@ -16,14 +16,14 @@ from calliope.models.backend import Backend, Call, Status
 from calliope.models.failures import explain
 from calliope.models.messages import blocks_of
 from calliope.models.reply import SIGNED_THINKING
-from calliope.models.tokens import HOSTED_PROMPT_TOKENS, THINKING_TOKENS
+from calliope.models.tokens import HOSTED_PROMPT_TOKENS
 
 Factory = Callable[[str], BaseChatModel]
 
 
 class RegisteredBackend(Backend):
     default_prompt_tokens = HOSTED_PROMPT_TOKENS
-    reports_finish = False
+    reports_finish = False  # until it has done so once
 
     def __init__(self, settings: Settings, provider: str, name: str, factory: Factory) -> None:
         super().__init__(settings, provider, name)
@@ -69,8 +69,7 @@ class RegisteredBackend(Backend):
 
     def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
         # LangChain has no standard names for these, and some models reject an option that they do not know.
-        thinking = THINKING_TOKENS if (model.profile or {}).get("reasoning_output") else 0
-        options = {"max_tokens": call.max_tokens and call.max_tokens + thinking, "temperature": call.temperature}
+        options = {"max_tokens": call.max_tokens and self.reply_limit(call), "temperature": call.temperature}
         return {key: value for key, value in options.items() if value is not None and key in type(model).model_fields}
 
     def _learn(self, model: BaseChatModel) -> None:
@@ -81,6 +80,7 @@ class RegisteredBackend(Backend):
         binds_tools = type(model).bind_tools is not BaseChatModel.bind_tools
         self.calls_tools = binds_tools and profile.get("tool_calling") is not False
         self.forces_tools = profile.get("tool_choice") is not False
+        self.known_to_think = bool(profile.get("reasoning_output"))
 
     def _build(self) -> BaseChatModel:
         with self._building:

@@ -5,6 +5,8 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk, ToolCallChunk, UsageMetadata
 from langchain_core.messages.ai import add_usage
 
+from calliope.models.backend import Call
+from calliope.models.endings import Ending, ending_in
 from calliope.models.tokens import estimate_tokens
 from calliope.models.tool_calls import GEMINI_SIGNATURES
 
@@ -12,17 +14,17 @@ from calliope.models.tool_calls import GEMINI_SIGNATURES
 SIGNED_THINKING = "signed_thinking"
 
 _THINK, _END_THINK = "<think>", "</think>"
-# Each provider has its own field and words for why a reply ended.
-_FINISH_FIELDS = ("finish_reason", "done_reason", "stop_reason")
-_CUT_OFF = {"length", "max_tokens", "model_context_window_exceeded"}
-_BLOCKED = {"safety", "prohibited_content", "blocklist", "recitation", "spii", "content_filter", "refusal"}
+# Some clients drop a model's thought, and leave an empty chunk for each token of it. A plain reply starts with a few.
+THOUGHT_FROM_TOKENS = 8
 
 
 class Reply:
     def __init__(self) -> None:
-        self.finish_reason = ""
-        self.block_reason = ""
+        self.ending: Ending | None = None
+        self.reason = ""  # the provider's word for the ending
         self.started = False
+        self.has_thought = False
+        self.sent = ""  # what the gateway has streamed, and so cannot take back
         self.text = ""
         self._raw = ""
         self._chunks: list[AIMessageChunk] = []
@@ -33,17 +35,13 @@ class Reply:
         self._chunks.append(chunk)
         if chunk.usage_metadata:
             self._usage = add_usage(self._usage, chunk.usage_metadata)
-        metadata = chunk.response_metadata
-        for field in _FINISH_FIELDS:
-            self.finish_reason = str(metadata.get(field) or self.finish_reason).lower()
-        if self.finish_reason in _BLOCKED:
-            self.block_reason = self.finish_reason
-        if reason := (metadata.get("prompt_feedback") or {}).get("block_reason"):
-            self.block_reason = str(getattr(reason, "name", reason)).lower()
+        if self.ending != "blocked" and (ended := ending_in(chunk.response_metadata)):
+            self.ending, self.reason = ended
         self._raw += chunk.text
         if self.started:
             self.text += chunk.text
             return str(chunk.text)
+        self.has_thought = self.has_thought or self._shows_thought(chunk)
         text = self._after_thinking()
         if _THINK.startswith(text):
             return ""
@@ -70,9 +68,17 @@ class Reply:
             kept[SIGNED_THINKING] = [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]
         return {key: value for key, value in kept.items() if value}
 
-    @property
-    def hit_limit(self) -> bool:
-        return self.finish_reason in _CUT_OFF
+    def was_lost_to_thought(self, call: Call) -> bool:
+        """Whether thinking used up the length limit, or met a stop sequence before the reply began."""
+        usage = self.usage(0)
+        unseen = usage["output_tokens"] - len(self._raw.encode(errors="replace"))  # A token is a byte at least.
+        wrote_unseen = unseen >= THOUGHT_FROM_TOKENS or (self.ending == "at_limit" and not self._raw)
+        # Ollama shows nothing of a tool call that was cut off, either.
+        thought = self.has_thought or (wrote_unseen and not call.tools)
+        if not (thought or usage.get("output_token_details", {}).get("reasoning")):
+            return False
+        is_empty = not (self.text or self.rest() or self.tool_calls())
+        return self.ending == "at_limit" or (self.ending == "whole" and is_empty and bool(call.stop or call.choices))
 
     def usage(self, prompt_tokens: int) -> UsageMetadata:
         """The provider's count, or else an estimate."""
@@ -80,6 +86,15 @@ class Reply:
         return self._usage or UsageMetadata(
             input_tokens=prompt_tokens, output_tokens=written, total_tokens=prompt_tokens + written
         )
+
+    def _shows_thought(self, chunk: AIMessageChunk) -> bool:
+        text = self._raw.lstrip()
+        if text.startswith(_THINK):
+            return bool(text.removeprefix(_THINK).partition(_END_THINK)[0].strip())
+        if any(block["type"] == "reasoning" for block in chunk.content_blocks):
+            return True
+        is_silent = not self._raw and not any(each.tool_call_chunks for each in self._chunks)
+        return is_silent and len(self._chunks) >= THOUGHT_FROM_TOKENS
 
     def _after_thinking(self) -> str:
         # Only a block at the start is reasoning: further on, the same characters may be the user's data.

@@ -90,6 +90,7 @@ class ScriptedModel(BaseChatModel):
             tool_calls=whole.tool_calls,
             invalid_tool_calls=whole.invalid_tool_calls,
             usage_metadata=usage,
+            response_metadata=whole.response_metadata or {"finish_reason": "stop"},
             chunk_position="last",
         )
         yield ChatGenerationChunk(message=last)

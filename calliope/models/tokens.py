@@ -8,7 +8,7 @@ HOSTED_PROMPT_TOKENS = 32_768
 REPLY_TOKENS = 2048
 # The true cost depends on the model and the size: from 256 to some thousands.
 IMAGE_TOKENS = 768
-# Reasoning counts against a hosted model's output limit, so a tight `max_tokens` would leave no room for the reply.
+# Reasoning counts against a model's output limit, so a tight `max_tokens` would leave no room for the reply.
 THINKING_TOKENS = 8192
 
 # Dividing the length by four undercounts what this service sends most: numbers, punctuation and identifiers.

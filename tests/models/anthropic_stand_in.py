@@ -22,7 +22,7 @@ class AnthropicStandIn(StandIn):
             _fail(exchange, Failure(404, f"model: {model}"))
         elif not exchange.body:
             exchange.send({"type": "model", "id": model})
-        elif isinstance(reply := self.next_reply(exchange), Failure):
+        elif isinstance(reply := self.next_reply(exchange, exchange.body["max_tokens"]), Failure):
             _fail(exchange, reply)
         else:
             exchange.stream(_events(reply, model), "text/event-stream", "event: {part[type]}\ndata: {0}\n\n", reply)
@@ -50,7 +50,8 @@ def _events(reply: Reply, model: str) -> list[dict[str, Any]]:
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     if reply.finish:
-        delta = {"stop_reason": "tool_use" if reply.calls else STOP_REASONS[reply.finish], "stop_sequence": None}
+        reason = "tool_use" if reply.calls and reply.finish == "stop" else STOP_REASONS.get(reply.finish, reply.finish)
+        delta = {"stop_reason": reason, "stop_sequence": None}
         events.append({"type": "message_delta", "delta": delta, "usage": usage | {"output_tokens": 7}})
         events.append({"type": "message_stop"})
     return events

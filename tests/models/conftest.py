@@ -10,9 +10,10 @@ from calliope.models import gateway
 from calliope.models.catalog import Models
 from calliope.models.scripted import ScriptedModel
 from tests.models.anthropic_stand_in import AnthropicStandIn
-from tests.models.gemini_stand_in import GeminiStandIn
+from tests.models.gemini_stand_in import KEY, GeminiStandIn
 from tests.models.ollama_stand_in import OllamaStandIn
 from tests.models.openai_stand_in import OpenAIStandIn
+from tests.models.stand_in import StandIn
 
 
 @pytest.fixture(autouse=True)
@@ -87,3 +88,21 @@ def openai() -> Iterator[OpenAIStandIn]:
 def anthropic() -> Iterator[AnthropicStandIn]:
     with AnthropicStandIn() as server:
         yield server
+
+
+@pytest.fixture
+def stand_in(request: pytest.FixtureRequest, provider: str) -> StandIn:
+    """The server of the provider that the test is parametrised with."""
+    return request.getfixturevalue(provider)
+
+
+@pytest.fixture
+def its_settings(provider: str, stand_in: StandIn) -> dict[str, str]:
+    """The settings that send every role to `stand_in`."""
+    own = {
+        "ollama": {"ollama_model": "tiny"},
+        "openai": {"openai_model": "tiny", "openai_base_url": f"{stand_in.url}/v1"},
+        "anthropic": {"anthropic_api_key": AnthropicStandIn.key},
+        "gemini": {"google_api_key": KEY},
+    }
+    return {"llm_provider": provider, f"{provider}_base_url": stand_in.url} | own[provider]

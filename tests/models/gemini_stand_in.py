@@ -24,11 +24,15 @@ class GeminiStandIn(StandIn):
         elif method == "batchEmbedContents":
             texts = [request["content"]["parts"][0]["text"] for request in exchange.body["requests"]]
             exchange.send({"embeddings": [{"values": [float(len(text)), 1.0]} for text in texts]})
-        elif isinstance(reply := self.next_reply(exchange), Failure):
+        elif isinstance(reply := self.next_reply(exchange, _limit(exchange.body)), Failure):
             _fail(exchange, reply)
         else:
             assert method == "streamGenerateContent?alt=sse"
             exchange.stream(_events(reply, model), "text/event-stream", "data: {}\r\n\r\n", reply)
+
+
+def _limit(body: dict[str, Any]) -> int:
+    return body.get("generationConfig", {}).get("maxOutputTokens", 10**6)
 
 
 def _fail(exchange: Exchange, failure: Failure) -> None:
@@ -55,5 +59,5 @@ def _events(reply: Reply, model: str) -> list[dict[str, Any]]:
         ]
         events[-1]["candidates"][0]["content"]["parts"] += [calls[0] | {"thoughtSignature": SIGNATURE}, *calls[1:]]
     if reply.finish:
-        events[-1]["candidates"][0]["finishReason"] = reply.finish.upper()
+        events[-1]["candidates"][0]["finishReason"] = "MAX_TOKENS" if reply.finish == "length" else reply.finish.upper()
     return events

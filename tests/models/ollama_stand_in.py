@@ -36,7 +36,8 @@ class OllamaStandIn(StandIn):
         if body.get("_debug_render_only"):
             ending = "" if self.continues_replies else "<|end|><|assistant|>"
             return exchange.send({"_debug_info": {"rendered_template": body["messages"][-1]["content"] + ending}})
-        return self._chat(exchange, self.next_reply(exchange))
+        limits = body["options"].get("num_predict", 10**6), body["options"].get("stop", [])
+        return self._chat(exchange, self.next_reply(exchange, *limits))
 
     def _listing(self, name: str) -> dict[str, str]:
         return {"name": name, "model": name} | (
@@ -49,7 +50,7 @@ class OllamaStandIn(StandIn):
         body, text = exchange.body, reply.text
         if (last := body["messages"][-1])["role"] == "assistant" and self.continues_replies:
             text = text.removeprefix(last["content"])
-        if isinstance(schema := body.get("format"), dict) and schema.get("type") == "string":
+        if text and isinstance(schema := body.get("format"), dict) and schema.get("type") == "string":
             text = f'"{text}"\n\n\t\t'  # Real models pad their JSON.
         for stop in body["options"].get("stop", []):
             text = text.partition(stop)[0]
@@ -60,7 +61,8 @@ class OllamaStandIn(StandIn):
         if body.get("stream") is False:
             return exchange.send(line(text, done=True, done_reason=reply.finish))
         words = re.findall(r"\S+\s*|\s+", text)
-        lines = [line(word) for word in words]
+        lines = [line("", message={"role": "assistant", "content": "", "thinking": word}) for word in reply.thought]
+        lines += [line(word) for word in words]
         if body.get("tools") and "tools" not in self.models.get(
             body["model"], self.models.get(f"{body['model']}:latest")
         ):

@@ -19,10 +19,14 @@ class OpenAIStandIn(StandIn):
             exchange.send({"object": "list", "data": [{"id": name} for name in MODELS]})
         elif exchange.path != "/v1/chat/completions" or exchange.body["model"] not in MODELS:
             _fail(exchange, Failure(404, "The model does not exist"))
-        elif isinstance(reply := self.next_reply(exchange), Failure):
+        elif isinstance(reply := self.next_reply(exchange, *_limits(exchange.body)), Failure):
             _fail(exchange, reply)
         else:
             exchange.stream(_events(reply, exchange.body), "text/event-stream", "data: {}\n\n", reply)
+
+
+def _limits(body: dict[str, Any]) -> tuple[int, list[str]]:
+    return body.get("max_completion_tokens") or body.get("max_tokens", 10**6), body.get("stop") or []
 
 
 def _fail(exchange: Exchange, failure: Failure) -> None:
@@ -31,6 +35,7 @@ def _fail(exchange: Exchange, failure: Failure) -> None:
 
 def _events(reply: Reply, body: dict[str, Any]) -> list[dict[str, Any]]:
     deltas: list[dict[str, Any]] = [{"role": "assistant", "content": ""}]
+    deltas += [{"reasoning_content": word} for word in reply.thought]
     deltas += [{"content": word} for word in re.findall(r"\S+\s*", reply.text)]
     for index, (name, arguments) in enumerate(reply.calls):
         opening = {"index": index, "id": f"call_{index}", "type": "function", "function": {"name": name}}
@@ -38,7 +43,7 @@ def _events(reply: Reply, body: dict[str, Any]) -> list[dict[str, Any]]:
         deltas += [{"tool_calls": [part]} for part in (opening, *pieces)]
     events: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     if reply.finish:
-        finish = "tool_calls" if reply.calls else reply.finish
+        finish = "tool_calls" if reply.calls and reply.finish == "stop" else reply.finish
         events.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
     if reply.finish and not reply.stall and body.get("stream_options", {}).get("include_usage"):
         events.append({"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}})

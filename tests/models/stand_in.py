@@ -1,10 +1,12 @@
 """What the loopback stand-ins for model providers share."""
 
 import json
+import re
 import select
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -17,6 +19,8 @@ class Reply:
     stall: bool = False
     # Native tool calls, as (name, arguments).
     calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    # What the model thinks first, a token to a word. The server sends it in a field of its own.
+    thought: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -62,6 +66,7 @@ class StandIn:
     def __init__(self, port: int = 0) -> None:
         self.requests: list[dict[str, Any]] = []  # The body of each request that took a reply.
         self.stalled, self.hung_up = threading.Event(), threading.Event()
+        self.thought = ""  # If set, the model thinks this before each reply, and keeps to its limit and stop sequences.
         self._replies: deque[Reply | Failure] = deque()
         self._server = ThreadingHTTPServer(("127.0.0.1", port), type("Handler", (Exchange,), {"stand_in": self}))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -77,9 +82,24 @@ class StandIn:
     def script(self, *replies: str | Reply | Failure) -> None:
         self._replies.extend(Reply(reply) if isinstance(reply, str) else reply for reply in replies)
 
-    def next_reply(self, exchange: Exchange) -> Reply | Failure:
+    def next_reply(self, exchange: Exchange, limit: int = 0, stops: Sequence[str] = ()) -> Reply | Failure:
         self.requests.append(exchange.body)
-        return self._replies.popleft() if self._replies else Failure(400, "the stand-in has no reply left")
+        if not self._replies:
+            return Failure(400, "the stand-in has no reply left")
+        if self.thought and isinstance(reply := self._replies[0], Reply):
+            return self._after_thinking(reply, limit, stops)
+        return self._replies.popleft()
+
+    def _after_thinking(self, reply: Reply, limit: int, stops: Sequence[str]) -> Reply | Failure:
+        """A reply that the model does not reach the end of stays queued: asked again, it would say the same."""
+        thought, words = re.findall(r"\S+\s*", self.thought), re.findall(r"\S+\s*", reply.text)
+        for count, word in enumerate(thought[:limit]):
+            if any(stop in word for stop in stops):
+                return Reply("", thought=thought[:count])
+        if len(thought) + len(words) > limit:
+            return Reply("".join(words[: max(0, limit - len(thought))]), "length", thought=thought[:limit])
+        self._replies.popleft()
+        return replace(reply, thought=thought)
 
     def answer(self, exchange: Exchange) -> None:
         raise NotImplementedError

@@ -61,7 +61,8 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     if len([clause for clause in _CLAUSE_END.split(conversation.message) if clause.strip()]) >= PLANNED_FROM_CLAUSES:
         messages = dialogue(state | start, context, "plan")  # type: ignore[arg-type]
         reply = context.model().invoke(messages, stop=["```"], max_tokens=PROSE_TOKENS, allow_cut_off=True)
-        start["plan"] = _show_plan(context, read_plan(reply.text))
+        was_cut_off = reply.response_metadata["finish_reason"] == "length"
+        start["plan"] = _show_plan(context, read_plan(reply.text.rpartition("\n")[0] if was_cut_off else reply.text))
     return Command(update=start | {"revised_plan": start["plan"], "approved_for_run": False}, goto="call_model")
 
 

@@ -16,7 +16,7 @@ from calliope.agents.sql.profile import profile
 from calliope.agents.sql.state import Attempt
 from calliope.charts import Chart, default_spec, draw, parse_spec
 from calliope.compose.context import Backends
-from calliope.core.errors import InvalidInput, TooLarge
+from calliope.core.errors import InvalidInput, ModelError, TooLarge
 from calliope.models.gateway import ModelGateway
 from calliope.rag.ranking import stems
 
@@ -75,15 +75,13 @@ class SqlSkills:
         usual, ordered = default_spec(frame, question or ""), not _groups_in_no_order(sql or "")
         if by_rule:
             return draw(usual, frame, ordered=ordered)
-        reply = self._ask(
-            "generate_chart",
-            {"prefill": "```json\n", "stop": ["```"], "max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True},
-            question=question,
-            result=self.describe(frame),
-        )
+        options = {"prefill": "```json\n", "stop": ["```"], "max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True}
         try:
+            reply = self._ask("generate_chart", options, question=question, result=self.describe(frame))
             return draw(parse_spec(reply, frame), frame, ordered=ordered)
-        except (InvalidInput, TooLarge):
+        except (InvalidInput, TooLarge, ModelError) as error:
+            if isinstance(error, ModelError) and error.code != "model_cut_off":
+                raise
             return draw(usual, frame, ordered=ordered)
 
     def followups(self, question: str | None, result: str) -> list[str]:

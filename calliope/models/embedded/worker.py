@@ -103,7 +103,7 @@ def _generate(runner: Any, request: dict[str, Any], cancelled: threading.Event) 
     chunks = runner.send_chat_completion_request(
         ChatCompletionRequest(model="default", stream=True, enable_thinking=False, stop_seqs=stop_seqs, **request)
     )
-    held = ""
+    held, stopped = "", False
     for chunk in chunks:
         choice = chunk.choices[0]
         text, held, stopped = split_at_stop(held + (choice.delta.content or ""), stops)
@@ -115,7 +115,7 @@ def _generate(runner: Any, request: dict[str, Any], cancelled: threading.Event) 
         yield {"text": text}
         if stopped or cancelled.is_set():
             break  # The engine drops a sequence that nobody reads.
-    yield {"finish_reason": "stop"}
+    yield {"finish_reason": "stop" if stopped else "abort"}
 
 
 def split_at_stop(text: str, stops: list[str]) -> tuple[str, str, bool]:
