@@ -3,15 +3,13 @@
 They share it because Ollama caches only the last prompt: a router prompt of its own would evict the schema.
 """
 
+from calliope.agents.choosing import choose
 from calliope.agents.conversation import Conversation
-from calliope.agents.replies import named_choice
 from calliope.compose.context import Backends, Context
 from calliope.core.errors import Unavailable
 from calliope.models.gateway import ModelGateway, estimate_tokens
 from calliope.models.prompts import Messages
 from calliope.rag.retrieval import Retrieved
-
-NAME_TOKENS = 24
 
 
 def retrieve(
@@ -44,10 +42,7 @@ def choose_datasource(backends: Backends, model: ModelGateway, question: str, cu
         return names[0]
     candidates = [backends.retriever.retrieve(question, source, prompt_budget(backends)) for source in likely]
     task = backends.prompts.render("sql/choose_datasource", question=question, candidates=candidates)
-    reply = model.invoke(
-        [*_preamble(backends), ("user", task)], choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True
-    )
-    return named_choice(reply.text, names) or names[0]
+    return choose(model, [*_preamble(backends), ("user", task)], names) or names[0]
 
 
 def prompt_budget(backends: Backends) -> int:

@@ -1,4 +1,4 @@
-"""Finds the code in a model's reply."""
+"""Finds the code, or the name that was chosen, in a model's reply."""
 
 import re
 from textwrap import dedent
@@ -8,6 +8,7 @@ _REASONING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 _FENCE = re.compile(
     r"(?P<mark>```+|~~~+)(?:[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n)?(?P<body>.*?)(?:(?P=mark)|\Z)", re.DOTALL
 )
+SHORT_SENTENCE_WORDS = 10
 
 
 def without_reasoning(reply: str) -> str:
@@ -20,9 +21,18 @@ def fenced_blocks(reply: str) -> list[tuple[str, str]]:
     return [(language, body) for language, body in blocks if body]
 
 
-def named_choice(reply: str, names: list[str]) -> str | None:
-    """A bare name, or the first one in a short sentence or a JSON object."""
+def named_choice(reply: str, names: list[str], *, is_whole: bool = True) -> str | None:
+    """The name that a reply chooses: alone on its first or last line, or the only one in a short sentence or in JSON.
+
+    A name that comes up in longer talk, or in talk that was cut off, may be one that the model was ruling out.
+    """
     by_lower_case = {name.lower(): name for name in names}
+    text = reply.rpartition("</think>")[2].strip().lower()
+    lines = [line.strip(" \t*`'\".") for line in text.splitlines()]
+    for line in lines[:1] + (lines[-1:] if is_whole else []):
+        if line in by_lower_case:
+            return by_lower_case[line]
     any_name = "|".join(map(re.escape, sorted(by_lower_case, key=len, reverse=True)))
-    found = re.search(rf"(?<![\w-])({any_name})(?![\w-])", reply.lower())
-    return by_lower_case[found[1]] if found else None
+    found = set(re.findall(rf"(?<![\w-])({any_name})(?![\w-])", text))
+    is_plain = is_whole and len(found) == 1 and len(text.split()) <= SHORT_SENTENCE_WORDS
+    return by_lower_case[found.pop()] if is_plain else None

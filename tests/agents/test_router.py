@@ -19,6 +19,10 @@ from tests.harness import python, sql
         ("I would use the `sql` agent", "sql"),
         ("mysql is a database", None),
         ("", None),
+        ("sql\nAs codeact is not needed.", "sql"),
+        ("It is not for sql, so:\n**codeact**", "codeact"),
+        ("Not sql but codeact", None),
+        ("There are many ways to look at this, and I could not say that sql is one of them.", None),
     ],
 )
 def test_the_agent_is_read_from_any_usual_reply(reply, name):
@@ -52,10 +56,29 @@ def test_agent_overrides_the_router(server):
     assert (run["tables"][0]["rows"], run["usage"]["model_calls"]) == ([[7]], 1)
 
 
-@pytest.mark.parametrize("routed", ["chat", "Sure, here is what that means"])
-def test_a_plain_answer_comes_from_what_is_known(server, routed):
+@pytest.mark.parametrize("routed", ["", "Sure, there are many.", "Not chat but sql, or codeact"])
+def test_a_reply_that_picks_no_agent_sends_the_question_to_its_data(server, routed):
+    server.model.script(routed, sql("SELECT COUNT(*) FROM customers"))
+    assert server.chat("Wie viele Kunden?", summarize=False)["tables"][0]["rows"] == [[4]]
+
+    session = server.new_session()
+    server.upload(session, "rain.csv", b"day,mm\n1,2\n2,4\n")
+    server.model.script(routed, python("print(rain.mm.mean())"), "It is 3.")
+    run = server.chat("Mean of mm?", session_id=session)
+    assert (run["agent"], run["answer"]) == ("codeact", "It is 3.")
+
+
+def test_a_model_that_talks_first_is_heard_out(server):
+    talk = "Okay, is this only chat"
+    cut_off = AIMessage(talk, response_metadata={"finish_reason": "length"})
+    server.model.script(cut_off, f"{talk}? No, it needs Python.\n</think>\n\ncodeact", python("print(6 * 7)"), "42")
+    run = server.chat("Six times seven?")
+    assert (run["agent"], run["answer"]) == ("codeact", "42")
+
+
+def test_a_plain_answer_comes_from_what_is_known(server):
     (item,) = server.post("/rag/train", documentation="Net revenue is sales less refunds.")["ids"]
-    server.model.script(routed, "It is sales less refunds.")
+    server.model.script("chat", "It is sales less refunds.")
 
     run = server.chat("What does net revenue mean?")
 

@@ -5,15 +5,15 @@ from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
-from calliope.agents.briefing import NAME_TOKENS, briefed, describe_database, retrieve_if_reachable
+from calliope.agents.briefing import briefed, describe_database, retrieve_if_reachable
+from calliope.agents.choosing import choose
 from calliope.agents.conversation import CHAT, RECALLED_MESSAGES, Conversation, answer
-from calliope.agents.replies import named_choice
 from calliope.agents.router.mentions import DATABASE, mentioned_names, question_followed, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
 from calliope.compose.context import Context
 from calliope.compose.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
 from calliope.compose.figures import warn_of_unverified
-from calliope.core.errors import NotFound
+from calliope.core.errors import CalliopeError, NotFound
 from calliope.rag.retrieval import Retrieved
 from calliope.tools.workbench import Frame
 
@@ -92,9 +92,14 @@ def _ask_model(context: Context, conversation: Conversation, names: list[str]) -
     shown = {"files": [] if only_about_database else files, "uploads": uploads, "mentioned": mentioned}
     task = _render(context, "route", conversation, retrieved, only_about_database=only_about_database, **shown)
     messages = briefed(context.backends, describe_database(context.backends, retrieved), task)
-    reply = context.model("router").invoke(messages, choices=names, max_tokens=NAME_TOKENS, allow_cut_off=True)
-    # A model that names no agent has started to answer in words.
-    return named_choice(reply.text, names) or CHAT
+    if name := choose(context.model("router"), messages, names):
+        return name
+    # Plain chat would answer a question about data without looking at any. CodeAct reads both files and databases.
+    for_sql = only_about_database or not (files or mentioned)
+    for name in ("sql", "codeact") if for_sql else ("codeact", "sql"):
+        if name in names:
+            return name
+    raise CalliopeError("no_route", "The model named no agent for this message. Try again, or name one in `agent`.")
 
 
 def _conversation(state: MessagesState, context: Context) -> Conversation:
