@@ -16,13 +16,14 @@ import xlsxwriter
 
 from calliope.core.errors import TooLarge
 from calliope.core.principal import Principal
-from calliope.core.table import json_value
+from calliope.core.table import Column, json_value
 from calliope.store.results import ResultStore
 from calliope.store.snapshot import read_rows
 
 FileFormat = Literal["csv", "parquet", "xlsx"]
 
 EXCEL_DIGITS = 15
+LEAST_KEPT_DECIMALS = 4
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.,]*\Z)")
 _EXCEL_FORMATS = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
 
@@ -35,15 +36,25 @@ class Export:
         path = self._results.snapshot(principal, table_id, allow_partial=allow_partial)
         if file_format == "parquet":
             return path.open("rb")
-        header = [column.name for column in self._results.get(principal, table_id, 0).columns]
+        columns = self._results.get(principal, table_id, 0).columns
+        header, rows = [column.name for column in columns], _with_decimals(read_rows(path), columns)
         file = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115 - the response closes it
-        (_write_csv if file_format == "csv" else _write_xlsx)(header, read_rows(path), file)
+        (_write_csv if file_format == "csv" else _write_xlsx)(header, rows, file)
         file.seek(0)
         return file
 
 
+def _with_decimals(rows: Iterator[list[Any]], columns: list[Column]) -> Iterator[list[Any]]:
+    """Some are stored in their JSON form, which is text."""
+    positions = [position for position, column in enumerate(columns) if column.type == "decimal"]
+    for row in rows:
+        for position in positions:
+            row[position] = None if row[position] is None else Decimal(row[position])
+        yield row
+
+
 def _write_csv(header: list[str], rows: Iterator[list[Any]], file: IO[bytes]) -> None:
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # Without the mark, Excel misreads `Zürich`.
     writer = csv.writer(text)
     writer.writerow(map(_csv_cell, header))
     writer.writerows(map(_csv_cell, row) for row in rows)
@@ -71,19 +82,30 @@ def _write_cell(sheet: Any, formats: dict[Any, Any], row: int, column: int, valu
     """What Excel would round or misread is written as text. A negative result means that it did not fit."""
     if isinstance(value, bool):
         status = sheet.write_boolean(row, column, value)
-    elif _is_exact_in_excel(value):
+    elif _is_a_number_in_excel(value):
         status = sheet.write_number(row, column, value)
-    elif type(value) in formats and value.year >= 1900 and getattr(value, "tzinfo", None) is None:
+    elif type(value) in formats and _is_a_date_in_excel(value):
         status = sheet.write_datetime(row, column, value, formats[type(value)])
     else:
         status = sheet.write_string(row, column, str(_flat(value)))
     return int(status)
 
 
-def _is_exact_in_excel(value: object) -> bool:
-    if isinstance(value, int | Decimal):
-        return Decimal(value).is_finite() and len(Decimal(value).as_tuple().digits) <= EXCEL_DIGITS
+def _is_a_number_in_excel(value: object) -> bool:
+    """A mean or a quotient has more digits than Excel keeps, but must add up with its neighbours all the same."""
+    if isinstance(value, Decimal) and value.is_finite():
+        digits = "".join(map(str, value.as_tuple().digits)).rstrip("0")
+        keeps_enough = len(digits) <= EXCEL_DIGITS or value.adjusted() < EXCEL_DIGITS - LEAST_KEPT_DECIMALS
+        return keeps_enough and (not value or -300 < value.adjusted() < EXCEL_DIGITS)
+    if isinstance(value, int):
+        return len(str(abs(value))) <= EXCEL_DIGITS
     return isinstance(value, float) and math.isfinite(value)
+
+
+def _is_a_date_in_excel(value: datetime.date) -> bool:
+    """Excel has no zones, keeps milliseconds, and takes 1900 for a leap year."""
+    is_plain: bool = not getattr(value, "tzinfo", None) and getattr(value, "microsecond", 0) % 1000 == 0
+    return is_plain and (value.year, value.month) >= (1900, 3)
 
 
 def _flat(value: object) -> object:

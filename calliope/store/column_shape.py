@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +13,7 @@ from calliope.core.table import Column, ColumnType, json_value
 LARGEST_EXACT_FLOAT = 2**53
 LARGEST_INT64 = 2**63 - 1
 MOST_DECIMAL_DIGITS = 38
+MOST_WIDE_DECIMAL_DIGITS = 76
 
 _PYTHON_TYPES: dict[type, ColumnType] = {
     bool: "boolean",
@@ -36,8 +37,9 @@ class ColumnShape:
         self._declared = declared.type
         self._seen: set[type] = set()
         self._largest_integer = 0
-        self._digits_before, self._digits_after = 1, 0
-        self._has_zone = False
+        self._digits_before = 1
+        self._scales: set[int] = set()
+        self._zones: set[tzinfo | None] = set()
 
     def see(self, values: Sequence[Any]) -> None:
         types = set(map(type, values)) - {type(None)}
@@ -48,10 +50,10 @@ class ColumnShape:
             for value in (each for each in values if type(each) is Decimal):
                 exponent = value.as_tuple().exponent
                 # NaN and infinity, whose exponents are letters, fit no decimal type.
-                self._digits_after = max(self._digits_after, -exponent if isinstance(exponent, int) else 99)
+                self._scales.add(max(-exponent, 0) if isinstance(exponent, int) else 99)
                 self._digits_before = max(self._digits_before, value.adjusted() + 1)
         if datetime in types or time in types:
-            self._has_zone |= any(getattr(value, "tzinfo", None) for value in values)
+            self._zones |= {value.tzinfo for value in values if isinstance(value, datetime | time)}
 
     @property
     def type(self) -> ColumnType:
@@ -65,16 +67,20 @@ class ColumnShape:
     @property
     def stored_as(self) -> pa.DataType | None:
         """None where it has to be text."""
+        scale = max(self._scales, default=0)
         match self.type:
             case "integer" if self._largest_integer <= LARGEST_INT64:
                 return pa.int64()
-            case "integer" if self._largest_integer < 10**MOST_DECIMAL_DIGITS:
-                return pa.decimal128(MOST_DECIMAL_DIGITS, 0)
-            case "decimal" if self._digits_before + self._digits_after <= MOST_DECIMAL_DIGITS:
-                return pa.decimal128(MOST_DECIMAL_DIGITS, self._digits_after)
-            case "datetime":
-                return pa.timestamp("us", "UTC" if self._has_zone else None)
-            case "time" if not self._has_zone:
+            case "integer":
+                return _decimal_type(len(str(self._largest_integer)), 0)
+            case "decimal":
+                return _decimal_type(self._digits_before + scale, scale)
+            case "datetime" if self._zones <= {None}:
+                return pa.timestamp("us")
+            case "datetime" if None not in self._zones:
+                # In the zone that they came in: midnight on 1 July in Berlin is still June in UTC.
+                return pa.timestamp("us", next(iter(self._zones)) if len(self._zones) == 1 else "UTC")
+            case "time" if self._zones <= {None}:
                 return pa.time64("us")
             case kind:
                 return _ARROW_TYPES.get(kind)
@@ -83,7 +89,8 @@ class ColumnShape:
     def reads_back(self) -> bool:
         """Whether the stored values have the same JSON form as those that came."""
         is_long = self.type == "integer" and self._largest_integer > LARGEST_INT64
-        return not self._seen or not (is_long or self.type in ("json", "unknown"))
+        varies = len(self._zones) > 1 or len(self._scales) > 1
+        return not self._seen or not (is_long or varies or self.type in ("json", "unknown"))
 
     def to_store(self, values: Sequence[Any]) -> Sequence[Any]:
         if self.stored_as is None and (self.type == "json" or self._seen - {str}):
@@ -94,3 +101,9 @@ class ColumnShape:
 
     def _as_text(self, plain: object) -> str:
         return plain if isinstance(plain, str) and self.type != "json" else json.dumps(plain, ensure_ascii=False)
+
+
+def _decimal_type(digits: int, scale: int) -> pa.DataType | None:
+    if digits <= MOST_DECIMAL_DIGITS:
+        return pa.decimal128(MOST_DECIMAL_DIGITS, scale)
+    return pa.decimal256(MOST_WIDE_DECIMAL_DIGITS, scale) if digits <= MOST_WIDE_DECIMAL_DIGITS else None

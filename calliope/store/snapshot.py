@@ -9,7 +9,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -147,7 +147,9 @@ def _written(path: Path) -> Iterator[None]:
 
 def _plain_rows(path: Path, offset: int) -> Iterator[list[Any]]:
     with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(batch_size=1024):
+        # A query's row groups are bounded in bytes, and a batch that spanned them would not be.
+        groups = (file.iter_batches(batch_size=1024, row_groups=[group]) for group in range(file.num_row_groups))
+        for batch in chain.from_iterable(groups):
             if offset < batch.num_rows:
                 rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
                 yield from map(list, islice(rows, offset, None))

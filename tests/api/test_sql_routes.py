@@ -93,7 +93,7 @@ def test_part_of_a_result_never_passes_for_the_whole(serve, limit, count):
 
 def test_text_stays_text_in_spreadsheets(server):
     table = server.post("/sql/run_sql", sql="SELECT '=1+1' AS \"@x\", -5 AS n, '-2+3' AS t, 9007199254740993 AS id")
-    assert list(csv.reader(io.StringIO(download(server, table, "csv").decode()))) == [
+    assert list(csv.reader(io.StringIO(download(server, table, "csv").decode("utf-8-sig")))) == [
         ["'@x", "n", "t", "id"],
         ["'=1+1", "-5", "'-2+3", "9007199254740993"],
     ]
