@@ -32,11 +32,14 @@ class File:
 
     def run(self, script):
         """Gives the last statement's rows."""
+        return self.run_as_written(*sqlglot.transpile(script, "postgres", self.engine))
+
+    def run_as_written(self, *statements):
         is_sqlite = self.engine == "sqlite"
         with closing(
             sqlite3.connect(self.path, isolation_level=None) if is_sqlite else duckdb.connect(self.path)
         ) as db:
-            return [db.execute(each).fetchall() for each in sqlglot.transpile(script, "postgres", self.engine)][-1]
+            return [db.execute(each).fetchall() for each in statements][-1]
 
 
 class Hosted:
@@ -49,7 +52,21 @@ class Hosted:
 
     def run(self, script):
         statements = [script] if self.engine == "postgresql" else sqlglot.transpile(script, "postgres", "mysql")
+        return self.run_as_written(*statements)
+
+    def run_as_written(self, *statements):
         return self.server.run(*statements, database=self.name)
+
+    def url_of_new_account(self, *grants):
+        """One that can read, and is then changed by statements in which `{}` stands for it."""
+        name = f"a{uuid.uuid4().hex[:12]}"
+        if self.engine == "postgresql":
+            account, made = name, f"CREATE USER {name} IN ROLE pg_read_all_data"
+        else:
+            account = f"{name}@'127.0.0.1'"
+            made = f"GRANT SELECT ON *.* TO {account} IDENTIFIED BY '{PASSWORD}'"
+        self.run_as_written(made, *(each.format(account) for each in grants))
+        return self.url.replace("//reader:", f"//{name}:")
 
     def load(self, dump):
         port = str(self.server.port)

@@ -172,7 +172,7 @@ def generate_followups(body: TableRequest) -> Followups:
 def list_datasources(page: Page) -> DatasourceList:
     """List the datasources"""
     sources = services().sql.datasources(principal())
-    return DatasourceList(datasources=[DatasourceStatus.of(each) for each in page.of(sources)], total=len(sources))
+    return DatasourceList(datasources=DatasourceStatus.of_each(page.of(sources)), total=len(sources))
 
 
 @blueprint.get("/sql/datasources/<name>/schema")

@@ -92,6 +92,8 @@ def _check_datasources(settings: Settings) -> Iterator[Finding]:
                 yield WARNING, f"{source.name}: this account can write. Use one that has only SELECT."
             for pattern in sorted(source.known.unmatched_patterns):
                 yield WARNING, f"{source.name}: hide has {pattern!r}, which matches no table or column."
+            for name, reason in sorted(source.known.also_hidden.items()):
+                yield NOTE, f"{source.name}: {name} is hidden too, since {reason}. List it under safe to show it."
 
 
 def _check_sandbox(settings: Settings) -> Iterator[Finding]:

@@ -55,6 +55,7 @@ class DatasourceSettings(BaseModel):
     description: str = ""
     schemas: list[str] | None = Field(None, min_length=1)
     hide: list[str] = []
+    safe: list[str] = []
     index_values: bool = True
     private: bool = False
     timeout_seconds: PositiveFloat | None = None
@@ -264,7 +265,7 @@ class Settings(BaseSettings):
         for name, folder in folders.items():
             readers = [each for each in principals if each.folders is None or name in each.folders]
             for datasource in info.data.get("sql_datasources_json") or []:
-                if not (datasource.private or datasource.hide) and all(
+                if not (datasource.private or datasource.hide or datasource.schemas) and all(
                     each.may_use(datasource.name) for each in readers
                 ):
                     continue

@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import json
 import math
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -59,3 +60,12 @@ def json_value(value: object) -> Any:
             return {str(key): json_value(item) for key, item in value.items()}
         case _:
             return str(value)
+
+
+def loads_json(text: str | bytes) -> Any:
+    """Reads a JSON column's value. A number that a float would change stays a decimal."""
+
+    def number(written: str) -> float | Decimal:
+        return float(written) if Decimal(repr(float(written))) == Decimal(written) else Decimal(written)
+
+    return json.loads(text, parse_float=number)

@@ -1,9 +1,10 @@
 """What every engine shares: the cached schema, `hide`, the time limit, and rows in batches."""
 
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
 from typing import Any
@@ -13,17 +14,19 @@ from calliope.core.errors import Forbidden, InvalidInput, Unavailable
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.datasources.guard import Query, UnknownName, check_query
-from calliope.datasources.hiding import VisibleSchema
+from calliope.datasources.objects import DatabaseObjects
+from calliope.datasources.pulse import Pulse
 from calliope.datasources.rewriting import with_blank_parameters
 from calliope.datasources.schema import TableSchema
+from calliope.datasources.visibility import VisibleSchema
 
 Batches = Generator[Sequence[Sequence[Any]], None, None]
 
 BATCH_BYTES = 4_000_000
 BATCH_ROWS = 10_000
 FIRST_BATCH_ROWS = 1024
-FIRST_FETCH_ROWS = 4
 WATCH_SECONDS = 0.1
+_NESTED = {list, tuple, dict}
 
 
 class Datasource(ABC):
@@ -35,7 +38,7 @@ class Datasource(ABC):
     enforces_read_only = True
     # How long a schema, or a failure to read it, is believed before the database is asked again.
     schema_seconds = 0.0
-    default_namespace: str | None = "main"
+    default_namespace = "main"
 
     def __init__(self, settings: DatasourceSettings, timeout_seconds: float) -> None:
         self.settings = settings
@@ -44,31 +47,21 @@ class Datasource(ABC):
         self.private = settings.private
         self.timeout_seconds = settings.timeout_seconds or timeout_seconds
         # As last read, for those who must not wait for the database.
-        self.known = VisibleSchema([], settings.hide, None)
+        self.known = VisibleSchema([], settings)
         self._version: object = None
         self._failure: Unavailable | None = None
-        self._believed_until = 0.0
+        self._read_at = -math.inf
         self._reading_schema = threading.Lock()
+        self.pulse = Pulse(self.name, self.tables)
 
     def tables(self) -> list[TableSchema]:
         """The visible part of the live schema, by name. The same list comes back for as long as it is unchanged."""
-        with self._reading_schema:
-            if time.monotonic() >= self._believed_until:
-                try:
-                    if (version := self._schema_version()) != self._version:
-                        self.known = VisibleSchema(self._read_schema(), self.settings.hide, self.default_namespace)
-                    self._version, self._failure = version, None
-                except Unavailable as failure:
-                    self._failure = failure
-                self._believed_until = time.monotonic() + self.schema_seconds
-            if self._failure:
-                raise Unavailable(self._failure.code, self._failure.message)
-            return self.known.tables
+        return self._read_if_older_than(self.schema_seconds).tables
 
     def refresh(self) -> None:
         """Makes `tables` read the schema again."""
         with self._reading_schema:
-            self._version, self._believed_until = None, 0.0
+            self._version, self._read_at = None, -math.inf
 
     def execute(
         self, query: Query, params: Mapping[str, Any] | None, cancel: CancelToken
@@ -117,23 +110,50 @@ class Datasource(ABC):
     def _read_schema(self) -> list[TableSchema]: ...
 
     @abstractmethod
+    def _read_objects(self) -> DatabaseObjects:
+        """All that a name could stand for, in any schema, with what each view and function is made of."""
+
+    @abstractmethod
     def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
         """Yields `[columns]`, then the rows. As a started generator, it frees the connection however it ends."""
 
     @abstractmethod
     def _plan(self, query: Query) -> None: ...
 
+    def _read_if_older_than(self, seconds: float) -> VisibleSchema:
+        # Timed from before the lock, so that those who wait for a stuck database share one failure.
+        oldest = time.monotonic() - seconds
+        with self._reading_schema:
+            if self._read_at <= oldest:
+                started = time.monotonic()
+                try:
+                    if (version := self._schema_version()) != self._version:
+                        tables = self._read_schema()
+                        objects = self._read_objects() if self._is_restricted else None
+                        self.known = VisibleSchema(tables, self.settings, self.default_namespace, objects)
+                    self._version, self._failure, self._read_at = version, None, started
+                except Unavailable as failure:
+                    self._failure, self._read_at = failure, time.monotonic()
+            if self._failure:
+                raise Unavailable(self._failure.code, self._failure.message)
+            return self.known
+
+    @property
+    def _is_restricted(self) -> bool:
+        return bool(self.settings.hide or self.settings.schemas)
+
     def _confined(self, query: Query) -> Query:
-        if self.settings.hide:
-            # An old schema could lack a new column that must be hidden.
-            self._believed_until = 0.0
-            self.tables()
-        return self.known.confine(query, self.dialect)
+        if not self._is_restricted:
+            return query
+        # An old schema could lack a new column that must be hidden, or a view's new definition.
+        return self._read_if_older_than(0 if self.settings.hide else self.schema_seconds).confine(query)
 
     @contextmanager
-    def _watched(self, cancel: CancelToken, stop: Callable[[], object]) -> Iterator[Callable[[], None]]:
+    def _watched(
+        self, cancel: CancelToken, stop: Callable[[], object], account_seconds: float = math.inf
+    ) -> Iterator[Callable[[], None]]:
         """Calls `stop` from another thread on a cancel or at the time limit. Gives a check that raises for either."""
-        deadline = time.monotonic() + self.timeout_seconds
+        deadline = time.monotonic() + min(self.timeout_seconds, account_seconds)
         ended = threading.Event()
 
         def watch() -> None:
@@ -145,7 +165,7 @@ class Datasource(ABC):
         def raise_if_stopped() -> None:
             cancel.raise_if_cancelled()
             if time.monotonic() > deadline:
-                raise self._timed_out()
+                raise self._timed_out(account_seconds)
 
         watcher = threading.Thread(target=watch, name="query-watch", daemon=True)
         watcher.start()
@@ -158,10 +178,16 @@ class Datasource(ABC):
             ended.set()
             watcher.join()  # so that it cannot stop the connection's next query
 
-    def _timed_out(self) -> InvalidInput:
-        setting = "its timeout_seconds" if self.settings.timeout_seconds else "SQL_TIMEOUT_SECONDS"
-        message = f"The query was stopped after {self.timeout_seconds:g} seconds. Narrow it, or raise {setting}."
-        return InvalidInput("sql_timeout", message)
+    def _timed_out(self, account_seconds: float) -> InvalidInput:
+        seconds, limit = (
+            self.timeout_seconds,
+            "its timeout_seconds" if self.settings.timeout_seconds else "SQL_TIMEOUT_SECONDS",
+        )
+        if account_seconds < seconds:
+            seconds, limit = account_seconds, "the limit that the database sets for this account"
+        return InvalidInput(
+            "sql_timeout", f"The query was stopped after {seconds:g} seconds. Narrow it, or raise {limit}."
+        )
 
     def _unavailable(self, where: object, cause: str) -> Unavailable:
         return Unavailable(
@@ -170,20 +196,33 @@ class Datasource(ABC):
         )
 
 
-def in_batches(fetch: Callable[[int], Iterable[Sequence[Any]]], raise_if_stopped: Callable[[], None]) -> Batches:
-    """A short first batch makes the first page quick, and large values make any batch short."""
+def in_batches(rows: Iterable[Sequence[Any]], raise_if_stopped: Callable[[], None]) -> Batches:
+    """Groups rows into batches of bounded size. A short first batch makes the first page quick.
+
+    `rows` must come from the driver one at a time, since no row tells how large the next one is.
+    """
     batch: list[Sequence[Any]] = []
-    size, most_rows, step = 0, FIRST_BATCH_ROWS, FIRST_FETCH_ROWS
-    while True:
-        rows = list(fetch(step))
-        # An engine that was stopped may still send rows: MySQL's SLEEP() returns 1.
-        raise_if_stopped()
-        batch += rows
-        fetched = sum([len(value) for row in rows for value in row if type(value) is str or type(value) is bytes])
-        size += fetched
-        if batch and (not rows or len(batch) >= most_rows or size > BATCH_BYTES):
+    size, most_rows = 0, FIRST_BATCH_ROWS
+    for row in rows:
+        batch.append(row)
+        size += _size_of(row)
+        if len(batch) >= most_rows or size > BATCH_BYTES:
+            raise_if_stopped()
             yield batch
             batch, size, most_rows = [], 0, BATCH_ROWS
-        if not rows:
-            return
-        step = min(max(1, BATCH_BYTES * len(rows) // (fetched + 1)), FIRST_BATCH_ROWS)
+    # An engine that was stopped may still send rows: MySQL's SLEEP() returns 1.
+    raise_if_stopped()
+    if batch:
+        yield batch
+
+
+def _size_of(values: Collection[Any]) -> int:
+    """Roughly, in bytes."""
+    size = 8 * len(values)
+    for value in values:
+        kind = type(value)
+        if kind is str or kind is bytes:
+            size += len(value)
+        elif kind in _NESTED:
+            size += _size_of([*value, *value.values()] if kind is dict else value)
+    return size

@@ -1,24 +1,29 @@
 """DuckDB: opened read-only, with no access to other files, and its settings locked."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import sqlalchemy as sa
+from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import CalliopeError
+from calliope.core.errors import CalliopeError, TooLarge
 from calliope.core.settings import DatasourceSettings
-from calliope.core.table import Column, ColumnType
+from calliope.core.table import Column, ColumnType, loads_json
 from calliope.datasources.base import Batches, Datasource, in_batches
+from calliope.datasources.duck_values import with_exact_values
 from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
+from calliope.datasources.objects import DatabaseObjects, Function, Relation
 from calliope.datasources.rewriting import bind
 from calliope.datasources.schema import ColumnSchema, ForeignKey, TableSchema
 
+# DuckDB runs in the server's process, reads 2,048 rows at a time, and would take most of the machine's memory.
+MEMORY_LIMIT = "2GB"
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,  # or `FROM x` could read the server's own variable x
@@ -48,6 +53,7 @@ class DuckDatasource(Datasource):
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float) -> None:
         super().__init__(settings, timeout_seconds)
         self._path = Path(url.database or "").expanduser().resolve()
+        self._config: dict[str, Any] = {"memory_limit": url.query.get("memory_limit", MEMORY_LIMIT)} | _CONFIG
 
     def _schema_version(self) -> object:
         if not self._path.is_file():
@@ -98,22 +104,45 @@ class DuckDatasource(Datasource):
             if schema in (self.settings.schemas or [schema])
         ]
 
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            views = connection.execute(
+                f"SELECT schema_name, view_name, sql FROM duckdb_views() WHERE {_OWN}"
+            ).fetchall()
+            columns = connection.execute(
+                "SELECT schema_name, table_name, column_name, column_default FROM duckdb_columns() "
+                f"WHERE {_OWN} AND NOT internal ORDER BY column_index"
+            ).fetchall()
+            macros = connection.execute(
+                "SELECT schema_name, function_name, macro_definition FROM duckdb_functions() WHERE NOT internal"
+            ).fetchall()
+            ((catalog,),) = connection.execute("SELECT current_database()").fetchall()
+            relations = {
+                (schema, name): Relation(
+                    schema, name, "view", _columns_now(connection, schema, name), sql, [schema, "main"]
+                )
+                for schema, name, sql in views
+            }
+        for schema, table, name, formula in columns:
+            relation = relations.setdefault((schema, table), Relation(schema, table))
+            if relation.kind == "table":
+                relation.columns.append(name)
+                relation.formulas |= {name: formula} if formula else {}
+        return DatabaseObjects(self.dialect, relations.values(), ["main"], list(starmap(Function, macros)), catalog)
+
     def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
         with self._connected() as connection, self._watched(cancel, connection.interrupt) as raise_if_stopped:
             sql, values = bind(query, params, "qmark")
-            types = [str(column[1]) for column in connection.execute(_one_query(connection, sql), values).description]
-            names = [column[0] for column in connection.description]
-            yield [[Column(name=name, type=_type_of(kind)) for name, kind in zip(names, types, strict=True)]]
-
-            def fetch(count: int) -> Sequence[Sequence[Any]]:
-                rows = connection.fetchmany(count)
-                if "JSON" not in types:
-                    return rows
-                return [
-                    [json.loads(v) if t == "JSON" and v else v for t, v in zip(types, r, strict=True)] for r in rows
-                ]
-
-            yield from in_batches(fetch, raise_if_stopped)
+            described = connection.execute(f"DESCRIBE {_one_query(connection, sql)}", values).fetchall()
+            types = [kind for _, kind, *_ in described]
+            connection.execute(_one_query(connection, with_exact_values(sql, types)), values)
+            yield [[Column(name=name, type=_type_of(kind)) for name, kind, *_ in described]]
+            rows: Iterable[Sequence[Any]] = iter(connection.fetchone, None)
+            if "JSON" in types:
+                rows = (
+                    [loads_json(v) if t == "JSON" and v else v for t, v in zip(types, r, strict=True)] for r in rows
+                )
+            yield from in_batches(rows, raise_if_stopped)
 
     def _plan(self, query: Query) -> None:
         with self._connected() as connection:
@@ -123,7 +152,7 @@ class DuckDatasource(Datasource):
     def _connected(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """Only for the length of a query: while any process has the file open, no other can write to it."""
         try:
-            connection = duckdb.connect(self._path, read_only=True, config=_CONFIG)
+            connection = duckdb.connect(self._path, read_only=True, config=self._config)
         except duckdb.Error as error:
             raise self._unavailable(self._path, str(error).partition("\n")[0]) from None
         with closing(connection):
@@ -133,6 +162,14 @@ class DuckDatasource(Datasource):
                 yield connection
             except duckdb.Error as error:
                 raise _explain(error) from None
+
+
+def _columns_now(connection: duckdb.DuckDBPyConnection, schema: str, view: str) -> list[str]:
+    """The catalogue has those that a view had when it was made, and `*` follows its table's changes."""
+    with suppress(duckdb.Error):
+        name = exp.table_(view, schema, quoted=True).sql("duckdb")
+        return [column for column, *_ in connection.execute(f"DESCRIBE {name}").fetchall()]
+    return []
 
 
 def _one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> str:
@@ -148,6 +185,11 @@ def _type_of(declared: str) -> ColumnType:
 
 def _explain(error: duckdb.Error) -> CalliopeError:
     cause = " ".join(str(error).partition("\n\nLINE")[0].split()).rstrip(".!")
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return TooLarge(
+            "sql_memory",
+            "The query needs more memory than DuckDB has. Narrow it, or raise memory_limit in the datasource's url.",
+        )
     if isinstance(error, duckdb.PermissionException) or "read-only mode" in cause:
         return not_read_only(f"The database refused it ({cause})")
     is_about_a_name = isinstance(error, duckdb.CatalogException | duckdb.BinderException) and _ABOUT_A_NAME.search(

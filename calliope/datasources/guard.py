@@ -91,6 +91,10 @@ def check_query(sql: str, dialect: str) -> Query:
     return Query(sql[: tokens[-1].end + 1], tokens, tree, parameters)
 
 
+def reaches_outside(function: str, dialect: str) -> bool:
+    return bool(re.fullmatch(_UNSAFE_FUNCTIONS.get(dialect, _UNSAFE_ELSEWHERE), function, re.IGNORECASE))
+
+
 def not_read_only(cause: str) -> InvalidInput:
     return InvalidInput("sql_not_read_only", f"{cause}: Calliope only reads data. Send one SELECT query.")
 
@@ -119,7 +123,6 @@ def _check_words(sql: str, tokens: list[Token], dialect: str) -> None:
     """By tokens, because the tree gives many functions another name, and does not show comments as MySQL reads them."""
     if tokens[0].text.upper() in _WRITING_WORDS:
         raise not_read_only(f"{tokens[0].text.upper()} is not allowed")
-    unsafe = re.compile(_UNSAFE_FUNCTIONS.get(dialect, _UNSAFE_ELSEWHERE), re.IGNORECASE)
     for index, token in enumerate(tokens):
         before = tokens[max(index - 1, 0)]
         is_called = index + 1 < len(tokens) and tokens[index + 1].token_type == TokenType.L_PAREN
@@ -127,7 +130,7 @@ def _check_words(sql: str, tokens: list[Token], dialect: str) -> None:
         is_called |= (
             dialect == "postgres" and before.token_type == TokenType.DOT and tokens[index - 2].text != "pg_catalog"
         )
-        if is_called and token.token_type != TokenType.GLOB and unsafe.fullmatch(token.text):
+        if is_called and token.token_type != TokenType.GLOB and reaches_outside(token.text, dialect):
             raise not_read_only(f"{token.text}() is not allowed")
         if token.token_type == TokenType.INTO and sql[token.start - 1] != ".":
             raise not_read_only("INTO is not allowed")

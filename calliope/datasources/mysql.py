@@ -1,27 +1,30 @@
 """MySQL and MariaDB: a read-only session, which unlike a read-only transaction also refuses DDL."""
 
-import json
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from datetime import datetime
 from itertools import groupby
 from typing import Any
 
 import pymysql
 import sqlalchemy as sa
-from pymysql.constants import ER, FIELD_TYPE
+from pymysql.constants import ER, FIELD_TYPE, FLAG
 from pymysql.converters import conversions
 
 from calliope.core.errors import CalliopeError
-from calliope.core.table import ColumnType
+from calliope.core.table import ColumnType, loads_json
 from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
+from calliope.datasources.mysql_objects import SYSTEM_SCHEMAS, read_objects, with_what_views_read
+from calliope.datasources.mysql_pipes import without_pipes
+from calliope.datasources.mysql_zones import in_zone, session_zone
+from calliope.datasources.objects import DatabaseObjects
 from calliope.datasources.reflection import reflect
 from calliope.datasources.schema import ColumnSchema, TableSchema
-from calliope.datasources.server import CONNECT_SECONDS, ServerDatasource
+from calliope.datasources.server import ACCOUNT_SECONDS, CONNECT_SECONDS, Rows, ServerDatasource
 
 _TYPES: dict[ColumnType, str] = {
-    "integer": "TINY SHORT LONG LONGLONG INT24 YEAR",
+    "integer": "TINY SHORT LONG LONGLONG INT24 YEAR BIT",
     "float": "FLOAT DOUBLE",
     "decimal": "NEWDECIMAL",
     "text": "VARCHAR VAR_STRING STRING",
@@ -35,13 +38,14 @@ _NAME_ERRORS = {ER.BAD_FIELD_ERROR, ER.NO_SUCH_TABLE, ER.NON_UNIQ_ERROR, ER.UNKN
 _READ_ONLY_ERROR = 1792
 # With these, the server would not read quotes as the guard does.
 _QUOTING_MODES = {"ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "ORACLE", "MSSQL", "DB2", "MAXDB", "POSTGRESQL"}
-_SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 _WRITING_GRANT = re.compile(r"GRANT .*\b(ALL|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|FILE|SUPER)\b.* ON ")
 _DESCRIBED_BY = {
-    "columns": "table_name, column_name, column_type, column_comment",
-    "tables": "table_name, table_comment",
+    "columns": "table_name, column_name, column_type, column_comment, generation_expression",
+    "tables": "table_name, table_comment, engine",
+    "views": "table_name, view_definition",
     "key_column_usage": "table_name, column_name, referenced_table_name",
 }
+_ROUTINES = "SELECT routine_schema, routine_name FROM information_schema.routines ORDER BY 1, 2"
 _VIEW_COLUMNS = """
     SELECT table_schema, table_name, column_name, data_type
     FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
@@ -58,12 +62,12 @@ class MysqlDatasource(ServerDatasource):
 
     def _schema_version(self) -> object:
         with self._connected() as connection:
-            schemas = tuple(self.settings.schemas or self._usual_schemas(connection))
-            return [
+            schemas = self._watched_schemas(connection)
+            return connection.exec_driver_sql(_ROUTINES).all(), [
                 connection.exec_driver_sql(
                     f"SELECT SUM(CRC32(CONCAT_WS(',', {fields}))) FROM information_schema.{view} "
                     "WHERE table_schema IN %s",
-                    (schemas or ("",),),
+                    (schemas,),
                 ).scalar()
                 for view, fields in _DESCRIBED_BY.items()
             ]
@@ -71,7 +75,7 @@ class MysqlDatasource(ServerDatasource):
     def _read_schema(self) -> list[TableSchema]:
         """SQLAlchemy reads a view by SHOW CREATE, which an account with only SELECT may not run."""
         with self._connected() as connection:
-            self.default_namespace = connection.dialect.default_schema_name
+            self.default_namespace = connection.dialect.default_schema_name or ""
             schemas = self.settings.schemas or self._usual_schemas(connection)
             tables = reflect(connection, schemas, self.dialect, with_views=False) if schemas else []
             view_columns = connection.exec_driver_sql(_VIEW_COLUMNS, (tuple(schemas or [""]),)).all()
@@ -86,6 +90,21 @@ class MysqlDatasource(ServerDatasource):
             )
             tables.append(view)
         return tables
+
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            return read_objects(connection, self._watched_schemas(connection), self.default_namespace)
+
+    def _watched_schemas(self, connection: sa.Connection) -> tuple[str, ...]:
+        listed = self.settings.schemas or self._usual_schemas(connection)
+        return with_what_views_read(connection, listed) if self.settings.hide else ("", *listed)
+
+    def _confined(self, query: Query) -> Query:
+        return super()._confined(without_pipes(query))
+
+    def _for_session(self, query: Query, connection: sa.Connection) -> Query:
+        zone = self.settings.timezone
+        return in_zone(query, zone, connection) if zone and not connection.info["zone"] else query
 
     def _plan(self, query: Query) -> None:
         with self._connected() as connection, closing(connection.connection.cursor()) as cursor:
@@ -103,21 +122,22 @@ class MysqlDatasource(ServerDatasource):
     def _usual_schemas(self, connection: sa.Connection) -> list[str]:
         if self._url.database:
             return [self._url.database]
-        return [name for name in sa.inspect(connection).get_schema_names() if name not in _SYSTEM_SCHEMAS]
+        return [name for name in sa.inspect(connection).get_schema_names() if name not in SYSTEM_SCHEMAS]
 
     def _prepare(self, connection: sa.Connection) -> None:
         run = connection.exec_driver_sql
-        if "sql_mode" not in connection.info:
-            modes = str(run("SELECT @@sql_mode").scalar()).split(",")
-            connection.info["sql_mode"] = ",".join(mode for mode in modes if mode not in _QUOTING_MODES)
-        # The watch stops a query first. This limit is for when the server that sent it has died.
-        seconds = self.timeout_seconds + 1
         is_mariadb = getattr(connection.dialect, "is_mariadb", False)
-        settings: dict[str, object] = {"sql_mode": connection.info["sql_mode"]}
-        settings |= {"max_statement_time": seconds} if is_mariadb else {"max_execution_time": int(seconds * 1000)}
-        if zone := self.settings.timezone:
-            # As an offset, because few servers have the table of zone names loaded.
-            settings["time_zone"] = datetime.now(zone).isoformat()[-6:]
+        limit, per_second = ("max_statement_time", 1) if is_mariadb else ("max_execution_time", 1000)
+        info, zone = connection.info, self.settings.timezone
+        if "sql_mode" not in info:  # The session's own settings can be read only until ours replace them.
+            modes, account_limit = run(f"SELECT @@sql_mode, @@{limit}").one()
+            info[ACCOUNT_SECONDS] = float(account_limit) / per_second or math.inf
+            info["zone"] = zone and session_zone(connection, zone)
+            info["sql_mode"] = ",".join(mode for mode in modes.split(",") if mode not in _QUOTING_MODES)
+        # The watch stops a query first. Our limit is for when the server that sent it has died.
+        seconds = min(self.timeout_seconds + 1, info[ACCOUNT_SECONDS])
+        settings = {"sql_mode": info["sql_mode"], limit: seconds if is_mariadb else round(seconds * per_second)}
+        settings |= {"time_zone": info["zone"]} if info["zone"] else {}
         run(f"SET {', '.join(f'{name} = %s' for name in settings)}", tuple(settings.values()))
         run("SET SESSION TRANSACTION READ ONLY")
 
@@ -138,12 +158,10 @@ class MysqlDatasource(ServerDatasource):
             with suppress(pymysql.Error, AttributeError):
                 cursor.close()
 
-    def _fetch(self, cursor: Any, count: int) -> Iterable[Sequence[Any]]:
-        is_json = [column[1] == FIELD_TYPE.JSON for column in cursor.description]
-        rows: Sequence[Sequence[Any]] = cursor.fetchmany(count)
-        if any(is_json):
-            return ([json.loads(v) if j and v else v for j, v in zip(is_json, row, strict=True)] for row in rows)
-        return rows
+    def _rows(self, cursor: Any) -> Rows:
+        readers = list(map(_reader_for, cursor._result.fields))  # `description` lacks their flags
+        for row in iter(cursor.fetchone, None):
+            yield [read(v) if read and v else v for read, v in zip(readers, row, strict=True)] if any(readers) else row
 
     def _stop(self, driver: Any, cursor: Any) -> None:
         """On a connection of its own, as the pool may have none free."""
@@ -159,3 +177,13 @@ class MysqlDatasource(ServerDatasource):
         if code == _READ_ONLY_ERROR:
             return not_read_only(f"The database refused it ({cause})")
         return UnknownName(cause) if code in _NAME_ERRORS else invalid_sql(cause)
+
+
+def _reader_for(field: Any) -> Callable[[Any], object] | None:
+    """For the types that the driver leaves as they were sent."""
+
+    def read_bits(sent: bytes) -> int:
+        # MariaDB sends a BIT column's bytes, but the digits of one that it has computed, such as MAX(flag).
+        return int(sent) if field.flags & FLAG.BINARY and sent.isdigit() else int.from_bytes(sent)
+
+    return {FIELD_TYPE.JSON: loads_json, FIELD_TYPE.BIT: read_bits}.get(field.type_code)

@@ -1,21 +1,26 @@
 """PostgreSQL: a read-only transaction, and a named cursor, which streams and takes only one statement."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 from psycopg.abc import Buffer
 from psycopg.types import datetime as time_loaders
+from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
 
 from calliope.core.errors import CalliopeError
-from calliope.core.table import ColumnType
+from calliope.core.table import ColumnType, loads_json
 from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
+from calliope.datasources.objects import DatabaseObjects
+from calliope.datasources.postgres_objects import read_objects, search_path
 from calliope.datasources.schema import TableSchema
-from calliope.datasources.server import CONNECT_SECONDS, ServerDatasource
+from calliope.datasources.server import ACCOUNT_SECONDS, CONNECT_SECONDS, Rows, ServerDatasource
 
+FETCHED_ROWS = 1024
 _TYPES: dict[ColumnType, str] = {
     "integer": "int2 int4 int8 oid",
     "float": "float4 float8",
@@ -34,7 +39,7 @@ _READ_AS_TEXT = "interval timetz uuid inet cidr int4range int8range numrange dat
 _NAME_ERRORS = {"42P01", "42703", "42702", "3F000"}
 _OWN_SCHEMAS = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' AND has_schema_privilege(n.oid, 'USAGE')"
 
-# Every change to a table, column, key or comment writes a new version of a catalogue row, with a new xmin.
+# Every change to a table, view, function, key or comment writes a new version of a catalogue row, with a new xmin.
 _SCHEMA_VERSION = " UNION ALL ".join(
     f"SELECT count(*), sum(xmin::text::bigint) FROM pg_catalog.{rows}"
     for rows in (
@@ -42,11 +47,20 @@ _SCHEMA_VERSION = " UNION ALL ".join(
         "pg_attribute WHERE attrelid IN (SELECT oid FROM pg_class WHERE relpersistence <> 't' AND oid > 16383)",
         "pg_constraint",
         "pg_description WHERE objoid > 16383",
+        "pg_rewrite WHERE oid > 16383",
+        "pg_proc WHERE oid > 16383",
+        "pg_inherits",
+        "pg_namespace WHERE nspname !~ '^pg_'",
     )
 )
 _LEFT_OUT = """
     SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (c.relispartition OR NOT has_any_column_privilege(c.oid, 'SELECT'))
+"""
+# OFFSET 0 makes it read the account's limit once, before it sets ours.
+_WITH_TIME_LIMIT = """
+    SELECT account, set_config('statement_timeout', least(nullif(account, 0), %s)::text, true), {}
+    FROM (SELECT (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::int AS account OFFSET 0) s
 """
 _CAN_WRITE = f"""
     SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -64,7 +78,11 @@ class PostgresDatasource(ServerDatasource):
 
     def _schema_version(self) -> object:
         with self._connected() as connection:
-            return connection.exec_driver_sql(_SCHEMA_VERSION).all()
+            return connection.exec_driver_sql(_SCHEMA_VERSION).all(), search_path(connection)
+
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            return read_objects(connection)
 
     def _read_schema(self) -> list[TableSchema]:
         """Less the partitions of a table, and what the account cannot read."""
@@ -92,27 +110,42 @@ class PostgresDatasource(ServerDatasource):
         driver: Any = connection.connection.driver_connection
         driver.read_only = True
         settings = {
-            "statement_timeout": str(min(int(self.timeout_seconds * 1000) + 1, 2**31 - 1)),
             "standard_conforming_strings": "on",  # the guard reads strings this way
             "IntervalStyle": "iso_8601",
             "DateStyle": "ISO",
+            "extra_float_digits": "3",  # at 0, floats are rounded
         } | ({"TimeZone": self.settings.timezone.key} if self.settings.timezone else {})
         calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
-        driver.execute(f"SELECT {calls}", [part for setting in settings.items() for part in setting])
+        milliseconds = min(int(self.timeout_seconds * 1000) + 1, 2**31 - 1)
+        values = [milliseconds, *(part for setting in settings.items() for part in setting)]
+        account_milliseconds = driver.execute(_WITH_TIME_LIMIT.format(calls), values).fetchone()[0]
+        connection.info[ACCOUNT_SECONDS] = account_milliseconds / 1000 or math.inf
 
     @contextmanager
     def _streaming_cursor(self, connection: sa.Connection) -> Iterator[Any]:
         driver: Any = connection.connection.driver_connection
         cursor = driver.cursor("calliope")
-        for name in _READ_AS_TEXT.split():
-            cursor.adapters.register_loader(name, TextLoader)
-        for name, loader in _LENIENT_LOADERS.items():
-            cursor.adapters.register_loader(name, loader)
         try:
             yield cursor
         finally:
             with suppress(psycopg.Error):
                 cursor.close()
+
+    def _rows(self, cursor: Any) -> Rows:
+        """The named cursor's own fetch would hold all of the rows that it asks for at once, whatever their size."""
+        with cursor.connection.cursor() as reader:
+            for name in _READ_AS_TEXT.split():
+                reader.adapters.register_loader(name, TextLoader)
+            for name, loader in _LENIENT_LOADERS.items():
+                reader.adapters.register_loader(name, loader)
+            set_json_loads(loads_json, reader)
+            fetched = FETCHED_ROWS
+            while fetched == FETCHED_ROWS:
+                fetched = 0
+                with closing(reader.stream(f"FETCH {FETCHED_ROWS} FROM {cursor.name}")) as rows:
+                    for row in rows:
+                        fetched += 1
+                        yield row
 
     def _stop(self, driver: Any, cursor: Any) -> None:
         driver.cancel_safe(timeout=CONNECT_SECONDS)

@@ -3,13 +3,14 @@
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine.reflection import ObjectKind
 
+from calliope.datasources.objects import Relation
 from calliope.datasources.schema import ColumnSchema, ForeignKey, TableSchema
 
 log = logging.getLogger(__name__)
@@ -23,9 +24,22 @@ def reflect(
     connection: sa.Connection, schemas: list[str] | None, dialect: str, *, with_views: bool = True
 ) -> list[TableSchema]:
     inspector = sa.inspect(connection)
-    default = inspector.default_schema_name
-    namespaces = [None if name == default else name for name in schemas] if schemas else [None]
-    return [table for namespace in namespaces for table in _tables_in(inspector, namespace, dialect, with_views)]
+    # Even the default one is asked for by name. Asked for none, PostgreSQL gives all that is on the search path.
+    namespaces: Sequence[str | None] = schemas or (None,)
+    return [table for schema in namespaces for table in _tables_in(inspector, schema, dialect, with_views)]
+
+
+def reflect_relations(connection: sa.Connection, schemas: list[str] | None, dialect: str) -> Iterator[Relation]:
+    """For an engine whose own catalogue Calliope does not read."""
+    inspector = sa.inspect(connection)
+    for table in reflect(connection, schemas, dialect):
+        namespace = table.namespace or inspector.default_schema_name or ""
+        relation = Relation(namespace, table.bare_name, columns=[column.name for column in table.columns])
+        if table.kind == "view":
+            relation.kind, relation.search_path = "view", [namespace]
+            with suppress(NotImplementedError, sa.exc.SQLAlchemyError):
+                relation.definition = inspector.get_view_definition(table.bare_name, table.namespace)
+        yield relation
 
 
 def _tables_in(inspector: sa.Inspector, namespace: str | None, dialect: str, with_views: bool) -> Iterator[TableSchema]:
@@ -38,7 +52,7 @@ def _tables_in(inspector: sa.Inspector, namespace: str | None, dialect: str, wit
     for (_, name), (columns, primary_key, foreign_keys, comment) in _describe(inspector, namespace, views).items():
         yield TableSchema(
             name=full_name(namespace, name),
-            namespace=namespace,
+            namespace=None if namespace == inspector.default_schema_name else namespace,
             dialect=dialect,
             kind="view" if name in views else "table",
             columns=[
@@ -62,7 +76,8 @@ def _describe(inspector: sa.Inspector, namespace: str | None, views: set[str]) -
     def read(names: list[str] | None) -> dict[Any, tuple[Any, Any, Any, Any]]:
         kind = ObjectKind.ANY if views else ObjectKind.TABLE
         which: dict[str, Any] = {"schema": namespace, "kind": kind, "filter_names": names}
-        primary, foreign = inspector.get_multi_pk_constraint(**which), inspector.get_multi_foreign_keys(**which)
+        primary = inspector.get_multi_pk_constraint(**which)
+        foreign = inspector.get_multi_foreign_keys(**which, postgresql_ignore_search_path=True)
         comments = inspector.get_multi_table_comment(**which) if inspector.dialect.supports_comments else {}
         return {
             key: (columns, primary.get(key, {}), foreign.get(key, []), comments.get(key, {}))

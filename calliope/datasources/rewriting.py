@@ -1,6 +1,6 @@
 """Edits to a query's text. They leave the rest as it was written, since SQLite names result columns by their text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -111,6 +111,36 @@ def _tables(query: Query) -> set[str]:
 
 def _ctes(query: Query) -> set[str]:
     return {cte.alias.casefold() for cte in query.tree.find_all(exp.CTE)}
+
+
+def swapped_for_subqueries(query: Query, swaps: Sequence[tuple[exp.Table, str, str]], dialect: str) -> list[Edit]:
+    """Edits that put a subquery in the place of each table. A swap is the table, the columns, and its full name."""
+    edits: list[Edit] = []
+    for table, columns, name in swaps:
+        start = table.parts[0].meta["start"]
+        if table.args.get("only"):
+            start, name = [token.start for token in query.tokens if token.start < start][-1], f"ONLY {name}"
+        alias = "" if table.alias else f" AS {table.this.sql(dialect)}"
+        edits.append((start, table.this.meta["end"] + 1, f"(SELECT {columns} FROM {name}){alias}"))
+    # A subquery has no schema, so `public.people.name` loses its first part.
+    swapped = {table.name.casefold() for table, _, _ in swaps}
+    return edits + [
+        (column.parts[0].meta["start"], column.args["table"].meta["start"], "")
+        for column in query.tree.find_all(exp.Column)
+        if column.db and column.table.casefold() in swapped
+    ]
+
+
+def named_as_written(names: list[str], written: Query, sent: Query, dialect: str) -> list[str]:
+    """An engine names a column that has no alias by its text, so one that was edited gets its name back."""
+    if sent is written or not isinstance(written.tree, exp.Query) or not isinstance(sent.tree, exp.Query):
+        return names
+    names, selects = names.copy(), written.tree.selects
+    for position, (before, after) in enumerate(zip(selects, sent.tree.selects, strict=True)):
+        if before != after and not (before.is_star or isinstance(before, exp.Alias | exp.Column)):
+            follows_star = any(each.is_star for each in selects[:position])
+            names[position - len(selects) if follows_star else position] = before.sql(dialect)
+    return names
 
 
 def is_compared_value(column: exp.Expr) -> bool:

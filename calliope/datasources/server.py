@@ -1,8 +1,9 @@
 """A database behind a SQLAlchemy pool. As it stands it serves any URL; PostgreSQL and MySQL add their own controls."""
 
+import math
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from typing import Any
@@ -16,10 +17,15 @@ from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column, ColumnType
 from calliope.datasources.base import Batches, Datasource, in_batches
 from calliope.datasources.guard import Query, invalid_sql
-from calliope.datasources.reflection import reflect
-from calliope.datasources.rewriting import bind
+from calliope.datasources.objects import DatabaseObjects
+from calliope.datasources.reflection import reflect, reflect_relations
+from calliope.datasources.rewriting import bind, named_as_written
 from calliope.datasources.schema import TableSchema
 
+Rows = Generator[Sequence[Any], None, None]
+
+# Where `_prepare` notes, in a connection's `info`, the time limit that the database sets for the account.
+ACCOUNT_SECONDS = "account_seconds"
 CONNECT_SECONDS = 5
 REREAD_SECONDS = 600
 # A result with more batches than this counts as large.
@@ -61,19 +67,28 @@ class ServerDatasource(Datasource):
 
     def _read_schema(self) -> list[TableSchema]:
         with self._connected() as connection:
-            self.default_namespace = connection.dialect.default_schema_name
+            self.default_namespace = connection.dialect.default_schema_name or ""
             return reflect(connection, self.settings.schemas or self._usual_schemas(connection), self.dialect)
+
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            relations = list(reflect_relations(connection, self.settings.schemas, self.dialect))
+        return DatabaseObjects(self.dialect, relations, [self.default_namespace], functions=None)
 
     def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
         with self._connected() as connection, ExitStack() as stack:
             driver = connection.connection.driver_connection
-            sql, values = bind(query, params, connection.dialect.paramstyle, self.dialect)
+            sent = self._for_session(query, connection)
+            sql, values = bind(sent, params, connection.dialect.paramstyle, self.dialect)
             cursor = stack.enter_context(self._streaming_cursor(connection))
-            raise_if_stopped = stack.enter_context(self._watched(cancel, partial(self._stop, driver, cursor)))
+            stop, account_seconds = partial(self._stop, driver, cursor), connection.info.get(ACCOUNT_SECONDS, math.inf)
+            raise_if_stopped = stack.enter_context(self._watched(cancel, stop, account_seconds))
             cursor.execute(*((sql, values) if query.parameters else (sql,)))
-            columns = [Column(name=each[0], type=self._type_of(each[1])) for each in cursor.description]
-            yield [columns]
-            for number, batch in enumerate(in_batches(partial(self._fetch, cursor), raise_if_stopped)):
+            names = named_as_written([each[0] for each in cursor.description], query, sent, self.dialect)
+            types = [self._type_of(each[1]) for each in cursor.description]
+            yield [[Column(name=name, type=kind) for name, kind in zip(names, types, strict=True)]]
+            rows = stack.enter_context(closing(self._rows(cursor)))
+            for number, batch in enumerate(in_batches(rows, raise_if_stopped)):
                 if number == SMALL_RESULT_BATCHES:
                     stack.enter_context(self._as_large_result())
                 yield batch
@@ -131,13 +146,17 @@ class ServerDatasource(Datasource):
     def _prepare(self, connection: sa.Connection) -> None:
         """Runs each time that a connection leaves the pool."""
 
+    def _for_session(self, query: Query, connection: sa.Connection) -> Query:
+        """The query to send, where it must make up for something that the session cannot be set to do."""
+        return query
+
     @contextmanager
     def _streaming_cursor(self, connection: sa.Connection) -> Iterator[Any]:
         with closing(connection.connection.cursor()) as cursor:
             yield cursor
 
-    def _fetch(self, cursor: Any, count: int) -> Iterable[Sequence[Any]]:
-        return map(tuple, cursor.fetchmany(count))
+    def _rows(self, cursor: Any) -> Rows:
+        yield from map(tuple, iter(cursor.fetchone, None))
 
     def _stop(self, driver: Any, cursor: Any) -> None:
         """DB-API has no way to stop a query. These are the names that drivers give theirs."""

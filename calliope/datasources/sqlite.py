@@ -18,9 +18,11 @@ from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.datasources.base import Batches, Datasource, in_batches
 from calliope.datasources.guard import Query, UnknownName, check_query, invalid_sql, not_read_only
+from calliope.datasources.objects import DatabaseObjects
 from calliope.datasources.reflection import reflect
 from calliope.datasources.rewriting import apply_edits, bind, with_strict_quotes
 from calliope.datasources.schema import TableSchema
+from calliope.datasources.sqlite_objects import read_objects, shadow_tables
 
 LARGEST_VALUE_BYTES = 64_000_000
 LOCK_WAIT_SECONDS = 5
@@ -56,7 +58,14 @@ class SqliteDatasource(Datasource):
 
     def _read_schema(self) -> list[TableSchema]:
         with self._clear_errors(), self._engine.connect() as connection:
-            return reflect(connection, None, self.dialect)
+            tables = reflect(connection, None, self.dialect)
+        with self._connected() as connection:
+            shadows = shadow_tables(connection)
+        return [table for table in tables if table.name not in shadows]
+
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            return read_objects(connection)
 
     def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
         query = _in_timezone(query, self.settings.timezone)
@@ -66,7 +75,7 @@ class SqliteDatasource(Datasource):
                 connection.execute(f"EXPLAIN {sql}", values).close()
             with closing(connection.execute(*bind(query, params, sqlite3.paramstyle))) as cursor:
                 yield [[Column(name=column[0], type="unknown") for column in cursor.description]]
-                yield from in_batches(cursor.fetchmany, raise_if_stopped)
+                yield from in_batches(cursor, raise_if_stopped)
 
     def _plan(self, query: Query) -> None:
         sql = with_strict_quotes(check_query(query.sql, self.dialect)) if '"' in query.sql else query.sql

@@ -9,9 +9,9 @@ from functools import cache, lru_cache
 from calliope.core.training import Item, ItemKind, phrase
 from calliope.datasources.base import Datasource
 from calliope.datasources.catalog import Datasources
-from calliope.datasources.hiding import VisibleSchema
 from calliope.datasources.schema import TableSchema
 from calliope.datasources.scopes import Schema
+from calliope.datasources.visibility import VisibleSchema
 from calliope.models.gateway import estimate_tokens
 from calliope.rag.corpus import Corpus, Entry
 from calliope.rag.fitting import fit_tables, fits

@@ -1,8 +1,8 @@
-"""What works and what does not. It never waits for a model."""
+"""What works and what does not. It never waits for a model, nor over a second for a datasource."""
 
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,7 @@ from calliope.core.errors import CalliopeError, DiskFull, Unavailable
 from calliope.core.principal import Principal
 from calliope.core.version import VERSION
 from calliope.datasources.base import Datasource
-from calliope.datasources.catalog import ONE_LAYER, problem_with
+from calliope.datasources.catalog import ONE_LAYER
 from calliope.rag.indexer import Indexer
 from calliope.sandbox.kernels import Kernels
 from calliope.service.executor import Executor
@@ -51,8 +51,14 @@ class DatasourceStatus(BaseModel):
     read_only_layers: list[str]
 
     @classmethod
-    def of(cls, source: Datasource) -> "DatasourceStatus":
-        problem = problem_with(source)
+    def of_each(cls, sources: Sequence[Datasource]) -> list["DatasourceStatus"]:
+        """Within a second, whatever they do."""
+        for source in sources:
+            source.pulse.start()
+        return [cls._of(source, source.pulse.problem()) for source in sources]
+
+    @classmethod
+    def _of(cls, source: Datasource, problem: str | None) -> "DatasourceStatus":
         return cls(
             name=source.name,
             dialect=source.engine,
@@ -80,7 +86,6 @@ class Health(BaseModel):
 class _Probed(NamedTuple):
     store: Part
     workers: Part | None
-    datasources: list[DatasourceStatus]
 
 
 class HealthCheck:
@@ -105,8 +110,9 @@ class HealthCheck:
     def check(self, principal: Principal | None) -> Health:
         """With no principal, of every datasource."""
         model = self._backends.models.health()
-        store, workers, probed = self._probe()
-        datasources = [each for each in probed if principal is None or principal.may_use(each.name)]
+        sources = self._backends.datasources
+        datasources = DatasourceStatus.of_each(list(sources.seen_by(principal) if principal else sources))
+        store, workers = self._probe()
         indexing, problem = self._indexer.indexing, self._indexer.problem
         lost_embeddings = problem and not indexing and self._backends.settings.embedding_provider != "none"
         mcp_servers = self._mcp_servers.health()
@@ -130,12 +136,11 @@ class HealthCheck:
         """While one request waits for a server that is away, others get the last findings and hold no thread."""
         if self._probing.locked() and self._last_probed is not None:
             return self._last_probed
-        with self._probing, ThreadPoolExecutor(8) as threads:  # several may be away, and each takes seconds to say so
+        with self._probing, ThreadPoolExecutor(3) as threads:  # several may be away, and each takes seconds to say so
             store = threads.submit(Part.after, self._check_store)
             workers = threads.submit(Part.after, self._check_workers) if self._backends.settings.broker_url else None
             threads.submit(self._indexer.probe)
-            datasources = list(threads.map(DatasourceStatus.of, self._backends.datasources))
-            self._last_probed = _Probed(store.result(), workers.result() if workers else None, datasources)
+            self._last_probed = _Probed(store.result(), workers.result() if workers else None)
             return self._last_probed
 
     def _check_store(self) -> None:

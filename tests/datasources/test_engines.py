@@ -8,8 +8,6 @@ from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput, TooLarge
-from calliope.core.settings import DatasourceSettings
-from calliope.datasources.catalog import Datasources
 from calliope.datasources.guard import Query, check_query
 from tests.databases import ENGINES, PASSWORD, SERVERS
 from tests.harness import sql
@@ -48,16 +46,8 @@ def serve_it(serve, database):
 
 
 @pytest.fixture
-def open_it(database):
-    opened = []
-
-    def open_datasource(**options):
-        opened.append(Datasources([DatasourceSettings(**{"name": "shop", "url": database.url} | options)], 30))
-        return opened[-1].get("shop")
-
-    yield open_datasource
-    for each in opened:
-        each.close()
+def open_it(open_source, database):
+    return lambda **options: open_source(**{"url": database.url} | options)
 
 
 def state(database, folder):

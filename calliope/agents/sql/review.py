@@ -17,6 +17,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.datasources.base import Datasource
 from calliope.datasources.guard import check_query
+from calliope.datasources.mysql_pipes import without_pipes
 from calliope.datasources.rewriting import apply_edits, is_compared_value
 from calliope.datasources.schema import quote
 from calliope.datasources.scopes import Schema, selects_around
@@ -59,8 +60,9 @@ def review(backends: Backends, source: Datasource, question: str, sql: str) -> R
             reviewed.doubts += doubts
 
     try:
-        reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))
         reviewed.add(*_with_names_in_backticks(reviewed.sql, schema, source.dialect))
+        reviewed.add(*_without_pipes(reviewed.sql, source.dialect))
+        reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))
         review_literals()  # before the check, since an enum's label in the wrong case fails it
         check(reviewed.sql)
     except InvalidInput as error:
@@ -91,6 +93,13 @@ def _without_retyped_definitions(sql: str, schema: Schema, dialect: str) -> list
     names = ", ".join(cte.alias for cte in retyped)
     message = f"The model wrote its own {names}. The trained one was used, without any condition that the model added."
     return [Repair(Change("definition", message, "definition_restored"), tree.sql(dialect))] if retyped else []
+
+
+def _without_pipes(sql: str, dialect: str) -> list[Repair]:
+    """The datasource would do this too, but a later repair would have written each `||` as OR by then."""
+    if dialect != "mysql" or "||" not in sql or (plain := without_pipes(query := check_query(sql, dialect))) is query:
+        return []
+    return [Repair(Change("dialect", "Wrote || as MySQL does."), plain.sql)]
 
 
 def _with_names_in_backticks(sql: str, schema: Schema, dialect: str) -> list[Repair]:
