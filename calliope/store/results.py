@@ -36,7 +36,8 @@ from calliope.store.snapshot import (
 
 log = logging.getLogger(__name__)
 
-PAGE_BYTES = 32_000_000
+LEAST_PAGE_BYTES, MOST_PAGE_BYTES = 4_000_000, 32_000_000
+COPIES_OF_A_PAGE = 8  # that exist at once, on its way through JSON and the store
 STOP_SECONDS = 2
 POLL_SECONDS = 0.1
 _STOPPED = "the server stopped while storing it"
@@ -48,6 +49,8 @@ class ResultStore:
         self._engine = engine
         self._folder = folder
         self._settings = settings
+        share = settings.max_result_mb * 2**20 / COPIES_OF_A_PAGE
+        self._page_bytes = min(max(share, LEAST_PAGE_BYTES), MOST_PAGE_BYTES)
         self._filling: dict[str, threading.Thread] = {}
         self._abandoned: set[str] = set()  # still filling, but no longer wanted
         folder.mkdir(parents=True, exist_ok=True)
@@ -82,13 +85,13 @@ class ResultStore:
         try:
             for batch in batches:
                 first_rows += batch
-                if len(first_rows) > DEFAULT_PAGE_ROWS or writer.size > PAGE_BYTES:
+                if len(first_rows) > DEFAULT_PAGE_ROWS or writer.size > self._page_bytes:
                     break
             else:
                 ending = _finish(writer, None)
         except TooLarge as limit:
             ending = _finish(writer, limit)
-        page = _page(first_rows, DEFAULT_PAGE_ROWS)
+        page = self._page(first_rows, DEFAULT_PAGE_ROWS)
         state = ending or _state(writer.columns, "filling") | {"lease_until": new_lease(self._engine)}
         self._insert(principal, table_id, page, **state, **origin)
         if ending is None:
@@ -100,7 +103,7 @@ class ResultStore:
     def store_upload(self, principal: Principal, session_id: str, data: pa.Table) -> str:
         table_id = new_id()
         columns = write_arrow(data, self._path(table_id))
-        page = _page(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)
+        page = self._page(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)
         self._insert(principal, table_id, page, **_state(columns, "complete", data.num_rows), session_id=session_id)
         return table_id
 
@@ -114,7 +117,7 @@ class ResultStore:
         ):
             rows = rows[offset : offset + max_rows]
         else:
-            rows = _page(read_rows(self.snapshot(principal, table_id, allow_partial=True), offset), max_rows)
+            rows = self._page(read_rows(self.snapshot(principal, table_id, allow_partial=True), offset), max_rows)
             record = self._record(principal, table_id)
         truncated = record["row_count"] is None or offset + len(rows) < record["row_count"]
         return Table(**record, rows=rows, truncated=truncated)
@@ -251,6 +254,16 @@ class ResultStore:
         with self._engine.begin() as connection:
             return connection.execute(tables.update().where(where).values(**values)).rowcount > 0
 
+    def _page(self, rows: Iterable[Sequence[Any]], max_rows: int) -> list[list[Any]]:
+        """Rows in JSON form. Very wide rows make a shorter page."""
+        page, size = [], 0
+        for row in islice(rows, max_rows):
+            page.append([json_value(value) for value in row])
+            size += len(json.dumps(page[-1]))
+            if size > self._page_bytes:
+                break
+        return page
+
     def _path(self, table_id: str) -> Path:
         return self._folder / f"{table_id}.parquet"
 
@@ -267,14 +280,3 @@ def _state(
 ) -> dict[str, Any]:
     described = [column.model_dump() for column in columns]
     return {"columns": described, "snapshot": snapshot, "row_count": row_count, "cap_reason": cap_reason}
-
-
-def _page(rows: Iterable[Sequence[Any]], max_rows: int) -> list[list[Any]]:
-    """Rows in JSON form. Very wide rows make a shorter page."""
-    page, size = [], 0
-    for row in islice(rows, max_rows):
-        page.append([json_value(value) for value in row])
-        size += len(json.dumps(page[-1]))
-        if size > PAGE_BYTES:
-            break
-    return page

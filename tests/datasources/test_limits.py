@@ -34,8 +34,9 @@ def test_large_rows_after_empty_ones_come_in_small_batches_and_are_capped(serve,
 
     server = serve(sql_datasources_json=[{"name": "s", "url": database.url}], max_result_mb=5)
     table = server.post("/sql/run_sql", sql=query)
-    assert table["snapshot"] == "capped"
-    assert 20 < len(table["rows"]) <= 30
+    rest = server.get(f"/tables/{table['id']}", offset=30)
+    assert (rest["snapshot"], rest["rows"]) == ("capped", [])
+    assert 20 < len(table["rows"]) <= 25
     assert server.post("/sql/run_sql", sql="SELECT COUNT(*) FROM n")["rows"] == [[60]]
 
 
