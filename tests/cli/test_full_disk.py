@@ -73,11 +73,11 @@ def test_a_disk_that_fills_during_a_run_fails_the_request_and_the_run_resumes(on
     ollama.script(sql("SELECT 2"), sql("SELECT 2"))
     next_reply = ollama.next_reply
 
-    def fill_the_disk_first(exchange):
+    def fill_the_disk_first(*asked):
         monkeypatch.undo()
         with suppress(OSError):
             (data / "ballast").write_bytes(bytes(16 * 2**20))
-        return next_reply(exchange)
+        return next_reply(*asked)
 
     monkeypatch.setattr(ollama, "next_reply", fill_the_disk_first)
     refusal = api.http.post("/sql/ask", json={"question": "Two?"})

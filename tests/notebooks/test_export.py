@@ -90,11 +90,11 @@ def test_no_text_becomes_an_image_a_link_or_a_tag(text):
     assert not any(tag in page for page in pages for tag in ("<img", "<a"))
 
 
-def rerun(client, folder, times=1):
-    """The notebook's code, and what it printed each time that it was run."""
+def rerun(client, folder):
+    """The notebook's code, and what it prints when it is run."""
     path = client.export_notebook(folder)
     code = "\n".join(cell.source for cell in code_cells(nbformat.read(path, 4)))
-    return code, [printed(code_cells(run_notebook(nbformat.read(path, 4), folder))) for _ in range(times)]
+    return code, printed(code_cells(run_notebook(nbformat.read(path, 4), folder)))
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
@@ -114,7 +114,7 @@ def test_each_cell_of_a_notebook_gets_the_file_that_was_there_when_it_ran(server
     if is_moved:
         client.import_session(client.export_session(tmp_path / "session.zip"))
 
-    assert rerun(client, tmp_path / "out")[1] == ["own\n2 2 sent\n3 3\n"]
+    assert rerun(client, tmp_path / "out")[1] == "own\n2 2 sent\n3 3\n"
 
 
 def test_an_upload_comes_where_it_came_within_a_run(server, tmp_path):
@@ -124,7 +124,7 @@ def test_an_upload_comes_where_it_came_within_a_run(server, tmp_path):
     waiting = client.approve(client.chat("Write, then read", agent="codeact", require_approval=True))
     server.upload(client.session_id, "t.csv", b"b\n2\n", replace="true")
     client.approve(waiting)
-    assert rerun(client, tmp_path / "out")[1] == ["written\n2\n"]
+    assert rerun(client, tmp_path / "out")[1] == "written\n2\n"
 
 
 @pytest.mark.parametrize("action", ["delete", "reset"])
@@ -164,8 +164,8 @@ def test_a_notebook_holds_nothing_of_a_failed_cell_that_no_later_cell_needs(serv
         "write_file('last.txt', '222')\nt['n'] = 333\n1 / 0",
     ]:
         client.execute(code, check=False)
-    code, outputs = rerun(client, tmp_path / "out")
-    assert ([each in code for each in ("111", "half", "222", "333")], outputs) == ([False] * 4, ["3\n"])
+    code, output = rerun(client, tmp_path / "out")
+    assert ([each in code for each in ("111", "half", "222", "333")], output) == ([False] * 4, "3\n")
 
 
 def test_what_later_cells_took_from_a_failed_one_is_done_again_exactly(server, tmp_path):
@@ -182,4 +182,4 @@ def test_what_later_cells_took_from_a_failed_one_is_done_again_exactly(server, t
     ]:
         client.execute(code, check=False)
     last = client.execute("print(a, b, rows, repr(c), scaled(), read_file('f.txt'), d)")
-    assert rerun(client, tmp_path / "out")[1] == [last.stdout] == ["1 2 [1, 2, 7] 'x\\n y' 8 file 5\n"]
+    assert rerun(client, tmp_path / "out")[1] == last.stdout == "1 2 [1, 2, 7] 'x\\n y' 8 file 5\n"
