@@ -121,8 +121,6 @@ def _updates(shaped: Shaped, title: str) -> list[Call]:
             layout["xaxis_hoverformat"] = EVERY_DIGIT.removeprefix(",")  # It may be a year.
         else:
             layout["xaxis_type"] = "date"
-    if shaped.descending:
-        layout["xaxis_autorange"] = "reversed"
     if shaped.binned:
         layout["bargap"] = 0
     return [*updates, Call("update_layout", **layout)] if layout else updates

@@ -30,7 +30,7 @@ class Shaped(Script):
         self.categories: list[str] | None = None
         # For each measure that is too long for a browser's numbers, the column with all its digits.
         self.in_full: dict[str, str] = {}
-        self.descending = self.binned = False
+        self.binned = False
 
         if renamed := {name: literal(name) for name in used if literal(name) != name}:
             self.change(Call("rename", columns=renamed))
@@ -64,7 +64,6 @@ class Shaped(Script):
 
         order = self._order(ordered, is_sequence)
         if on_a_scale and self._keeps_order_on_a_scale(order):
-            self.descending = self.kind != "scatter" and not order.is_monotonic_increasing
             self._as_scale(self.x)
         else:
             self._as_categories(order)
@@ -124,6 +123,8 @@ class Shaped(Script):
             order = column.drop_duplicates() if order is None else order
         elif not ordered:
             must_sort = order is None or (is_sequence and is_sortable(column) and not is_cycle)
+        elif order is not None and self._runs_back_in_time(order):
+            must_sort = True
         elif self.kind == "line" and is_jumbled and not is_cycle and self._is_ranking():
             self.kind, must_sort = "bar", False  # A line through a ranking would show a trend that is not there.
         else:
@@ -136,6 +137,11 @@ class Shaped(Script):
         else:
             return order
         return self.data[self.x].drop_duplicates()
+
+    def _runs_back_in_time(self, order: pd.Series) -> bool:
+        """Newest first is how a query picks the latest rows. Drawn that way, a rise would look like a fall."""
+        is_dated = is_time(order) or (is_period(order) and is_sortable(order) and not may_start_again(order))
+        return self.kind != "pie" and is_dated and order.dropna().is_monotonic_decreasing
 
     def _axis_order(self) -> pd.Series | None:
         return axis_order(self.data[self.x], self.data[self.color] if self.color else None)

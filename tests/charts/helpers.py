@@ -41,4 +41,4 @@ def axis(traces, layout):
         return by_size if traces[0].get("sort", True) else places
     if layout["xaxis"].get("type") == "category":
         return list(dict.fromkeys([*layout["xaxis"].get("categoryarray", []), *places]))
-    return sorted(places, reverse=layout["xaxis"].get("autorange") == "reversed")
+    return sorted(places)

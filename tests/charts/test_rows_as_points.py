@@ -34,15 +34,27 @@ def along(frame, **fields):
         ("dow", [4, 5, 6, 0]),
         ("month", [2, 1, 12, 11]),
         ("mois", ["nov.", "déc.", "janv.", "févr."]),
-        ("year", [2026, 2025, 2024, 2023]),
         ("fiscal", ["2008-09", "2009-10", "2010-11", "2011-12"]),
-        ("day", [date(2026, 1, day) for day in (9, 7, 5, 3)]),
         ("day", ["2026-02-28", "2026-02-29", "2026-02-30", "2026-03-01"]),
     ],
 )
 def test_the_axis_runs_in_the_querys_order(kind, name, values):
     frame = pd.DataFrame({name: values, "n": [1, 2, 4, 3]})
     assert along(frame, kind=kind, x=name, y="n") == list(map(str, values))
+
+
+@pytest.mark.parametrize("kind", ["bar", "line"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("year", [2026, 2025, 2024, 2023]),
+        ("month", ["2026-02", "2026-01", "2025-12", "2025-11"]),
+        ("day", [date(2026, 1, day) for day in (9, 7, 5, 3)]),
+    ],
+)
+def test_time_runs_forward_when_the_query_gives_the_newest_first(kind, name, values):
+    frame = pd.DataFrame({name: values, "n": [4, 3, 2, 1]})
+    assert along(frame, kind=kind, x=name, y="n") == list(map(str, reversed(values)))
 
 
 @pytest.mark.parametrize("fields", [{}, {"kind": "scatter", "x": "month", "y": "n"}])
@@ -236,4 +248,7 @@ def test_the_points_of_any_chart_are_the_rows_of_its_result(seed):
         places = axis(traces, layout)
         for trace in traces:
             left_to_right = [row_of[y] for _, place, y in sorted(points([trace]), key=lambda p: places.index(p[1]))]
-            assert left_to_right == sorted(left_to_right), about
+            # Where the newest come first, or a line runs along a scale of numbers, the axis may run the other way.
+            values = frame[x][left_to_right].dropna()
+            runs_forward = (x in ("year", "fiscal", "day", "at") or kind == "line") and values.is_monotonic_increasing
+            assert left_to_right == sorted(left_to_right) or runs_forward, about
