@@ -45,6 +45,10 @@ _TYPES: dict[ColumnType, str] = {
 }
 _ABOUT_A_NAME = re.compile(r"Table with name|Referenced (column|table)|does not have a column|Ambiguous reference")
 _OWN = "database_name = current_database()"
+_COLUMNS = (
+    "SELECT schema_name, table_name, column_name, {} FROM duckdb_columns() "
+    f"WHERE {_OWN} AND NOT internal ORDER BY column_index"
+)
 
 
 class DuckDatasource(Datasource):
@@ -67,10 +71,7 @@ class DuckDatasource(Datasource):
                 f"SELECT schema_name, table_name, 'table', comment FROM duckdb_tables() WHERE {_OWN} UNION ALL "
                 f"SELECT schema_name, view_name, 'view', comment FROM duckdb_views() WHERE {_OWN} AND NOT internal"
             ).fetchall()
-            columns = connection.execute(
-                "SELECT schema_name, table_name, column_name, data_type, comment FROM duckdb_columns() "
-                f"WHERE {_OWN} AND NOT internal ORDER BY column_index"
-            ).fetchall()
+            columns = connection.execute(_COLUMNS.format("data_type, comment")).fetchall()
             keys = connection.execute(
                 "SELECT schema_name, table_name, constraint_column_names, referenced_table, referenced_column_names "
                 f"FROM duckdb_constraints() WHERE {_OWN} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')"
@@ -109,10 +110,7 @@ class DuckDatasource(Datasource):
             views = connection.execute(
                 f"SELECT schema_name, view_name, sql FROM duckdb_views() WHERE {_OWN}"
             ).fetchall()
-            columns = connection.execute(
-                "SELECT schema_name, table_name, column_name, column_default FROM duckdb_columns() "
-                f"WHERE {_OWN} AND NOT internal ORDER BY column_index"
-            ).fetchall()
+            columns = connection.execute(_COLUMNS.format("column_default")).fetchall()
             macros = connection.execute(
                 "SELECT schema_name, function_name, macro_definition FROM duckdb_functions() WHERE NOT internal"
             ).fetchall()
