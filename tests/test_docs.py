@@ -27,7 +27,7 @@ def test_every_method_of_the_client_is_documented():
 
 
 def test_every_link_between_pages_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^):#]+)[)#]", read(page))]
     assert links
     assert [link for link in links if not link.exists()] == []

@@ -67,6 +67,10 @@ class TrainingCalls:
         filters = {"search": search, "datasource": datasource, "kind": kind, "status": status, "source": source}
         return [CheckedItem(**each) for each in self._transport.every("/rag/items", "items", **filters)]
 
+    def trained_files(self) -> list[str]:
+        """The files that hold items, as `source` names them."""
+        return list(self._transport.get("/rag/sources")["sources"])
+
     def item(self, item_id: str) -> CheckedItem:
         return CheckedItem(**self._transport.get(route("rag", "items", item_id)))
 
