@@ -25,13 +25,13 @@ class TrainingStore:
         """Stores all that the block does to the training, or none of it."""
         with self._taking_turns() as connection:
             records = list(map(_record, connection.execute(sa.select(items).order_by(items.c.position)).mappings()))
-            before = {record.item.id: _row(record) for record in records}
+            before = {record.item.id: _state(record) for record in records}
             yield (change := TrainingChange(records, principal))
-            for row in map(_row, change.records):
-                if (stored := before.pop(row["id"], None)) is None:
-                    connection.execute(items.insert(), row | {"owner": principal.user})
-                elif stored != row:
-                    connection.execute(items.update().where(items.c.id == row["id"]), row)
+            for record in change.records:
+                if (stored := before.pop(record.item.id, None)) is None:
+                    connection.execute(items.insert(), _row(record) | {"owner": principal.user})
+                elif stored != _state(record):
+                    connection.execute(items.update().where(items.c.id == record.item.id), _row(record))
             connection.execute(items.delete().where(items.c.id.in_(before)))
 
     def delete(self, **matching: str) -> int:
@@ -88,6 +88,11 @@ def _seen_by(principal: Principal) -> sa.ColumnElement[bool]:
 
 def _record(row: Mapping[Any, Any]) -> Record:
     return Record(Item(**row), {Source(**each) for each in row["sources"]}, row["proposed_by"], row["position"])
+
+
+def _state(record: Record) -> object:
+    """Cheap to compare, since a change gives a record a new item."""
+    return record.item, frozenset(record.sources), record.proposed_by, record.position
 
 
 def _row(record: Record) -> dict[str, Any]:

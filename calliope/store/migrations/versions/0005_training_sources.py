@@ -1,12 +1,9 @@
-"""What holds each training item, and the order of training. Of rivals, only the one trained last stays in use."""
+"""What holds each training item, and the order of training. Of a question's pairs, only the last stays in use."""
 
-from collections import defaultdict
+import re
 
 import sqlalchemy as sa
 from alembic import op
-
-from calliope.core.training import Item
-from calliope.store.training_subjects import are_rivals, subject_of
 
 revision = "0005"
 down_revision = "0004"
@@ -22,14 +19,18 @@ def upgrade() -> None:
     with op.batch_alter_table("training_items") as table:
         table.drop_column("fingerprint")
 
-    connection, in_use = op.get_bind(), defaultdict[object, list[Item]](list)
-    rows = connection.execute(sa.text("SELECT * FROM training_items ORDER BY updated_at, created_at")).mappings().all()
+    connection, answered = op.get_bind(), set()
+    listed = "SELECT id, status, datasource, question, hint FROM training_items ORDER BY updated_at, created_at"
     update = sa.text("UPDATE training_items SET position = :position, status = :status WHERE id = :id")
-    for position, row in reversed(list(enumerate(rows))):
-        item = Item(**row)
-        later = in_use[item.datasource, subject_of(item)]
-        if item.status == "active" and any(are_rivals(item, each) for each in later):
-            item.status = "retired"
-        elif item.status == "active":
-            later.append(item)
-        connection.execute(update, {"id": item.id, "position": position, "status": item.status})
+    for position, row in reversed(list(enumerate(connection.execute(sa.text(listed)).all()))):
+        status = row.status
+        if row.question and status == "active":
+            asked = (row.datasource, _phrase(row.question), _phrase(row.hint or ""))
+            status = "retired" if asked in answered else status
+            answered.add(asked)
+        connection.execute(update, {"id": row.id, "position": position, "status": status})
+
+
+def _phrase(text: str) -> str:
+    """How this format tells that two questions are one. It is repeated here so that no later change can alter it."""
+    return re.sub(r" ?([^\w\s]) ?", r"\1", " ".join(text.casefold().split())).rstrip("?.？。")
