@@ -35,7 +35,8 @@ class Reply:
         self._chunks.append(chunk)
         if chunk.usage_metadata:
             self._usage = add_usage(self._usage, chunk.usage_metadata)
-        if self.ending != "blocked" and (ended := ending_in(chunk.response_metadata)):
+        ended = ending_in(chunk.response_metadata)
+        if ended and (self.ending in (None, "whole") or ended[0] == "blocked"):  # No later word makes it whole again.
             self.ending, self.reason = ended
         self._raw += chunk.text
         if self.started:

@@ -22,7 +22,8 @@ class Copies:
         """Gives the digest of the first `size` bytes, or None if they would take the folder past `most_bytes`."""
         self._folder.mkdir(exist_ok=True)
         if self._bytes_used is None:
-            self._bytes_used = sum(path.stat().st_size for path in self._folder.iterdir())
+            # Less drafts, one of which a crash may have left.
+            self._bytes_used = sum(path.stat().st_size for path in self._folder.iterdir() if not path.suffix)
         draft, digest, left = self._folder / f"{uuid.uuid4().hex}.partial", hashlib.sha256(), size
         try:
             with draft.open("xb") as target:

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 from langchain_core.language_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_openai import ChatOpenAI
 
 from calliope.compose import agent, step
+from calliope.models import reply as gathered
 from calliope.models.embedded import worker
 from tests.harness import python, sql
 from tests.models.helpers import failure_of, price
@@ -116,3 +117,10 @@ def test_half_a_reply_is_not_cached(serve, stand_in, its_settings, reason):
     server = serve(register, **its_settings)
     stand_in.script(Reply("Roses are", finish=reason), "Roses are red")
     assert [finished(server, "Go", agent="poet")["answer"] for _ in range(3)][1:] == ["Roses are red"] * 2
+
+
+def test_a_later_stop_does_not_make_a_broken_reply_whole():
+    reply = gathered.Reply()
+    for reason in ("abort", "stop"):
+        reply.add(AIMessageChunk(HALF_A_QUERY, response_metadata={"finish_reason": reason}))
+    assert reply.ending == "broken"
