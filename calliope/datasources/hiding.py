@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import pairwise
 
 from sqlglot import exp, tokenize
 from sqlglot.errors import TokenError
@@ -15,12 +14,8 @@ from calliope.core.errors import InvalidInput
 from calliope.datasources.guard import Query, check_query, reaches_outside
 from calliope.datasources.lineage import Lineage, ShapedByHiddenData
 from calliope.datasources.objects import DatabaseObjects, Function, Relation
+from calliope.datasources.ways_round import refuse_ways_round
 
-# Any other table function might read a catalogue, or a table that it is given by name.
-_ROW_MAKERS = re.compile(
-    r"generate_(series|subscripts)|range|unnest|regexp_\w+|string_to_table|json_(each|tree|table|array|to_record)|jsonb_"
-)
-_READS_THE_CATALOGUE = re.compile(r"pg_get_\w+|\w+_description|enum_(range|first|last)\w*|json_serialize_plan")
 # In a function's body: SQL that is put together as it runs, and catalogues, which keep samples of values.
 _UNTRACEABLE_WORD = re.compile(r"execute|prepare|information_schema|(pg|duckdb|pragma|sqlite)_\w+")
 _UNTRACEABLE = "what it reads cannot be traced"
@@ -36,6 +31,7 @@ class Hiding:
         # What is hidden whole, and why. There is no reason for what a pattern names.
         self.relations: dict[Relation, str] = {}
         self.columns: dict[Relation, set[str]] = {relation: set() for relation in objects.relations.values()}
+        self.named_columns: dict[Relation, set[str]] = {relation: set() for relation in self.columns}
         self.functions: set[Function] = set()
         self._queries: dict[Relation, Query] = {}
         if hide:
@@ -46,29 +42,11 @@ class Hiding:
 
     def refuse_ways_round(self, query: Query) -> None:
         """Raises if the query could reach data other than by naming a table."""
-        dialect = self._objects.dialect
-        if any(token.token_type in (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SHOW) for token in query.tokens):
-            raise refusal("TABLE, DESCRIBE or SHOW")
-        for node in query.tree.walk():
-            if dialect == "sqlite" and isinstance(node, exp.In) and node.args.get("field"):
-                raise refusal("IN with a bare table name")
-            if isinstance(node, exp.DataType) and node.this == exp.DType.USERDEFINED:
-                name = node.sql(dialect).split(".")[-1].strip('"').casefold()
-                if any(relation.name.casefold() == name for relation in self._with_secrets()):
-                    raise refusal("a table's row type")
-            if isinstance(node, exp.Table | exp.Lateral) and not isinstance(node.this, exp.Identifier | exp.Subquery):
-                call = node.this.sql(dialect).lower() if node.this else ""
-                is_added = any(call.startswith(f"{each.name.lower()}(") for each in self._objects.functions or ())
-                if not (_ROW_MAKERS.match(call) or is_added):
-                    raise refusal("this table function")
-            is_unknown = isinstance(node, exp.Anonymous) and self._objects.functions is None
-            if is_unknown and self._hide and not self._safe.match([node.name]):
-                raise _refusal_of_function(node.name)
-        for name, is_called in _possible_calls(query):
-            if _READS_THE_CATALOGUE.fullmatch(name) and (is_called or name.startswith(("pg_", "enum_"))):
-                raise refusal("a function that reads the catalogue")
-            if any(each.name.casefold() == name and (is_called or each.as_field) for each in self.functions):
-                raise _refusal_of_function(name)
+        secrets = (relation.name for relation in self._with_secrets())
+        refuse_ways_round(query, self._objects, secrets, self.functions, self._trusts_unlisted)
+
+    def _trusts_unlisted(self, function: str) -> bool:
+        return not self._hide or self._safe.match([function])
 
     def _match_patterns(self) -> None:
         for relation in self.columns:
@@ -77,13 +55,13 @@ class Hiding:
                 self.relations[relation] = ""
             for column in relation.columns:
                 if self._hide.match([column, *(f"{name}.{column}" for name in names)]):
-                    self.columns[relation].add(column)
+                    self.named_columns[relation].add(column)
         # Only what a pattern names goes down to children, so that a hidden partition spares its siblings.
-        named = set(self.relations), {relation: set(columns) for relation, columns in self.columns.items()}
+        named = set(self.relations)
         for relation in self.columns:
-            for ancestor in self._ancestors(relation):
-                self.columns[relation] |= named[1][ancestor]
-                if ancestor in named[0]:
+            for ancestor in (relation, *self._ancestors(relation)):
+                self.columns[relation] |= self.named_columns[ancestor]
+                if ancestor in named:
                     self.relations.setdefault(relation, "")
 
     def _spread(self) -> bool:
@@ -209,20 +187,3 @@ def _mentions(text: str, names: Collection[str]) -> bool:
 @lru_cache(maxsize=100_000)
 def _words(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", text.casefold()))
-
-
-def _possible_calls(query: Query) -> Iterator[tuple[str, bool]]:
-    """Each name before a bracket (True), or after a dot (False)."""
-    for first, second in pairwise(query.tokens):
-        if second.token_type == TokenType.L_PAREN:
-            yield first.text.casefold(), True
-        elif first.token_type == TokenType.DOT:
-            yield second.text.casefold(), False
-
-
-def refusal(what: str) -> InvalidInput:
-    return InvalidInput("sql_hidden", f"This datasource hides some data, so a query cannot use {what}.")
-
-
-def _refusal_of_function(name: str) -> InvalidInput:
-    return refusal(f"{name}(), which may read it, unless the datasource lists that function under `safe`")

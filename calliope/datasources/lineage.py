@@ -125,20 +125,28 @@ class Lineage:
         return self._ctes[id(cte)]
 
     def _reads_hidden(self, expression: exp.Expr, in_reach: Sequence[Source]) -> bool:
-        any_hidden = any(each.is_hidden for source in in_reach for each in source.columns)
+        hidden_names = {
+            name
+            for source in in_reach
+            for each in source.columns
+            if each.is_hidden
+            for name in (each.name, source.alias)
+        }
         for node in expression.walk(prune=lambda node: isinstance(node, exp.Query | exp.Column)):
             if isinstance(node, exp.Query):
                 if any(each.is_hidden for each in self.outputs(node, in_reach)):
                     return True
             elif isinstance(node, exp.Column):
-                if any_hidden and _may_be_hidden(node, in_reach):
+                if hidden_names and _may_be_hidden(node, in_reach):
                     return True
-            elif isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):  # `mail.upper()`
-                if any_hidden and _may_be_hidden(exp.column(node.this.name), in_reach):
+            elif isinstance(node, exp.Identifier | exp.Var):
+                # The parser does not see a column in `mail.upper()`, nor in `f(profile -> 'x')`.
+                is_a_new_name = node.arg_key == "alias" or isinstance(node.parent, exp.TableAlias)
+                if not is_a_new_name and node.name.casefold() in hidden_names:
                     return True
-            elif any_hidden and isinstance(node, exp.Columns | exp.PositionalColumn):
+            elif hidden_names and isinstance(node, exp.Columns | exp.PositionalColumn):
                 raise ShapedByHiddenData  # One of these may stand for any number of columns.
-            elif any_hidden and isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
+            elif hidden_names and isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
                 raise ShapedByHiddenData
         return False
 

@@ -1,8 +1,9 @@
 """Makes `||` mean what its writer meant. MySQL reads it as OR, so `a || '-' || b` runs, and gives 0."""
 
-from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
-from sqlglot.tokenizer_core import TokenType
+from contextlib import suppress
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import Token, TokenType
 
 from calliope.core.errors import InvalidInput
 from calliope.datasources.guard import Query, check_query, invalid_sql
@@ -10,6 +11,7 @@ from calliope.datasources.rewriting import apply_edits
 
 # A parsed tree does not tell `||` from OR, so each is marked by an operand of this name and its position.
 _MARK = "calliope_pipes_"
+_BRACKETS = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
 _CONDITIONS = (exp.Predicate, exp.Boolean, exp.RegexpLike, exp.Escape, exp.MatchAgainst, exp.Not)
 
 
@@ -22,17 +24,38 @@ def without_pipes(query: Query) -> Query:
     logical = {node.name for node in marked.tree.walk() if _is_mark(node) and _joins_conditions(node)}
     # `|` binds as the standard's `||` does, so it stands in for the others until their operands are known.
     edits = [(at, at + 2, " OR " if f"{_MARK}{at}" in logical else f" | {_MARK}{at} | ") for at in pipes]
-    sql = apply_edits(query.sql, edits)
-    if len(logical) < len(pipes):
-        try:
-            tree = parse_one(sql, "mysql")
-        except SqlglotError:
-            raise _unclear() from None
-        for node in reversed(list(tree.find_all(exp.BitwiseOr))):  # inner ones first
-            if isinstance(node.left, exp.BitwiseOr) and _is_mark(node.left.right):
-                node.replace(exp.DPipe(this=node.left.left, expression=node.right))
-        sql = tree.sql("mysql")
-    return check_query(sql, "mysql")
+    marked = check_query(apply_edits(query.sql, edits), "mysql")
+    places = {token.text: index for index, token in enumerate(marked.tokens)}
+    edits = []
+    for mark in filter(_is_mark, marked.tree.walk()):
+        before, at, tokens = mark.parent, places[mark.name], marked.tokens
+        if not (isinstance(before, exp.BitwiseOr) and isinstance(whole := before.parent, exp.BitwiseOr)):
+            raise _unclear()
+        edits.append((tokens[at - 2].end + 1, tokens[at + 2].start, ", "))
+        if not _is_a_join(before.left):
+            start = _last_token(before.left, marked, tokens[at - 2 :: -1]).start
+            edits.append((start, start, "CONCAT("))
+        if not (isinstance(whole.parent, exp.BitwiseOr) and _is_mark(whole.parent.right)):
+            end = _last_token(whole.right, marked, tokens[at + 2 :]).end + 1
+            edits.append((end, end, ")"))
+    return check_query(apply_edits(marked.sql, edits), "mysql")
+
+
+def _is_a_join(node: exp.Expr) -> bool:
+    return isinstance(node, exp.BitwiseOr) and isinstance(node.left, exp.BitwiseOr) and _is_mark(node.left.right)
+
+
+def _last_token(operand: exp.Expr, query: Query, outwards: list[Token]) -> Token:
+    """Where an operand ends, going by these tokens. The tree does not say, so the text grows until it reads as that."""
+    depth = 0
+    for token in outwards:
+        depth += _BRACKETS.get(token.token_type, 0)
+        if depth == 0:
+            text = query.sql[min(token.start, outwards[0].start) : max(token.end, outwards[0].end) + 1]
+            with suppress(InvalidInput):
+                if check_query(f"SELECT {text}", "mysql").tree.expressions == [operand]:
+                    return token
+    raise _unclear()
 
 
 def _joins_conditions(mark: exp.Expr) -> bool:
@@ -49,14 +72,16 @@ def _joins_conditions(mark: exp.Expr) -> bool:
         last += 2
     joined = parts[first - 1 : last + 2 : 2]  # by this and its neighbours, as in `a || '-' || b = c`
     values = [part for part in joined if not _is_condition(part)]
-    if any(each.is_string for value in values for each in value.find_all(exp.Literal)):
+    if any(value.is_string for value in values):
         return False
     if len(values) < len(joined):
         raise _unclear()  # `a = 'x' || b` reads well both ways.
     while isinstance(whole.parent, exp.Paren | exp.Connector | exp.Not):
         whole = whole.parent
-    is_a_test = isinstance(whole.parent, exp.Where | exp.Having | exp.If) and whole.arg_key == "this"
-    return is_a_test or whole.arg_key == "on"
+    holder = whole.parent
+    if isinstance(holder, exp.If) and holder.arg_key == "ifs" and holder.parent and holder.parent.this:
+        return False  # CASE x WHEN a || b
+    return whole.arg_key == "on" or (isinstance(holder, exp.Where | exp.Having | exp.If) and whole.arg_key == "this")
 
 
 def _operands(node: exp.Expr) -> list[exp.Expr]:

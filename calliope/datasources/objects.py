@@ -13,6 +13,8 @@ from calliope.datasources.guard import UnknownName
 
 Key = tuple[str, str]  # the schema, and the name in it
 
+_SEE_LATER_CTES = ("sqlite", "postgres", "mysql")
+
 
 @dataclass(eq=False)
 class Relation:
@@ -88,8 +90,10 @@ class DatabaseObjects:
         while not table.db and (outer := inner.parent):
             if isinstance(outer, exp.With):
                 # DuckDB reads the first half of a recursive CTE's body as if the CTE were not there yet.
-                is_recursion = (outer.recursive or self.dialect == "sqlite") and _is_in_second_half(table, inner)
-                in_scope = outer.expressions[: (inner.index or 0) + is_recursion]
+                is_recursive, place = outer.recursive or self.dialect == "sqlite", inner.index or 0
+                in_scope = outer.expressions[: place + (is_recursive and _is_in_second_half(table, inner))]
+                if is_recursive and self.dialect in _SEE_LATER_CTES:
+                    in_scope += outer.expressions[place + 1 :]
             else:
                 in_scope = [] if isinstance(inner, exp.With) else getattr(outer, "ctes", [])
             for cte in in_scope:

@@ -12,11 +12,13 @@ from psycopg.types import datetime as time_loaders
 from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
 
-from calliope.core.errors import CalliopeError
+from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.table import ColumnType, loads_json
 from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
 from calliope.datasources.objects import DatabaseObjects
+from calliope.datasources.postgres_grouping import grouped_in_full
 from calliope.datasources.postgres_objects import read_objects, search_path
+from calliope.datasources.rewriting import with_blank_parameters
 from calliope.datasources.schema import TableSchema
 from calliope.datasources.server import ACCOUNT_SECONDS, CONNECT_SECONDS, Rows, ServerDatasource
 
@@ -90,6 +92,15 @@ class PostgresDatasource(ServerDatasource):
         with self._connected() as connection:
             left_out = set(map(tuple, connection.exec_driver_sql(_LEFT_OUT)))
         return [each for each in tables if (each.namespace or self.default_namespace, each.bare_name) not in left_out]
+
+    def _confined(self, query: Query) -> Query:
+        confined = super()._confined(query)
+        if self.settings.hide and (regrouped := grouped_in_full(query, self.known)) is not query:
+            try:
+                self._plan(with_blank_parameters(confined))
+            except InvalidInput:  # Only what the engine refuses is regrouped.
+                return self.known.confine(regrouped)
+        return confined
 
     def _plan(self, query: Query) -> None:
         with self._connected() as connection, self._streaming_cursor(connection) as cursor:

@@ -122,6 +122,10 @@ def swapped_for_subqueries(query: Query, swaps: Sequence[tuple[exp.Table, str, s
             start, name = [token.start for token in query.tokens if token.start < start][-1], f"ONLY {name}"
         alias = "" if table.alias else f" AS {table.this.sql(dialect)}"
         edits.append((start, table.this.meta["end"] + 1, f"(SELECT {columns} FROM {name}){alias}"))
+        following = (token for token in query.tokens if token.start > table.this.meta["end"])
+        for _ in table.find_all(exp.IndexTableHint) if table.args.get("hints") else ():  # A subquery takes none.
+            first = next(token for token in following if token.text.upper() in ("USE", "FORCE", "IGNORE"))
+            edits.append((first.start, next(token.end + 1 for token in following if token.text == ")"), ""))
     # A subquery has no schema, so `public.people.name` loses its first part.
     swapped = {table.name.casefold() for table, _, _ in swaps}
     return edits + [

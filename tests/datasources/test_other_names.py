@@ -68,7 +68,12 @@ VIEWS_BY_ENGINE = {
         "SELECT * FROM people UNPIVOT (v FOR k IN (name, mail))": None,
         "SELECT * FROM query_table('pay')": None,
     },
-    "sqlite": {"SELECT sql FROM sqlite_master": None, "SELECT id FROM shops WHERE (id, mail) IN pay": None},
+    "sqlite": {
+        "SELECT id, upper(mail -> '$') AS a FROM people WHERE id = 0": ["id"],
+        "WITH a AS (SELECT * FROM shops), shops AS (SELECT id, mail FROM people) SELECT * FROM a": ["id"],
+        "SELECT sql FROM sqlite_master": None,
+        "SELECT id FROM shops WHERE (id, mail) IN pay": None,
+    },
 }
 
 
@@ -229,13 +234,37 @@ def test_inheritance_and_partitions_hide_the_same_rows_in_both_directions(make_d
 
 
 def test_grouping_by_a_key_works_with_a_hidden_column_as_without(make_database, open_source):
-    source = open_source(make_database("postgresql", PEOPLE).url, hide=HIDE)
+    database = make_database("postgresql", f"{PEOPLE}; ALTER TABLE people ADD meta JSON DEFAULT '1'")
+    source = open_source(database.url, hide=HIDE)
+    assert rows(source, "SELECT * FROM json_object_keys('{\"k\": 1}')") == [("k",)]
     for query in (
         "SELECT p.id, name, COUNT(s.mail) FROM people p JOIN shops s USING (id) GROUP BY p.id",
-        "SELECT *, COUNT(*) FROM people GROUP BY id",
         "SELECT id, people.name, COUNT(*) FROM public.people GROUP BY 1 ORDER BY name",
+        "SELECT id, name, json_agg(meta), COUNT(*) FILTER (WHERE meta::text = '1') FROM people GROUP BY id",
     ):
-        assert rows(source, query) == [(1, "Ann", 1)]
+        assert [(*row[:2], row[-1]) for row in rows(source, query)] == [(1, "Ann", 1)]
+    starred = "SELECT *, COUNT(*) FROM people GROUP BY id"
+    assert rows(open_source(database.url, hide=[*HIDE, "meta"]), starred) == [(1, "Ann", 1)]
+    subtotals = "SELECT id, name FROM people GROUP BY id, ROLLUP (name) ORDER BY 2"
+    assert rows(source, subtotals) == [(1, "Ann"), (1, None)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("recursive", ["", "RECURSIVE"])
+def test_a_name_is_a_later_cte_only_where_the_engine_takes_it_for_one(make_database, open_source, engine, recursive):
+    database = make_database(engine, PEOPLE)
+    query = f"WITH {recursive} a AS (SELECT * FROM pay), pay AS (SELECT 1 AS id, 'open' AS note) SELECT note FROM a"
+    if database.run_as_written(query) == [("open",)]:
+        assert rows(open_source(database.url, hide=HIDE), query) == [("open",)]
+    else:
+        assert_refused(open_source(database.url, hide=HIDE), query)
+
+
+def test_a_views_name_for_a_hidden_value_leaves_other_tables_training_alone(serve, make_database):
+    database = make_database("sqlite", f"{PEOPLE}; CREATE VIEW v AS SELECT id, mail IS NULL AS status FROM people")
+    server = serve(sql_datasources_json=[{"name": "s", "url": database.url, "hide": HIDE}])
+    ids = server.post("/rag/train", ddl="CREATE TABLE shops (id INT, status TEXT /* 1 is trading */)")["ids"]
+    assert [item["id"] for item in server.post("/rag/search", question="Which shops are trading?")["items"]] == ids
 
 
 def test_a_full_text_tables_shadows_are_in_no_schema_and_its_copies_are_hidden(make_database, open_source):

@@ -61,7 +61,7 @@ def sales(make_database):
     database = make_database("mysql", "SELECT 1")
     database.run_as_written(
         "SET time_zone = '+00:00'",
-        "CREATE TABLE sales (id INT, sold_at TIMESTAMP(1) NULL, noted DATETIME, card TEXT)",
+        "CREATE TABLE sales (id INT, sold_at TIMESTAMP(1) NULL, noted DATETIME, card TEXT, KEY (sold_at))",
         """INSERT INTO sales VALUES (1, '2026-06-30 22:30:00.5', '2026-06-30 22:30:00', 'x'),
             (2, '2026-12-31 22:30:00', NULL, 'x'), (3, NULL, NULL, 'x')""",
         "CREATE VIEW sold AS SELECT id, sold_at FROM sales",
@@ -84,7 +84,7 @@ def test_mysql_gives_each_moment_the_offset_of_its_own_day(open_source, sales, z
     instant = int(june.replace(tzinfo=ZoneInfo(zone)).timestamp())
 
     assert rows(source, "SELECT * FROM sold ORDER BY id") == [(1, june), (2, december), (3, None)]
-    assert rows(source, "SELECT id, noted FROM sales s WHERE MONTH(s.sold_at) = 7") == [
+    assert rows(source, "SELECT id, noted FROM sales s FORCE INDEX (sold_at) WHERE MONTH(s.sold_at) = 7") == [
         (1, datetime.fromisoformat("2026-06-30 22:30"))
     ]
     assert rows(source, f"SELECT id FROM {sales.name}.sales WHERE sold_at BETWEEN '2026-07-01' AND '2026-07-02'") == [
@@ -140,7 +140,10 @@ def test_mysql_pipes_join_text_or_conditions_as_they_were_meant(open_source, mak
         "SELECT n FROM t WHERE vip || NOT n": "unclear",
         "SELECT n FROM t WHERE n = 1 || vip": "unclear",
         "SELECT n FROM t WHERE a = 'x' || vip": "unclear",
-        "SELECT n FROM t WHERE vip || vip": [2],
+        "SELECT n FROM t WHERE n > 1 || FIND_IN_SET('y', b)": "unclear",
+        "SELECT n FROM t WHERE vip || LOCATE('y', b)": [1, 2],
+        "SELECT CASE 'xy' WHEN a || b THEN 1 ELSE 0 END FROM t": [1, 0],
+        "SELECT CASE WHEN vip THEN a || b END || -n || UPPER(b || a) x FROM t WHERE a REGEXP '^p'": ["pq-2QP"],
         "SELECT CASE WHEN n = 1 || n = 5 THEN a || b ELSE '||' END FROM t": ["xy", "||"],
     }.items():
         if expected == "unclear":
@@ -148,7 +151,7 @@ def test_mysql_pipes_join_text_or_conditions_as_they_were_meant(open_source, mak
                 rows(source, query)
         else:
             assert [value for (value,) in rows(source, query)] == expected, query
-    assert source.rows("SELECT a || :end FROM t WHERE n IN :ns", CancelToken(), {"end": "!", "ns": [1]}) == [("x!",)]
+    assert source.rows("SELECT a || :from FROM t WHERE n IN :ns", CancelToken(), {"from": "!", "ns": [1]}) == [("x!",)]
 
 
 def test_a_models_pipes_still_join_text_after_a_repair(serve, make_database):
