@@ -98,7 +98,7 @@ def _as_the_server() -> Iterator[Settings]:
 def _datasources(settings: Settings) -> Datasources:
     configured = settings.sql_datasources_json
     sources = [demo.settings_in(settings.data_dir)] if configured is None else configured
-    return Datasources(sources, settings.sql_timeout_seconds)
+    return Datasources(sources, settings.sql_timeout_seconds, settings.max_result_mb)
 
 
 class _LocalTools(Tools):

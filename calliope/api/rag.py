@@ -132,6 +132,12 @@ def import_items(form: ImportForm) -> Trained:
         problems = {".".join(map(str, each["loc"])): each["msg"] for each in error.errors()}
         raise InvalidInput("invalid_request", describe_fields(problems)) from None
     trained = services().training.train(principal(), items, form.datasource, skip_invalid=form.skip_invalid)
+    files = services().training.files(principal())
+    notes += [
+        Notice(code="same_name", message=f"{other} was trained too, and is still used. If it is this file, clear it.")
+        for other in files
+        if source in files and other.endswith(f"/{source}")
+    ]
     return trained.model_copy(update={"notes": notes + trained.notes})
 
 

@@ -114,7 +114,9 @@ def build_engine(
     configured = settings.sql_datasources_json
     if configured is None:
         configured = [ensure_demo(settings.data_dir, training)]
-    datasources = stack.enter_context(closing(Datasources(configured, settings.sql_timeout_seconds)))
+    datasources = stack.enter_context(
+        closing(Datasources(configured, settings.sql_timeout_seconds, settings.max_result_mb))
+    )
     indexer = Indexer(datasources, training, chroma_for(settings), partial(load_embedder, settings))
     stack.callback(results.close)
     retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)

@@ -32,8 +32,8 @@ class TrainingCalls:
         """Takes texts, files, folders and globs, and the fields of `POST /api/rag/train`. Gives the items' ids.
 
         A text is DDL, a query or documentation, by how it starts. Each file is stored whole or not at all, unless
-        `skip_invalid` leaves out the items that the database refuses. A file replaces what it held before, and
-        what is removed is told on stderr.
+        `skip_invalid` leaves out the items that the database refuses. A file replaces what it held before, a folder
+        drops the files that have left it, and what is removed is told on stderr.
         """
         from tqdm import tqdm
 
@@ -53,6 +53,10 @@ class TrainingCalls:
                 form = given(source=source_of(path), datasource=datasource, skip_invalid=skip_invalid)
                 reply = self._transport.call("POST", "/rag/import", files={"file": (path.name, file)}, data=form)
             ids += _told(reply)
+        for folder in filter(Path.is_dir, (Path(each).expanduser() for each in sources if _names_files(each))):
+            for name in self.trained_files():
+                if name.startswith(f"{source_of(folder)}/") and not Path(name).exists():
+                    tqdm.write(f"Removed {self.clear_items(source=name)} items of {name}, which is gone.", sys.stderr)
         return list(dict.fromkeys(ids))
 
     def items(

@@ -19,8 +19,8 @@ ONE_LAYER = (
 
 
 class Datasources:
-    def __init__(self, configured: Iterable[DatasourceSettings], timeout_seconds: float) -> None:
-        self._by_name = {each.name: _open(each, timeout_seconds) for each in configured}
+    def __init__(self, configured: Iterable[DatasourceSettings], timeout_seconds: float, result_mb: float = 0) -> None:
+        self._by_name = {each.name: _open(each, timeout_seconds, result_mb) for each in configured}
         self._private = {name for name, source in self._by_name.items() if source.private}
 
     def seen_by(self, principal: Principal) -> "Datasources":
@@ -67,7 +67,7 @@ def problem_with(datasource: Datasource) -> str | None:
     return None
 
 
-def _open(settings: DatasourceSettings, timeout_seconds: float) -> Datasource:
+def _open(settings: DatasourceSettings, timeout_seconds: float, result_mb: float) -> Datasource:
     try:
         url = sa.make_url(settings.url)
     except (sa.exc.ArgumentError, ValueError):
@@ -89,6 +89,6 @@ def _open(settings: DatasourceSettings, timeout_seconds: float) -> Datasource:
         case "duckdb":
             from calliope.datasources.duck import DuckDatasource
 
-            return DuckDatasource(settings, url, timeout_seconds)
+            return DuckDatasource(settings, url, timeout_seconds, result_mb)
         case _:
             return ServerDatasource(settings, url, timeout_seconds)

@@ -23,7 +23,7 @@ from calliope.datasources.rewriting import bind
 from calliope.datasources.schema import ColumnSchema, ForeignKey, TableSchema
 
 # DuckDB runs in the server's process, reads 2,048 rows at a time, and would take most of the machine's memory.
-MEMORY_LIMIT = "2GB"
+LEAST_MEMORY_MB = 1024
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,  # or `FROM x` could read the server's own variable x
@@ -54,10 +54,11 @@ _COLUMNS = (
 class DuckDatasource(Datasource):
     engine = dialect = "duckdb"
 
-    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float) -> None:
+    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
         super().__init__(settings, timeout_seconds)
         self._path = Path(url.database or "").expanduser().resolve()
-        self._config: dict[str, Any] = {"memory_limit": url.query.get("memory_limit", MEMORY_LIMIT)} | _CONFIG
+        memory_limit = url.query.get("memory_limit", f"{max(LEAST_MEMORY_MB, 2 * result_mb):.0f}MiB")
+        self._config: dict[str, Any] = {"memory_limit": memory_limit} | _CONFIG
 
     def _schema_version(self) -> object:
         if not self._path.is_file():

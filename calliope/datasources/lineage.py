@@ -112,8 +112,8 @@ class Lineage:
         if relation := self._objects.resolve(table, self._search_path):
             hidden = self._hidden_columns(relation)
             return [Output(name.casefold(), name in hidden) for name in relation.columns]
-        cte = self._objects.cte_of(table)
-        assert cte
+        if (cte := self._objects.cte_of(table)) is None:
+            return []
         if id(cte) not in self._ctes:
             if isinstance(cte.this, exp.Union):  # It may be recursive: go round until nothing more turns out hidden.
                 self._ctes[id(cte)] = _renamed(self.outputs(cte.this.left, in_reach), cte.alias_column_names)
@@ -134,10 +134,12 @@ class Lineage:
         }
         for node in expression.walk(prune=lambda node: isinstance(node, exp.Query | exp.Column)):
             if isinstance(node, exp.Query):
-                if any(each.is_hidden for each in self.outputs(node, in_reach)):
+                outputs = self.outputs(node, in_reach)
+                if any(each.is_hidden for each in outputs) and not isinstance(node.parent, exp.Exists):
                     return True
             elif isinstance(node, exp.Column):
-                if hidden_names and _may_be_hidden(node, in_reach):
+                counts_rows = node.is_star and isinstance(node.parent, exp.Count)
+                if hidden_names and not counts_rows and _may_be_hidden(node, in_reach):
                     return True
             elif isinstance(node, exp.Identifier | exp.Var):
                 # The parser does not see a column in `mail.upper()`, nor in `f(profile -> 'x')`.

@@ -1,5 +1,6 @@
 """MySQL and MariaDB: a read-only session, which unlike a read-only transaction also refuses DDL."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -17,11 +18,13 @@ from calliope.core.table import ColumnType, loads_json
 from calliope.datasources.guard import Query, UnknownName, invalid_sql, not_read_only
 from calliope.datasources.mysql_objects import SYSTEM_SCHEMAS, read_objects, with_what_views_read
 from calliope.datasources.mysql_pipes import without_pipes
-from calliope.datasources.mysql_zones import in_zone, session_zone
+from calliope.datasources.mysql_zones import LOAD_ZONES, in_zone, session_zone
 from calliope.datasources.objects import DatabaseObjects
 from calliope.datasources.reflection import reflect
 from calliope.datasources.schema import ColumnSchema, TableSchema
 from calliope.datasources.server import ACCOUNT_SECONDS, CONNECT_SECONDS, Rows, ServerDatasource
+
+log = logging.getLogger(__name__)
 
 _TYPES: dict[ColumnType, str] = {
     "integer": "TINY SHORT LONG LONGLONG INT24 YEAR BIT",
@@ -133,6 +136,8 @@ class MysqlDatasource(ServerDatasource):
             modes, account_limit = run(f"SELECT @@sql_mode, @@{limit}").one()
             info[ACCOUNT_SECONDS] = float(account_limit) / per_second or math.inf
             info["zone"] = zone and session_zone(connection, zone)
+            if zone and not info["zone"]:
+                log.warning("%s: the server does not know %s, so queries are slower. %s.", self.name, zone, LOAD_ZONES)
             info["sql_mode"] = ",".join(mode for mode in modes.split(",") if mode not in _QUOTING_MODES)
         # The watch stops a query first. Our limit is for when the server that sent it has died.
         seconds = min(self.timeout_seconds + 1, info[ACCOUNT_SECONDS])

@@ -15,10 +15,11 @@ import sqlalchemy as sa
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from calliope.datasources.guard import Query, check_query
+from calliope.datasources.guard import Query, check_query, invalid_sql
 from calliope.datasources.objects import DatabaseObjects
 from calliope.datasources.rewriting import Edit, apply_edits, swapped_for_subqueries
 
+LOAD_ZONES = "Load its zone tables, with mariadb-tzinfo-to-sql or mysql_tzinfo_to_sql"
 _DAY = 86_400
 _LAST_TIMESTAMP = 2**32
 _EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
@@ -50,6 +51,8 @@ def session_zone(connection: sa.Connection, zone: ZoneInfo) -> str | None:
 
 
 def in_zone(query: Query, zone: ZoneInfo, connection: sa.Connection) -> Query:
+    if any(each.name.lower() == "time_zone" for each in query.tree.find_all(exp.SessionParameter)):
+        raise invalid_sql(f"@@time_zone is not {zone.key}, which the server does not know. {LOAD_ZONES}")
     named = {column.name.casefold() for column in query.tree.find_all(exp.Column)}
     has_star = any(not isinstance(star.parent, exp.Count) for star in query.tree.find_all(exp.Star))
     swaps, names = [], DatabaseObjects("mysql", [], [])
@@ -70,8 +73,9 @@ def in_zone(query: Query, zone: ZoneInfo, connection: sa.Connection) -> Query:
 
 
 def _converted(name: str, zone: ZoneInfo) -> str:
-    """A TIMESTAMP of zero stands for no moment, and becomes NULL."""
-    return f"{_local(f'NULLIF(UNIX_TIMESTAMP({_quoted(name)}), 0)', zone)} AS {_quoted(name)}"
+    column = _quoted(name)
+    seconds = f"UNIX_TIMESTAMP({column})"
+    return f"IF({seconds} > 0, {_local(seconds, zone)}, {column}) AS {column}"  # 0000-00-00 is no moment.
 
 
 def _for_functions(query: Query, zone: ZoneInfo) -> Iterator[Edit]:

@@ -43,6 +43,7 @@ class Function:
     name: str
     body: str | None  # None where it cannot be read
     as_field: bool = False  # PostgreSQL calls `f(x)` when it is written `x.f`
+    signs: tuple[str, ...] = ()  # the operators that call it, and the types to which it casts
 
 
 class DatabaseObjects:
@@ -68,8 +69,10 @@ class DatabaseObjects:
         }
 
     def resolve(self, table: exp.Table, search_path: Sequence[str]) -> Relation | None:
-        """The object that the engine would read. None for a CTE or a function; `UnknownName` if there is none."""
+        """The object that the engine would read. None for a CTE, a function or DUAL; `UnknownName` if there is none."""
         if not isinstance(table.this, exp.Identifier) or self.cte_of(table):
+            return None
+        if self.dialect == "mysql" and [part.sql().upper() for part in table.parts] == ["DUAL"]:
             return None
         *qualifiers, name = map(self.as_written, table.parts)
         searched = list(map(self.as_stored, search_path))

@@ -1,8 +1,11 @@
 """Reads PostgreSQL's relations and functions from its catalogue, which every account can read whole."""
 
-from itertools import starmap
+from contextlib import suppress
 
 import sqlalchemy as sa
+from sqlglot.dialects import Postgres
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import TokenType
 
 from calliope.datasources.objects import DatabaseObjects, Function, Relation
 
@@ -25,12 +28,18 @@ _FUNCTIONS = """
                 FROM pg_aggregate WHERE aggfnoid = p.oid)
             WHEN l.lanname IN ('sql', 'plpgsql') THEN pg_get_functiondef(p.oid)
             WHEN l.lanname = 'internal' THEN p.prosrc END,
-        1 BETWEEN p.pronargs - p.pronargdefaults AND p.pronargs
+        1 BETWEEN p.pronargs - p.pronargdefaults AND p.pronargs,
+        ARRAY(SELECT oprname::text FROM pg_operator WHERE oprcode = p.oid
+            UNION SELECT format_type(casttarget, NULL) FROM pg_cast WHERE castfunc = p.oid)
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
     WHERE p.oid > 16383 AND p.prokind <> 'p' AND p.prorettype <> 'trigger'::regtype
     AND NOT (p.provolatile <> 'v' AND EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_proc'::regclass, p.oid, 'e')))
 """
+
+
+class _Words(Postgres.Tokenizer):  # type: ignore[misc]
+    COMMANDS: frozenset[TokenType] = frozenset()  # or all that follows DECLARE or CALL would be one string
 
 
 def search_path(connection: sa.Connection) -> list[str]:
@@ -58,4 +67,19 @@ def read_objects(connection: sa.Connection) -> DatabaseObjects:
     for child, parent in run("SELECT inhrelid, inhparent FROM pg_inherits"):
         if child in relations and parent in relations:
             relations[child].parents.append(relations[parent].key)
-    return DatabaseObjects("postgres", relations.values(), path, list(starmap(Function, run(_FUNCTIONS))))
+    functions = [
+        Function(schema, name, body and _code_in(body), as_field, tuple(sign.rpartition(".")[2] for sign in signs))
+        for schema, name, body, as_field, signs in run(_FUNCTIONS)
+    ]
+    return DatabaseObjects("postgres", relations.values(), path, functions)
+
+
+def _code_in(definition: str) -> str:
+    """Less its comments and strings, in which a word such as `pay` names no table."""
+    with suppress(TokenError):
+        tokens = _Words("postgres").tokenize(definition)
+        bodies = [token.text for token in tokens if token.token_type == TokenType.HEREDOC_STRING]
+        tokens += [token for body in bodies for token in _Words("postgres").tokenize(body)]
+        texts = (TokenType.STRING, TokenType.HEREDOC_STRING)
+        return " ".join(token.text for token in tokens if token.token_type not in texts)
+    return definition

@@ -116,12 +116,14 @@ def _ctes(query: Query) -> set[str]:
 def swapped_for_subqueries(query: Query, swaps: Sequence[tuple[exp.Table, str, str]], dialect: str) -> list[Edit]:
     """Edits that put a subquery in the place of each table. A swap is the table, the columns, and its full name."""
     edits: list[Edit] = []
+    # Where MariaDB merges a subquery into a ROLLUP, it gives a total the last group's label. A limit keeps it apart.
+    ending = " LIMIT 18446744073709551615" if dialect == "mysql" and query.tree.find(exp.Rollup) else ""
     for table, columns, name in swaps:
         start = table.parts[0].meta["start"]
         if table.args.get("only"):
             start, name = [token.start for token in query.tokens if token.start < start][-1], f"ONLY {name}"
         alias = "" if table.alias else f" AS {table.this.sql(dialect)}"
-        edits.append((start, table.this.meta["end"] + 1, f"(SELECT {columns} FROM {name}){alias}"))
+        edits.append((start, table.this.meta["end"] + 1, f"(SELECT {columns} FROM {name}{ending}){alias}"))
         following = (token for token in query.tokens if token.start > table.this.meta["end"])
         for _ in table.find_all(exp.IndexTableHint) if table.args.get("hints") else ():  # A subquery takes none.
             first = next(token for token in following if token.text.upper() in ("USE", "FORCE", "IGNORE"))

@@ -38,6 +38,9 @@ def refuse_ways_round(
             raise refusal("this table function")
         if isinstance(node, exp.Anonymous) and objects.functions is None and not trusts_unlisted(node.name):
             raise _refusal_of_function(node.name)
+    for function in hidden_functions:
+        if any(sign.strip('"').casefold() in query.sql.casefold() for sign in function.signs):
+            raise _refusal_of_function(function.name)
     for name, is_called in _possible_calls(query):
         if _READS_THE_CATALOGUE.fullmatch(name) and (is_called or name.startswith(("pg_", "enum_"))):
             raise refusal("a function that reads the catalogue")

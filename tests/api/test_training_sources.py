@@ -165,3 +165,14 @@ def test_what_a_file_drops_makes_room_in_every_prompt(serve):
     for word in ("one ", "two "):
         upload(server, json.dumps({"documentation": word * 600, "always": True}), name="rules.jsonl")
     assert known(server) == [("two " * 600).strip()]
+
+
+def test_a_folder_drops_a_file_that_has_left_it(server, tmp_path):
+    folder, client = tmp_path / "rules", Client(server.url)
+    write(folder / "old.md", "Refunds close after 14 days.")
+    client.train(folder)
+    (folder / "old.md").unlink()
+    write(folder / "new.md", "Refunds close after 30 days.")
+    client.train(folder)
+    assert [item.content for item in client.items()] == ["Refunds close after 30 days."]
+    assert [note["code"] for note in upload(server, "Refunds never close.", name="new.md")["notes"]] == ["same_name"]

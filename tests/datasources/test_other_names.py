@@ -44,11 +44,13 @@ VIEWS = {
     "SELECT DISTINCT name, mail FROM people": None,
     "SELECT id, mail AS m FROM people ORDER BY m LIMIT 1": None,
     "SELECT id, mail FROM shops UNION SELECT id, mail FROM people": None,
+    "SELECT id FROM shops s WHERE EXISTS (SELECT * FROM people p WHERE p.id = s.id)": ["id"],
     "SELECT id FROM pay": None,
     "SELECT id FROM shops WHERE id IN (SELECT id FROM pay)": None,
 }
 VIEWS_BY_ENGINE = {
     "postgresql": {
+        "SELECT COUNT(p.*) AS n FROM people p": ["n"],
         "SELECT id, row_to_json(p) AS whole FROM people p": ["id"],
         "SELECT p.id, l.x FROM people p, LATERAL (SELECT p.mail AS x) l": ["id"],
         "SELECT p.id, u FROM people p, unnest(ARRAY[p.mail]) u": None,
@@ -260,6 +262,13 @@ def test_a_name_is_a_later_cte_only_where_the_engine_takes_it_for_one(make_datab
         assert_refused(open_source(database.url, hide=HIDE), query)
 
 
+def test_a_table_with_hidden_columns_gives_no_wrong_label_or_rowid(make_database, open_source):
+    source = open_source(make_database("mysql", PEOPLE).url, hide=HIDE)
+    assert rows(source, "SELECT id + 1, COUNT(*) FROM people GROUP BY id + 1 WITH ROLLUP") == [(2, 1), (None, 1)]
+    assert rows(source, "SELECT 1 FROM dual") == [(1,)]
+    assert_refused(open_source(make_database("sqlite", PEOPLE).url, hide=HIDE), "SELECT rowid FROM people")
+
+
 def test_a_views_name_for_a_hidden_value_leaves_other_tables_training_alone(serve, make_database):
     database = make_database("sqlite", f"{PEOPLE}; CREATE VIEW v AS SELECT id, mail IS NULL AS status FROM people")
     server = serve(sql_datasources_json=[{"name": "s", "url": database.url, "hide": HIDE}])
@@ -291,7 +300,15 @@ FUNCTIONS = {
     "postgresql": [
         "CREATE FUNCTION peek(n INT) RETURNS TEXT LANGUAGE sql AS 'SELECT note FROM pay'",
         "CREATE FUNCTION relay(n INT) RETURNS TEXT LANGUAGE plpgsql AS 'BEGIN RETURN peek(n); END'",
-        "CREATE FUNCTION twice(n INT) RETURNS INT LANGUAGE plpgsql AS 'BEGIN RETURN n * 2; END'",
+        "CREATE FUNCTION twice(n INT) RETURNS INT LANGUAGE plpgsql AS $$DECLARE t TEXT := 'ready to pay'; "
+        "BEGIN /* for people */ RETURN n * 2; END$$",
+        "CREATE FUNCTION early(n INT) RETURNS TEXT LANGUAGE plpgsql AS $a$DECLARE t TEXT := $$it's$$ || "
+        "(SELECT note FROM pay) || $$'$$; BEGIN RETURN t; END$a$",
+        "CREATE FUNCTION near(a INT, b INT) RETURNS TEXT LANGUAGE sql BEGIN ATOMIC SELECT note FROM pay; END",
+        "CREATE OPERATOR <-> (LEFTARG = INT, RIGHTARG = INT, FUNCTION = near)",
+        "CREATE TYPE code AS (t TEXT)",
+        "CREATE FUNCTION coded(INT) RETURNS code LANGUAGE sql AS 'SELECT note FROM pay'",
+        "CREATE CAST (INT AS code) WITH FUNCTION coded",
         "CREATE FUNCTION built(s shops) RETURNS TEXT LANGUAGE plpgsql AS $$DECLARE t TEXT; "
         "BEGIN EXECUTE 'SELECT note FROM p' || 'ay' INTO t; RETURN t; END$$",
         "CREATE EXTENSION pg_trgm",
@@ -320,6 +337,7 @@ def test_a_function_that_may_read_hidden_data_is_refused(make_database, open_sou
     assert rows(source, "SELECT twice(2)") == [(4,)]
     if engine == "postgresql":
         assert_refused(source, "SELECT built(s) FROM shops s", "SELECT s.built FROM shops s", "SELECT * FROM peek(1)")
+        assert_refused(source, "SELECT early(1)", "SELECT 1 <-> 1", "SELECT 1::code")
         assert rows(source, "SELECT similarity('a', 'a')") == [(1,)]
     assert rows(open_source(url, hide=HIDE, safe=["peek", "relay"]), "SELECT * FROM v") == [(SECRET,)]
 

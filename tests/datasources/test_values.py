@@ -101,6 +101,16 @@ def test_mysql_gives_each_moment_the_offset_of_its_own_day(open_source, sales, z
     assert [column.name for column in columns[:1]] == ["NOW()"]
 
 
+def test_converting_mysqls_moments_changes_nothing_else(open_source, sales):
+    sales.run_as_written("UPDATE sales SET sold_at = 0 WHERE id = 3")
+    source = open_source(sales.url, timezone="Europe/Berlin")
+    assert rows(source, "SELECT id FROM sales WHERE sold_at = '0000-00-00 00:00:00'") == [(3,)]
+    totals = "SELECT MONTH(sold_at), SUM(id) FROM sales WHERE id < 3 GROUP BY MONTH(sold_at) WITH ROLLUP"
+    assert rows(source, totals) == [(7, 1), (12, 2), (None, 3)]
+    with pytest.raises(InvalidInput, match="zone tables"):
+        rows(source, "SELECT CONVERT_TZ(sold_at, @@session.time_zone, '+00:00') FROM sales")
+
+
 def test_mysql_is_given_a_zone_by_name_where_it_knows_it(open_source, sales):
     program = shutil.which("mariadb-tzinfo-to-sql") or missing("mariadb-tzinfo-to-sql is not installed")
     script = subprocess.run(
