@@ -19,6 +19,7 @@ class Output(NamedTuple):
 class Source(NamedTuple):
     alias: str
     columns: list[Output]
+    shadowed: frozenset[str] = frozenset()  # the bare names that a nearer query's table has too
 
 
 class ShapedByHiddenData(Exception):
@@ -70,7 +71,10 @@ class Lineage:
             conditions += [v for k, v in join.args.items() if k != "this" and isinstance(v, exp.Expr)] if join else []
 
         outputs: list[Output] = []
-        in_reach, taken = [*outer, *sources], {each.name for each in starred}
+        taken = {each.name for each in starred}
+        if len(sources) == 1 and isinstance(select.args["from_"].this.this, exp.Identifier):
+            outer = [each._replace(shadowed=each.shadowed | taken) for each in outer]
+        in_reach = [*outer, *sources]
         for selected in select.expressions:
             star = selected if isinstance(selected, exp.Star) else selected.this
             if isinstance(selected, exp.Star | exp.Column) and isinstance(star, exp.Star):
@@ -172,10 +176,10 @@ def _may_be_hidden(column: exp.Column, in_reach: Sequence[Source]) -> bool:
     """A name that is no known column may be a whole row, a field of a hidden column, or SQLite's rowid."""
     *qualifiers, name = (part.name.casefold() for part in column.parts)
     sources = [each for each in in_reach if each.alias == qualifiers[-1]] if qualifiers else in_reach
-    columns = [each for source in sources for each in source.columns]
+    columns = [each for source in sources for each in source.columns if qualifiers or each.name not in source.shadowed]
     if named := [each for each in columns if each.name == name]:
         return any(each.is_hidden for each in named)
-    return not sources or any(each.is_hidden for each in columns)
+    return not sources or any(each.is_hidden for source in sources for each in source.columns)
 
 
 def _is_by_hidden(clause: exp.Expr, outputs: list[Output]) -> bool:

@@ -27,6 +27,7 @@ VIEWS = {
         *("name", "mail")
     ],
     "SELECT id, (SELECT MAX(mail) FROM people) AS top FROM shops": ["id"],
+    "SELECT id, (SELECT MAX(mail) FROM shops) AS top FROM people": ["id", "top"],
     "SELECT id, (SELECT p.mail FROM shops s) AS far FROM people p": ["id"],
     "WITH c (a, b) AS (SELECT name, mail FROM people) SELECT b AS x, a AS y FROM c": ["y"],
     "SELECT * FROM (SELECT id, mail AS name FROM people) t": ["id"],
