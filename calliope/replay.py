@@ -18,14 +18,14 @@ from calliope.core.cancel import CancelToken
 from calliope.core.deployment import peek_settings
 from calliope.core.errors import NotFound
 from calliope.core.settings import Settings
-from calliope.datasources import demo
-from calliope.datasources.catalog import Datasources
-from calliope.datasources.guard import check_query
 from calliope.ingest import ReadOptions, read_stacked, read_tables
 from calliope.sandbox.guest import places
 from calliope.sandbox.guest.host import plain
 from calliope.sandbox.guest.tables import as_frame, read_table
 from calliope.sandbox.guest.tools import Tools
+from calliope.sql import demo
+from calliope.sql.catalog import Datasources
+from calliope.sql.guard import check_query
 from calliope.store.snapshot import SnapshotWriter
 from calliope.tools import search as web
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from calliope.agents.codeact.tools import has_network
-from calliope.compose.context import Context
-from calliope.compose.kinds import Tool
-from calliope.compose.results import rows_of
-from calliope.compose.toolmaking import of_function, of_remote
 from calliope.core.settings import Settings
+from calliope.runs.context import Context
+from calliope.runs.kinds import Tool
+from calliope.runs.results import rows_of
+from calliope.runs.toolmaking import of_function, of_remote
 from calliope.tools import search as web
 from calliope.tools.mcp import McpServers
 
@@ -23,7 +23,7 @@ def query(sql: str, context: Context, datasource: str | None = None) -> str:
 
 def search(query: Annotated[str, Field(min_length=1, max_length=500)], context: Context) -> Any:
     """Searches the web, and gives each result's title, url and snippet."""
-    return web.search(query, 5, context.backends.settings)
+    return web.search(query, 5, context.resources.settings)
 
 
 class Toolbox:

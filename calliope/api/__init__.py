@@ -27,11 +27,11 @@ from calliope.api import (
     tables,
 )
 from calliope.api.current import settings as current_settings
+from calliope.api.services import Services
 from calliope.api.slots import WaitingSlots
 from calliope.core.errors import CalliopeError, TooLarge
 from calliope.core.settings import Settings
 from calliope.core.version import VERSION
-from calliope.service.container import Services
 
 SPEC_PATH = "/api/openapi.json"
 DOCS_PATH = "/api/docs"

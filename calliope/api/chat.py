@@ -7,9 +7,9 @@ from pydantic import Field
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import Images, Text
-from calliope.compose.output import schema_of
 from calliope.core.agents import ModelOptions
 from calliope.core.runs import Run, RunOptions
+from calliope.runs.output import schema_of
 
 blueprint = APIBlueprint("chat", __name__)
 

@@ -7,9 +7,9 @@ from typing import Any, ParamSpec
 
 from flask import Response, current_app, g, make_response
 
+from calliope.api.services import Services
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
-from calliope.service.container import Services
 
 P = ParamSpec("P")
 

@@ -12,8 +12,8 @@ from calliope.api.errors import describe_fields
 from calliope.api.fields import Deleted, Page, Query
 from calliope.core.errors import InvalidInput
 from calliope.ingest import ReadOptions
-from calliope.service.files import Uploaded
-from calliope.workspace import FileInfo
+from calliope.sandbox.workspace import FileInfo
+from calliope.sessions.files import Uploaded
 
 blueprint = APIBlueprint("files", __name__)
 

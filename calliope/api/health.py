@@ -2,8 +2,8 @@ from apiflask import APIBlueprint
 from flask import Response, g, jsonify
 
 from calliope.api.current import services
+from calliope.api.health_check import Health
 from calliope.core.errors import ShuttingDown
-from calliope.service.health import Health
 
 blueprint = APIBlueprint("health", __name__)
 

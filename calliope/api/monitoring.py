@@ -13,7 +13,7 @@ from calliope.api.current import principal, services
 from calliope.core.errors import Forbidden
 from calliope.core.ids import new_id
 from calliope.core.logs import labelled
-from calliope.service.metrics import SECONDS, Metrics
+from calliope.runs.metrics import SECONDS, Metrics
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.core.training import CheckedItem, Item, ItemKind, ItemStatus, ListedStatus, Trained
-from calliope.rag.values import CellValue
-from calliope.service.training_files import read_lessons
+from calliope.knowledge.training_files import read_lessons
+from calliope.sql.values import CellValue
 
 blueprint = APIBlueprint("rag", __name__, tag="Training")
 

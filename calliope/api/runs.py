@@ -78,6 +78,7 @@ def retry(run_id: str, body: Delivery) -> Response:
 @blueprint.output(Learnt)
 def feedback(run_id: str, body: FeedbackRequest) -> Learnt:
     """Confirm or correct a SQL answer, which trains on it; or mark it wrong, which sets its pair aside"""
-    trained = services().training.feedback(principal(), run_id, correct=body.correct, sql=body.sql)
+    run, asked = services().runs.get(principal(), run_id), services().runs.asked(principal(), run_id)
+    trained = services().training.feedback(principal(), run, asked, correct=body.correct, sql=body.sql)
     takes_effect = principal().admin and (body.correct or body.sql)
     return Learnt(**dict(trained), status="active" if takes_effect else "pending")

@@ -11,7 +11,7 @@ from calliope.api.fields import Body, Bounded, Code, Deleted, Images, Page, Quer
 from calliope.core.errors import InvalidInput
 from calliope.core.runs import Run
 from calliope.core.sessions import MessageRole, Session
-from calliope.service.notebook import NOTEBOOK_NAME
+from calliope.sessions.notebook import NOTEBOOK_NAME
 from calliope.store.sessions import Message
 
 blueprint = APIBlueprint("sessions", __name__)

@@ -2,17 +2,17 @@ from apiflask import APIBlueprint
 from flask import Response
 from pydantic import BaseModel, Field
 
+from calliope.agents.sql.direct import AboutTable
 from calliope.api.current import may_wait, principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import Body, MaxRows, Page, Params, Text
+from calliope.api.health_check import DatasourceStatus
 from calliope.charts import Chart
 from calliope.core.notice import Notice
 from calliope.core.runs import Run, RunOptions
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
-from calliope.datasources.base import Datasource
-from calliope.datasources.schema import TableSchema
-from calliope.service.health import DatasourceStatus
-from calliope.service.sql import AboutTable
+from calliope.sql.engines.base import Datasource
+from calliope.sql.schema import TableSchema
 
 blueprint = APIBlueprint("sql", __name__, tag="SQL")
 

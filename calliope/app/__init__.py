@@ -6,29 +6,30 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
+from calliope.agents.briefing import prompt_budget
 from calliope.agents.codeact import graph as codeact
-from calliope.agents.conversation import RECALLED_MESSAGES
 from calliope.agents.sql import graph as sql
+from calliope.agents.sql.direct import Sql
 from calliope.api import create_api
+from calliope.api.health_check import HealthCheck
 from calliope.api.server import HttpServer, listen
+from calliope.api.services import Services
 from calliope.app.data_dir import own_data_dir
 from calliope.app.engine import Engine, build_engine
 from calliope.compose.registry import Registry
 from calliope.core.address import forget_address, record_address
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
-from calliope.service.archives import Archives
-from calliope.service.container import Services
-from calliope.service.export import Export
-from calliope.service.files import Files
-from calliope.service.health import HealthCheck
-from calliope.service.history import History
-from calliope.service.notebook import Notebooks
-from calliope.service.runs import Runs
-from calliope.service.sessions import Sessions
-from calliope.service.sql import Sql
-from calliope.service.subscriptions import Subscriptions
-from calliope.service.training import Training
+from calliope.knowledge.training import Training
+from calliope.runs.history import History
+from calliope.runs.runs import Runs
+from calliope.runs.subscriptions import Subscriptions
+from calliope.sessions.archives import Archives
+from calliope.sessions.conversation import RECALLED_MESSAGES
+from calliope.sessions.export import Export
+from calliope.sessions.files import Files
+from calliope.sessions.notebook import Notebooks
+from calliope.sessions.sessions import Sessions
 from calliope.store.archive import ArchiveStore
 from calliope.store.history import HistoryStore
 from calliope.web import page
@@ -107,23 +108,30 @@ def build_registry(settings: Settings, register: Register | None) -> Registry:
 
 
 def _build_services(engine: Engine) -> Services:
-    backends, storage, sessions, workbenches = engine.backends, engine.storage, engine.sessions, engine.workbenches
-    results, indexer = backends.results, engine.indexer
-    runs = Runs(engine.runs, sessions, backends, engine.agents, workbenches, engine.runner, engine.executor)
+    resources, storage, sessions, opener = engine.resources, engine.storage, engine.sessions, engine.opener
+    results, indexer = resources.results, engine.indexer
+    runs = Runs(engine.runs, sessions, resources, engine.agents, opener, engine.runner, engine.executor)
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
     return Services(
         agents=engine.agents,
-        archives=Archives(backends.settings, records, sessions, results, runs, workbenches),
+        archives=Archives(resources.settings, records, sessions, results, runs, opener),
         export=Export(results),
-        files=Files(workbenches, runs),
-        health=HealthCheck(backends, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
+        files=Files(opener, runs),
+        health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         metrics=engine.metrics,
-        notebooks=Notebooks(records, results, runs, workbenches),
+        notebooks=Notebooks(records, results, runs, opener),
         runs=runs,
-        sessions=Sessions(sessions, results, runs, workbenches),
-        sql=Sql(backends, indexer, runs, sessions),
+        sessions=Sessions(sessions, results, runs, opener),
+        sql=Sql(resources, indexer, runs, sessions),
         subscriptions=Subscriptions(history, sessions, runs, storage.signals),
         tables=results,
-        training=Training(backends, engine.training, indexer, runs),
+        training=Training(
+            resources.settings,
+            resources.datasources,
+            resources.retriever,
+            engine.training,
+            indexer,
+            partial(prompt_budget, resources),
+        ),
     )

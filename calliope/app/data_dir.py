@@ -13,8 +13,8 @@ from calliope.core.errors import StartupError
 from calliope.core.principal import LOCAL_USER
 from calliope.core.settings import DatasourceSettings, Settings
 from calliope.core.training import TaughtItem
-from calliope.datasources import demo
-from calliope.store.training import TrainingStore
+from calliope.knowledge.store import TrainingStore
+from calliope.sql import demo
 
 
 @contextmanager

@@ -10,31 +10,33 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from calliope.agents.catalog import Agents
 from calliope.agents.codeact import graph as codeact
 from calliope.agents.router.graph import build_router
 from calliope.agents.toolbox import Toolbox
 from calliope.app.data_dir import ensure_demo
-from calliope.compose.context import Backends
 from calliope.compose.registry import Registry
 from calliope.core.errors import StartupError
 from calliope.core.logs import keeping_audit_log
 from calliope.core.periodic import Periodic
 from calliope.core.settings import Settings
-from calliope.datasources.catalog import Datasources
+from calliope.knowledge.chroma import chroma_for
+from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.retrieval import Retriever
+from calliope.knowledge.store import TrainingStore
 from calliope.models.catalog import Models
 from calliope.models.embeddings import load_embedder
 from calliope.models.prompts import Prompts
-from calliope.rag.chroma import chroma_for
-from calliope.rag.indexer import Indexer
-from calliope.rag.retrieval import Retriever
+from calliope.runs.context import Resources
+from calliope.runs.executor import Executor, ThreadExecutor
+from calliope.runs.membership import Membership
+from calliope.runs.metrics import Metrics
+from calliope.runs.recovery import Recovery
+from calliope.runs.runner import Runner
 from calliope.sandbox.kernels import Kernels
-from calliope.service.agents import Agents
-from calliope.service.executor import Executor, ThreadExecutor
-from calliope.service.membership import Membership
-from calliope.service.metrics import Metrics
-from calliope.service.recovery import Recovery
-from calliope.service.runner import Runner
-from calliope.service.workbenches import Workbenches
+from calliope.sessions.opener import SessionOpener
+from calliope.sql.catalog import Datasources
+from calliope.sql.query import QueryTool
 from calliope.store.agents import AgentStore
 from calliope.store.nodes import NodeRole, NodeStore
 from calliope.store.replies import ReplyStore
@@ -42,12 +44,10 @@ from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 from calliope.store.sessions import SessionStore
 from calliope.store.storage import Storage, open_storage
-from calliope.store.training import TrainingStore
 from calliope.tools.mcp import McpServers
-from calliope.tools.query import QueryTool
 
 if TYPE_CHECKING:
-    from calliope.service.broker import Broker
+    from calliope.runs.broker import Broker
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ EXPIRE_SECONDS = 3600
 @dataclass(frozen=True)
 class Engine:
     agents: Agents
-    backends: Backends
+    resources: Resources
     broker: "Broker | None"
     indexer: Indexer
     kernels: Kernels
@@ -75,7 +75,7 @@ class Engine:
     storage: Storage
     threads: ThreadExecutor
     training: TrainingStore
-    workbenches: Workbenches
+    opener: SessionOpener
 
     @property
     def executor(self) -> Executor:
@@ -83,12 +83,12 @@ class Engine:
 
     def drain(self, *also: Callable[[float], object]) -> None:
         """Waits for this process's work. Each of `also` waits for more, and is given the seconds that are left."""
-        seconds = self.backends.settings.drain_seconds
+        seconds = self.resources.settings.drain_seconds
         log.info("Stopping. Work in hand gets up to %g seconds (DRAIN_SECONDS).", seconds)
         deadline = time.monotonic() + seconds
         if self.recovering:
             self.recovering.close()
-        for wait in (self.threads.wait_until_idle, *also, self.backends.results.wait_until_filled):
+        for wait in (self.threads.wait_until_idle, *also, self.resources.results.wait_until_filled):
             wait(max(0, deadline - time.monotonic()))
 
 
@@ -119,27 +119,28 @@ def build_engine(
     )
     indexer = Indexer(datasources, training, chroma_for(settings), partial(load_embedder, settings))
     stack.callback(results.close)
-    retriever, queries = Retriever(datasources, indexer), QueryTool(training, results)
+    retriever = Retriever(datasources, indexer)
+    queries = QueryTool(lambda name: training.active(kind="definition", datasource=name), results)
     mcp_servers = stack.enter_context(closing(McpServers(settings)))
     mcp_servers.start()
     replies, tools = ReplyStore(storage.sessions), Toolbox(settings, registry.tools, mcp_servers)
-    backends = Backends(
+    resources = Resources(
         settings, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
     )
-    agents = Agents(backends, AgentStore(storage.training))
+    agents = Agents(resources, AgentStore(storage.training))
     kernels = stack.enter_context(closing(Kernels(settings, membership.id if membership else "")))
     if not for_one_command and (role == "worker" or settings.broker_url is None):
         kernels.keep_a_spare((membership.folder if membership else storage.folder) / "spare")
-    workbenches = Workbenches(settings, storage.folder / "sessions", kernels, sessions, results, datasources)
-    broker = _connect_broker(settings, nodes, workbenches, stack)
+    opener = SessionOpener(settings, storage.folder / "sessions", kernels, sessions, results, datasources)
+    broker = _connect_broker(settings, nodes, opener, stack)
 
     metrics = Metrics()
     runner = Runner(
-        backends,
+        resources,
         agents,
         runs,
         sessions,
-        workbenches,
+        opener,
         storage.checkpointer,
         metrics,
         router=build_router(registry.agents, storage.checkpointer),
@@ -160,7 +161,7 @@ def build_engine(
         recovering = every(SWEEP_SECONDS, "Recovering runs", Recovery(runs, runner, broker or threads).sweep)
     return Engine(
         agents=agents,
-        backends=backends,
+        resources=resources,
         broker=broker,
         indexer=indexer,
         kernels=kernels,
@@ -175,7 +176,7 @@ def build_engine(
         storage=storage,
         threads=threads,
         training=training,
-        workbenches=workbenches,
+        opener=opener,
     )
 
 
@@ -184,15 +185,13 @@ def require_workers_extra() -> None:
         raise StartupError("BROKER_URL: workers are an extra. Run: pip install 'calliope-agents[workers]'")
 
 
-def _connect_broker(
-    settings: Settings, nodes: NodeStore, workbenches: Workbenches, stack: ExitStack
-) -> "Broker | None":
+def _connect_broker(settings: Settings, nodes: NodeStore, opener: SessionOpener, stack: ExitStack) -> "Broker | None":
     if settings.broker_url is None:
         return None
     require_workers_extra()
-    from calliope.service.broker import Broker
+    from calliope.runs.broker import Broker
 
-    broker = Broker(settings.broker_url.get_secret_value(), nodes, workbenches.node_with_kernel)
+    broker = Broker(settings.broker_url.get_secret_value(), nodes, opener.node_with_kernel)
     return stack.enter_context(closing(broker))
 
 

@@ -73,7 +73,7 @@ def _check_embeddings(settings: Settings, prefetch: bool) -> Iterator[Finding]:
 
 
 def _check_datasources(settings: Settings) -> Iterator[Finding]:
-    from calliope.datasources.catalog import ONE_LAYER, Datasources, problem_with
+    from calliope.sql.catalog import ONE_LAYER, Datasources, problem_with
 
     if settings.sql_datasources_json is None:
         yield OK, "SQL_DATASOURCES_JSON is not set, so questions go to the generated demo shop."
@@ -117,7 +117,7 @@ def _check_store(settings: Settings) -> Iterator[Finding]:
 
 def _check_chroma(settings: Settings) -> Iterator[Finding]:
     if settings.chroma_url:
-        from calliope.rag.chroma import chroma_for
+        from calliope.knowledge.chroma import chroma_for
 
         chroma_for(settings).check()
         yield OK, "The Chroma server answers."
@@ -128,7 +128,7 @@ def _check_broker(settings: Settings) -> Iterator[Finding]:
         from calliope.app.engine import require_workers_extra
 
         require_workers_extra()
-        from calliope.service.broker import connect_redis, redis_problem
+        from calliope.runs.broker import connect_redis, redis_problem
 
         with connect_redis(settings.broker_url.get_secret_value()) as client:
             problem = redis_problem(client)

@@ -19,7 +19,7 @@ def train(files: tuple[Path, ...], datasource: str | None, always: bool, **texts
 
     A file replaces what it held when it was last trained.
     """
-    from calliope.service.training_files import read_lessons
+    from calliope.knowledge.training_files import read_lessons
 
     lessons = [
         lesson | {"source": source_of(path)}

@@ -8,8 +8,8 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.runtime import Runtime
 
-from calliope.compose.context import Context
-from calliope.compose.delegation import HIDDEN
+from calliope.runs.context import Context
+from calliope.runs.delegation import HIDDEN
 
 
 @dataclass

@@ -11,14 +11,14 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from calliope.compose.context import CONCURRENCY, Context
-from calliope.compose.delegation import answer_of, as_graph, ask_all, start_step, workflow
-from calliope.compose.kinds import AgentLike, Graph
-from calliope.compose.output import Schema, object_of
-from calliope.compose.reply_cache import ReplyCache
 from calliope.compose.tool_agent import agent as new_agent
 from calliope.core.errors import CalliopeError, StartupError
 from calliope.core.runs import PlanStep
+from calliope.runs.context import CONCURRENCY, Context
+from calliope.runs.delegation import answer_of, as_graph, ask_all, start_step, workflow
+from calliope.runs.kinds import AgentLike, Graph
+from calliope.runs.output import Schema, object_of
+from calliope.runs.reply_cache import ReplyCache
 
 TEXT: Schema = {"type": "string"}
 JUDGEMENT = object_of(feedback=TEXT, accepted={"type": "boolean"})
@@ -37,7 +37,7 @@ def step(agent: AgentLike, prompt: str = "{input}", *, cache: bool = False) -> G
         request = messages if prompt == "{input}" else worded
         if not cache:
             return answer_of(context, inner, request)
-        replies = ReplyCache(context.backends.replies, context.principal)
+        replies = ReplyCache(context.resources.replies, context.principal)
         try:
             answer = answer_of(replace(context, cache=replies), inner, request)
         except GraphInterrupt:  # A pause is no failure, and this cache will not see the run again.
@@ -170,7 +170,7 @@ def _plain_model() -> Graph:
 
 
 def _render(context: Context, template: str, messages: list[AnyMessage], **values: Any) -> str:
-    return context.backends.prompts.render(f"compose/{template}", request=messages[-1].text, **values)
+    return context.resources.prompts.render(f"compose/{template}", request=messages[-1].text, **values)
 
 
 def _decide(

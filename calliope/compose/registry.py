@@ -8,11 +8,11 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from calliope.compose.delegation import as_graph
-from calliope.compose.kinds import Agent, AgentLike, Approver, Tool
-from calliope.compose.toolmaking import tools_of
 from calliope.core.agents import LATEST_MESSAGES, NAME_PATTERN
 from calliope.core.errors import StartupError
+from calliope.runs.delegation import as_graph
+from calliope.runs.kinds import Agent, AgentLike, Approver, Tool
+from calliope.runs.toolmaking import tools_of
 from calliope.sandbox.guest.names import MODULES
 from calliope.sandbox.guest.tools import NAMES
 

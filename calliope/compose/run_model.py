@@ -7,9 +7,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langgraph.runtime import get_runtime
 
-from calliope.compose.context import Context
 from calliope.core.settings import Role
 from calliope.models.gateway import ModelGateway
+from calliope.runs.context import Context
 
 
 class RunModel(BaseChatModel):

@@ -12,18 +12,18 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMes
 from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
 
-from calliope.compose.context import Context
-from calliope.compose.delegation import final_answer, in_format, workflow
-from calliope.compose.figures import warn_of_unverified
-from calliope.compose.kinds import Graph
 from calliope.compose.loop import Hook, Iterations, Loop
-from calliope.compose.output import ResponseFormat, schema_of
 from calliope.compose.run_model import RunModel
 from calliope.compose.tool_calls import ToolCalls, find_tools, unanswered_calls
-from calliope.compose.toolmaking import tools_of
 from calliope.compose.turns import Turns, with_options
 from calliope.core.agents import ITERATIONS, ModelOptions
 from calliope.core.errors import Cancelled, StartupError
+from calliope.runs.context import Context
+from calliope.runs.delegation import final_answer, in_format, workflow
+from calliope.runs.figures import warn_of_unverified
+from calliope.runs.kinds import Graph
+from calliope.runs.output import ResponseFormat, schema_of
+from calliope.runs.toolmaking import tools_of
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import Runtime
 
-from calliope.compose.calls import authorize, perform
-from calliope.compose.context import Context
-from calliope.compose.delegation import HIDDEN, MOST_AT_ONCE, start_step
-from calliope.compose.kinds import Agent, Tool
-from calliope.compose.results import as_text
-from calliope.compose.toolmaking import of_function
 from calliope.core.errors import CalliopeError, ModelError, NotFound, StoreError
 from calliope.core.text import shorten
+from calliope.runs.calls import authorize, perform
+from calliope.runs.context import Context
+from calliope.runs.delegation import HIDDEN, MOST_AT_ONCE, start_step
+from calliope.runs.kinds import Agent, Tool
+from calliope.runs.results import as_text
+from calliope.runs.toolmaking import of_function
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ CHARACTERS_PER_BUDGET_TOKEN = 0.5
 
 def find_tools(wanted: Sequence[str | Tool], context: Context) -> dict[str, Tool]:
     """Names are looked up in each run, since agents are stored and MCP servers come and go."""
-    registered, agents = context.backends.tools(), context.backends.agents
+    registered, agents = context.resources.tools(), context.resources.agents
     found = []
     for each in wanted:
         if isinstance(each, Tool):

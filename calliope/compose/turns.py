@@ -7,13 +7,13 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
-from calliope.compose.context import Context
-from calliope.compose.delegation import HIDDEN
 from calliope.compose.loop import LoopState
 from calliope.compose.tool_calls import FindTools, unknown_tool
 from calliope.core.agents import ModelOptions
 from calliope.core.errors import CalliopeError, ModelError
 from calliope.core.text import shorten
+from calliope.runs.context import Context
+from calliope.runs.delegation import HIDDEN
 
 # Results together may take three quarters of the prompt, if they are all digits, of which each is a token.
 RESULT_CHARACTERS_PER_BUDGET_TOKEN = 0.75

@@ -1,5 +1,6 @@
 """A run, its steps and its events, as the API shows them."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -121,3 +122,18 @@ class Run(BaseModel):
     tool_calls: list[ToolCall] = []
     usage: Usage = Usage()
     error: Notice | None = None
+
+
+def still_holds(warning: dict[str, Any], answer: str | None) -> bool:
+    """A warning `about` certain words lapses if the final answer has none of them."""
+    return not warning.get("about") or any(words in (answer or "") for words in warning["about"])
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The question that a run put to a database, which is what feedback trains on."""
+
+    question: str  # standing on its own
+    datasource: str
+    hint: str | None
+    sql: str | None  # the last query as it was written, so its definitions are still only named

@@ -15,7 +15,7 @@ from typing import Literal
 
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
-from calliope.workspace import Workspace
+from calliope.sandbox.workspace import Workspace
 
 Mode = Literal["bubblewrap", "landlock", "none"]
 

@@ -29,7 +29,7 @@ from calliope.sandbox.ledger import Ledger
 from calliope.sandbox.output import Output
 from calliope.sandbox.report import Report
 from calliope.sandbox.watchdog import MB, Watchdog
-from calliope.workspace import OutputFile, Workspace
+from calliope.sandbox.workspace import OutputFile, Workspace
 
 POLL_SECONDS = 0.05
 _BUSY_POLL_SECONDS = 0.005  # While the cell waits for a tool.
@@ -38,7 +38,7 @@ _GRACE_SECONDS = 1.5  # From the first interrupt to the kill.
 _INTERRUPT_EVERY_SECONDS = 0.5  # The first may arrive before the cell has begun, or be caught by it.
 MAX_FILES = 200
 _MAX_TEMP_PATH_BYTES = 70  # A socket's whole path must fit in about 100 bytes.
-_WARDEN = Path(__file__).with_name("warden.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,15 @@ class Kernel:
         if sys.platform == "win32":
             address = {"transport": "tcp", "ip": "127.0.0.1"}
         (scratch / guest.CONNECTION_FILE).write_text(json.dumps({**address, "key": self._session.key.decode()}))
-        self._warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", _WARDEN, scratch, *isolation.command("serve", workspace, scratch, preload)],
+        self._supervisor = subprocess.Popen(
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                _SUPERVISOR,
+                scratch,
+                *isolation.command("serve", workspace, scratch, preload),
+            ],
             env=clean_environment(scratch),
             cwd=scratch.parent,
             bufsize=0,
@@ -83,15 +90,15 @@ class Kernel:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        assert self._warden.stdin is not None
-        assert self._warden.stdout is not None
-        self._orders = self._warden.stdin
-        self._output = Output(self._warden.stdout)
-        self._watchdog = Watchdog(isolation.settings, self._warden.pid)
+        assert self._supervisor.stdin is not None
+        assert self._supervisor.stdout is not None
+        self._orders = self._supervisor.stdin
+        self._output = Output(self._supervisor.stdout)
+        self._watchdog = Watchdog(isolation.settings, self._supervisor.pid)
 
     @property
     def alive(self) -> bool:
-        return not self._orders.closed and self._warden.poll() is None
+        return not self._orders.closed and self._supervisor.poll() is None
 
     @property
     def has_workspace(self) -> bool:
@@ -155,7 +162,7 @@ class Kernel:
     def stop(self) -> None:
         self._orders.close()
         with suppress(subprocess.TimeoutExpired):  # It is still removing a large scratch folder.
-            self._warden.wait(5)
+            self._supervisor.wait(5)
         with self._running:
             for socket in self._sockets or ():
                 socket.close()
@@ -234,7 +241,7 @@ class Kernel:
         return None
 
     def _cause_of_death(self) -> str:
-        status = self._warden.poll()
+        status = self._supervisor.poll()
         if status is None or self._orders.closed:
             return "it was stopped"
         if sys.platform != "win32" and status == 128 + signal.SIGKILL:

@@ -20,7 +20,7 @@ from calliope.sandbox.calls import AdmitCall, Signatures, refuse_every_call
 from calliope.sandbox.isolation import Mode, choose_isolation
 from calliope.sandbox.kernel import POLL_SECONDS, CellResult, Kernel
 from calliope.sandbox.ledger import Ledger
-from calliope.workspace import Workspace
+from calliope.sandbox.workspace import Workspace
 
 __all__ = ["CellResult", "Folders", "Kernels", "node_with_kernel"]
 

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from calliope.core.notice import Notice
-from calliope.workspace import Workspace
+from calliope.sandbox.workspace import Workspace
 
 
 class Ledger(BaseModel):

@@ -15,9 +15,9 @@ _BYTES_FOR_AN_ENTRY = 4096
 
 
 class Watchdog:
-    def __init__(self, settings: Settings, warden_pid: int) -> None:
+    def __init__(self, settings: Settings, supervisor_pid: int) -> None:
         self._settings = settings
-        self._warden_pid = warden_pid
+        self._supervisor_pid = supervisor_pid
         self._disk_allowed = float("inf")
 
     def begin_cell(self, folders: Iterable[Path]) -> None:
@@ -40,10 +40,10 @@ class Watchdog:
         return None
 
     def _processes(self) -> set[psutil.Process]:
-        """The warden's descendants, and the orphans that are still in their group."""
+        """The supervisor's descendants, and the orphans that are still in their group."""
         found: set[psutil.Process] = set()
         with suppress(psutil.Error):
-            found.update(psutil.Process(self._warden_pid).children(recursive=True))
+            found.update(psutil.Process(self._supervisor_pid).children(recursive=True))
         leaders = {process.pid for process in found}
         for pid in psutil.pids() if hasattr(os, "getpgid") else ():
             with suppress(OSError, psutil.Error):

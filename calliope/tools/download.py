@@ -12,7 +12,7 @@ import httpx
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput, TooLarge, Unavailable
 from calliope.core.settings import Settings
-from calliope.workspace import suffix_for
+from calliope.sandbox.workspace import suffix_for
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Resolver = Callable[[str], Sequence[str]]

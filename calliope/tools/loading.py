@@ -12,7 +12,7 @@ from calliope.core.cancel import CancelToken
 from calliope.core.errors import NotFound, TooLarge
 from calliope.core.settings import Settings
 from calliope.ingest import Reading, ReadOptions, read_stacked
-from calliope.workspace import Workspace
+from calliope.sandbox.workspace import Workspace
 
 
 def load_table(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from calliope.agents.codeact.cells import extract_code
 from calliope.agents.intent import asks_for_chart
 from calliope.agents.sql.extract import extract_sql
-from calliope.compose.figures import unverified_figures
+from calliope.runs.figures import unverified_figures
 
 WRAPPINGS = [
     "{}",

@@ -1,7 +1,7 @@
 import pytest
 
 from calliope.core.errors import InvalidInput
-from calliope.service.training_files import read_lessons
+from calliope.knowledge.training_files import read_lessons
 from tests.ingest.files import workbook
 
 PAIR = {

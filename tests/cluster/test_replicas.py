@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 from calliope.core.errors import StartupError
-from tests.api.test_uploads import held, table_of
 from tests.harness import Gate, sql
+from tests.sessions.test_uploads import held, table_of
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_replicas_that_replace_one_upload_at_once_leave_it_whole(serve):
 
 
 def test_a_chroma_that_hangs_holds_up_a_search_only_for_a_while(serve, chroma, monkeypatch):
-    monkeypatch.setattr("calliope.rag.chroma.REQUEST_SECONDS", 2)
+    monkeypatch.setattr("calliope.knowledge.chroma.REQUEST_SECONDS", 2)
     server = serve(embedding_provider="local")
     server.post("/rag/train", documentation="Parcels travel by lorry.")
     server.need_embeddings()

@@ -8,7 +8,7 @@ from calliope.core.cancel import CancelToken
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from calliope.sandbox.kernels import Kernels
-from calliope.workspace import Workspace
+from calliope.sandbox.workspace import Workspace
 from tests.support import missing
 
 SANDBOXES = ["bubblewrap", "landlock"]

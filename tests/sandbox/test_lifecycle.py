@@ -201,7 +201,7 @@ def test_a_kernel_outlives_its_thread_but_not_a_killed_server(tmp_path, mode):
             assert scratch.name.startswith("calliope-")
             wait_for((files / "started").exists)
             family = psutil.Process(server.pid).children(recursive=True)
-            assert len(running(family)) >= 3  # The warden, the kernel and its child.
+            assert len(running(family)) >= 3  # The supervisor, the kernel and its child.
         finally:
             server.kill()
     wait_for(lambda: not running(family), seconds=30)

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from calliope.agents.replies import fenced_blocks, without_reasoning
-from calliope.compose.figures import unverified_figures
+from calliope.runs.figures import unverified_figures
 
 _PYTHON = {"python", "py", "python3", "ipython"}
 _MAGIC = re.compile(r"^[ \t]*[%!].*", re.MULTILINE)

@@ -3,11 +3,11 @@
 from calliope.agents.codeact.profiles import column_profiles
 from calliope.agents.codeact.state import CodeActState
 from calliope.agents.codeact.tools import describe_tools
-from calliope.agents.conversation import Conversation
-from calliope.compose.context import Context
 from calliope.core.table import DEFAULT_PAGE_ROWS
 from calliope.core.text import shorten
 from calliope.models.prompts import Messages
+from calliope.runs.context import Context
+from calliope.sessions.conversation import Conversation
 from calliope.tools.folders import folder_files
 
 RECENT_TURNS = 2
@@ -17,28 +17,28 @@ WHOLE_CELLS = 3
 
 
 def describe_task(context: Context, conversation: Conversation, fetched: dict[str, str]) -> str:
-    workbench = context.workbench
-    frames, settings = workbench.frames(fetched, rows=DEFAULT_PAGE_ROWS), context.backends.settings
-    return context.backends.prompts.render(
+    session = context.session
+    frames, settings = session.frames(fetched, rows=DEFAULT_PAGE_ROWS), context.resources.settings
+    return context.resources.prompts.render(
         "codeact/task",
         conversation=conversation,
         turns=conversation.earlier[-RECENT_TURNS:],
         frames=frames,
         profiles={frame.variable: column_profiles(frame.table) for frame in frames},
-        variables=workbench.variables(),
-        losses=workbench.losses(),
+        variables=session.variables(),
+        losses=session.losses(),
         settings=settings,
         folders={
             name: [path.relative_to(settings.folders_json[name]).as_posix() for path in paths]
             for name, paths in folder_files(settings).items()
         },
-        files=workbench.workspace.list_files(),
+        files=session.workspace.list_files(),
     )
 
 
 def dialogue(state: CodeActState, context: Context, closing: str) -> Messages:
     """`closing` names the template that ends the last user message, and says what to write now."""
-    render = context.backends.prompts.render
+    render = context.resources.prompts.render
     cells = state["cells"]
     room = int(context.model("codeact").prompt_budget * OUTPUT_CHARACTERS_PER_BUDGET_TOKEN) // (2 * WHOLE_CELLS)
     tools = describe_tools(context)

@@ -11,8 +11,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from calliope.agents.codeact import nodes
 from calliope.agents.codeact.state import CodeActState, OwnCellState
-from calliope.compose.context import Context
-from calliope.compose.kinds import Graph
+from calliope.runs.context import Context
+from calliope.runs.kinds import Graph
 
 DESCRIPTION = "runs Python on uploaded files, an earlier result, or two databases; statistics, models and calculations"
 

@@ -4,8 +4,8 @@ import re
 
 from calliope.agents.codeact.cells import failed_to_read, makes_up_data, named_files, opens
 from calliope.agents.codeact.state import CodeActState
-from calliope.agents.conversation import Conversation
-from calliope.compose.context import Context
+from calliope.runs.context import Context
+from calliope.sessions.conversation import Conversation
 from calliope.tools.folders import folder_files
 
 
@@ -28,8 +28,10 @@ def would_replace_real_data(state: CodeActState, context: Context, code: str) ->
 
 
 def absent_files(state: CodeActState, context: Context) -> list[str]:
-    present = [file.path.lower() for file in context.workbench.workspace.list_files()]
-    present += [path.as_posix().lower() for paths in folder_files(context.backends.settings).values() for path in paths]
+    present = [file.path.lower() for file in context.session.workspace.list_files()]
+    present += [
+        path.as_posix().lower() for paths in folder_files(context.resources.settings).values() for path in paths
+    ]
     # Of a name with spaces, only the last word is seen as a name.
     return [
         n
@@ -39,17 +41,17 @@ def absent_files(state: CodeActState, context: Context) -> list[str]:
 
 
 def no_such_file(context: Context, name: str) -> str:
-    present = ", ".join(file.path for file in context.workbench.workspace.list_files()[:20]) or "none"
+    present = ", ".join(file.path for file in context.session.workspace.list_files()[:20]) or "none"
     return f"I could not read {name}: this session has no such file. Upload it and ask again. Its files are: {present}."
 
 
 def has_data(context: Context) -> bool:
-    workbench = context.workbench
+    session = context.session
     return bool(
-        workbench.variables()
-        or workbench.frames()
-        or workbench.workspace.list_files()
-        or context.backends.settings.folders_json
+        session.variables()
+        or session.frames()
+        or session.workspace.list_files()
+        or context.resources.settings.folders_json
     )
 
 

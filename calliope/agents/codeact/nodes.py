@@ -22,14 +22,14 @@ from calliope.agents.codeact.plan import read_plan, revised
 from calliope.agents.codeact.repairs import repaired
 from calliope.agents.codeact.state import Cell, CodeActState, OwnCellState
 from calliope.agents.codeact.tools import CellTools
-from calliope.agents.conversation import RECALLED_MESSAGES, Conversation, answer
 from calliope.agents.intent import asks_for_chart
-from calliope.compose.context import Context
-from calliope.compose.figures import unverified_figures, warn_of_unverified
 from calliope.core.errors import CalliopeError, Conflict
 from calliope.core.runs import Decision, PlanStep
 from calliope.core.text import shorten
+from calliope.runs.context import Context
+from calliope.runs.figures import unverified_figures, warn_of_unverified
 from calliope.sandbox.kernels import CellResult
+from calliope.sessions.conversation import RECALLED_MESSAGES, Conversation, answer
 
 REPEATED = "This same cell did not work before."
 # At temperature 0, a model that has repeated a cell goes on repeating it.
@@ -50,12 +50,12 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     if context.in_cell:
         raise Conflict("kernel_busy", "A cell cannot ask for code to be run: that code would wait for the cell to end.")
     conversation = Conversation.of(state["messages"], context.options.instructions)
-    context.workbench.kernels.check_available()
-    context.workbench.prestart()
+    context.session.kernels.check_available()
+    context.session.prestart()
     fetched = fetch_named_tables(context, conversation.message)
     database = None if fetched else describe_database(context, conversation, only_if_named=True)
     # Fixed now, since a cell's own query would become the last result.
-    fetched = fetched or context.workbench.last_result(context.latest_result.get("id"))
+    fetched = fetched or context.session.last_result(context.latest_result.get("id"))
     task = describe_task(context, conversation, fetched)
     start: dict[str, Any] = {"task": task, "database": database, "fetched": fetched, "plan": [], "cells": []}
     if len([clause for clause in _CLAUSE_END.split(conversation.message) if clause.strip()]) >= PLANNED_FROM_CLAUSES:
@@ -91,9 +91,9 @@ def call_model(
             return Command(update={"database": database}, goto="call_model")
     if reason := would_replace_real_data(state, context, code):
         return _give_up(context, reason)
-    workbench = context.workbench
-    uploads = workbench.sessions.uploads(workbench.session_id)
-    code = repaired(code, uploads, request_of(state), workbench.workspace.is_as_uploaded)
+    session = context.session
+    uploads = session.sessions.uploads(session.session_id)
+    code = repaired(code, uploads, request_of(state), session.workspace.is_as_uploaded)
     if _did_not_work(state, code):
         return Command(update=_add(state, _not_run(code, REPEATED)), goto="reflector")
     return Command(update={"code": code}, goto="approve" if _needs_approval(state, context) else "execute_code")
@@ -141,7 +141,7 @@ def reflector(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal
 
     request = request_of(state)
     first_advice = not any(each["advice"] for each in state["cells"])
-    room_for_more = len(state["cells"]) < context.backends.settings.code_max_cells
+    room_for_more = len(state["cells"]) < context.resources.settings.code_max_cells
     if first_advice and room_for_more and asks_for_chart(request) and not any(each["drew"] for each in state["cells"]):
         return _go_on(state, context, "Draw the chart that was asked for.")
 
@@ -166,16 +166,16 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
 
 
 def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, str] | None = None) -> CellResult:
-    frames = context.workbench.frames_for(code, fetched)
+    frames = context.session.frames_for(code, fetched)
     context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None})
     # What another agent wrote, or a tool gave, is not the user's typing.
     said = state["messages"] if context.depth == 0 else context.recall(RECALLED_MESSAGES)
     tools = CellTools(context, [message.text for message in said if isinstance(message, HumanMessage)])
-    result = context.workbench.run(code, frames, context.cancel, tools.admit, tools.signatures)
+    result = context.session.run(code, frames, context.cancel, tools.admit, tools.signatures)
     if result.losses:
         context.report.warning(result.losses.code, result.losses.message)
     for table in result.tables:
-        context.report.table(context.workbench.store(table))
+        context.report.table(context.session.store(table))
     context.report.stdout(result.stdout)
     if result.error:
         context.report.step_failed(result.error.code, result.error.message)
@@ -197,7 +197,7 @@ def _write(state: CodeActState, context: Context, *, must_code: bool) -> str:
 
 def _go_on(state: CodeActState, context: Context, advice: str | None, **update: Any) -> Command[Any]:
     *earlier, last = state["cells"]
-    most = context.backends.settings.code_max_cells
+    most = context.resources.settings.code_max_cells
     if len(state["cells"]) >= most:
         output = next(cell["output"] for cell in reversed(state["cells"]) if cell["output"] != REPEATED)
         ending = f"The last one ended with: {shorten(output, 600)}" if output else ""
@@ -226,8 +226,8 @@ def _give_up(context: Context, reason: str) -> Command[Any]:
 
 
 def _needs_approval(state: CodeActState, context: Context) -> bool:
-    policy = context.backends.settings.code_approval
-    unprotected = policy == "auto" and context.workbench.kernels.mode == "none"
+    policy = context.resources.settings.code_approval
+    unprotected = policy == "auto" and context.session.kernels.mode == "none"
     return (policy == "always" or unprotected or context.options.require_approval) and not state["approved_for_run"]
 
 

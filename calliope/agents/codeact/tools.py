@@ -12,16 +12,16 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from calliope.compose.calls import authorize, perform
-from calliope.compose.context import Context
-from calliope.compose.kinds import Tool
-from calliope.compose.results import as_arrow, as_json
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput
 from calliope.core.logs import audit
 from calliope.core.settings import Settings
 from calliope.core.text import shorten
 from calliope.ingest import ReadOptions
+from calliope.runs.calls import authorize, perform
+from calliope.runs.context import Context
+from calliope.runs.kinds import Tool
+from calliope.runs.results import as_arrow, as_json
 from calliope.sandbox.calls import Work, refuse_every_call
 from calliope.sandbox.guest.tools import NAMES, Tools
 from calliope.tools.download import download
@@ -57,12 +57,12 @@ class _LoadTable(_Call):
     options: ReadOptions
 
     def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        workspace, settings = context.workbench.workspace, context.backends.settings
+        workspace, settings = context.session.workspace, context.resources.settings
         reading = load_table(
             self.paths, self.options, stack=self.stack, workspace=workspace, settings=settings, cancel=cancel
         )
         cancel.raise_if_cancelled()
-        file = context.workbench.lend(reading.tables[0].data)
+        file = context.session.lend(reading.tables[0].data)
         return {"file": file.name, "notes": [note.model_dump() for note in reading.notes]}
 
 
@@ -73,16 +73,16 @@ class _Query(_Call):
 
     def run(self, context: Context, cancel: CancelToken) -> JsonValue:
         executed = replace(context, cancel=cancel).execute_for_agent(self.sql, self.datasource, self.params)
-        return context.workbench.lend_result(executed.table_id).name
+        return context.session.lend_result(executed.table_id).name
 
 
 class _Download(_Call):
     url: str = Field(max_length=8000)
 
     def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        workspace = context.workbench.workspace
+        workspace = context.session.workspace
         with tempfile.TemporaryFile(dir=workspace.root) as body:
-            name = download(self.url, body, context.backends.settings, cancel)
+            name = download(self.url, body, context.resources.settings, cancel)
             body.seek(0)
             path = workspace.save(name, body).path
         context.report.download(self.url, path)
@@ -94,7 +94,7 @@ class _Search(_Call):
     max_results: int = Field(ge=1, le=50)
 
     def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        return [dict(found) for found in search(self.query, self.max_results, context.backends.settings)]
+        return [dict(found) for found in search(self.query, self.max_results, context.resources.settings)]
 
 
 _LOCAL: dict[str, type[_Call]] = {"load_table": _LoadTable, "query": _Query}
@@ -133,13 +133,13 @@ class CellTools:
         def work(cancel: CancelToken) -> JsonValue:
             value = perform(replace(context, cancel=cancel), tool, checked)
             if isinstance(value, pd.DataFrame | pd.Series):
-                return {"file": context.workbench.lend(as_arrow(value)).name}
+                return {"file": context.session.lend(as_arrow(value)).name}
             return {"value": json.loads(as_json(value))}
 
         return work
 
     def _allow_network(self, tool: str, call: _Call) -> None:
-        settings = self.context.backends.settings
+        settings = self.context.resources.settings
         if not has_network(settings):
             setting = "OFFLINE=true" if settings.offline else "NETWORK_TOOLS=off"
             raise Forbidden("network_off", f"{tool} is switched off by {setting}. The user can upload the data.")
@@ -156,7 +156,7 @@ class CellTools:
 
 def describe_tools(context: Context) -> list[str]:
     """One line for each tool that can work here."""
-    settings, has_database = context.backends.settings, bool(context.backends.datasources)
+    settings, has_database = context.resources.settings, bool(context.resources.datasources)
     absent = ([] if has_database else ["query"]) + ([] if has_network(settings) else list(_NETWORKED))
     lines = []
     for name in (name for name in NAMES if name not in absent):
@@ -170,7 +170,7 @@ def describe_tools(context: Context) -> list[str]:
 
 def _registered(context: Context) -> dict[str, Tool]:
     """Less `query` and `search`, of which a cell has its own."""
-    tools = context.backends.tools()
+    tools = context.resources.tools()
     return {name.replace("-", "_"): tool for name, tool in tools.items() if name not in NAMES}
 
 

@@ -7,10 +7,10 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 
-from calliope.agents.conversation import CHAT
 from calliope.agents.router.nodes import STORED, chat, format_answer, route, stored_agent
-from calliope.compose.context import Context
-from calliope.compose.kinds import Agent, Graph
+from calliope.runs.context import Context
+from calliope.runs.kinds import Agent, Graph
+from calliope.sessions.conversation import CHAT
 
 FORMAT = "put in format"  # No agent's name has a space.
 

@@ -2,12 +2,12 @@
 
 from pathlib import PurePosixPath
 
-from calliope.agents.conversation import Conversation, Turn
 from calliope.agents.intent import refers_back
-from calliope.rag.retrieval import Retrieved
-from calliope.rag.words import search_terms
-from calliope.tools.workbench import Frame
-from calliope.workspace import FileInfo
+from calliope.core.words import search_terms
+from calliope.knowledge.retrieval import Retrieved
+from calliope.sandbox.workspace import FileInfo
+from calliope.sessions.conversation import Conversation, Turn
+from calliope.sessions.open_session import Frame
 
 MOST_MENTIONS = 3
 DATABASE, UPLOAD = "the database", "the uploaded file"

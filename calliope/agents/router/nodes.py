@@ -7,15 +7,15 @@ from langgraph.types import Command, Send
 
 from calliope.agents.briefing import briefed, describe_database, retrieve_if_reachable
 from calliope.agents.choosing import choose
-from calliope.agents.conversation import CHAT, RECALLED_MESSAGES, Conversation, answer
 from calliope.agents.router.mentions import DATABASE, mentioned_names, question_followed, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
-from calliope.compose.context import Context
-from calliope.compose.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
-from calliope.compose.figures import warn_of_unverified
 from calliope.core.errors import CalliopeError, NotFound
-from calliope.rag.retrieval import Retrieved
-from calliope.tools.workbench import Frame
+from calliope.knowledge.retrieval import Retrieved
+from calliope.runs.context import Context
+from calliope.runs.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
+from calliope.runs.figures import warn_of_unverified
+from calliope.sessions.conversation import CHAT, RECALLED_MESSAGES, Conversation, answer
+from calliope.sessions.open_session import Frame
 
 RECENT_TURNS = 2
 ANSWER_TOKENS = 400
@@ -30,7 +30,7 @@ def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
     context = runtime.context
     name = context.options.agent or _choose(context, _conversation(state, context))
     context.report.agent(name)
-    agent = context.backends.agents.get(name)
+    agent = context.resources.agents.get(name)
     if name == CHAT or (agent and not agent.stored and agent.n_latest_messages == RECALLED_MESSAGES):
         return Command(goto=name)
     if agent is None:
@@ -53,12 +53,12 @@ def format_answer(state: MessagesState, runtime: Runtime[Context]) -> dict[str, 
 
 
 def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
-    context, backends = runtime.context, runtime.context.backends
+    context, resources = runtime.context, runtime.context.resources
     conversation = _conversation(state, context)
     retrieved = _retrieve(context, conversation)
-    database, files = describe_database(backends, retrieved), context.workbench.workspace.list_files()
+    database, files = describe_database(resources, retrieved), context.session.workspace.list_files()
     task = _render(context, "chat", conversation, retrieved, files=files, uploads=_uploads(context))
-    reply = context.model("router").invoke(briefed(backends, database, task), max_tokens=ANSWER_TOKENS).text.strip()
+    reply = context.model("router").invoke(briefed(resources, database, task), max_tokens=ANSWER_TOKENS).text.strip()
     warn_of_unverified(context.report, reply, f"{database}\n{task}")
     if retrieved:
         context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "sql")
@@ -66,7 +66,7 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
 
 
 def _choose(context: Context, conversation: Conversation) -> str:
-    able = [name for name in context.backends.routed_agents if name != "sql" or context.backends.datasources]
+    able = [name for name in context.resources.routed_agents if name != "sql" or context.resources.datasources]
     if len(able) == 1:
         return able[0]
     if "sql" in able and recall(context, conversation, conversation.message):
@@ -84,14 +84,14 @@ def _ask_model(context: Context, conversation: Conversation, names: list[str]) -
         else:
             mentioned = mentioned_names(earlier.question, uploads, retrieved)
     if retrieved and not context.options.datasource:
-        across = context.backends.retriever.tables_across_datasources(conversation.message)
+        across = context.resources.retriever.tables_across_datasources(conversation.message)
         mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
-    files = context.workbench.workspace.list_files()
+    files = context.session.workspace.list_files()
     # Told of a file, a small model sends most questions to it, so a question about the database is shown none.
     only_about_database = list(mentioned) == [DATABASE] and not speaks_of_a_file(conversation.message, files)
     shown = {"files": [] if only_about_database else files, "uploads": uploads, "mentioned": mentioned}
     task = _render(context, "route", conversation, retrieved, only_about_database=only_about_database, **shown)
-    messages = briefed(context.backends, describe_database(context.backends, retrieved), task)
+    messages = briefed(context.resources, describe_database(context.resources, retrieved), task)
     if name := choose(context.model("router"), messages, names):
         return name
     # Plain chat would answer a question about data without looking at any. CodeAct reads both files and databases.
@@ -107,22 +107,22 @@ def _conversation(state: MessagesState, context: Context) -> Conversation:
 
 
 def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
-    return retrieve_if_reachable(context, conversation) if context.backends.settings.sql_agent_enabled else None
+    return retrieve_if_reachable(context, conversation) if context.resources.settings.sql_agent_enabled else None
 
 
 def _render(
     context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None, **more: object
 ) -> str:
-    backends = context.backends
-    return backends.prompts.render(
+    resources = context.resources
+    return resources.prompts.render(
         f"router/{template}",
         conversation=conversation,
         turns=[turn for turn in conversation.earlier if not turn.own_cell][-RECENT_TURNS:],
         retrieved=retrieved,
-        datasources=list(backends.datasources) if backends.settings.sql_agent_enabled else [],
+        datasources=list(resources.datasources) if resources.settings.sql_agent_enabled else [],
         **more,
     )
 
 
 def _uploads(context: Context) -> list[Frame]:
-    return [frame for frame in context.workbench.frames() if frame.path]
+    return [frame for frame in context.session.frames() if frame.path]

@@ -8,8 +8,8 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 
 from calliope.agents.sql import nodes
 from calliope.agents.sql.state import SqlState
-from calliope.compose.context import Context
-from calliope.compose.kinds import Graph
+from calliope.runs.context import Context
+from calliope.runs.kinds import Graph
 
 DESCRIPTION = "looks up, counts, ranks, totals or charts the records in the database"
 

@@ -7,21 +7,21 @@ from langgraph.graph import END
 from langgraph.runtime import Runtime
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
-from calliope.agents.conversation import Conversation, answer
 from calliope.agents.intent import asks_for_chart
-from calliope.agents.sql.advice import about_failures
 from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.reconsider import reconsider
-from calliope.agents.sql.review import Review, review
 from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
 from calliope.agents.sql.state import SqlState
-from calliope.compose.context import Context
-from calliope.compose.figures import warn_of_unverified
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
 from calliope.core.training import Item
-from calliope.datasources.guard import UnknownName
-from calliope.rag.words import words
+from calliope.core.words import words
+from calliope.runs.context import Context
+from calliope.runs.figures import warn_of_unverified
+from calliope.sessions.conversation import Conversation, answer
+from calliope.sql.advice import about_failures
+from calliope.sql.guard import UnknownName
+from calliope.sql.review import Review
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
 MOST_ATTEMPTS = 3
@@ -30,7 +30,7 @@ Update = dict[str, Any]
 
 
 def recall(context: Context, conversation: Conversation, question: str) -> Item | None:
-    retriever = context.backends.retriever
+    retriever = context.resources.retriever
     return retriever.recall(question, conversation.hint, context.options.datasource, conversation.datasource)
 
 
@@ -46,8 +46,8 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     previous = conversation.last_question
     if previous is None or recall(context, conversation, question):
         return {"question": question, "previous_sql": None}
-    retrieved = retrieve(context.backends, question, context.options.datasource, conversation.datasource)
-    skills = SqlSkills(context.model("sql"), context.backends, describe_database(context.backends, retrieved))
+    retrieved = retrieve(context.resources, question, context.options.datasource, conversation.datasource)
+    skills = SqlSkills(context.model("sql"), context.resources, describe_database(context.resources, retrieved))
     standalone = skills.rewrite_question(question, [previous])
     follows_up = words(standalone) != words(question)
     # The earlier SQL would carry on an instruction that has ended.
@@ -56,13 +56,13 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
 
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context, backends = runtime.context, runtime.context.backends
+    context, resources = runtime.context, runtime.context.resources
     conversation = Conversation.of(state["messages"], context.options.instructions)
     question = state.get("question", conversation.message)
     trained = recall(context, conversation, question)
     name = trained.datasource if trained else context.options.datasource
-    name = name or choose_datasource(backends, context.model("sql"), question, conversation.datasource)
-    retrieved = retrieve(backends, question, name, hint=conversation.hint)
+    name = name or choose_datasource(resources, context.model("sql"), question, conversation.datasource)
+    retrieved = retrieve(resources, question, name, hint=conversation.hint)
     context.report.question(question, name, conversation.hint or None)
     if not trained and (retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out):
         context.report.warning(
@@ -75,8 +75,8 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
         "question": question,
         "previous_sql": state.get("previous_sql"),
         "datasource": name,
-        "database": describe_database(backends, retrieved),
-        "knowledge": backends.prompts.render("knowledge", retrieved=retrieved),
+        "database": describe_database(resources, retrieved),
+        "knowledge": resources.prompts.render("knowledge", retrieved=retrieved),
         # A definition counts only if the query comes to use it.
         "item_ids": [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"],
         "failures": [],
@@ -92,8 +92,10 @@ def after_retrieving(state: SqlState) -> str:
 def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     skills = _skills(state, context)
-    source, failures = context.backends.datasources.get(state["datasource"]), state["failures"]
-    advice = about_failures(context.backends, source, failures)
+    source, failures = context.resources.datasources.get(state["datasource"]), state["failures"]
+    advice = about_failures(
+        [each["sql"] for each in failures], context.resources.retriever.schema(source), source.dialect
+    )
     # A model that has failed twice tends to copy the query that it is shown, so the last try starts afresh.
     shown = [] if advice and len(failures) == MOST_ATTEMPTS - 1 else failures
     reply = skills.write_sql(state["question"], state["knowledge"], state["previous_sql"], shown, advice)
@@ -110,11 +112,11 @@ def after_generating(state: SqlState) -> str:
 
 
 def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context, source = runtime.context, runtime.context.backends.datasources.get(state["datasource"])
+    context, source = runtime.context, runtime.context.resources.datasources.get(state["datasource"])
     written, recalled_id = str(state["sql"]), state["recalled_id"]
     reviewed = None
     try:
-        reviewed = Review(written) if recalled_id else review(context.backends, source, state["question"], written)
+        reviewed = Review(written) if recalled_id else context.resources.review(source, state["question"], written)
         if reviewed.advice:
             context.report.step("reconsider", reviewed.sql, " ".join(reviewed.advice))
             skills = _skills(state, context)
@@ -134,7 +136,7 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     for notice in reviewed.warnings:
         context.report.warning(notice.code, notice.message)
     context.report.used_items([*([recalled_id] if recalled_id else state["item_ids"]), *executed.definition_ids])
-    table = context.backends.results.get(context.principal, executed.table_id)
+    table = context.resources.results.get(context.principal, executed.table_id)
     options = context.options
     summarize = not recalled_id if options.summarize is None else options.summarize
     chart = asks_for_chart(Conversation.of(state["messages"], None).message) if options.chart is None else options.chart
@@ -170,7 +172,7 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
     skills = _skills(state, context)
     update: Update = {"extras": state["extras"][1:]}
     with _optional(context, "summary"):
-        context.backends.datasources.get(state["datasource"]).refuse_if_private("a summary")
+        context.resources.datasources.get(state["datasource"]).refuse_if_private("a summary")
         result = skills.describe(_frame(state, context))
         if summary := skills.summarize(state["question"], result):
             warn_of_unverified(context.report, summary, f"{state['question']}\n{state['sql']}\n{result}")
@@ -181,7 +183,7 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
 def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     with _optional(context, "chart"):
-        by_rule = bool(state["recalled_id"]) or context.backends.datasources.is_private(state["datasource"])
+        by_rule = bool(state["recalled_id"]) or context.resources.datasources.is_private(state["datasource"])
         skills, frame = _skills(state, context), _frame(state, context)
         chart = skills.chart(state["question"], frame, sql=state["sql"], by_rule=by_rule)
         context.report.chart(chart.figure, chart.code, state["table_id"])
@@ -192,7 +194,7 @@ def generate_followups(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     skills = _skills(state, context)
     with _optional(context, "followups"):
-        context.backends.datasources.get(state["datasource"]).refuse_if_private("suggesting questions")
+        context.resources.datasources.get(state["datasource"]).refuse_if_private("suggesting questions")
         context.report.followups(skills.followups(state["question"], skills.describe(_frame(state, context))))
     return {"extras": state["extras"][1:]}
 
@@ -211,11 +213,11 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
 
 def _skills(state: SqlState, context: Context) -> SqlSkills:
     instructions = Conversation.of(state["messages"], context.options.instructions).instructions
-    return SqlSkills(context.model("sql"), context.backends, state["database"], instructions)
+    return SqlSkills(context.model("sql"), context.resources, state["database"], instructions)
 
 
 def _frame(state: SqlState, context: Context) -> pd.DataFrame:
-    return context.backends.results.frame(context.principal, str(state["table_id"]))
+    return context.resources.results.frame(context.principal, str(state["table_id"]))
 
 
 def _answer(state: SqlState, context: Context, text: str, **details: Any) -> Update:

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from calliope.agents.sql.extract import extract_sql
-from calliope.agents.sql.review import Review, review
 from calliope.agents.sql.skills import SqlSkills
 from calliope.core.errors import InvalidInput, ModelError
-from calliope.datasources.base import Datasource
+from calliope.sql.engines.base import Datasource
+from calliope.sql.review import Review
 
 
 def reconsider(
@@ -16,6 +16,6 @@ def reconsider(
     with suppress(InvalidInput, ModelError):
         reply = skills.write_sql(question, knowledge, previous_sql, advice=first.advice)
         if sql := extract_sql(reply, source.dialect):
-            second = review(skills.backends, source, question, sql)
+            second = skills.resources.review(source, question, sql)
             return second if len(set(second.doubts)) < len(set(first.doubts)) else first
     return first

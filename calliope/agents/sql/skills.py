@@ -11,14 +11,14 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
 from calliope.agents.briefing import briefed
-from calliope.agents.conversation import Turn
 from calliope.agents.sql.profile import profile
 from calliope.agents.sql.state import Attempt
 from calliope.charts import Chart, default_spec, draw, parse_spec
-from calliope.compose.context import Backends
 from calliope.core.errors import InvalidInput, ModelError, TooLarge
+from calliope.core.words import stems
 from calliope.models.gateway import ModelGateway
-from calliope.rag.ranking import stems
+from calliope.runs.context import Resources
+from calliope.sessions.conversation import Turn
 
 SQL_TOKENS = 1024
 SUMMARY_TOKENS = 300
@@ -32,7 +32,7 @@ PROFILE_CHARACTERS_PER_BUDGET_TOKEN = 0.6
 @dataclass(frozen=True)
 class SqlSkills:
     model: ModelGateway
-    backends: Backends
+    resources: Resources
     database: str
     instructions: Sequence[str] = ()
 
@@ -91,8 +91,8 @@ class SqlSkills:
         return list(dict.fromkeys(line for line in lines if line.endswith(("?", "？"))))[:FOLLOWUPS]
 
     def _ask(self, template: str, options: dict[str, Any], **values: object) -> str:
-        task = self.backends.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
-        return self.model.invoke(briefed(self.backends, self.database, task), **options).text.strip()
+        task = self.resources.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
+        return self.model.invoke(briefed(self.resources, self.database, task), **options).text.strip()
 
 
 def _groups_in_no_order(sql: str) -> bool:

@@ -42,7 +42,7 @@ _BEYOND_LANDLOCK = [
     Refuse("prlimit64", argument=0, unless=True),
     # Libraries tune their own threads with these, and ZeroMQ aborts on a failure: they too do nothing.
     Refuse("sched_setaffinity sched_setattr sched_setparam sched_setscheduler setpriority ioprio_set", error=0),
-    Refuse("setsid setpgid"),  # The warden ends the process group, so nothing may leave it.
+    Refuse("setsid setpgid"),  # The supervisor ends the process group, so nothing may leave it.
 ]
 _NO_TRUNCATING = [
     Refuse("truncate"),
@@ -81,7 +81,7 @@ def confine(readable: list[str], writable: list[str], abi: int) -> None:
     os.close(ruleset)
 
     system_call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))  # Root gives up its powers.
-    seccomp.libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))  # In case the warden is killed.
+    seccomp.libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))  # In case the supervisor is killed.
     seccomp.install(
         _BEYOND_LANDLOCK
         + ([] if every_right & _TRUNCATE else _NO_TRUNCATING)

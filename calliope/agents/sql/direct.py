@@ -1,0 +1,174 @@
+"""The SQL agent's steps, each called alone."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from calliope.agents.briefing import choose_datasource, describe_database, retrieve
+from calliope.agents.sql.extract import extract_sql, said_instead
+from calliope.agents.sql.profile import plain_answer
+from calliope.agents.sql.reconsider import reconsider
+from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
+from calliope.agents.sql.state import Attempt
+from calliope.charts import Chart
+from calliope.core.errors import InvalidInput
+from calliope.core.notice import Notice
+from calliope.core.principal import Principal
+from calliope.core.table import Table
+from calliope.core.training import Item
+from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.retrieval import Retrieved
+from calliope.runs.context import Resources
+from calliope.runs.figures import unverified_notices
+from calliope.runs.runs import Runs, sql_agent_disabled
+from calliope.sessions.conversation import Turn
+from calliope.sql.advice import about_failures
+from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import check_query
+from calliope.sql.schema import TableSchema
+from calliope.store.sessions import Message, SessionStore
+
+
+class AboutTable(BaseModel):
+    table_id: str
+    question: str | None = None
+    instructions: str | None = None
+    allow_partial: bool = False
+
+
+class Sql:
+    def __init__(self, resources: Resources, indexer: Indexer, runs: Runs, sessions: SessionStore) -> None:
+        self._resources = resources
+        self._indexer = indexer
+        self._runs = runs
+        self._sessions = sessions
+
+    def datasources(self, principal: Principal) -> list[Datasource]:
+        return list(self._resources.datasources.seen_by(principal))
+
+    def datasource(self, principal: Principal, name: str, *, refresh: bool = False) -> Datasource:
+        source = self._resources.datasources.seen_by(principal).get(name)
+        if refresh:
+            source.refresh()
+            source.tables()
+            self._indexer.catch_up()
+        return source
+
+    def tables(self, principal: Principal, source: Datasource) -> list[TableSchema]:
+        """With the trained relationships, descriptions and definitions."""
+        return list(self._resources.retriever.schema(source).tables.values())
+
+    def run(
+        self,
+        principal: Principal,
+        sql: str,
+        datasource: str | None,
+        params: Mapping[str, Any] | None,
+        max_rows: int,
+        session_id: str | None = None,
+    ) -> Table:
+        source = self._resources.datasources.seen_by(principal).get(datasource)
+        if session_id is not None:
+            self._runs.check_free(principal, session_id)
+        table_id = self._resources.queries.run(principal, source, sql, params=params, session_id=session_id).table_id
+        if session_id is not None:
+            self._runs.make_way(principal, session_id)
+            said = plain_answer(self._resources.results.get(principal, table_id))
+            details = {"agent": "sql", "sql": sql, "datasource": source.name}
+            self._sessions.add_messages(
+                principal,
+                session_id,
+                Message(role="user", content=sql, table_id=table_id),
+                Message(role="assistant", content=said, table_id=table_id, details=details),
+            )
+        return self._resources.results.get(principal, table_id, max_rows)
+
+    def run_item(self, principal: Principal, item: Item, params: Mapping[str, Any] | None, max_rows: int) -> Table:
+        if item.kind not in ("sql", "definition"):
+            raise InvalidInput("item_not_runnable", f"id: an item of kind {item.kind} holds no query to run.")
+        return self.run(principal, item.content, item.datasource, params, max_rows)
+
+    def generate(
+        self,
+        principal: Principal,
+        question: str,
+        datasource: str | None,
+        hint: str | None,
+        failures: Sequence[Attempt] = (),
+    ) -> tuple[str, str, list[Notice]]:
+        """The SQL, checked and mended but not run; its datasource; and its warnings."""
+        resources = self._resources.seen_by(principal)
+        skills = self._skills(None)
+        if not failures and (trained := resources.retriever.recall(question, hint or "", datasource, None)):
+            return trained.content, str(trained.datasource), []
+        datasource = datasource or choose_datasource(resources, skills.model, question)
+        retrieved = retrieve(resources, question, datasource, hint=hint or "")
+        knowledge, source = resources.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
+        if source.private:
+            failures = [{"sql": failure["sql"], "error": WITHHELD_ERROR} for failure in failures]
+        skills = self._skills(retrieved, hint)
+        reply = skills.write_sql(
+            question,
+            knowledge,
+            failures=failures,
+            advice=about_failures(
+                [each["sql"] for each in failures], resources.retriever.schema(source), source.dialect
+            ),
+        )
+        if (sql := extract_sql(reply, source.dialect)) is None:
+            outcome, said = said_instead(reply)
+            raise InvalidInput(outcome, f"The model wrote no query: {said}")
+        try:
+            reviewed = resources.review(source, question, sql)
+        except InvalidInput as error:
+            # The caller may pass it to fix_sql. One that does not only read is refused here.
+            return check_query(sql, source.dialect).sql, source.name, [Notice(code=error.code, message=error.message)]
+        if reviewed.advice:
+            reviewed = reconsider(skills, source, question, knowledge, reviewed)
+        return reviewed.sql, source.name, reviewed.warnings
+
+    def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
+        if not previous:
+            return question
+        return self._skills(None).rewrite_question(question, [Turn(each) for each in previous])
+
+    def summary(self, principal: Principal, about: AboutTable) -> tuple[str, list[Notice]]:
+        skills = self._table_skills(principal, about)
+        result = self._describe(principal, about, skills)
+        summary = skills.summarize(about.question, result)
+        return summary, unverified_notices(summary, f"{about.question}\n{result}")
+
+    def chart(self, principal: Principal, about: AboutTable) -> Chart:
+        frame = self._resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
+        table = self._resources.results.get(principal, about.table_id)
+        by_rule = self._resources.datasources.is_private(table.datasource)
+        return self._table_skills(principal, about).chart(about.question, frame, sql=table.sql, by_rule=by_rule)
+
+    def followups(self, principal: Principal, about: AboutTable) -> list[str]:
+        skills = self._table_skills(principal, about)
+        return skills.followups(about.question, self._describe(principal, about, skills))
+
+    def _describe(self, principal: Principal, about: AboutTable, skills: SqlSkills) -> str:
+        results = self._resources.results
+        if (name := results.get(principal, about.table_id).datasource) in self._resources.datasources:
+            self._resources.datasources.get(name).refuse_if_private("showing this table to a model")
+        described = skills.describe(results.frame(principal, about.table_id, allow_partial=about.allow_partial))
+        capped = results.get(principal, about.table_id).snapshot == "capped"
+        return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described
+
+    def _table_skills(self, principal: Principal, about: AboutTable) -> SqlSkills:
+        table = self._resources.results.get(principal, about.table_id)
+        from_database = table.datasource in self._resources.datasources.seen_by(principal)
+        retrieved = (
+            retrieve(self._resources, about.question or str(table.sql), table.datasource) if from_database else None
+        )
+        return self._skills(retrieved, about.instructions)
+
+    def _skills(self, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
+        if not self._resources.settings.sql_agent_enabled:
+            raise sql_agent_disabled()
+        model = self._resources.models.for_role("sql")
+        return SqlSkills(
+            model, self._resources, describe_database(self._resources, retrieved), [instruction] if instruction else []
+        )

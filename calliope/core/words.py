@@ -1,0 +1,47 @@
+"""Splits text in any script into comparable words."""
+
+import re
+import unicodedata
+
+# Words that agree this far are taken for one: "enrolled" and "enrollment".
+STEM_LETTERS = 6
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: each character counts as a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_FILLER = re.compile(
+    "a|all|an|and|any|are|as|at|be|by|did|do|does|each|for|from|had|has|have|how|i|in|is|it|its|many|me|much|of|on|or"
+    "|our|show|that|the|their|there|this|to|us|was|we|were|what|when|where|which|who|with"
+)
+
+
+def words(text: str) -> list[str]:
+    """Without case or accents."""
+    letters = (
+        letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.category(letter).startswith("M")
+    )
+    return _WORD.findall("".join(letters).casefold())
+
+
+def search_terms(text: str) -> list[str]:
+    """`OrderItems`, `order_items` and "order item" give the same terms."""
+    return [singular(word) for word in words(_CAMEL_HUMP.sub(" ", text)) if not _FILLER.fullmatch(word)]
+
+
+def singular(word: str) -> str:
+    return re.sub(r"(?<=\w[^s])s$", "", re.sub(r"(?<=\w\w)ies$", "y", word))
+
+
+def readable(name: str) -> str:
+    """`OrderItems` and `order_items` as words, which is what an embedder was trained on."""
+    return _CAMEL_HUMP.sub(" ", name).replace("_", " ")
+
+
+def spelling_key(value: str) -> str:
+    """Equal for two values that differ only in case, accents or spacing."""
+    letters = unicodedata.normalize("NFD", value)
+    # Only the accents of alphabets: in kana or Devanagari a mark makes another word.
+    return "".join(letter for letter in letters if not (letter.isspace() or "\u0300" <= letter <= "\u036f")).casefold()
+
+
+def stems(text: str) -> set[str]:
+    return {term[:STEM_LETTERS] for term in search_terms(text)}

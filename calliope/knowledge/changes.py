@@ -1,0 +1,234 @@
+"""The rules by which the training changes.
+
+Of items that are rivals, the one trained last is in use. An item stays as long as some source holds it.
+What gives way is retired, never deleted, so that it can be restored.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from calliope.core.errors import Conflict, NotFound
+from calliope.core.ids import new_id
+from calliope.core.principal import Principal
+from calliope.core.training import FLAGS, TYPED, Item, Source, TaughtItem
+from calliope.knowledge.subjects import are_rivals, subject_of
+
+SAME_FILE_SHARE = 0.5
+
+
+@dataclass(eq=False)
+class Record:
+    """An item, with what only the store keeps about it."""
+
+    item: Item
+    sources: set[Source] = field(default_factory=set)  # none if unknown: the first to train it again then holds it
+    proposed_by: str | None = None  # the user who is no admin, until an admin approves it
+    position: int = 0  # in the order of training
+
+    def set_fields(self, **values: Any) -> None:
+        self.item = self.item.model_copy(update=values)
+
+
+def no_such_item(item_id: str) -> NotFound:
+    return NotFound("item_not_found", f"id: there is no training item {item_id!r}.")
+
+
+class TrainingChange:
+    """One change by one principal, made to all of the records in memory. The store writes what differs."""
+
+    def __init__(self, records: Sequence[Record], principal: Principal) -> None:
+        self._principal = principal
+        self._proposer = None if principal.admin else principal.user
+        self._positions = count(max((record.position for record in records), default=0) + 1)
+        self._by_subject: dict[object, list[Record]] = defaultdict(list)
+        self._retired: dict[Record, None] = {}
+        for record in records:
+            self._peers(record.item, record.proposed_by).append(record)
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for peers in self._by_subject.values() for record in peers]
+
+    @property
+    def removed(self) -> list[Item]:
+        """The items that this change has retired."""
+        return [record.item for record in self._retired if record.item.status == "retired"]
+
+    def train(
+        self, taught: Sequence[TaughtItem], datasource: str | None = None, refused: Collection[TaughtItem] = ()
+    ) -> list[Item]:
+        """Stores the items, and returns them as stored. Their files, trained for `datasource`, drop all others.
+
+        The last good version of an item that was `refused` is not dropped.
+        """
+        by_file = defaultdict(list)
+        for each in taught:
+            by_file[each.file].append(each)
+        known = self._contents_by_file()
+        files = {
+            name: Source(file=self._full_name(name, items, known), datasource=datasource or _datasource_of_all(items))
+            for name, items in by_file.items()
+            if name
+        }
+        stored, still_held = [], set()
+        for each in taught:
+            sources = set(each.held_by) or {files[each.file] if each.file else TYPED}
+            stored.append(record := self._store(each, sources))
+            still_held |= {(record, source) for source in sources}
+
+        # An export may cover only one datasource, and then says nothing of what its files hold for the others.
+        exported = {(source, each.datasource) for each in taught for source in each.held_by if source != TYPED}
+        retrained = {source.file: source for source in files.values()}
+        spared = set(map(subject_of, refused))
+        self._drop(
+            [
+                (record, source)
+                for record in self.records
+                for source in record.sources
+                if (record, source) not in still_held
+                and (_overlap(source, retrained.get(source.file)) or (source, record.item.datasource) in exported)
+                and subject_of(record.item) not in spared
+            ]
+        )
+        return [record.item for record in stored]
+
+    def forget(self, file: str) -> None:
+        """Drops all that a file holds."""
+        self._drop([(record, source) for record in self.records for source in record.sources if source.file == file])
+
+    def edit(self, item_id: str, changes: dict[str, Any]) -> Item:
+        """Changes an item. If it then says something else, its earlier version is kept as a retired item."""
+        if (record := next((each for each in self.records if each.item.id == item_id), None)) is None:
+            raise no_such_item(item_id)
+        before, peers_before = record.item, self._peers(record.item, record.proposed_by)
+        peers_before.remove(record)
+        record.set_fields(**changes)
+        if is_reworded := record.item.fingerprint != before.fingerprint:
+            earlier = before.model_copy(update={"id": new_id(), "status": "retired", "disputed": False})
+            peers_before.append(Record(earlier, proposed_by=record.proposed_by, position=record.position))
+        if record.item.status == "active" and before.status != "active":
+            record.proposed_by, record.position = None, next(self._positions)
+            record.sources = record.sources or {TYPED}
+
+        peers = self._peers(record.item, record.proposed_by)
+        for twin in [each for each in peers if each.item.fingerprint == record.item.fingerprint]:
+            if is_reworded and twin.item.status != "retired":
+                raise Conflict("item_exists", "The change would repeat another item. Delete one of the two.")
+            record.sources |= twin.sources
+            peers.remove(twin)
+        peers.append(record)
+        if record.item.status == "active":
+            self._take_place_of_rivals(record)
+        return record.item
+
+    def dispute(self, pair: Item) -> list[Item]:
+        """Sets this pair aside for review, if it is stored. A user who is no admin reaches only their own proposal."""
+        found = [
+            record
+            for record in self._peers(pair, self._proposer)
+            if record.item.fingerprint == pair.fingerprint and record.item.status != "retired"
+        ]
+        for record in found:
+            record.set_fields(status="pending", disputed=True)
+        return [record.item for record in found]
+
+    def _store(self, taught: TaughtItem, sources: set[Source]) -> Record:
+        item, peers = Item(**taught.model_dump()), self._peers(taught, self._proposer)
+        twins = [each for each in peers if each.item.fingerprint == item.fingerprint]
+        if record := max(twins, key=lambda each: each.position, default=None):
+            known = record.item
+            # Training again keeps what someone has set since, unless it says otherwise.
+            kept = set() if known.status == "retired" else FLAGS - taught.model_fields_set
+            if known.disputed and (TYPED in sources or not sources <= record.sources):
+                kept -= {"status", "disputed"}  # Someone vouches for it anew. Its old file only repeats itself.
+            record.item = item.model_copy(update=known.model_dump(include={"id", *kept}))
+        else:
+            peers.append(record := Record(item, proposed_by=self._proposer))
+        record.sources |= sources
+        record.position = next(self._positions)
+        if record.item.status == "active" or record.proposed_by:
+            for rival in self._rivals(record):
+                rival.sources -= sources  # A source says one thing on a subject.
+            for rival in self._take_place_of_rivals(record):
+                if item.name:  # A definition or a column keeps its id from one version to the next.
+                    record.item.id, rival.item.id = rival.item.id, record.item.id
+        return record
+
+    def _take_place_of_rivals(self, record: Record) -> list[Record]:
+        """Retires those in use. A proposal replaces only its author's earlier ones."""
+        record.set_fields(disputed=False)
+        replaced = [rival for rival in self._rivals(record) if rival.item.status == record.item.status]
+        for rival in replaced:
+            self._retire(rival)
+        return replaced
+
+    def _drop(self, holds: Sequence[tuple[Record, Source]]) -> None:
+        """Retires what no source holds any longer. What it had replaced returns, if a source still holds that."""
+        orphans = []
+        for record, source in holds:
+            if self._may_change(record.item):
+                record.sources.discard(source)
+                if not record.sources and record.item.status != "retired":
+                    self._retire(record)
+                    orphans.append(record)
+        for record in orphans:
+            for rival in sorted(self._rivals(record), key=lambda each: each.position, reverse=True):
+                is_held_back = rival.sources and rival.item.status == "retired"
+                if is_held_back and all(each.item.status != "active" for each in self._rivals(rival)):
+                    rival.set_fields(status="active")
+
+    def _retire(self, record: Record) -> None:
+        record.set_fields(status="retired", disputed=False)
+        self._retired[record] = None
+
+    def _contents_by_file(self) -> dict[str, set[str]]:
+        contents = defaultdict(set)
+        for record in self.records:
+            for file in filter(None, (source.file for source in record.sources)):
+                contents[file].add(record.item.content)
+        return contents
+
+    def _full_name(self, name: str, taught: Sequence[Item], known: dict[str, set[str]]) -> str:
+        """The name that a file is kept under. An upload comes without its folder, and the same file with it.
+
+        Two such names are one file if half of what it held is still there, and the longer one then stands for both.
+        """
+        contents = {each.content for each in taught}
+        shares = {
+            file: len(held & contents) / len(held)
+            for file, held in known.items()
+            if file.endswith(f"/{name}") or name.endswith(f"/{file}")
+        }
+        if name in known or max(shares.values(), default=0) < SAME_FILE_SHARE:
+            return name
+        earlier = max(shares, key=shares.__getitem__)
+        name = max(name, earlier, key=len)
+        for record in self.records:
+            record.sources = {
+                each.model_copy(update={"file": name}) if each.file == earlier else each for each in record.sources
+            }
+        return name
+
+    def _may_change(self, item: Item) -> bool:
+        return self._principal.datasources is None or item.datasource in self._principal.datasources
+
+    def _rivals(self, record: Record) -> Iterator[Record]:
+        peers = self._peers(record.item, record.proposed_by)
+        return (each for each in peers if each is not record and are_rivals(each.item, record.item))
+
+    def _peers(self, item: Item, proposed_by: str | None) -> list[Record]:
+        """The records on this item's subject. Each user's proposals are apart from the shared training."""
+        return self._by_subject[proposed_by, item.datasource, subject_of(item)]
+
+
+def _datasource_of_all(items: Sequence[Item]) -> str | None:
+    named = {item.datasource for item in items}
+    return named.pop() if len(named) == 1 else None
+
+
+def _overlap(held: Source, retrained: Source | None) -> bool:
+    """A file that was trained for every datasource overlaps with its training for any one."""
+    return retrained is not None and len({held.datasource, retrained.datasource} - {None}) < 2

@@ -1,0 +1,86 @@
+"""Everything that can be retrieved, as of one moment."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import bm25s
+
+from calliope.core.training import Item, phrase
+from calliope.core.words import readable, search_terms
+from calliope.knowledge.trained_schema import trained_schema
+from calliope.sql.engines.base import Datasource
+from calliope.sql.schema import TableSchema
+from calliope.sql.scopes import Schema
+
+# bm25s sets its own logger to DEBUG.
+logging.getLogger("bm25s").setLevel(logging.WARNING)
+
+# The other kinds become part of the schema.
+_RETRIEVED_KINDS = ("ddl", "documentation", "sql", "definition")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A text that has a vector."""
+
+    key: str  # changes whenever the text does, so a stale vector can never be taken for it
+    datasource: str | None
+    kind: str  # "schema" or "item"
+    text: str
+
+    @classmethod
+    def of(cls, identity: str, datasource: str | None, kind: str, text: str) -> "Entry":
+        return cls(
+            hashlib.sha256(f"{datasource}\n{identity}\n{text}".encode()).hexdigest()[:32], datasource, kind, text
+        )
+
+
+class Corpus:
+    def __init__(self, live: Mapping[Datasource, list[TableSchema]], items: list[Item]) -> None:
+        self.live = live
+        self.items = items
+        self.schemas: dict[str, Schema] = {}
+        self.overviews: dict[str, Entry] = {}
+        self.tables: dict[tuple[str, str], Entry] = {}
+        for source, tables in live.items():
+            own = [item for item in items if item.datasource in (source.name, None)]
+            schema = self.schemas[source.name] = trained_schema(tables, own, source.dialect)
+            about = readable(f"{source.name}: {source.description} {', '.join(schema.tables)}")
+            self.overviews[source.name] = Entry.of("", source.name, "schema", about)
+            for table in schema.tables.values():
+                self.tables[source.name, table.name] = Entry.of(table.name, source.name, "schema", _describe(table))
+
+        self.retrieved = {_entry_for(item): item for item in items if item.kind in _RETRIEVED_KINDS}
+        entries = (*self.overviews.values(), *self.tables.values(), *self.retrieved)
+        self.by_key = {entry.key: entry for entry in entries}
+        self.by_question: dict[str, list[Item]] = {}
+        for item in items:
+            if item.question:
+                self.by_question.setdefault(phrase(item.question), []).append(item)
+        self._ordered = list(self.retrieved)
+        self._lexical = bm25s.BM25()
+        if self._ordered:
+            self._lexical.index([search_terms(entry.text) or ["_"] for entry in self._ordered], show_progress=False)
+
+    def items_sharing_words(self, question: str) -> list[Entry]:
+        """Best first."""
+        terms = search_terms(question)
+        if not terms or not self._ordered:
+            return []
+        scores = self._lexical.get_scores(terms)
+        return [self._ordered[index] for index in (-scores).argsort(kind="stable") if scores[index] > 0]
+
+    def definitions(self, datasource: str) -> dict[str, str]:
+        return {str(i.name): i.content for i in self.items if i.kind == "definition" and i.datasource == datasource}
+
+
+def _describe(table: TableSchema) -> str:
+    comments = " ".join(filter(None, [table.comment, *(column.comment for column in table.columns)]))
+    return f"{readable(table.name)}: {', '.join(readable(column.name) for column in table.columns)} {comments}".strip()
+
+
+def _entry_for(item: Item) -> Entry:
+    text = f"{item.name}: {item.description or item.content}" if item.name else item.question or item.content
+    return Entry.of(item.id, item.datasource, "item", text)

@@ -1,0 +1,191 @@
+"""Keeps the indexes, and the checks of trained SQL, in step with the schemas and the items, in the background."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError, Unavailable
+from calliope.core.training import Item
+from calliope.knowledge.checks import check_item, tells_of_hidden_data
+from calliope.knowledge.chroma import Chroma
+from calliope.knowledge.corpus import Corpus
+from calliope.knowledge.ranking import Ranker
+from calliope.knowledge.store import TrainingStore
+from calliope.knowledge.vectors import VectorIndex
+from calliope.models.embeddings import Embedder
+from calliope.sql.catalog import Datasources, problem_with
+from calliope.sql.values import ValueIndex
+
+log = logging.getLogger(__name__)
+
+INDEX_WAIT_SECONDS = 2
+POLL_SECONDS = 60
+RETRY_SECONDS = 3
+RESAMPLE_SECONDS = 3600
+FIRST_READ_SECONDS = 15
+
+
+class Indexer:
+    def __init__(
+        self, datasources: Datasources, training: TrainingStore, chroma: Chroma, load_embedder: Callable[[], Embedder]
+    ) -> None:
+        self._datasources = datasources
+        self._training = training
+        self._chroma = chroma
+        self._load_embedder = load_embedder
+        self._changed = threading.Condition()
+        self._version: object = None
+        self._corpus = Corpus({}, [])
+        self._ranker = Ranker(self._corpus)
+        self._indexed: Corpus | None = None
+        self._schemas_read = threading.Event()
+        self._stopping = False
+        self._vectors: VectorIndex | None = None
+        self._checked: dict[str, tuple[object, dict[object, str | None]]] = {}
+        self._thread = threading.Thread(target=self._work, name="indexer", daemon=True)
+        self.values: dict[str, ValueIndex] = {}
+        # By id, why an item no longer fits its datasource.
+        self.problems: dict[str, str] = {}
+        # Why retrieval is lexical only; None while embeddings work.
+        self.problem: str | None = "The embedding model is loading."
+
+    @property
+    def indexing(self) -> bool:
+        return self._indexed is not self._corpus
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        if self._thread.is_alive():
+            self._thread.join(timeout=5)
+
+    def current(self) -> tuple[Corpus, Ranker]:
+        """From each schema as it was last read. Seeing a change here is what sets the background work going."""
+        revision = self._training.revision()  # Outside the lock, or a store that is away would fail callers in turn.
+        with self._changed:
+            live = {source: source.known.tables for source in self._datasources}
+            # The corpus keeps its lists of tables alive, so their ids are not reused.
+            version = (revision, list(map(id, live.values())))
+            if version != self._version:
+                self._version, self._corpus = version, Corpus(live, self._usable_items())
+                self._ranker = Ranker(self._corpus)
+                self._changed.notify_all()
+            return self._corpus, self._ranker
+
+    def wait_for_schemas(self) -> None:
+        self._schemas_read.wait(FIRST_READ_SECONDS)
+
+    def catch_up(self) -> None:
+        """Lets a small change take full effect before the request that made it returns."""
+        with suppress(StoreError):  # The change is stored, so its request must not fail.
+            self.current()
+        with self._changed:
+            self._changed.wait_for(lambda: not self.indexing, INDEX_WAIT_SECONDS)
+
+    def nearest(self, question: str, datasource: str | None, kind: str, count: int) -> dict[str, float]:
+        if self._vectors is None or self.problem:
+            return {}
+        try:
+            return self._vectors.nearest(question, datasource, kind, count)
+        except Exception as error:
+            self._start_again(error)
+            return {}
+
+    def probe(self) -> None:
+        try:
+            self._chroma.check()
+        except Unavailable as error:
+            if not self.problem:
+                self._start_again(error)
+
+    def _start_again(self, error: Exception) -> None:
+        self._fall_back(error)
+        with self._changed:
+            self._indexed = None
+            self._changed.notify_all()
+
+    def _usable_items(self) -> list[Item]:
+        hiding = [source for source in self._datasources if source.known.hidden_names]
+        return [
+            item
+            for item in self._training.active()
+            if not any(item.datasource in (each.name, None) and tells_of_hidden_data(item, each) for each in hiding)
+        ]
+
+    def _work(self) -> None:
+        next_poll = 0.0
+        while not self._stopping:
+            corpus, pause = self._corpus, float(POLL_SECONDS)
+            try:
+                if time.monotonic() >= next_poll:
+                    next_poll = time.monotonic() + POLL_SECONDS
+                    self._read_schemas()
+                corpus, _ = self.current()
+                self._check_items(corpus)
+                self._sample_values(corpus)
+                self._vectors = self._vectors or VectorIndex(self._chroma, self._load_embedder())
+                self._vectors.sync(corpus.by_key, lambda: self._stopping)
+                self.problem = None
+                self.current()  # This round may have removed what another replica has added meanwhile.
+            except StoreError:
+                pause = RETRY_SECONDS
+            except Exception as error:
+                self._fall_back(error)
+                pause = RETRY_SECONDS if isinstance(error, Unavailable) else pause
+            with self._changed:
+                self._indexed = corpus
+                self._changed.notify_all()
+                pause = min(pause, next_poll - time.monotonic())
+                self._changed.wait_for(lambda: self._stopping or self.indexing, pause)
+        if self._vectors:
+            self._vectors.close()
+
+    def _read_schemas(self) -> None:
+        """Side by side, so that a database which is away holds up no other."""
+        readers = [threading.Thread(target=problem_with, args=[each], daemon=True) for each in self._datasources]
+        for reader in readers:
+            reader.start()
+        deadline = time.monotonic() + POLL_SECONDS
+        for reader in readers:
+            reader.join(max(0, deadline - time.monotonic()))
+        self._schemas_read.set()
+
+    def _check_items(self, corpus: Corpus) -> None:
+        problems = {}
+        for source, tables in corpus.live.items():
+            definitions = corpus.definitions(source.name)
+            grounds, verdicts = self._checked.get(source.name, (None, {}))
+            if grounds != (tables, definitions):
+                verdicts = {}
+            self._checked[source.name] = ((tables, definitions), verdicts)
+            for item in (item for item in corpus.items if item.datasource == source.name and tables):
+                if (identity := item.fingerprint) not in verdicts and not self._stopping:
+                    try:
+                        check_item(item, source, corpus.schemas[source.name], definitions)
+                        verdicts[identity] = None
+                    except InvalidInput as error:
+                        verdicts[identity] = error.message
+                    except CalliopeError:  # the database is away, which is no fault of the item's
+                        break
+                if verdict := verdicts.get(identity):
+                    problems[item.id] = verdict
+        self.problems = problems
+
+    def _sample_values(self, corpus: Corpus) -> None:
+        for source, tables in corpus.live.items():
+            index = self.values.get(source.name)
+            if not index or index.tables is not tables or time.monotonic() - index.made_at > RESAMPLE_SECONDS:
+                self.values[source.name] = ValueIndex(source, tables, lambda: self._stopping)
+
+    def _fall_back(self, error: Exception) -> None:
+        expected = isinstance(error, ModelError | Unavailable)
+        problem = str(error) if expected else "The index failed; the server's log has the cause."
+        if problem != self.problem:
+            log.warning("Retrieval is lexical only. %s", problem, exc_info=not expected)
+        self.problem = problem

@@ -1,0 +1,207 @@
+"""Chooses what the model is shown for a question."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from calliope.core.training import Item, ItemKind, phrase
+from calliope.core.words import search_terms
+from calliope.knowledge.corpus import Corpus, Entry
+from calliope.knowledge.fitting import fit_tables, fits
+from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.ranking import Ranking, TableKey
+from calliope.knowledge.recall import answers_every_time
+from calliope.models.gateway import estimate_tokens
+from calliope.sql.access.visibility import VisibleSchema
+from calliope.sql.catalog import Datasources
+from calliope.sql.engines.base import Datasource
+from calliope.sql.schema import TableSchema
+from calliope.sql.scopes import Schema
+from calliope.sql.values import CellValue, ValueIndex
+
+NEAREST_TABLES = 150
+NEAREST_ITEMS = 50
+# Below this, MiniLM's neighbours are about something else.
+LEAST_SIMILARITY = 0.35
+RANK_DAMPING = 10
+# Datasources whose scores are this near the best are a close call. A conversation keeps its own within the wider gap.
+CLOSE_CALL, STAY_WITHIN = 0.1, 0.5
+MOST_CLOSE_CALLS = 3
+MOST_ITEMS: dict[ItemKind, int] = {"ddl": 3, "documentation": 3, "definition": 3, "sql": 2}
+# Shares of the prompt budget. The rest is for the instructions, the history and a result.
+SCHEMA_SHARE = 0.5
+ITEM_SHARE = 0.25
+
+_DEFINED_TERM = re.compile(r"(.{1,40}?) (is (the|an?|one|defined as)|means|refers to) ")
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    datasource: Datasource
+    tables: list[TableSchema]  # by name, so that the prompt's start stays the same
+    places: Callable[[], dict[str, int]]  # in the ranking, which a schema that goes in whole seldom needs
+    tables_left_out: int
+    columns_left_out: int  # of the tables that are shown
+    values: list[CellValue]
+    always: list[Item]
+    items: list[Item]  # best first
+    items_left_out: int
+
+    @property
+    def ranked_tables(self) -> list[TableSchema]:
+        return _best_first(self.tables, self.places())
+
+
+class Retriever:
+    def __init__(self, datasources: Datasources, indexer: Indexer) -> None:
+        self._datasources = datasources
+        self._indexer = indexer
+
+    def within(self, datasources: Datasources) -> "Retriever":
+        return Retriever(datasources, self._indexer)
+
+    def likely_datasources(self, question: str, current: str | None = None) -> list[Datasource]:
+        """The best one, followed by any that are too close to it to call. `current` is the conversation's."""
+        if len(self._datasources) < 2:
+            return [self._datasources.get(None)]
+        scores = self.rank(question).datasources
+        best = max(scores.values(), default=0)
+        if current in self._datasources and scores.get(str(current), best) >= best - STAY_WITHIN:
+            return [self._datasources.get(current)]
+        close = [self._datasources.get(name) for name, score in scores.items() if score >= best - CLOSE_CALL]
+        return close[:MOST_CLOSE_CALLS] or [next(iter(self._datasources))]
+
+    def rank(self, question: str, only: str | None = None) -> Ranking:
+        if only is None:
+            self._indexer.wait_for_schemas()
+        corpus, ranker = self._indexer.current()
+        names = [
+            each.name for each in self._datasources if only in (each.name, None) and corpus.schemas[each.name].tables
+        ]
+        values = {name: index.mentioned_in(question) if (index := self.values(name)) else [] for name in names}
+        return ranker.rank(question, self._indexer.nearest(question, only, "schema", NEAREST_TABLES), values)
+
+    def tables_across_datasources(self, question: str) -> list[tuple[Datasource, TableSchema]]:
+        """The tables that the question names, if no one datasource has them all."""
+        best = next(iter(self.rank(question).datasources), None) if len(self._datasources) > 1 else None
+        corpus, ranker = self._indexer.current()
+        keys: list[TableKey] = ranker.named_across_datasources(question, best, self._datasources) if best else []
+        return [(self._datasources.get(source), corpus.schemas[source].tables[name]) for source, name in keys]
+
+    def schema(self, datasource: Datasource) -> Schema:
+        """The live schema, with what was trained about it."""
+        datasource.tables()
+        return self._indexer.current()[0].schemas[datasource.name]
+
+    def values(self, datasource: str) -> ValueIndex | None:
+        return self._indexer.values.get(datasource)
+
+    def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> Item | None:
+        """The trained pair that has these very words, if there is no doubt which datasource is meant."""
+        pairs = {
+            item.datasource: item
+            for item in self._indexer.current()[0].by_question.get(phrase(question), ())
+            if phrase(item.hint or "") == phrase(hint)
+            and datasource in (item.datasource, None)
+            and item.datasource in self._datasources
+        }
+        item = pairs.get(current) if len(pairs) > 1 else next(iter(pairs.values()), None)
+        if item is None or item.id in self._indexer.problems:
+            return None
+        return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
+
+    def retrieve(self, question: str, datasource: Datasource, budget: int, hint: str = "") -> Retrieved:
+        datasource.tables()
+        corpus, _ = self._indexer.current()
+        schema = corpus.schemas[datasource.name]
+        index = self.values(datasource.name)
+        values = [v for v in (index.mentioned_in(question) if index else []) if _is_still_there(v, schema)]
+
+        always = [item for item in corpus.items if item.always and item.datasource in (datasource.name, None)]
+        budget -= sum(estimate_tokens(item.content) for item in always)
+        ranked = self._rank_items(corpus, question, datasource)
+        # SQL that was written under a hint obeys it, and a model would copy that for someone who gave none.
+        best = _best_of_each_kind(item for item in ranked if not item.hint or phrase(item.hint) == phrase(hint))
+        items = _fit_items(best, budget * ITEM_SHARE)
+
+        broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}
+        tables = [table for name, table in schema.tables.items() if name not in broken]
+        places = cache(lambda: {name: n for n, (_, name) in enumerate(self.rank(question, datasource.name).tables)})
+        room = budget * SCHEMA_SHARE
+        if not fits(tables, room):
+            shown = fit_tables(_best_first(tables, places()), question, values, room)
+        elif index and fits(illustrated := list(map(index.illustrate, tables)), room):
+            shown = illustrated
+        else:
+            shown = tables
+        return Retrieved(
+            datasource,
+            tables=sorted(shown, key=lambda table: table.name),
+            places=places,
+            tables_left_out=len(tables) - len(shown),
+            columns_left_out=sum(len(schema.tables[table.name].columns) - len(table.columns) for table in shown),
+            values=values,
+            always=always,
+            items=items,
+            items_left_out=len(best) - len(items),
+        )
+
+    def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[Item]:
+        """What matches by meaning or by words, best first by reciprocal rank."""
+        if not corpus.retrieved:
+            return
+        similarity = self._indexer.nearest(question, datasource.name, "item", NEAREST_ITEMS)
+        # Chroma may be behind: only keys that the record still has count.
+        by_meaning = [corpus.by_key[k] for k, s in similarity.items() if s >= LEAST_SIMILARITY and k in corpus.by_key]
+        by_words = [e for e in corpus.items_sharing_words(question) if e.datasource in (datasource.name, None)]
+        scores: dict[Entry, float] = {}
+        for ranking in (by_meaning, by_words[:NEAREST_ITEMS]):
+            for rank, entry in enumerate(ranking):
+                scores[entry] = scores.get(entry, 0) + 1 / (RANK_DAMPING + rank)
+        for entry in sorted(scores, key=scores.__getitem__, reverse=True):
+            item = corpus.retrieved[entry]
+            if item.always or item.id in self._indexer.problems:
+                continue
+            if entry in by_meaning or not _defines_another_term(item, question, datasource):
+                yield item
+
+
+def _best_first(tables: list[TableSchema], places: dict[str, int]) -> list[TableSchema]:
+    return sorted(tables, key=lambda table: places.get(table.name, len(places)))
+
+
+def _is_still_there(value: CellValue, schema: Schema) -> bool:
+    return value.table in schema.tables and schema.tables[value.table].column(value.column) is not None
+
+
+def _defines_another_term(item: Item, question: str, datasource: Datasource) -> bool:
+    """Shared words are not enough: a definition shares column names with many questions that it would distort."""
+    opening = _DEFINED_TERM.match(item.content) if item.kind == "documentation" else None
+    term = set(search_terms(opening[1])) - _schema_words(datasource.known) if opening else set()
+    return bool(term) and term.isdisjoint(search_terms(question))
+
+
+@lru_cache(maxsize=64)
+def _schema_words(schema: VisibleSchema) -> set[str]:
+    return set(search_terms(" ".join(table.ddl for table in schema.tables)))
+
+
+def _best_of_each_kind(ranked: Iterable[Item]) -> list[Item]:
+    taken: Counter[ItemKind] = Counter()
+    best = []
+    for item in ranked:
+        taken[item.kind] += 1
+        if taken[item.kind] <= MOST_ITEMS[item.kind]:
+            best.append(item)
+    return best
+
+
+def _fit_items(items: list[Item], room: float) -> list[Item]:
+    kept = []
+    for item in items:
+        if (size := estimate_tokens(f"{item.question or item.description or ''} {item.content}")) <= room:
+            kept.append(item)
+            room -= size
+    return kept

@@ -1,0 +1,124 @@
+"""Adds what was trained to a live schema: relationships, column descriptions, and definitions as tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import sqlglot
+from sqlglot import exp
+
+from calliope.core.errors import InvalidInput
+from calliope.core.training import Item
+from calliope.sql.guard import check_query
+from calliope.sql.schema import ColumnSchema, ForeignKey, TableSchema, with_sound_keys
+from calliope.sql.scopes import Schema
+
+_AND = re.compile(r"\s+AND\s+", re.IGNORECASE)
+
+
+def trained_schema(tables: list[TableSchema], items: Sequence[Item], dialect: str) -> Schema:
+    """An item that no longer fits the schema is left out."""
+    schema = Schema([*tables, *_definition_tables(tables, items, dialect)])
+    keys: dict[str, list[ForeignKey]] = {}
+    comments: dict[tuple[str, str], str] = {}
+    for item in items:
+        with suppress(InvalidInput):
+            if item.kind == "relationship":
+                table, key = read_relationship(item.content, schema)
+                keys.setdefault(table.name, []).append(key)
+            elif item.kind == "column":
+                table, column = find_column(str(item.name), schema)
+                comments[table.name, column] = item.content
+            elif item.kind == "ddl":
+                for table, key in _keys_in(item.content, schema, dialect):
+                    keys.setdefault(table.name, []).append(key)
+
+    def described(table: TableSchema) -> TableSchema:
+        columns = [
+            c.model_copy(update={"comment": comments.get((table.name, c.name), c.comment)}) for c in table.columns
+        ]
+        return table.changed(columns=columns, foreign_keys=[*table.foreign_keys, *keys.get(table.name, [])])
+
+    return Schema(with_sound_keys(list(map(described, schema.tables.values())))) if keys or comments else schema
+
+
+def read_relationship(text: str, schema: Schema) -> tuple[TableSchema, ForeignKey]:
+    """`orders.customer_id = customers.id`, with AND between the parts of a composite key."""
+    sides = [part.split("=") for part in _AND.split(text)]
+    if any(len(pair) != 2 for pair in sides):
+        raise _wrong_relationship()
+    pairs = [(find_column(left, schema), find_column(right, schema)) for left, right in sides]
+    if len({(left[0].name, right[0].name) for left, right in pairs}) > 1:
+        raise _wrong_relationship()
+    (table, _), (target, _) = pairs[0]
+    columns, references = [left[1] for left, _ in pairs], [right[1] for _, right in pairs]
+    if columns == table.primary_key and references != target.primary_key:  # written the other way round
+        table, target, columns, references = target, table, references, columns
+    return table, ForeignKey(columns=columns, table=target.name, references=references)
+
+
+def find_column(path: str, schema: Schema) -> tuple[TableSchema, str]:
+    """`table.column`, quoted or not. Either name may hold dots."""
+    parts = [part.strip(' \t\n"`[]') for part in path.split(".")]
+    for split in range(1, len(parts)):
+        if (table := schema.named(".".join(parts[:split]))) and (column := table.column(".".join(parts[split:]))):
+            return table, column.name
+    raise InvalidInput("column_not_found", f"There is no column {path.strip()!r}. Write it as table.column.")
+
+
+def _definition_tables(tables: list[TableSchema], items: Sequence[Item], dialect: str) -> list[TableSchema]:
+    """One that selects * from another has to wait for that one's columns."""
+    waiting = {}
+    for item in (item for item in items if item.kind == "definition"):
+        with suppress(InvalidInput):
+            waiting[str(item.name)] = item, check_query(item.content, dialect).tree
+    made: list[TableSchema] = []
+    while waiting:
+        schema = Schema([*tables, *made])
+        columns = {name: schema.output_columns(tree) for name, (_, tree) in waiting.items()}
+        for name in [name for name in waiting if columns[name]] or list(waiting):
+            item, tree = waiting.pop(name)
+            made.append(
+                TableSchema(
+                    name=name,
+                    kind="definition",
+                    dialect=dialect,
+                    comment=item.description,
+                    columns=[ColumnSchema(name=each, type="") for each in dict.fromkeys(columns[name] or ())],
+                    foreign_keys=list(_inherited_keys(tree, schema)),
+                )
+            )
+    return made
+
+
+def _inherited_keys(tree: exp.Expr, schema: Schema) -> Iterator[ForeignKey]:
+    """A key that a definition passes on still joins to the same rows."""
+    for selected in tree.expressions if isinstance(tree, exp.Select) else ():
+        if origin := schema.origin(selected.unalias()):
+            _, table, column = origin
+            targets = [(key.table, key.references) for key in table.foreign_keys if key.columns == [column]]
+            for target, references in [(table.name, [column])] if table.primary_key == [column] else targets:
+                yield ForeignKey(columns=[selected.output_name], table=target, references=references)
+
+
+def _keys_in(ddl: str, schema: Schema, dialect: str) -> Iterator[tuple[TableSchema, ForeignKey]]:
+    with suppress(sqlglot.errors.SqlglotError):
+        for statement in filter(None, sqlglot.parse(ddl, dialect)):
+            subject = statement.find(exp.Table)
+            for reference in statement.find_all(exp.Reference):
+                owner, named = reference.find_ancestor(exp.ForeignKey, exp.ColumnDef), reference.find(exp.Table)
+                if subject and owner and named and (table := schema.table_of(subject)):
+                    columns = [owner] if isinstance(owner, exp.ColumnDef) else owner.expressions
+                    target = schema.table_of(named)
+                    yield (
+                        table,
+                        ForeignKey(
+                            columns=[column.name for column in columns],
+                            table=target.name if target else named.name,
+                            references=[column.name for column in reference.this.expressions],
+                        ),
+                    )
+
+
+def _wrong_relationship() -> InvalidInput:
+    return InvalidInput("invalid_request", "relationship: write it as orders.customer_id = customers.id.")

@@ -1,0 +1,251 @@
+"""Teaching the SQL agent, and seeing what it would retrieve."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, NotFound, TooLarge
+from calliope.core.notice import Notice
+from calliope.core.principal import Principal
+from calliope.core.runs import Asked, Run
+from calliope.core.settings import Settings
+from calliope.core.training import Item, TaughtItem, Trained
+from calliope.knowledge.changes import Record, TrainingChange
+from calliope.knowledge.checks import check_item
+from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.retrieval import Retrieved, Retriever
+from calliope.knowledge.store import TrainingStore
+from calliope.knowledge.trained_schema import trained_schema
+from calliope.models.gateway import estimate_tokens
+from calliope.sql.catalog import Datasources
+from calliope.sql.engines.base import Datasource
+from calliope.sql.scopes import Schema
+
+ALWAYS_SHARE = 0.25
+BEST_TABLES = 10
+
+AnyItem = TypeVar("AnyItem", bound=Item)
+
+
+class Training:
+    def __init__(
+        self,
+        settings: Settings,
+        datasources: Datasources,
+        retriever: Retriever,
+        store: TrainingStore,
+        indexer: Indexer,
+        prompt_budget: Callable[[], int],
+    ) -> None:
+        self._settings = settings
+        self._datasources = datasources
+        self._retriever = retriever
+        self._store = store
+        self._indexer = indexer
+        self._prompt_budget = prompt_budget
+
+    def train(
+        self, principal: Principal, items: Sequence[TaughtItem], datasource: str | None, *, skip_invalid: bool = False
+    ) -> Trained:
+        """Stores all of the items or none. `datasource` is the one that their files are trained for.
+
+        `skip_invalid` leaves out the items that the database refuses or that name an unknown one, and says which.
+        """
+        _require_admin(principal)
+        checked, refused, notes = [], [], []
+        for position, (item, error) in enumerate(self._check_together(principal, items), 1):
+            if error is None:
+                checked.append(item)
+            elif skip_invalid and isinstance(error, InvalidInput | NotFound):
+                refused.append(item)
+                notes.append(Notice(code=error.code, message=f"Item {position} was left out: {error.message}"))
+            else:
+                where = f"Item {position} of {len(items)}: " if len(items) > 1 else ""
+                raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
+        with self._change(principal, checked) as change:
+            stored = change.train(checked, datasource, refused)
+        notes += [
+            Notice(code="item_pending", message=f"Not used, as it is pending review: {item.question or item.content}")
+            for given, item in zip(checked, stored, strict=True)
+            if (given.status, item.status) == ("active", "pending")
+        ]
+        return Trained(ids=[item.id for item in stored], removed=change.removed, notes=notes)
+
+    def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
+        """With no datasource, those that an import would take back: not of one that is no longer configured."""
+        names = [datasource] if datasource else [None, *(each.name for each in self._datasources)]
+        records = [record for record in self._records(principal) if record.item.datasource in names]
+        # On import, a proposal that repeats an active item would make that one pending.
+        active = {record.item.fingerprint for record in records if record.item.status == "active"}
+        return [each for each in records if each.item.status == "active" or each.item.fingerprint not in active]
+
+    def files(self, principal: Principal) -> list[str]:
+        """The files that hold items."""
+        return sorted({each.file for record in self._records(principal) for each in record.sources if each.file})
+
+    def problem_with(self, item: Item) -> str | None:
+        return self._indexer.problems.get(item.id)
+
+    def page(
+        self, principal: Principal, limit: int, offset: int, search: str = "", source: str = "", **matching: str
+    ) -> tuple[list[Item], int]:
+        if not ((wanted := search.casefold().split()) or source):
+            return self._store.page(principal, limit, offset, **matching)
+        # Not in SQL, since SQLite knows the case of ASCII letters only.
+        found = [
+            record.item
+            for record in self._records(principal, **matching)
+            if all(word in _text_of(record.item) for word in wanted)
+            and (not source or any(each.file == source for each in record.sources))
+        ]
+        return found[offset : offset + limit], len(found)
+
+    def get(self, principal: Principal, item_id: str) -> Item:
+        return self._store.get(principal, item_id)
+
+    def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> Item:
+        item = self._store.get(principal, item_id)
+        _require_admin(principal, item)
+        for field, kind in (
+            ("question", "sql"),
+            ("hint", "sql"),
+            ("description", "definition"),
+            ("always", "documentation"),
+        ):
+            if changes.get(field) and item.kind != kind:
+                raise InvalidInput("invalid_request", f"{field}: only an item of kind {kind} has one.")
+        ((item, error),) = self._check_together(principal, [item.model_copy(update=changes)])
+        if error:
+            raise error
+        with self._change(principal, [item]) as change:
+            return change.edit(item.id, changes | {"datasource": item.datasource})
+
+    def delete(self, principal: Principal, item_id: str) -> None:
+        item = self._store.get(principal, item_id)
+        # Of items that are not active, a user who is no admin sees only their own proposals.
+        if principal.admin or item.status == "active":
+            _require_admin(principal, item)
+        self._store.delete(id=item.id)
+        self._indexer.catch_up()
+
+    def clear(self, principal: Principal, datasource: str | None) -> int:
+        """With no datasource, everything. The items of one that is no longer configured can be cleared too."""
+        _require_admin(principal)
+        if datasource is None and principal.datasources is None:
+            return self._store.delete()
+        names = [datasource] if datasource is not None else principal.datasources or ()
+        removed = sum(self._store.delete(datasource=name) for name in names if principal.may_use(name))
+        if datasource is not None and not removed:
+            self._datasources.seen_by(principal).get(datasource)
+        return removed
+
+    def forget(self, principal: Principal, file: str) -> int:
+        """Retires the items that only this file holds, and returns how many."""
+        _require_admin(principal)
+        with self._change(principal) as change:
+            change.forget(file)
+        return len(change.removed)
+
+    def search(self, principal: Principal, question: str, datasource: str | None, hint: str | None) -> Retrieved:
+        datasources = self._datasources.seen_by(principal)
+        retriever = self._retriever.within(datasources)
+        source = retriever.likely_datasources(question, None)[0] if datasource is None else datasources.get(datasource)
+        return retriever.retrieve(question, source, self._prompt_budget(), hint or "")
+
+    def best_tables(self, principal: Principal, question: str, datasource: str | None) -> list[tuple[str, str]]:
+        return (
+            self._retriever.within(self._datasources.seen_by(principal)).rank(question, datasource).tables[:BEST_TABLES]
+        )
+
+    def feedback(
+        self, principal: Principal, run: Run, asked: Asked | None, *, correct: bool, sql: str | None
+    ) -> Trained:
+        """Trains on what a person confirmed or corrected, or sets aside the pair that they only marked wrong.
+
+        From a user who is no admin it is a proposal, and touches only their own earlier ones.
+        """
+        if asked is None or (correct and not sql and not (run.outcome == "answered" and asked.sql)):
+            raise InvalidInput("nothing_to_confirm", "This run did not answer a question with SQL.")
+        about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question, "hint": asked.hint}
+        pair = TaughtItem(kind="sql", content=sql or asked.sql or "", **about)
+        if is_taught := correct or sql:
+            ((pair, error),) = self._check_together(principal, [pair])
+            if error:
+                raise error
+        pair.status = "active" if principal.admin else "pending"
+        with self._change(principal) as change:
+            changed = change.train([pair]) if is_taught else change.dispute(pair)
+        return Trained(ids=[item.id for item in changed], removed=change.removed)
+
+    def _records(self, principal: Principal, **matching: str) -> list[Record]:
+        """Only an admin is told of sources, which are paths on an admin's machine."""
+        records = self._store.records(principal, **matching)
+        return records if principal.admin else [Record(record.item) for record in records]
+
+    @contextmanager
+    def _change(self, principal: Principal, items: Sequence[Item] = ()) -> Iterator[TrainingChange]:
+        """A change that stores `items`, and has taken effect when the block ends."""
+        # Before the store is locked, since a provider may have to be asked.
+        budget = self._prompt_budget() if any(item.always for item in items) else None
+        with self._store.change(principal) as change:
+            yield change
+            if budget is not None:
+                self._check_room_for_always([record.item for record in change.records], int(budget * ALWAYS_SHARE))
+        self._indexer.catch_up()
+
+    def _check_room_for_always(self, items: Sequence[Item], room: int) -> None:
+        """Too much of it would leave no room for a question."""
+        always = [item for item in items if item.always and item.status == "active"]
+        for source in [None, *(each.name for each in self._datasources)]:
+            texts = {item.content for item in always if item.datasource in (source, None)}
+            if (tokens := sum(map(estimate_tokens, texts))) > room:
+                raise TooLarge(
+                    "always_too_long",
+                    f"always: such items would take {tokens:,} tokens of every prompt, and {room:,} fit. "
+                    "Train the less important ones without it, or raise CONTEXT_TOKENS.",
+                )
+
+    def _check_together(
+        self, principal: Principal, items: Sequence[AnyItem]
+    ) -> Iterator[tuple[AnyItem, CalliopeError | None]]:
+        """Each with its datasource filled in. One may use a definition that comes later in the batch."""
+        datasources = self._datasources.seen_by(principal)
+        # DDL for every datasource would then show one's tables to users of another.
+        some_keys_are_bounded = any(key.datasources is not None for key in self._settings.api_keys_json or ())
+
+        @cache
+        def grounds(source: Datasource) -> tuple[Schema, dict[str, str]]:
+            added = [each for each in items if each.datasource in (source.name, None)]
+            after: list[Item] = [*self._store.active(kind="definition", datasource=source.name), *added]
+            after.sort(key=lambda each: each.status == "active")  # Of one name, a version that waits counts least.
+            named = {each.name.casefold(): each for each in after if each.name and each.kind == "definition"}
+            schema = trained_schema(source.tables(), list(named.values()), source.dialect)
+            return schema, {str(each.name): each.content for each in named.values()}
+
+        for item in items:
+            is_prose = item.kind in ("ddl", "documentation")
+            try:
+                # With several datasources, prose that names none is for all of them.
+                is_for_all = item.datasource is None and len(datasources) != 1 and principal.datasources is None
+                if not (is_prose and is_for_all) or (item.kind == "ddl" and some_keys_are_bounded):
+                    source = datasources.get(item.datasource)
+                    item = item.model_copy(update={"datasource": source.name})
+                    if not is_prose and item.status == "active":
+                        check_item(item, source, *grounds(source))
+            except CalliopeError as error:
+                yield item, error
+            else:
+                yield item, None
+
+
+def _require_admin(principal: Principal, item: Item | None = None) -> None:
+    if not principal.admin:
+        message = "Changing the shared training needs an admin's key. Feedback on an answer proposes it to one."
+        raise Forbidden("admin_only", message)
+    if item and item.datasource is None and principal.datasources is not None:
+        raise Forbidden("admin_only", "This item is for every datasource, and your key is for only some.")
+
+
+def _text_of(item: Item) -> str:
+    return " ".join(filter(None, (item.name, item.question, item.hint, item.description, item.content))).casefold()

@@ -1,0 +1,71 @@
+"""The Chroma index. It holds only keys and vectors, so it can always be thrown away and rebuilt."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from calliope.core.errors import ModelError
+from calliope.knowledge.chroma import Chroma
+from calliope.knowledge.corpus import Entry
+from calliope.models.embeddings import Embedder
+
+if TYPE_CHECKING:
+    from chromadb import Collection
+
+log = logging.getLogger(__name__)
+
+BATCH = 128
+EVERY_DATASOURCE = ""
+
+
+class VectorIndex:
+    def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
+        self._chroma = chroma
+        self._embedder = embedder
+        self._embed = lru_cache(maxsize=64)(embedder.embed_query)  # a run searches several times with its question
+        self._collection: Collection | None = None
+
+    def sync(self, wanted: Mapping[str, Entry], stopping: Callable[[], bool]) -> None:
+        """Comparing keys is all that it takes to catch up after a crash, an edit or a change of embedder."""
+        try:
+            self._sync(wanted, stopping)
+        except ModelError:
+            raise
+        except BaseException as error:  # a panic in Chroma's Rust core is no Exception
+            self.close()
+            self._chroma.check()
+            log.warning("Opening the Chroma index afresh, as it cannot be used: %s", error)
+            self._chroma.discard()
+            self._sync(wanted, stopping)
+
+    def nearest(self, question: str, datasource: str | None, kind: str, count: int) -> dict[str, float]:
+        """Keys with their cosine similarity, best first."""
+        if self._collection is None:
+            return {}
+        # One label for both, since each further condition slows a query.
+        shelves = [f"{kind} {datasource}", f"{kind} {EVERY_DATASOURCE}"]
+        where: Any = {"shelf": {"$in": shelves}} if datasource else {"kind": kind}
+        vector: Any = self._embed(question)
+        found = self._collection.query(vector, n_results=count, where=where, include=["distances"])
+        distances = found["distances"] or [[]]
+        return {key: 1 - distance for key, distance in zip(found["ids"][0], distances[0], strict=True)}
+
+    def close(self) -> None:
+        self._collection = None
+        self._chroma.close()
+
+    def _sync(self, wanted: Mapping[str, Entry], stopping: Callable[[], bool]) -> None:
+        collection = self._collection = self._collection or self._chroma.open(self._embedder.identity)
+        indexed = set(collection.get(include=[])["ids"])
+        stale = sorted(indexed - wanted.keys())
+        for start in range(0, len(stale), BATCH):
+            collection.delete(stale[start : start + BATCH])
+        missing = [entry for key, entry in wanted.items() if key not in indexed]
+        for start in range(0, len(missing), BATCH):
+            if stopping():
+                return
+            batch = missing[start : start + BATCH]
+            vectors: Any = self._embedder.embed_documents([entry.text for entry in batch])
+            labels: Any = [{"kind": e.kind, "shelf": f"{e.kind} {e.datasource or EVERY_DATASOURCE}"} for e in batch]
+            collection.upsert([entry.key for entry in batch], vectors, labels)

@@ -1,1 +1,0 @@
-"""Finds what a question needs: tables, cell values and training items."""

@@ -1,0 +1,153 @@
+"""What a graph's nodes reach through `Runtime[Context]`."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+from langchain_core.caches import BaseCache
+from langchain_core.messages import AnyMessage
+
+from calliope.core.agents import ModelOptions
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import NotFound
+from calliope.core.principal import Principal
+from calliope.core.runs import Decision, RunOptions
+from calliope.core.settings import Role, Settings
+from calliope.knowledge.retrieval import Retriever
+from calliope.models.catalog import Models
+from calliope.models.gateway import ModelGateway
+from calliope.models.prompts import Prompts
+from calliope.runs import delegation
+from calliope.runs.kinds import Agent, AgentLike, Request, Tool
+from calliope.runs.output import ResponseFormat, schema_of
+from calliope.runs.report import Report
+from calliope.sessions.open_session import OpenSession
+from calliope.sql.catalog import Datasources
+from calliope.sql.engines.base import Datasource
+from calliope.sql.query import Executed, QueryTool
+from calliope.sql.review import Review, review
+from calliope.store.replies import ReplyStore
+from calliope.store.results import ResultStore
+
+CONCURRENCY = 4
+LARGEST_IMAGE_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Resources:
+    """The parts that all runs share."""
+
+    settings: Settings
+    models: Models
+    prompts: Prompts
+    datasources: Datasources
+    retriever: Retriever
+    queries: QueryTool
+    results: ResultStore
+    replies: ReplyStore
+    agents: Mapping[str, Agent]  # in a run, with those that its user stored
+    tools: Callable[[], Mapping[str, Tool]]
+
+    def seen_by(self, principal: Principal) -> "Resources":
+        """With only the datasources and folders that the user's key grants."""
+        datasources, settings = self.datasources.seen_by(principal), self.settings.seen_by(principal)
+        return replace(self, settings=settings, datasources=datasources, retriever=self.retriever.within(datasources))
+
+    def review(self, source: Datasource, question: str, sql: str) -> Review:
+        """Checks and mends a model's query, with what is known of its datasource."""
+        schema, values = self.retriever.schema(source), self.retriever.values(source.name)
+        return review(self.queries, source, schema, values, question, sql)
+
+    @property
+    def routed_agents(self) -> dict[str, str]:
+        """Each name, and what the router is told of it."""
+        return {agent.name: agent.description for agent in self.agents.values() if agent.routed}
+
+
+@dataclass(frozen=True)
+class Context:
+    """One run's view of the service. `message`, `model`, `query`, `ask` and `ask_each` are public, and no more."""
+
+    resources: Resources
+    principal: Principal
+    options: RunOptions
+    cancel: CancelToken
+    report: Report
+    session: OpenSession
+    # Pauses the run until a person decides on a tool's name and arguments.
+    approve_call: Callable[[str, dict[str, Any]], Decision]
+    recall: Callable[[int | None], list[AnyMessage]]  # the session's latest messages
+    record_result: Callable[[str, str], None]  # by its id, of a call that the session holds
+    message: str  # the user's
+    images: tuple[str, ...]  # that came with it
+    allowed_tools: Collection[str]
+    # Called if the run is cancelled while it is paused.
+    if_abandoned: list[Callable[[], None]] = field(default_factory=list)
+
+    # These differ between the parts of one run.
+    depth: int = 0
+    in_cell: bool = False
+    in_function: bool = False  # a user's own
+    latest_result: dict[str, str] = field(default_factory=dict)  # the `id` of this branch's last query
+    model_options: ModelOptions = field(default_factory=ModelOptions)  # the agent's own
+    cache: BaseCache | None = None
+
+    def model(self, role: Role = "codeact") -> ModelGateway:
+        """A LangChain chat model whose calls are streamed, counted and cancelled with the run."""
+        chosen = self.options.over(self.model_options).model_dump()
+        model = self.resources.models.for_role(role, self.cancel, images=self.images, read_image=self._image, **chosen)
+        return model.model_copy(update={"cache": self.cache}) if self.cache else model
+
+    def ask(
+        self,
+        agent: AgentLike,
+        request: Request,
+        *,
+        response_format: ResponseFormat | None = None,
+        name: str | None = None,
+    ) -> Any:
+        """Another agent's answer, as a step of this run: its text, or with `response_format`, the JSON value."""
+        schema = None if response_format is None else schema_of(response_format)
+        with delegation.shielding_pauses(self):
+            return delegation.ask_all(self, [(agent, request, name)], 1, schema)[0]
+
+    def ask_each(
+        self,
+        agent: AgentLike,
+        requests: "Iterable[Any] | pd.DataFrame",
+        *,
+        response_format: ResponseFormat | None = None,
+        concurrency: int = CONCURRENCY,
+    ) -> list[Any]:
+        """`ask` for each item or row. It raises once all were tried, and a retry repeats only those that failed."""
+        schema = None if response_format is None else schema_of(response_format)
+        jobs = [(agent, request, None) for request in delegation.requests_of(requests)]
+        with delegation.shielding_pauses(self):
+            return delegation.ask_all(self, jobs, concurrency, schema)
+
+    def query(self, sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Runs read-only SQL and gives the whole result. The run shows the query and its table."""
+        return self.resources.results.frame(self.principal, self.execute_for_agent(sql, datasource, params).table_id)
+
+    def execute_for_agent(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None) -> Executed:
+        source = self.resources.datasources.get(datasource or self.options.datasource)
+        source.refuse_if_private("handing rows to an agent")
+        return self.execute_sql(sql, source.name, params)
+
+    def execute_sql(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None = None) -> Executed:
+        source = self.resources.datasources.get(datasource)
+        self.report.query(sql, source.name)
+        executed = self.resources.queries.run(
+            self.principal, source, sql, params=params, session_id=self.session.session_id, cancel=self.cancel
+        )
+        self.report.table(executed.table_id)
+        self.latest_result["id"] = executed.table_id
+        return executed
+
+    def _image(self, path: str) -> tuple[str, bytes] | None:
+        try:
+            with self.session.workspace.open(path) as file:
+                return f"image/{path.rpartition('.')[2]}", file.read(LARGEST_IMAGE_BYTES)
+        except NotFound:
+            return None

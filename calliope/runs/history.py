@@ -1,0 +1,69 @@
+"""Runs, steps and messages as lists that can be filtered."""
+
+from contextlib import suppress
+from functools import cache
+
+from calliope.core.errors import NotFound
+from calliope.core.history import HistoryFilter, ListedMessage, ListedRun, ListedStep
+from calliope.core.principal import Principal
+from calliope.core.runs import StepDetail
+from calliope.runs.runs import Runs
+from calliope.store.history import HistoryStore
+from calliope.store.runs import RunRecord, RunStore
+from calliope.store.sessions import Message, SessionStore
+
+
+class History:
+    """The store picks the page. Only the runs on it are then read from their logs, unless deleted meanwhile."""
+
+    def __init__(self, store: HistoryStore, sessions: SessionStore, run_store: RunStore, runs: Runs) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._run_store = run_store
+        self._runs = runs
+
+    def runs(
+        self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, *, session_id: str | None = None
+    ) -> tuple[list[ListedRun], int]:
+        rows, total = self._store.runs(principal, wanted, limit, offset, **self._within(principal, session_id))
+        listed = []
+        for row in rows:
+            with suppress(NotFound):
+                listed.append(ListedRun(**dict(self._runs.get(principal, row["id"])), message=row["message"]))
+        return listed, total
+
+    def steps(
+        self,
+        principal: Principal,
+        wanted: HistoryFilter,
+        limit: int,
+        offset: int,
+        *,
+        session_id: str | None = None,
+        run_id: str | None = None,
+    ) -> tuple[list[ListedStep], int]:
+        @cache
+        def read(run_id: str) -> tuple[RunRecord, dict[str, StepDetail]]:
+            steps = {step.id: step for step in self._runs.steps(principal, run_id)}
+            return self._run_store.get(principal, run_id), steps
+
+        within = self._within(principal, session_id)
+        if run_id is not None:
+            within["id"] = self._run_store.get(principal, run_id).id
+        rows, total = self._store.steps(principal, wanted, limit, offset, **within)
+        listed = []
+        for row in rows:
+            with suppress(NotFound):
+                run, steps = read(row["run_id"])
+                place = {"run_id": run.id, "session_id": run.session_id, "created_at": run.created_at}
+                listed.append(ListedStep(**dict(steps[row["step_id"]]) | place, agent=row["agent"]))
+        return listed, total
+
+    def messages(
+        self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, *, session_id: str | None = None
+    ) -> tuple[list[ListedMessage], int]:
+        rows, total = self._store.messages(principal, wanted, limit, offset, **self._within(principal, session_id))
+        return [ListedMessage(**dict(row) | Message(**row).model_dump()) for row in rows], total
+
+    def _within(self, principal: Principal, session_id: str | None) -> dict[str, str]:
+        return {} if session_id is None else {"session_id": self._sessions.get(principal, session_id).session_id}

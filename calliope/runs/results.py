@@ -1,0 +1,69 @@
+"""What a model is told of a tool's result, or of another agent's answer."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+from langchain_core.messages import AIMessage
+from pydantic_core import to_json
+
+from calliope.core.table_views import table_as_text
+from calliope.sessions.transcript import WITHHELD_ANSWER
+
+if TYPE_CHECKING:
+    from calliope.runs.context import Context
+
+
+def as_text(context: "Context", value: Any) -> str:
+    """A DataFrame also becomes one of the run's tables, whole."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        table_id = context.session.store(as_arrow(value))
+        context.report.table(table_id)
+        return rows_of(context, table_id)
+    return value if isinstance(value, str) else as_json(value).decode()
+
+
+def as_json(value: Any) -> bytes:
+    def plain(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return to_json(value, fallback=plain, inf_nan_mode="null", bytes_mode="base64")
+
+
+def as_arrow(data: "pd.DataFrame | pd.Series[Any]") -> pa.Table:
+    """An index that means something becomes a column, and a column of mixed types becomes text."""
+    frame = pd.DataFrame(data)
+    is_counter = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.reset_index(drop=is_counter, allow_duplicates=True)
+    columns = []
+    for _, column in frame.items():
+        try:
+            columns.append(pa.array(column))
+        except (pa.ArrowException, OverflowError):
+            columns.append(pa.array(column.astype("str")))
+    return pa.Table.from_arrays(columns, names=list(map(str, frame.columns)))
+
+
+def rows_of(context: "Context", table_id: str) -> str:
+    return table_as_text(context.resources.results.get(context.principal, table_id))
+
+
+def handed_on(context: "Context", answer: AIMessage) -> str:
+    """A SQL answer goes with its first rows, since whoever reads it does not see the run's tables."""
+    details = answer.response_metadata
+    if context.resources.datasources.is_private(details.get("datasource")):
+        return WITHHELD_ANSWER
+    if (table_id := details.get("table_id")) is None:
+        return str(answer.text)
+    table = context.resources.results.get(context.principal, table_id)
+    if not table.rows:
+        return str(answer.text)
+    rows = fenced(table_as_text(table))
+    return rows if details.get("verbatim") else f"{answer.text}\n\n{rows}"
+
+
+def fenced(text: str) -> str:
+    """No value can close the fence, and so become Markdown."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

@@ -1,0 +1,250 @@
+"""Takes one queued run through its graph, to an ending or a pause."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
+
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import CalliopeError, Cancelled, ModelError, StoreError, explained
+from calliope.core.logs import labelled
+from calliope.core.runs import UNFINISHED, Event, RunStatus
+from calliope.core.sessions import ToolCall
+from calliope.runs.approvals import CallApprover
+from calliope.runs.context import Context, Resources
+from calliope.runs.delegation import final_answer, node_limit
+from calliope.runs.held import HeldRuns
+from calliope.runs.kinds import AgentCatalog, Graph
+from calliope.runs.metrics import Metrics
+from calliope.runs.recorder import Recorder, notice_of
+from calliope.runs.report import Report
+from calliope.sessions.conversation import DETAILS, RECALLED_MESSAGES
+from calliope.sessions.opener import SessionOpener
+from calliope.sessions.transcript import Transcript
+from calliope.store.leases import LEASE_SECONDS
+from calliope.store.runs import RunRecord, RunStore
+from calliope.store.sessions import Message, SessionStore
+
+log = logging.getLogger(__name__)
+
+# Steps wait for the steps that they started, so a pool that they could fill would never empty.
+THREADS_PER_GRAPH = 256
+
+
+class Runner:
+    def __init__(
+        self,
+        resources: Resources,
+        agents: AgentCatalog,
+        runs: RunStore,
+        sessions: SessionStore,
+        opener: SessionOpener,
+        checkpointer: BaseCheckpointSaver[Any],
+        metrics: Metrics,
+        *,
+        router: Graph,
+        cell_runner: Graph,
+    ) -> None:
+        self._resources = resources
+        self._agents = agents
+        self._runs = runs
+        self._sessions = sessions
+        self._opener = opener
+        self._checkpointer = checkpointer
+        self._metrics = metrics
+        self._router = router
+        self._cell_runner = cell_runner
+        self._held = HeldRuns(runs)
+        self._if_abandoned: dict[str, list[Callable[[], None]]] = {}  # of paused runs
+        self._unrecorded: dict[str, tuple[float, CalliopeError]] = {}
+        self._stopping = False
+
+    def execute(self, run_id: str) -> None:
+        self._unrecorded.pop(run_id, None)
+        try:
+            if not self._stopping and (record := self._runs.claim(run_id)):
+                started = time.monotonic()
+                with labelled(user=record.owner), self._metrics.executing.track_inprogress():
+                    self._execute(record)
+                if ended := self._runs.find(run_id):
+                    self._metrics.run_seconds.labels(ended.status).observe(time.monotonic() - started)
+        except StoreError as error:
+            log.warning("The run waits for its lease to lapse. %s", error)
+            self._unrecorded[run_id] = (time.monotonic() + LEASE_SECONDS, error)
+
+    @property
+    def executing(self) -> list[RunRecord]:
+        return self._held.records
+
+    def unrecorded_failure(self, run_id: str) -> CalliopeError | None:
+        """Why a run has stopped here, if the store could not even take that."""
+        return self._unrecorded.get(run_id, (0, None))[1]
+
+    def interrupt(self, run_id: str) -> None:
+        self._held.interrupt(run_id)
+
+    def renew(self) -> None:
+        self._held.renew()
+
+    def tidy(self) -> None:
+        """Acts on what other processes have done to this one's paused runs. A user's finalizer may be slow."""
+        for run_id, (until, _) in list(self._unrecorded.items()):
+            if until < time.monotonic():
+                self._unrecorded.pop(run_id, None)
+        for run_id in list(self._if_abandoned):
+            if (record := self._runs.find(run_id)) is None or record.status == "cancelled":
+                self._finalize(run_id)
+            elif record.status not in UNFINISHED:
+                self._if_abandoned.pop(run_id, None)
+
+    def stop(self) -> None:
+        """Stops the work but leaves the runs as they are, for the next process to resume."""
+        self._stopping = True
+        self._held.interrupt()
+
+    def forget_checkpoints(self, run_id: str) -> None:
+        self._checkpointer.delete_thread(run_id)
+
+    def end_cancelled(self, record: RunRecord, overruling: tuple[RunStatus, ...] = ()) -> None:
+        if self._runs.end(record, "cancelled", {}, overruling=overruling):
+            self.forget_checkpoints(record.id)
+            self._finalize(record.id)
+
+    def end_failed(self, record: RunRecord, error: Exception) -> None:
+        """Keeps the checkpoints, for a retry."""
+        notice = notice_of(error)
+        text = f"I could not finish. {notice.message}"
+        ending = {"answer": text, "verbatim": True, "error": notice.model_dump()}
+        if isinstance(fault := explained(error), ModelError | StoreError):
+            self._runs.end(record, "failed", ending | {"answer": None, "http_status": fault.status})
+        else:
+            queries = [event.data for event in self._runs.events(record.id, tokens=False) if event.type == "query"]
+            details = {"verbatim": True} | ({"datasource": queries[-1]["datasource"]} if queries else {})
+            self._runs.end(
+                record, "failed", ending, Message(role="assistant", content=text, run_id=record.id, details=details)
+            )
+
+    def _finalize(self, run_id: str) -> None:
+        for finalize in self._if_abandoned.pop(run_id, ()):
+            finalize()
+
+    def _execute(self, record: RunRecord) -> None:
+        cancel = CancelToken(seconds=self._resources.settings.run_timeout_seconds)
+        self._held.add(record, cancel)
+        try:
+            if record.cancel_requested or self._stopping:
+                raise Cancelled
+            self._run_graph(record, cancel)
+        except Exception as error:
+            self._held.drop(record)
+            if self._stopping:
+                self._runs.lapse([record.holder])
+                return
+            if isinstance(error, Cancelled):
+                self.end_cancelled(record)
+                # Unless another holder has taken the run, and needs them.
+                if (now := self._runs.find(record.id)) is None or now.status == "cancelled":
+                    self.forget_checkpoints(record.id)
+                return
+            if isinstance(error, GraphRecursionError):
+                error = CalliopeError("step_limit", "The agent took too many steps without reaching an answer.")
+            elif not explained(error):
+                log.exception("Run %s failed", record.id)
+            self.end_failed(record, error)
+        finally:
+            self._held.drop(record)
+
+    def _run_graph(self, record: RunRecord, cancel: CancelToken) -> None:
+        graph = self._router if record.job.cell is None else self._cell_runner
+        earlier = [] if record.job.reason == "new" else self._runs.events(record.id, tokens=False)
+        finished = (event.data for event in earlier if event.type == "step_finished")
+        recorder = Recorder(
+            self._runs, record, self._metrics, {step["id"] for step in finished if step["status"] == "completed"}
+        )
+        transcript = Transcript(self._sessions, self._resources.datasources, record.session_id)
+        messages = transcript.recall(RECALLED_MESSAGES)
+        self._if_abandoned.pop(record.id, None)
+        config = RunnableConfig(
+            configurable={"thread_id": record.id},
+            recursion_limit=node_limit(self._resources.settings),
+            max_concurrency=THREADS_PER_GRAPH,
+        )
+        seconds = self._resources.settings.tool_approval_seconds
+        approver = CallApprover(self._runs, record, cancel, seconds)
+        asked = next(message for message in reversed(messages) if isinstance(message, HumanMessage))
+        principal = self._resources.settings.principal_of(record.owner)
+        context = Context(
+            replace(self._resources.seen_by(principal), agents=self._agents.runnable(principal)),
+            principal,
+            record.job.options,
+            cancel,
+            Report(recorder.write, _cut_off_steps(record, earlier)),
+            self._opener.of(principal, record.session_id),
+            partial(approver.ask, recorder),
+            transcript.recall,
+            partial(transcript.record_result, principal, record.id),
+            message=str(asked.text),
+            images=tuple(block["file_id"] for block in asked.content_blocks if block["type"] == "image"),
+            allowed_tools=record.job.allowed_tools,
+        )
+        for part in graph.stream(
+            _input(record, graph, config, messages),
+            config,
+            context=context,
+            stream_mode=["tasks", "messages"],
+            subgraphs=True,
+            durability="sync",
+            version="v2",
+        ):
+            recorder.consume(part)
+            if part["type"] == "tasks" and "input" in part["data"]:
+                cancel.raise_if_cancelled()
+
+        self._held.drop(record)
+        if approvals := [approval.model_dump() for approval in recorder.approvals.values()]:
+            if context.if_abandoned:
+                self._if_abandoned[record.id] = context.if_abandoned
+            self._runs.end(record, "needs_approval", {"approvals": approvals})
+            return
+        self._complete(record, final_answer(graph.get_state(config).values))
+
+    def _complete(self, record: RunRecord, last: AIMessage) -> None:
+        form = {"verbatim": bool(last.response_metadata.get("verbatim"))}
+        details = {name: last.response_metadata.get(name) for name in DETAILS} | {"agent": self._agent(record)} | form
+        calls = [ToolCall(id=str(call["id"]), name=call["name"], arguments=call["args"]) for call in last.tool_calls]
+        reply = Message(role="assistant", content=last.text, run_id=record.id, details=details, tool_calls=calls)
+        left = {"outcome": "tool_calls", "tool_calls": [call.model_dump() for call in calls]} if calls else {}
+        if self._runs.end(record, "completed", {"answer": last.text} | form | left, reply):
+            self.forget_checkpoints(record.id)
+
+    def _agent(self, record: RunRecord) -> str | None:
+        results = (event.data for event in self._runs.events(record.id, tokens=False) if event.type == "result")
+        return next((result["agent"] for result in results if "agent" in result), None)
+
+
+def _input(record: RunRecord, graph: Graph, config: RunnableConfig, messages: list[AnyMessage]) -> Any:
+    saved = None if record.job.reason == "new" else graph.get_state(config)
+    if saved is None or saved.created_at is None:
+        return {"messages": messages} | ({} if record.job.cell is None else {"code": record.job.cell})
+    decisions = record.job.decisions
+    decided = {asked.id: decisions[asked.id].model_dump() for asked in saved.interrupts if asked.id in decisions}
+    return Command(resume=decided) if decided else None
+
+
+def _cut_off_steps(record: RunRecord, events: Sequence[Event]) -> set[str]:
+    """A cell or call whose checkpoint was saved never comes round again, so all that were started count.
+
+    After a decision, one comes round only if the server stopped while it was running or waiting.
+    """
+    if record.job.reason not in ("recovered", "decided"):
+        return set()
+    last = {event.data["step_id"]: event.type for event in events if event.type in ("cell", "call", "call_paused")}
+    return {step_id for step_id, event_type in last.items() if event_type != "call_paused"}

@@ -1,0 +1,245 @@
+"""Starting runs, following them, and steering them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from calliope.core.errors import Conflict, InvalidInput, NotFound, ShuttingDown, TooMany
+from calliope.core.principal import Principal
+from calliope.core.runs import UNFINISHED, WORKING, Asked, Decision, Event, Run, RunOptions, Step, StepDetail
+from calliope.runs.context import Resources
+from calliope.runs.executor import Executor
+from calliope.runs.kinds import AgentCatalog
+from calliope.runs.runner import Runner
+from calliope.runs.view import STEP_EVENTS, build_run, build_steps, find_asked
+from calliope.sessions.conversation import CHAT
+from calliope.sessions.images import Picture, decode_images, save_images
+from calliope.sessions.opener import SessionOpener
+from calliope.store.runs import Job, RunRecord, RunStore, session_busy
+from calliope.store.sessions import Message, SessionStore
+from calliope.store.signals import ending_of, events_of
+
+POLL_SECONDS = 1
+HEARTBEAT_SECONDS = 10
+CANCEL_GRACE_SECONDS = 5
+# The log's other events are its own format, and may change.
+PUBLIC_EVENTS = (*STEP_EVENTS, "token", "approval", "done")
+# The step that failed would only fail in the same way.
+FINAL_ERRORS = ("sql_invalid", "sql_not_read_only", "step_limit", "depth_limit", "no_route", "nested_tool_calls")
+
+
+def sql_agent_disabled() -> NotFound:
+    return NotFound("sql_agent_disabled", "agent: the sql agent is switched off. SQL_AGENT_ENABLED=true turns it on.")
+
+
+class Runs:
+    def __init__(
+        self,
+        store: RunStore,
+        sessions: SessionStore,
+        resources: Resources,
+        agents: AgentCatalog,
+        opener: SessionOpener,
+        runner: Runner,
+        executor: Executor,
+    ) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._resources = resources
+        self._agents = agents
+        self._opener = opener
+        self._runner = runner
+        self._executor = executor
+        self.draining = False
+        self.closed = False
+
+    def chat(
+        self,
+        principal: Principal,
+        message: str | None,
+        session_id: str | None,
+        options: RunOptions,
+        images: Sequence[str] = (),
+    ) -> str:
+        if message is None:
+            if images:
+                raise InvalidInput("invalid_request", "images: send them with a message.")
+            options = self._for_reply(principal, session_id, options)
+        self._check(principal, options)
+        return self._start(principal, session_id, Job(options=options), message, decode_images(images))
+
+    def execute(self, principal: Principal, session_id: str, code: str) -> str:
+        return self._start(principal, session_id, Job(cell=code), f"```python\n{code}\n```")
+
+    def approve(self, principal: Principal, run_id: str, approval_id: str, decision: Decision) -> None:
+        record = self._store.get(principal, run_id)
+        waiting = next((approval for approval in self._view(record).approvals if approval.id == approval_id), None)
+        job = record.job.model_copy(update={"reason": "decided", "decisions": {approval_id: decision}})
+        if waiting and waiting.tool and decision.approved and decision.rest_of_run:
+            job.allowed_tools = [*job.allowed_tools, waiting.tool]
+        if not (waiting and self._requeue(record, job)):
+            raise Conflict("approval_stale", "approval_id: the run is not waiting for this approval.")
+
+    def retry(self, principal: Principal, run_id: str) -> None:
+        record = self._store.get(principal, run_id)
+        if (error := self._view(record).error) and error.code in FINAL_ERRORS:
+            raise Conflict("not_retryable", "This run would fail in the same way. Ask again, in other words.")
+        self._check(principal, record.job.options)  # An imported run may name anything.
+        last_message = self._sessions.recent_messages(record.session_id, 1)
+        is_latest = self._store.latest(record.session_id) == record and any(
+            message.run_id == run_id or (message.created_at and message.created_at <= record.created_at)
+            for message in last_message
+        )
+        job = record.job.model_copy(update={"reason": "retried"})
+        if not (record.status == "failed" and is_latest and self._requeue(record, job)):
+            raise Conflict("not_retryable", "Only a session's latest run can be retried, and only if it failed.")
+
+    def cancel(self, principal: Principal, run_id: str) -> None:
+        """Returns once the run has ended."""
+        record = self._store.get(principal, run_id)
+        self._store.request_cancel(run_id)
+        self._runner.end_cancelled(record, overruling=("queued", "needs_approval"))
+        self._runner.interrupt(run_id)
+        self._wait(principal, run_id, CANCEL_GRACE_SECONDS)
+        # A custom agent may not heed the token. Nothing that it writes after this is kept.
+        self._runner.end_cancelled(record, overruling=UNFINISHED)
+
+    def cancel_executing(self) -> None:
+        for record in self._runner.executing:
+            self.cancel(record.principal, record.id)
+
+    def check_free(self, principal: Principal, session_id: str) -> None:
+        self._sessions.get(principal, session_id)
+        if (latest := self._store.latest(session_id)) and latest.status in WORKING:
+            raise session_busy()
+
+    def make_way(self, principal: Principal, session_id: str, *, force: bool = False) -> None:
+        """Readies the session for a new turn. Only with `force` is a run that is working cancelled."""
+        self._sessions.get(principal, session_id)
+        if latest := self._store.latest(session_id):
+            if latest.status in WORKING and not force:
+                raise session_busy()
+            if latest.status in UNFINISHED:
+                self.cancel(principal, latest.id)
+            self._runner.forget_checkpoints(latest.id)
+
+    def get(self, principal: Principal, run_id: str) -> Run:
+        return self._view(self._store.get(principal, run_id))
+
+    def wait(self, principal: Principal, run_id: str) -> tuple[Run, int]:
+        """The run once it has ended or paused, and the HTTP status that goes with it."""
+        self._wait(principal, run_id, float("inf"))
+        record = self._store.get(principal, run_id)
+        events = self._store.events(run_id, tokens=False)
+        return self._view(record, events), events[-1].data.get("http_status", 200) if events else 200
+
+    def steps(self, principal: Principal, run_id: str) -> list[StepDetail]:
+        return build_steps(self._store.get(principal, run_id), self._store.events(run_id, tokens=False))
+
+    def asked(self, principal: Principal, run_id: str) -> Asked | None:
+        self._store.get(principal, run_id)
+        return find_asked(self._store.events(run_id, tokens=False))
+
+    def last_event_id(self, principal: Principal, run_id: str) -> int:
+        self._store.get(principal, run_id)
+        return max((event.id for event in self._store.events(run_id, tokens=False)), default=0)
+
+    def follow(self, principal: Principal, run_id: str, after: int) -> Iterator[Event | None]:
+        """Events up to `done`. None is a heartbeat, which lets the server notice a reader who has gone."""
+        last_sent = time.monotonic()
+        with self._store.signals.watching(events_of(run_id)) as watch:
+            while record := self._store.find(run_id):
+                for event in self._store.events(run_id, after=after):
+                    after = event.id
+                    if event.type in PUBLIC_EVENTS:
+                        yield self.public(principal, event)
+                        last_sent = time.monotonic()
+                    if event.type == "done":
+                        return
+                if record.status not in WORKING or self.closed:
+                    return
+                if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
+                    yield None
+                    last_sent = time.monotonic()
+                watch.wait(POLL_SECONDS)
+
+    def close(self) -> None:
+        """Lets go of the requests that wait and stream. Call it before the HTTP server stops, which waits for them."""
+        self.closed = True
+        self._store.signals.wake()
+
+    def _start(
+        self, principal: Principal, session_id: str | None, job: Job, text: str | None, pictures: Sequence[Picture] = ()
+    ) -> str:
+        self._check_can_run()
+        if self._store.count_working(principal) >= (most := self._resources.settings.max_runs_per_user):
+            raise TooMany(
+                "too_many_runs", f"You have {most} runs working or queued (MAX_RUNS_PER_USER). Wait for some."
+            )
+        if session_id is None:
+            session_id = self._sessions.create(principal).session_id
+        else:
+            self.make_way(principal, session_id)
+        images = save_images(self._opener.of(principal, session_id).workspace, pictures) if pictures else []
+        message = None if text is None else Message(role="user", content=text, images=images)
+        run_id = self._store.create(principal, session_id, job, message)
+        self._executor.submit(run_id, session_id)
+        return run_id
+
+    def _requeue(self, record: RunRecord, job: Job) -> bool:
+        if record.holder:  # Its cell is waiting, and goes on where it is.
+            return self._store.requeue(record, job)
+        self._check_can_run()
+        if requeued := self._store.requeue(record, job):
+            self._executor.submit(record.id, record.session_id)
+        return requeued
+
+    def _check(self, principal: Principal, options: RunOptions) -> None:
+        if options.agent not in (None, CHAT) and options.agent not in (names := self._agents.names(principal)):
+            if options.agent == "sql":
+                raise sql_agent_disabled()
+            known = ", ".join([*names, CHAT])
+            raise NotFound("agent_not_found", f"agent: there is none named {options.agent!r}. The agents are: {known}.")
+        if options.datasource is not None:
+            self._resources.datasources.seen_by(principal).get(options.datasource)
+        if options.model is not None:
+            self._resources.models.check_offered(options.model)
+
+    def _for_reply(self, principal: Principal, session_id: str | None, options: RunOptions) -> RunOptions:
+        """The options for a reply to what the session holds. Tool calls go back to the agent that made them."""
+        if session_id is not None:
+            self._sessions.get(principal, session_id)
+        turn = [] if session_id is None else self._sessions.latest_turn(session_id)
+        said = [message for message in turn if message.role in ("user", "assistant")]
+        if said and said[-1].tool_calls:
+            return options.model_copy(update={"agent": said[-1].details.get("agent")})
+        if len(said) != 1:
+            message = "message: required, unless the session ends with a user's message or with tool calls."
+            raise InvalidInput("invalid_request", message)
+        return options
+
+    def _wait(self, principal: Principal, run_id: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        with self._store.signals.watching(ending_of(run_id)) as watch:
+            while time.monotonic() < deadline and self._store.get(principal, run_id).status in WORKING:
+                if self.closed:
+                    raise ShuttingDown
+                if failure := self._runner.unrecorded_failure(run_id):
+                    raise failure
+                watch.wait(POLL_SECONDS)
+
+    def _check_can_run(self) -> None:
+        if self.draining:
+            raise ShuttingDown
+        self._executor.check()
+
+    def _view(self, record: RunRecord, events: Sequence[Event] = ()) -> Run:
+        events = events or self._store.events(record.id, tokens=False)
+        return build_run(record, events, partial(self._resources.results.get, record.principal))
+
+    def public(self, principal: Principal, event: Event) -> Event:
+        if event.type == "done":
+            return event.model_copy(update={"data": self.get(principal, event.run_id).model_dump(mode="json")})
+        if event.type in STEP_EVENTS:
+            return event.model_copy(update={"data": Step(**event.data).model_dump()})
+        return event

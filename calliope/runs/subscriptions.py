@@ -1,0 +1,45 @@
+"""Following a session, across its runs."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from calliope.core.errors import NotFound
+from calliope.core.principal import Principal
+from calliope.core.runs import Event
+from calliope.runs.runs import HEARTBEAT_SECONDS, POLL_SECONDS, PUBLIC_EVENTS, Runs
+from calliope.store.history import HistoryStore
+from calliope.store.sessions import SessionStore
+from calliope.store.signals import Signals, events_of
+
+BATCH = 500
+
+
+class Subscriptions:
+    def __init__(self, store: HistoryStore, sessions: SessionStore, runs: Runs, signals: Signals) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._runs = runs
+        self._signals = signals
+
+    def follow(self, principal: Principal, session_id: str, after: int | None) -> Iterator[Event | None]:
+        """With no `after`, from now on. None is a heartbeat. An unknown session raises here, not in the stream."""
+        self._sessions.get(principal, session_id)
+        return self._follow(principal, session_id, self._store.last_event_id(session_id) if after is None else after)
+
+    def _follow(self, principal: Principal, session_id: str, after: int) -> Iterator[Event | None]:
+        last_sent = time.monotonic()
+        with suppress(NotFound), self._signals.watching(events_of(session_id)) as watch:  # It may be deleted.
+            while not (self._runs.draining or self._runs.closed):
+                self._sessions.get(principal, session_id)
+                events = self._store.session_events(session_id, after, BATCH)
+                for event in events:
+                    after = event.id
+                    if event.type in PUBLIC_EVENTS:
+                        yield self._runs.public(principal, event)
+                        last_sent = time.monotonic()
+                if time.monotonic() - last_sent > HEARTBEAT_SECONDS:
+                    yield None
+                    last_sent = time.monotonic()
+                if len(events) < BATCH:
+                    watch.wait(POLL_SECONDS)

@@ -1,0 +1,95 @@
+"""Reads a Run out of its event log."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from calliope.core.errors import NotFound
+from calliope.core.markdown import markdown_as_html, text_as_html
+from calliope.core.notice import Notice
+from calliope.core.runs import WORKING, Asked, Event, Run, Step, StepDetail, Usage, still_holds
+from calliope.core.table import Table
+from calliope.core.text import shorten
+from calliope.store.runs import RunRecord
+
+STEP_EVENTS = ("step_started", "step_finished")
+NOT_KEPT = (
+    "There was no room (CODE_DISK_MB, or the disk) to keep this run's own copy of: {paths}. "
+    "Download it from the session's files before it changes."
+)
+
+
+def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[str], Table]) -> Run:
+    fields: dict[str, Any] = {"stdout": "", "usage": Usage()}
+    tables, cells, running, used_items = [], [], {}, []
+    # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
+    charts, files, warnings = {}, {}, {}
+    for event in events:
+        data = event.data
+        match event.type:
+            case "result" | "done":
+                fields |= data
+                used_items += data.get("used_items", ())
+            case "query":
+                fields |= {"sql": data["code"], "datasource": data["datasource"]}
+            case "cell":
+                running[data["step_id"]] = data["code"]
+            case "cell_ended" if not data["failed"]:
+                cells.append(running.get(data.get("step_id"), ""))
+            case "stdout":
+                fields["stdout"] += data["text"]
+            case "table":
+                with suppress(NotFound):  # a reset deletes the session's results
+                    tables.append(read_table(data["id"]))
+                    if tables[-1].sql:
+                        fields |= {"sql": tables[-1].sql, "datasource": tables[-1].datasource}
+            case "chart":
+                charts[repr(data["figure"])] = {"figure": data["figure"], "code": data["code"]}
+            case "file":
+                described = {name: value for name, value in data.items() if name != "step_id"}
+                files[data["path"]] = described | {"url": f"/api/runs/{record.id}/files/{quote(data['path'])}"}
+            case "warning":
+                warnings[data["message"]] = data
+            case "step_finished":
+                fields["usage"] += Usage(**data["usage"])
+    if unkept := [path for path, file in files.items() if file.get("sha256", "") is None]:
+        message = NOT_KEPT.format(paths=shorten(", ".join(unkept), 300))
+        warnings[message] = {"code": "file_not_kept", "message": message}
+    fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
+    fields["used_items"] = list(dict.fromkeys(used_items))
+    as_html = text_as_html if fields.get("verbatim") else markdown_as_html
+    fields["answer_html"] = fields.get("answer") and as_html(fields["answer"])
+    return Run(
+        **fields,
+        code="\n\n".join(cells) or None,
+        run_id=record.id,
+        session_id=record.session_id,
+        status=record.status,
+        created_at=record.created_at,
+        tables=tables,
+        charts=list(charts.values()),
+        files=list(files.values()),
+        warnings=[Notice(**each) for each in warnings.values() if still_holds(each, fields.get("answer"))],
+        steps=[Step(**step.model_dump()) for step in build_steps(record, events)],
+    )
+
+
+def find_asked(events: Sequence[Event]) -> Asked | None:
+    latest = {event.type: event.data for event in events}
+    return Asked(**latest["question"], sql=latest.get("query", {}).get("code")) if "question" in latest else None
+
+
+def build_steps(record: RunRecord, events: Sequence[Event]) -> list[StepDetail]:
+    steps: dict[str, dict[str, Any]] = {}
+    for event in events:
+        if event.type == "step_started":
+            steps[event.data["id"]] = event.data
+        elif event.type == "step_finished":
+            steps[event.data["id"]] = event.data | {"input": steps[event.data["id"]]["input"]}
+    cells = {event.data["step_id"]: event.data["code"] for event in events if event.type == "cell"}
+    for step in steps.values():
+        step["code"] = step["code"] or cells.get(step["id"])
+        if step["status"] in (*WORKING, "needs_approval") and record.status in ("failed", "cancelled"):
+            step["status"] = record.status
+    return [StepDetail(**step) for step in steps.values()]

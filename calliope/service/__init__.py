@@ -1,1 +1,0 @@
-"""Every use case, a module each. Nothing here knows of Flask."""

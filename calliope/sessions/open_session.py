@@ -1,0 +1,160 @@
+"""A session's kernel, with its uploads and its last SQL result ready as DataFrames."""
+
+import shutil
+import unicodedata
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import Gone, NotFound
+from calliope.core.logs import audit
+from calliope.core.notice import Notice
+from calliope.core.principal import Principal
+from calliope.core.table import Table
+from calliope.sandbox.calls import AdmitCall, Signatures
+from calliope.sandbox.kernels import CellResult, Folders, Kernels
+from calliope.sandbox.workspace import Workspace
+from calliope.sql.catalog import Datasources
+from calliope.store.results import ResultStore
+from calliope.store.sessions import SessionStore, Upload
+from calliope.store.snapshot import unique_names
+
+SQL_RESULT = "sql_result"
+LENT = "lent-"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Frame:
+    variable: str
+    path: str | None  # the upload that it came from
+    table: Table
+
+
+@dataclass(frozen=True)
+class OpenSession:
+    principal: Principal
+    session_id: str
+    workspace: Workspace
+    kernels: Kernels
+    sessions: SessionStore
+    results: ResultStore
+    datasources: Datasources
+    folders: Folders  # those that the principal may read
+
+    def frames(self, fetched: Mapping[str, str] | None = None, *, rows: int = 0) -> list[Frame]:
+        """`fetched` gives the ids of query results by variable, in place of the last one.
+
+        A private datasource's rows are never offered.
+        """
+
+        def read(uploads: list[Upload]) -> list[Frame]:
+            return [
+                Frame(each.variable, each.path, self.results.get(self.principal, each.table_id, rows))
+                for each in uploads
+            ]
+
+        frames = self.with_uploads(read) + [
+            Frame(variable, None, self.results.get(self.principal, table_id, rows))
+            for variable, table_id in (self.last_result() if fetched is None else fetched).items()
+        ]
+        return [frame for frame in frames if not self.datasources.is_private(frame.table.datasource)]
+
+    def with_uploads(self, read: Callable[[list[Upload]], T]) -> T:
+        """Reads something of the uploads' tables, and starts again if one is replaced or deleted meanwhile."""
+        while True:
+            uploads = self.sessions.uploads(self.session_id)
+            try:
+                return read(uploads)
+            except (NotFound, Gone, FileNotFoundError):
+                if uploads == self.sessions.uploads(self.session_id):
+                    raise
+
+    def last_result(self, of_branch: str | None = None) -> dict[str, str]:
+        """Where agents work at the same time, the session's last may be another's."""
+        table_id = of_branch or self.results.latest_query(self.session_id)
+        return {SQL_RESULT: table_id} if table_id else {}
+
+    def variables(self) -> dict[str, str]:
+        return self.kernels.variables(self.session_id, self.workspace)
+
+    def losses(self) -> Notice | None:
+        return self.kernels.losses(self.session_id, self.workspace)
+
+    def prestart(self) -> None:
+        self.kernels.prestart(self.session_id, self.workspace, self.folders)
+
+    def frames_for(self, code: str, fetched: Mapping[str, str] | None) -> list[Frame]:
+        named = unicodedata.normalize("NFKC", code)
+        return [frame for frame in self.frames(fetched) if frame.variable in named]
+
+    def run(
+        self, code: str, frames: Sequence[Frame], cancel: CancelToken, admit: AdmitCall, tools: Signatures
+    ) -> CellResult:
+        audit("code", self.principal.user, code=code)
+        uploaded = {frame.variable for frame in frames if frame.path}
+        tables = self.with_uploads(
+            lambda uploads: {
+                each.variable: self.copy_in(each.table_id) for each in uploads if each.variable in uploaded
+            }
+        )
+        tables |= {frame.variable: self.copy_in(frame.table.id) for frame in frames if not frame.path}
+        try:
+            return self.kernels.execute(
+                self.session_id,
+                self.workspace,
+                code,
+                tables=tables,
+                cancel=cancel,
+                admit=admit,
+                tools=tools,
+                folders=self.folders,
+            )
+        finally:
+            for file in self.workspace.inputs_dir.glob(f"{LENT}*"):
+                file.unlink(missing_ok=True)
+            self.drop_copies_of_deleted_tables()
+
+    def store(self, table: pa.Table) -> str:
+        named = table.rename_columns(unique_names(table.column_names))
+        return self.results.store_upload(self.principal, self.session_id, named)
+
+    def lend(self, table: pa.Table) -> Path:
+        """A file that the running cell can read, and that goes when the cell ends."""
+        pq.write_table(table, file := self._lent_file())
+        return file
+
+    def lend_result(self, table_id: str) -> Path:
+        return self._hand_over(self.results.get(self.principal, table_id, 0), self._lent_file())
+
+    def copy_in(self, table_id: str) -> Path:
+        """A file from which this kernel, or a later one, can read the table."""
+        table = self.results.get(self.principal, table_id, 0)
+        return self._hand_over(table, self.workspace.inputs_dir / f"{table_id}.parquet")
+
+    def drop_copies_of_deleted_tables(self) -> None:
+        copies = [file for file in self.workspace.inputs_dir.glob("*.parquet") if not file.name.startswith(LENT)]
+        stored = self.sessions.table_ids(self.session_id) if copies else set()
+        for copy in copies:
+            if copy.stem not in stored:
+                copy.unlink(missing_ok=True)
+
+    def _lent_file(self) -> Path:
+        return self.workspace.inputs_dir / f"{LENT}{uuid.uuid4().hex}.parquet"
+
+    def _hand_over(self, table: Table, copy: Path) -> Path:
+        """The kernel cannot read the server's store, so it gets a copy."""
+        if table.datasource:
+            self.workspace.record_source(table.datasource)
+        if not copy.exists():
+            draft = copy.with_suffix(".draft")
+            shutil.copyfile(self.results.snapshot(self.principal, table.id), draft)
+            draft.replace(copy)
+        return copy

@@ -1,0 +1,127 @@
+"""The way to each session's folder and kernel."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from calliope.core.errors import NotFound, StoreError
+from calliope.core.principal import Principal
+from calliope.core.settings import Settings
+from calliope.sandbox.kernels import Kernels, node_with_kernel
+from calliope.sandbox.workspace import Workspace
+from calliope.sessions.earlier_outputs import adopt_earlier_outputs
+from calliope.sessions.open_session import OpenSession
+from calliope.sessions.pending_upload import PendingUpload
+from calliope.sql.catalog import Datasources
+from calliope.store.results import ResultStore
+from calliope.store.sessions import SessionStore
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.02
+
+
+class SessionOpener:
+    def __init__(
+        self,
+        settings: Settings,
+        folder: Path,
+        kernels: Kernels,
+        sessions: SessionStore,
+        results: ResultStore,
+        datasources: Datasources,
+    ) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._kernels = kernels
+        self._sessions = sessions
+        self._results = results
+        self._datasources = datasources
+        # Outside the sessions' folders, which are moved into place and removed while a lock is held.
+        self._locks = folder.with_name("locks")
+        self._locks.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def most_copied_bytes(self) -> float:
+        """For each of a session's folders of copies."""
+        return self._settings.code_disk_mb * 2**20
+
+    def for_new_session(self, session_id: str) -> Workspace:
+        """For an id that the server has just made."""
+        return Workspace(self._folder / session_id)
+
+    def node_with_kernel(self, session_id: str) -> str:
+        return node_with_kernel(Workspace(self._folder / session_id))
+
+    def of(self, principal: Principal, session_id: str) -> OpenSession:
+        """The only way to an existing session's folder, so an id reaches the disk only if the principal owns it."""
+        session = self._open(principal, session_id)
+        try:
+            self._finish_what_was_cut_off(session)
+            adopt_earlier_outputs(session, self.most_copied_bytes, lambda: self._locked(session))
+        except (OSError, StoreError) as error:  # Reading and deleting must go on working on a full disk.
+            log.warning("A session's folder could not be put in order, so the next request will try: %s", error)
+        return session
+
+    @contextmanager
+    def exclusively(self, principal: Principal, session_id: str) -> Iterator[OpenSession]:
+        """As `of`, while no other thread or process changes the session's uploads."""
+        session = self.of(principal, session_id)
+        with self._locked(session):
+            PendingUpload(session).settle()
+            yield session
+
+    @contextmanager
+    def deleting(self, principal: Principal, session_id: str) -> Iterator[OpenSession]:
+        """Waits for an upload in hand. Those that come next find the session gone."""
+        session = self._open(principal, session_id)
+        with self._locked(session):
+            yield session
+        self._remove_lock(session_id)
+
+    @contextmanager
+    def _locked(self, session: OpenSession, seconds: float = -1) -> Iterator[None]:
+        try:
+            with FileLock(self._locks / session.session_id, timeout=seconds, poll_interval=POLL_SECONDS):
+                self._sessions.get(session.principal, session.session_id)
+                yield
+        except NotFound as error:
+            if error.code == "session_not_found":
+                self._remove_lock(session.session_id)
+            raise
+
+    def _remove_lock(self, session_id: str) -> None:
+        with suppress(OSError):
+            (self._locks / session_id).unlink()
+
+    def _finish_what_was_cut_off(self, session: OpenSession) -> None:
+        """An upload that is alive holds the lock. It is waited for only in the moment when it swaps the files."""
+        pending = PendingUpload(session)
+        while pending.exists:
+            try:
+                with self._locked(session, POLL_SECONDS if pending.is_swapping else 0):
+                    return pending.settle()
+            except Timeout:
+                if not pending.is_swapping:
+                    return None
+        return None
+
+    def _open(self, principal: Principal, session_id: str) -> OpenSession:
+        self._sessions.get(principal, session_id)
+        workspace = Workspace(self._folder / session_id)
+        # Kept DataFrames would outlast the restart that made their datasource private.
+        if any(source.private and workspace.has_source(source.name) for source in self._datasources):
+            workspace.forget_variables()
+        return OpenSession(
+            principal,
+            session_id,
+            workspace,
+            self._kernels,
+            self._sessions,
+            self._results,
+            self._datasources,
+            self._settings.seen_by(principal).folders_json,
+        )

@@ -1,0 +1,1 @@
+"""Decides what a query, or a model, may see of a datasource."""

@@ -1,0 +1,92 @@
+"""The part of a database that `hide` and `schemas` leave, and how a query is kept to it."""
+
+from sqlglot import exp
+
+from calliope.core.settings import DatasourceSettings
+from calliope.sql.access.hiding import Hiding
+from calliope.sql.access.objects import DatabaseObjects, Key, Relation, no_such_table
+from calliope.sql.access.ways_round import refusal
+from calliope.sql.guard import Query, check_query
+from calliope.sql.rewriting import Edit, apply_edits, swapped_for_subqueries
+from calliope.sql.schema import TableSchema, quote, with_sound_keys
+
+
+class VisibleSchema:
+    """`objects` is needed only where the settings restrict something. Without it, all is visible."""
+
+    def __init__(
+        self,
+        listed: list[TableSchema],
+        settings: DatasourceSettings,
+        default_namespace: str = "",
+        objects: DatabaseObjects | None = None,
+    ) -> None:
+        self._restricted = objects is not None
+        self._objects = objects or DatabaseObjects("", [], [])
+        self._hiding = Hiding(self._objects, settings.hide, settings.safe)
+        by_key = {(table.namespace or default_namespace, table.bare_name): table for table in listed}
+        # Where `schemas` is not given, the engine has chosen which ones to list.
+        self._namespaces = {namespace for namespace, _ in by_key}
+        self.unmatched_patterns = self._hiding.unmatched_patterns
+        self.hidden_names: set[str] = set()
+        # What no pattern names and is hidden all the same, with the reason.
+        self.also_hidden: dict[str, str] = {}
+        self._by_key = {key: self._visible_part(key, table) if objects else table for key, table in by_key.items()}
+        self.tables = with_sound_keys(sorted(filter(None, self._by_key.values()), key=lambda table: table.name))
+
+    def confine(self, query: Query) -> Query:
+        """Allows only visible tables, and swaps each that has hidden columns for a subquery of the others.
+
+        So the engine itself keeps those out of `*`, of whole-row values and of natural joins.
+        """
+        if not self._restricted:
+            return query
+        self._hiding.refuse_ways_round(query)
+        dialect, swaps = self._objects.dialect, []
+        edits: list[Edit] = []
+        for node in query.tree.find_all(exp.Table):
+            if not (relation := self._objects.resolve(node, self._objects.search_path)):
+                continue
+            if (
+                relation in self._hiding.relations
+                or relation.namespace not in self._namespaces
+                or relation.kind == "internal"
+            ):
+                raise no_such_table(node)
+            namespace = exp.to_identifier(relation.namespace, quoted=True).sql(dialect)
+            if self._hiding.columns[relation]:
+                if node.args.get("sample"):
+                    raise refusal(f"TABLESAMPLE on {relation.name}")
+                columns = ", ".join(quote(name, dialect) for name in self._visible_columns(relation))
+                swaps.append((node, columns, f"{namespace}.{node.this.sql(dialect)}"))
+            elif not node.db and len(self._objects.search_path) > 1:
+                # The connection's path, or what is on it, may have changed since it was read.
+                edits.append((node.this.meta["start"], node.this.meta["start"], f"{namespace}."))
+        named = {column.name.casefold() for column in query.tree.find_all(exp.Column)}
+        if swaps and dialect == "sqlite" and named & {"rowid", "_rowid_"}:  # A subquery's would be NULL.
+            raise refusal("rowid beside a table with hidden columns")
+        edits += swapped_for_subqueries(query, swaps, dialect)
+        return check_query(apply_edits(query.sql, edits), dialect) if edits else query
+
+    def narrowed(self, table: exp.Table) -> TableSchema | None:
+        """What is left of this table of a query, if some of its columns are hidden."""
+        relation = self._objects.resolve(table, self._objects.search_path)
+        return self._by_key.get(relation.key) if relation and self._hiding.columns[relation] else None
+
+    def _visible_part(self, key: Key, table: TableSchema) -> TableSchema | None:
+        if (relation := self._objects.relations.get(key)) is None:  # It was made between two reads of the catalogue.
+            return None
+        if (reason := self._hiding.relations.get(relation)) is not None:
+            self.hidden_names.add(table.bare_name)
+            self.also_hidden |= {table.name: reason} if reason else {}
+            return None
+        visible = set(self._visible_columns(relation))
+        # A view's own name for something, such as `status`, tells nothing of another table that has it too.
+        self.hidden_names |= (self._hiding.named_columns if relation.kind == "view" else self._hiding.columns)[relation]
+        return table.changed(
+            columns=[column for column in table.columns if column.name in visible],
+            primary_key=table.primary_key if visible.issuperset(table.primary_key) else [],
+        )
+
+    def _visible_columns(self, relation: Relation) -> list[str]:
+        return [name for name in relation.columns if name not in self._hiding.columns[relation]]

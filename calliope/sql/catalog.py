@@ -1,0 +1,94 @@
+"""The configured datasources, by name."""
+
+import copy
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sa
+
+from calliope.core.errors import CalliopeError, InvalidInput, NotFound, StartupError
+from calliope.core.principal import Principal
+from calliope.core.settings import DatasourceSettings
+from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.server import ServerDatasource
+from calliope.sql.engines.sqlite import SqliteDatasource
+
+ONE_LAYER = (
+    "The second read-only layer is missing for this engine: only the SQL parser's guard refuses a write. "
+    "Use an account that can only read."
+)
+
+
+class Datasources:
+    def __init__(self, configured: Iterable[DatasourceSettings], timeout_seconds: float, result_mb: float = 0) -> None:
+        self._by_name = {each.name: _open(each, timeout_seconds, result_mb) for each in configured}
+        self._private = {name for name, source in self._by_name.items() if source.private}
+
+    def seen_by(self, principal: Principal) -> "Datasources":
+        """To this view, the others do not exist."""
+        view = copy.copy(self)
+        view._by_name = {name: source for name, source in self._by_name.items() if principal.may_use(name)}
+        return view
+
+    def __iter__(self) -> Iterator[Datasource]:
+        return iter(self._by_name.values())
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._by_name
+
+    def get(self, name: str | None) -> Datasource:
+        """With no name, the only one."""
+        if name is None and len(self) == 1:
+            return next(iter(self))
+        known = (
+            f"The datasources are: {', '.join(self._by_name)}." if self else "SQL_DATASOURCES_JSON lists none for you."
+        )
+        if name is None:
+            raise InvalidInput("datasource_required", f"datasource: name the one to use. {known}")
+        if name not in self:
+            raise NotFound("datasource_not_found", f"datasource: there is none named {name!r}. {known}")
+        return self._by_name[name]
+
+    def is_private(self, name: str | None) -> bool:
+        return name in self._private
+
+    def close(self) -> None:
+        for source in self:
+            source.close()
+
+
+def problem_with(datasource: Datasource) -> str | None:
+    try:
+        datasource.tables()
+    except CalliopeError as error:
+        return error.message
+    return None
+
+
+def _open(settings: DatasourceSettings, timeout_seconds: float, result_mb: float) -> Datasource:
+    try:
+        url = sa.make_url(settings.url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise StartupError(
+            f"SQL_DATASOURCES_JSON: the url of {settings.name!r} is not a database URL, such as sqlite:///shop.db"
+        ) from None
+    # Whichever driver the URL names, the one that comes with Calliope is used. Each is imported only if it is needed.
+    match url.get_backend_name():
+        case "sqlite":
+            return SqliteDatasource(settings, url, timeout_seconds)
+        case "postgresql" | "postgres":
+            from calliope.sql.engines.postgres import PostgresDatasource
+
+            return PostgresDatasource(settings, url.set(drivername="postgresql+psycopg"), timeout_seconds)
+        case "mysql" | "mariadb":
+            from calliope.sql.engines.mysql import MysqlDatasource
+
+            return MysqlDatasource(settings, url.set(drivername="mysql+pymysql"), timeout_seconds)
+        case "duckdb":
+            from calliope.sql.engines.duck import DuckDatasource
+
+            return DuckDatasource(settings, url, timeout_seconds, result_mb)
+        case _:
+            return ServerDatasource(settings, url, timeout_seconds)

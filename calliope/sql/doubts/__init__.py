@@ -1,0 +1,20 @@
+"""Looks for the mistakes that let a query run and be wrong. None is certain, so none is mended by program."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from calliope.sql.doubts.doubt import Doubt
+from calliope.sql.doubts.filters import doubt_filters
+from calliope.sql.doubts.joins import doubt_joins
+from calliope.sql.doubts.wording import doubt_wording
+from calliope.sql.probes import Probes
+from calliope.sql.scopes import Schema
+
+
+def doubts_about(tree: exp.Expr, question: str, schema: Schema, probes: Probes) -> Iterator[Doubt]:
+    for select in tree.find_all(exp.Select):
+        yield from doubt_joins(select, question, schema, probes)
+        yield from doubt_filters(select, schema)
+    if isinstance(tree, exp.Select):
+        yield from doubt_wording(tree, question, schema, probes)

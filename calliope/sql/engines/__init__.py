@@ -1,0 +1,1 @@
+"""One subclass of `Datasource` for each kind of database."""

@@ -1,0 +1,228 @@
+"""What every engine shares: the cached schema, `hide`, the time limit, and rows in batches."""
+
+import math
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import date, datetime
+from typing import Any
+
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import Forbidden, InvalidInput, Unavailable
+from calliope.core.settings import DatasourceSettings
+from calliope.core.table import Column
+from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.access.visibility import VisibleSchema
+from calliope.sql.engines.pulse import Pulse
+from calliope.sql.guard import Query, UnknownName, check_query
+from calliope.sql.rewriting import with_blank_parameters
+from calliope.sql.schema import TableSchema
+
+Batches = Generator[Sequence[Sequence[Any]], None, None]
+
+BATCH_BYTES = 4_000_000
+BATCH_ROWS = 10_000
+FIRST_BATCH_ROWS = 1024
+WATCH_SECONDS = 0.1
+_NESTED = {list, tuple, dict}
+
+
+class Datasource(ABC):
+    """Each method that reads raises `Unavailable` when the database cannot be reached."""
+
+    engine: str  # as users name it
+    dialect: str  # as sqlglot names it
+    # Whether the engine refuses a write that got past the guard.
+    enforces_read_only = True
+    # How long a schema, or a failure to read it, is believed before the database is asked again.
+    schema_seconds = 0.0
+    default_namespace = "main"
+
+    def __init__(self, settings: DatasourceSettings, timeout_seconds: float) -> None:
+        self.settings = settings
+        self.name = settings.name
+        self.description = settings.description
+        self.private = settings.private
+        self.timeout_seconds = settings.timeout_seconds or timeout_seconds
+        # As last read, for those who must not wait for the database.
+        self.known = VisibleSchema([], settings)
+        self._version: object = None
+        self._failure: Unavailable | None = None
+        self._read_at = -math.inf
+        self._reading_schema = threading.Lock()
+        self.pulse = Pulse(self.name, self.tables)
+
+    def tables(self) -> list[TableSchema]:
+        """The visible part of the live schema, by name. The same list comes back for as long as it is unchanged."""
+        return self._read_if_older_than(self.schema_seconds).tables
+
+    def refresh(self) -> None:
+        """Makes `tables` read the schema again."""
+        with self._reading_schema:
+            self._version, self._read_at = None, -math.inf
+
+    def execute(
+        self, query: Query, params: Mapping[str, Any] | None, cancel: CancelToken
+    ) -> tuple[list[Column], Batches]:
+        """The columns and the rows. A connection is held until the rows are used up or closed."""
+        reader = self._read(self._confined(query), params or {}, cancel)
+        (columns,) = next(reader)
+        return list(columns), reader
+
+    def rows(self, sql: str, cancel: CancelToken, params: Mapping[str, Any] | None = None) -> list[Sequence[Any]]:
+        """For the service's own small queries."""
+        _, batches = self.execute(check_query(sql, self.dialect), params, cancel)
+        with closing(batches):
+            return [row for batch in batches for row in batch]
+
+    def check(self, query: Query) -> None:
+        """Raises what the engine would say of the query, without running it."""
+        try:
+            self._plan(with_blank_parameters(self._confined(query)))
+        except InvalidInput as error:
+            # Without real values, an engine may not be able to tell the parameters' types.
+            if isinstance(error, UnknownName) or not query.parameters:
+                raise
+
+    def today(self) -> date:
+        return datetime.now().astimezone(self.settings.timezone).date()
+
+    def refuse_if_private(self, what: str) -> None:
+        if self.private:
+            raise Forbidden(
+                "datasource_private", f"The datasource {self.name!r} is private, and {what} would need its values."
+            )
+
+    def can_write(self) -> bool:
+        """Whether the account has more rights than Calliope needs."""
+        return False
+
+    def close(self) -> None:  # noqa: B027 - a file is opened for each query, so there is nothing to close
+        pass
+
+    @abstractmethod
+    def _schema_version(self) -> object:
+        """Something cheap to get, which differs after any change to the schema."""
+
+    @abstractmethod
+    def _read_schema(self) -> list[TableSchema]: ...
+
+    @abstractmethod
+    def _read_objects(self) -> DatabaseObjects:
+        """All that a name could stand for, in any schema, with what each view and function is made of."""
+
+    @abstractmethod
+    def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
+        """Yields `[columns]`, then the rows. As a started generator, it frees the connection however it ends."""
+
+    @abstractmethod
+    def _plan(self, query: Query) -> None: ...
+
+    def _read_if_older_than(self, seconds: float) -> VisibleSchema:
+        # Timed from before the lock, so that those who wait for a stuck database share one failure.
+        oldest = time.monotonic() - seconds
+        with self._reading_schema:
+            if self._read_at <= oldest:
+                started = time.monotonic()
+                try:
+                    if (version := self._schema_version()) != self._version:
+                        tables = self._read_schema()
+                        objects = self._read_objects() if self._is_restricted else None
+                        self.known = VisibleSchema(tables, self.settings, self.default_namespace, objects)
+                    self._version, self._failure, self._read_at = version, None, started
+                except Unavailable as failure:
+                    self._failure, self._read_at = failure, time.monotonic()
+            if self._failure:
+                raise Unavailable(self._failure.code, self._failure.message)
+            return self.known
+
+    @property
+    def _is_restricted(self) -> bool:
+        return bool(self.settings.hide or self.settings.schemas)
+
+    def _confined(self, query: Query) -> Query:
+        if not self._is_restricted:
+            return query
+        # An old schema could lack a new column that must be hidden, or a view's new definition.
+        return self._read_if_older_than(0 if self.settings.hide else self.schema_seconds).confine(query)
+
+    @contextmanager
+    def _watched(
+        self, cancel: CancelToken, stop: Callable[[], object], account_seconds: float = math.inf
+    ) -> Iterator[Callable[[], None]]:
+        """Calls `stop` from another thread on a cancel or at the time limit. Gives a check that raises for either."""
+        deadline = time.monotonic() + min(self.timeout_seconds, account_seconds)
+        ended = threading.Event()
+
+        def watch() -> None:
+            while not ended.wait(WATCH_SECONDS):
+                if cancel.cancelled or time.monotonic() > deadline:
+                    with suppress(Exception):
+                        stop()
+
+        def raise_if_stopped() -> None:
+            cancel.raise_if_cancelled()
+            if time.monotonic() > deadline:
+                raise self._timed_out(account_seconds)
+
+        watcher = threading.Thread(target=watch, name="query-watch", daemon=True)
+        watcher.start()
+        try:
+            yield raise_if_stopped
+        except Exception:
+            raise_if_stopped()
+            raise
+        finally:
+            ended.set()
+            watcher.join()  # so that it cannot stop the connection's next query
+
+    def _timed_out(self, account_seconds: float) -> InvalidInput:
+        seconds, limit = (
+            self.timeout_seconds,
+            "its timeout_seconds" if self.settings.timeout_seconds else "SQL_TIMEOUT_SECONDS",
+        )
+        if account_seconds < seconds:
+            seconds, limit = account_seconds, "the limit that the database sets for this account"
+        return InvalidInput(
+            "sql_timeout", f"The query was stopped after {seconds:g} seconds. Narrow it, or raise {limit}."
+        )
+
+    def _unavailable(self, where: object, cause: str) -> Unavailable:
+        return Unavailable(
+            "datasource_unavailable",
+            f"The datasource {self.name!r} cannot be read at {where}: {cause}. Check its url in SQL_DATASOURCES_JSON.",
+        )
+
+
+def in_batches(rows: Iterable[Sequence[Any]], raise_if_stopped: Callable[[], None]) -> Batches:
+    """Groups rows into batches of bounded size. A short first batch makes the first page quick.
+
+    `rows` must come from the driver one at a time, since no row tells how large the next one is.
+    """
+    batch: list[Sequence[Any]] = []
+    size, most_rows = 0, FIRST_BATCH_ROWS
+    for row in rows:
+        batch.append(row)
+        size += _size_of(row)
+        if len(batch) >= most_rows or size > BATCH_BYTES:
+            raise_if_stopped()
+            yield batch
+            batch, size, most_rows = [], 0, BATCH_ROWS
+    # An engine that was stopped may still send rows: MySQL's SLEEP() returns 1.
+    raise_if_stopped()
+    if batch:
+        yield batch
+
+
+def _size_of(values: Collection[Any]) -> int:
+    """Roughly, in bytes."""
+    size = 8 * len(values)
+    for value in values:
+        kind = type(value)
+        if kind is str or kind is bytes:
+            size += len(value)
+        elif kind in _NESTED:
+            size += _size_of([*value, *value.values()] if kind is dict else value)
+    return size

@@ -1,0 +1,194 @@
+"""MySQL and MariaDB: a read-only session, which unlike a read-only transaction also refuses DDL."""
+
+import logging
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import groupby
+from typing import Any
+
+import pymysql
+import sqlalchemy as sa
+from pymysql.constants import ER, FIELD_TYPE, FLAG
+from pymysql.converters import conversions
+
+from calliope.core.errors import CalliopeError
+from calliope.core.table import ColumnType, loads_json
+from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.engines.mysql_objects import SYSTEM_SCHEMAS, read_objects, with_what_views_read
+from calliope.sql.engines.mysql_pipes import without_pipes
+from calliope.sql.engines.mysql_zones import LOAD_ZONES, in_zone, session_zone
+from calliope.sql.engines.reflection import reflect
+from calliope.sql.engines.server import ACCOUNT_SECONDS, CONNECT_SECONDS, Rows, ServerDatasource
+from calliope.sql.guard import Query, UnknownName, invalid_sql, not_read_only
+from calliope.sql.schema import ColumnSchema, TableSchema
+
+log = logging.getLogger(__name__)
+
+_TYPES: dict[ColumnType, str] = {
+    "integer": "TINY SHORT LONG LONGLONG INT24 YEAR BIT",
+    "float": "FLOAT DOUBLE",
+    "decimal": "NEWDECIMAL",
+    "text": "VARCHAR VAR_STRING STRING",
+    "date": "DATE",
+    "time": "TIME",
+    "datetime": "DATETIME TIMESTAMP",
+    "json": "JSON",
+}
+_TYPE_BY_CODE = {getattr(FIELD_TYPE, name): kind for kind, names in _TYPES.items() for name in names.split()}
+_NAME_ERRORS = {ER.BAD_FIELD_ERROR, ER.NO_SUCH_TABLE, ER.NON_UNIQ_ERROR, ER.UNKNOWN_TABLE, ER.BAD_TABLE_ERROR}
+_READ_ONLY_ERROR = 1792
+# With these, the server would not read quotes as the guard does.
+_QUOTING_MODES = {"ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "ORACLE", "MSSQL", "DB2", "MAXDB", "POSTGRESQL"}
+_WRITING_GRANT = re.compile(r"GRANT .*\b(ALL|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|FILE|SUPER)\b.* ON ")
+_DESCRIBED_BY = {
+    "columns": "table_name, column_name, column_type, column_comment, generation_expression",
+    "tables": "table_name, table_comment, engine",
+    "views": "table_name, view_definition",
+    "key_column_usage": "table_name, column_name, referenced_table_name",
+}
+_ROUTINES = "SELECT routine_schema, routine_name FROM information_schema.routines ORDER BY 1, 2"
+_VIEW_COLUMNS = """
+    SELECT table_schema, table_name, column_name, data_type
+    FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+    WHERE table_type = 'VIEW' AND table_schema IN %s ORDER BY table_schema, table_name, ordinal_position
+"""
+
+
+class MysqlDatasource(ServerDatasource):
+    enforces_read_only = True
+
+    def can_write(self) -> bool:
+        with self._connected() as connection:
+            return any(map(_WRITING_GRANT.match, connection.exec_driver_sql("SHOW GRANTS").scalars()))
+
+    def _schema_version(self) -> object:
+        with self._connected() as connection:
+            schemas = self._watched_schemas(connection)
+            return connection.exec_driver_sql(_ROUTINES).all(), [
+                connection.exec_driver_sql(
+                    f"SELECT SUM(CRC32(CONCAT_WS(',', {fields}))) FROM information_schema.{view} "
+                    "WHERE table_schema IN %s",
+                    (schemas,),
+                ).scalar()
+                for view, fields in _DESCRIBED_BY.items()
+            ]
+
+    def _read_schema(self) -> list[TableSchema]:
+        """SQLAlchemy reads a view by SHOW CREATE, which an account with only SELECT may not run."""
+        with self._connected() as connection:
+            self.default_namespace = connection.dialect.default_schema_name or ""
+            schemas = self.settings.schemas or self._usual_schemas(connection)
+            tables = reflect(connection, schemas, self.dialect, with_views=False) if schemas else []
+            view_columns = connection.exec_driver_sql(_VIEW_COLUMNS, (tuple(schemas or [""]),)).all()
+        for (schema, name), rows in groupby(view_columns, lambda row: row[:2]):
+            namespace = None if schema == self.default_namespace else schema
+            view = TableSchema(
+                name=f"{namespace}.{name}" if namespace else name,
+                namespace=namespace,
+                dialect=self.dialect,
+                kind="view",
+                columns=[ColumnSchema(name=row[2], type=row[3].upper()) for row in rows],
+            )
+            tables.append(view)
+        return tables
+
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            return read_objects(connection, self._watched_schemas(connection), self.default_namespace)
+
+    def _watched_schemas(self, connection: sa.Connection) -> tuple[str, ...]:
+        listed = self.settings.schemas or self._usual_schemas(connection)
+        return with_what_views_read(connection, listed) if self.settings.hide else ("", *listed)
+
+    def _confined(self, query: Query) -> Query:
+        return super()._confined(without_pipes(query))
+
+    def _for_session(self, query: Query, connection: sa.Connection) -> Query:
+        zone = self.settings.timezone
+        return in_zone(query, zone, connection) if zone and not connection.info["zone"] else query
+
+    def _plan(self, query: Query) -> None:
+        with self._connected() as connection, closing(connection.connection.cursor()) as cursor:
+            cursor.execute(f"EXPLAIN {query.sql}")
+
+    def _connect_args(self) -> dict[str, Any]:
+        # A TIME may be a duration, such as -838:59:59, so it stays as it was sent.
+        return {
+            "connect_timeout": CONNECT_SECONDS,
+            "read_timeout": self.timeout_seconds + 60,  # for a server that has gone without a word
+            "charset": "utf8mb4",
+            "conv": conversions | {FIELD_TYPE.TIME: str},
+        }
+
+    def _usual_schemas(self, connection: sa.Connection) -> list[str]:
+        if self._url.database:
+            return [self._url.database]
+        return [name for name in sa.inspect(connection).get_schema_names() if name not in SYSTEM_SCHEMAS]
+
+    def _prepare(self, connection: sa.Connection) -> None:
+        run = connection.exec_driver_sql
+        is_mariadb = getattr(connection.dialect, "is_mariadb", False)
+        limit, per_second = ("max_statement_time", 1) if is_mariadb else ("max_execution_time", 1000)
+        info, zone = connection.info, self.settings.timezone
+        if "sql_mode" not in info:  # The session's own settings can be read only until ours replace them.
+            modes, account_limit = run(f"SELECT @@sql_mode, @@{limit}").one()
+            info[ACCOUNT_SECONDS] = float(account_limit) / per_second or math.inf
+            info["zone"] = zone and session_zone(connection, zone)
+            if zone and not info["zone"]:
+                log.warning("%s: the server does not know %s, so queries are slower. %s.", self.name, zone, LOAD_ZONES)
+            info["sql_mode"] = ",".join(mode for mode in modes.split(",") if mode not in _QUOTING_MODES)
+        # The watch stops a query first. Our limit is for when the server that sent it has died.
+        seconds = min(self.timeout_seconds + 1, info[ACCOUNT_SECONDS])
+        settings = {"sql_mode": info["sql_mode"], limit: seconds if is_mariadb else round(seconds * per_second)}
+        settings |= {"time_zone": info["zone"]} if info["zone"] else {}
+        run(f"SET {', '.join(f'{name} = %s' for name in settings)}", tuple(settings.values()))
+        run("SET SESSION TRANSACTION READ ONLY")
+
+    @contextmanager
+    def _streaming_cursor(self, connection: sa.Connection) -> Iterator[Any]:
+        driver: Any = connection.connection.driver_connection
+        cursor = driver.cursor(pymysql.cursors.SSCursor)
+        try:
+            yield cursor
+        except pymysql.Error:
+            raise
+        except BaseException:
+            # Closing the cursor reads all that is left of the result, so end that first.
+            with suppress(pymysql.Error):
+                self._stop(driver, cursor)
+            raise
+        finally:
+            with suppress(pymysql.Error, AttributeError):
+                cursor.close()
+
+    def _rows(self, cursor: Any) -> Rows:
+        readers = list(map(_reader_for, cursor._result.fields))  # `description` lacks their flags
+        for row in iter(cursor.fetchone, None):
+            yield [read(v) if read and v else v for read, v in zip(readers, row, strict=True)] if any(readers) else row
+
+    def _stop(self, driver: Any, cursor: Any) -> None:
+        """On a connection of its own, as the pool may have none free."""
+        arguments, options = self._pool.dialect.create_connect_args(self._url)
+        with pymysql.connect(*arguments, **{**options, **self._connect_args()}) as other:
+            other.query(f"KILL QUERY {driver.thread_id():d}")
+
+    def _type_of(self, type_code: int) -> ColumnType:
+        return _TYPE_BY_CODE.get(type_code, "unknown")
+
+    def _explain(self, error: pymysql.Error) -> CalliopeError:
+        code, cause = error.args[0], str(error.args[-1])
+        if code == _READ_ONLY_ERROR:
+            return not_read_only(f"The database refused it ({cause})")
+        return UnknownName(cause) if code in _NAME_ERRORS else invalid_sql(cause)
+
+
+def _reader_for(field: Any) -> Callable[[Any], object] | None:
+    """For the types that the driver leaves as they were sent."""
+
+    def read_bits(sent: bytes) -> int:
+        # MariaDB sends a BIT column's bytes, but the digits of one that it has computed, such as MAX(flag).
+        return int(sent) if field.flags & FLAG.BINARY and sent.isdigit() else int.from_bytes(sent)
+
+    return {FIELD_TYPE.JSON: loads_json, FIELD_TYPE.BIT: read_bits}.get(field.type_code)

@@ -1,0 +1,141 @@
+"""SQLite: opened read-only, behind an authorizer."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from sqlglot import exp
+from sqlglot.tokenizer_core import TokenType
+
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import CalliopeError
+from calliope.core.settings import DatasourceSettings
+from calliope.core.table import Column
+from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.engines.base import Batches, Datasource, in_batches
+from calliope.sql.engines.reflection import reflect
+from calliope.sql.engines.sqlite_objects import read_objects, shadow_tables
+from calliope.sql.guard import Query, UnknownName, check_query, invalid_sql, not_read_only
+from calliope.sql.rewriting import apply_edits, bind, with_strict_quotes
+from calliope.sql.schema import TableSchema
+
+LARGEST_VALUE_BYTES = 64_000_000
+LOCK_WAIT_SECONDS = 5
+
+# Read-only mode stops writes to the file. These are the ways round it: other files, and changed settings.
+_DENIED_ACTIONS = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT}
+_READING_PRAGMAS = {
+    *("table_info", "table_xinfo", "table_list", "foreign_key_list", "index_list", "index_info", "index_xinfo"),
+    *("data_version", "read_uncommitted", "page_size"),
+}
+_CLOCKS = {TokenType.CURRENT_DATE: "date", TokenType.CURRENT_TIME: "time", TokenType.CURRENT_TIMESTAMP: "datetime"}
+_UNREADABLE = {
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_IOERR,
+}
+
+
+class SqliteDatasource(Datasource):
+    engine = dialect = "sqlite"
+
+    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float) -> None:
+        super().__init__(settings, timeout_seconds)
+        self._path = Path((url.database or "").removeprefix("file:")).expanduser().resolve()
+        # Opening a file is cheap, and a new connection sees a file that was replaced.
+        self._engine = sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
+
+    def _schema_version(self) -> object:
+        with self._connected() as connection:
+            return connection.execute("SELECT sql FROM sqlite_master").fetchall()
+
+    def _read_schema(self) -> list[TableSchema]:
+        with self._clear_errors(), self._engine.connect() as connection:
+            tables = reflect(connection, None, self.dialect)
+        with self._connected() as connection:
+            shadows = shadow_tables(connection)
+        return [table for table in tables if table.name not in shadows]
+
+    def _read_objects(self) -> DatabaseObjects:
+        with self._connected() as connection:
+            return read_objects(connection)
+
+    def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
+        query = _in_timezone(query, self.settings.timezone)
+        with self._connected() as connection, self._watched(cancel, connection.interrupt) as raise_if_stopped:
+            if (strict := with_strict_quotes(query)) != query.sql:
+                sql, values = bind(check_query(strict, self.dialect), params, sqlite3.paramstyle)
+                connection.execute(f"EXPLAIN {sql}", values).close()
+            with closing(connection.execute(*bind(query, params, sqlite3.paramstyle))) as cursor:
+                yield [[Column(name=column[0], type="unknown") for column in cursor.description]]
+                yield from in_batches(cursor, raise_if_stopped)
+
+    def _plan(self, query: Query) -> None:
+        sql = with_strict_quotes(check_query(query.sql, self.dialect)) if '"' in query.sql else query.sql
+        with self._connected() as connection:
+            connection.execute(f"EXPLAIN {sql}").close()
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        with self._clear_errors(), closing(self._open()) as connection:
+            yield connection
+
+    def _open(self) -> sqlite3.Connection:
+        if not self._path.is_file():
+            raise self._unavailable(self._path, "there is no such file")
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=ro", uri=True, timeout=LOCK_WAIT_SECONDS, check_same_thread=False
+        )
+        connection.text_factory = lambda data: data.decode(errors="replace")
+        connection.execute("PRAGMA query_only = ON")
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)
+        connection.set_authorizer(_authorize)
+        return connection
+
+    @contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, sa.exc.DBAPIError, OverflowError) as error:
+            raise self._explain(getattr(error, "orig", error)) from None
+
+    def _explain(self, error: Exception) -> CalliopeError:
+        code, cause = getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error)
+        if code in (sqlite3.SQLITE_AUTH, sqlite3.SQLITE_READONLY):
+            return not_read_only(f"The database refused it ({cause})")
+        if code in _UNREADABLE:
+            return self._unavailable(self._path, cause)
+        is_about_a_name = cause.startswith(("no such table", "no such column", "ambiguous", "cannot join using"))
+        return UnknownName(cause) if is_about_a_name else invalid_sql(cause)
+
+
+def _authorize(action: int, first: str | None, _second: str | None, _database: str | None, _source: str | None) -> int:
+    denied = action in _DENIED_ACTIONS or (
+        action == sqlite3.SQLITE_PRAGMA and str(first).lower() not in _READING_PRAGMAS
+    )
+    return sqlite3.SQLITE_DENY if denied else sqlite3.SQLITE_OK
+
+
+def _in_timezone(query: Query, zone: ZoneInfo | None) -> Query:
+    """SQLite's clock is UTC, and has no setting. A query that asks for 'localtime' itself is left alone."""
+    if zone is None or any(token.text.lower() == "localtime" for token in query.tokens):
+        return query
+    shift = f"'{(datetime.now(zone).utcoffset() or timedelta()).total_seconds():+.0f} seconds'"
+    edits = [
+        (token.start, token.end + 1, f"{_CLOCKS[token.token_type]}('now', {shift})")
+        for token in query.tokens
+        if token.token_type in _CLOCKS
+    ]
+    edits += [
+        (literal.meta["start"], literal.meta["end"] + 1, f"datetime('now', {shift})")
+        for literal in query.tree.find_all(exp.Literal)
+        if literal.name.lower() == "now" and "start" in literal.meta and not isinstance(literal.parent, exp.Predicate)
+    ]
+    return check_query(apply_edits(query.sql, edits), "sqlite")

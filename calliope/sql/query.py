@@ -1,0 +1,61 @@
+"""The one way that SQL reaches a datasource, whoever wrote it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from calliope.core.cancel import CancelToken
+from calliope.core.logs import audit
+from calliope.core.principal import Principal
+from calliope.core.table import json_value
+from calliope.core.training import Item
+from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import Query, check_query
+from calliope.sql.rewriting import with_definitions
+from calliope.store.results import ResultStore
+
+
+@dataclass(frozen=True)
+class Executed:
+    table_id: str
+    sql: str  # as it ran, with its definitions in front
+    definition_ids: list[str]
+
+
+class QueryTool:
+    def __init__(self, definitions: Callable[[str], Sequence[Item]], results: ResultStore) -> None:
+        """`definitions` gives the trained views of the datasource with that name."""
+        self._definitions = definitions
+        self._results = results
+
+    def run(
+        self,
+        principal: Principal,
+        datasource: Datasource,
+        sql: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        session_id: str | None = None,
+        cancel: CancelToken | None = None,
+    ) -> Executed:
+        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=params)
+        query, definition_ids = self._with_definitions(datasource, sql)
+        columns, batches = datasource.execute(query, params, cancel or CancelToken())
+        origin = {"sql": query.sql, "params": json_value(dict(params)) if params else None}
+        table_id = self._results.store_query(
+            principal, columns, batches, **origin, datasource=datasource.name, session_id=session_id
+        )
+        return Executed(table_id, query.sql, definition_ids)
+
+    def check(self, datasource: Datasource, sql: str) -> None:
+        """Raises what `run` would, as far as that can be told without running it."""
+        datasource.check(self._with_definitions(datasource, sql)[0])
+
+    def _with_definitions(self, datasource: Datasource, sql: str) -> tuple[Query, list[str]]:
+        items = {str(item.name): item for item in self._definitions(datasource.name)}
+        query, used = with_definitions(
+            check_query(sql, datasource.dialect),
+            {name: item.content for name, item in items.items()},
+            datasource.dialect,
+        )
+        return query, [items[name].id for name in used]

@@ -1,0 +1,122 @@
+"""What a program can do for a model's query before it runs: check it, mend it, and say what looks wrong."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from sqlglot import exp
+
+from calliope.core.errors import InvalidInput
+from calliope.core.notice import Notice
+from calliope.sql.doubts import doubts_about
+from calliope.sql.doubts.doubt import Doubt
+from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.mysql_pipes import without_pipes
+from calliope.sql.guard import check_query
+from calliope.sql.probes import Probes
+from calliope.sql.query import QueryTool
+from calliope.sql.repair import Repair, repair_structure
+from calliope.sql.repair.change import Change
+from calliope.sql.repair.literals import mend_literals
+from calliope.sql.rewriting import apply_edits, is_compared_value
+from calliope.sql.schema import quote
+from calliope.sql.scopes import Schema, selects_around
+from calliope.sql.values import ValueIndex
+
+
+@dataclass
+class Review:
+    sql: str
+    repairs: list[Repair] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[Notice]:
+        changes = (repair.change for repair in self.repairs)
+        notices = [Notice(code=each.warning, message=each.message) for each in changes if each.warning]
+        notices += [Notice(code=doubt.code, message=doubt.message) for doubt in self.doubts]
+        return list({notice.message: notice for notice in notices}.values())
+
+    @property
+    def advice(self) -> list[str]:
+        return list(dict.fromkeys(doubt.advice for doubt in self.doubts if doubt.advice))
+
+    def add(self, *repairs: Repair) -> None:
+        self.repairs += repairs
+        self.sql = repairs[-1].sql if repairs else self.sql
+
+
+def review(
+    queries: QueryTool, source: Datasource, schema: Schema, values: ValueIndex | None, question: str, sql: str
+) -> Review:
+    """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
+    reviewed, probes = Review(sql), Probes(source)
+    check = partial(queries.check, source)
+    parsed = cache(partial(check_query, dialect=source.dialect))
+
+    def review_literals() -> None:
+        # A mended literal is a cell value, and the SQL goes into later prompts.
+        if not source.private:
+            mended, changes, doubts = mend_literals(parsed(reviewed.sql), schema, probes, values)
+            reviewed.add(*(Repair(change, mended) for change in changes))
+            reviewed.doubts += doubts
+
+    try:
+        reviewed.add(*_with_names_in_backticks(reviewed.sql, schema, source.dialect))
+        reviewed.add(*_without_pipes(reviewed.sql, source.dialect))
+        reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))
+        review_literals()  # before the check, since an enum's label in the wrong case fails it
+        check(reviewed.sql)
+    except InvalidInput as error:
+        # Another table's column of the same name must not stand in for a hidden one.
+        names_hidden = not {name.casefold() for name in source.known.hidden_names}.isdisjoint(
+            re.findall(r"\w+", sql.casefold())
+        )
+        mendable = error.code == "sql_invalid" and not names_hidden
+        if not (mendable and (repairs := repair_structure(reviewed.sql, schema, source.dialect, check))):
+            raise
+        reviewed.add(*repairs)
+        review_literals()  # of the columns whose tables are known only now
+
+    query = parsed(reviewed.sql)
+    reviewed.sql = query.sql
+    reviewed.doubts += doubts_about(query.tree, question, schema, probes)
+    return reviewed
+
+
+def _without_retyped_definitions(sql: str, schema: Schema, dialect: str) -> list[Repair]:
+    """A CTE of the model's own, under a definition's name, would take the place of the trained logic."""
+    if all(table.kind != "definition" for table in schema.tables.values()):
+        return []
+    tree = check_query(sql, dialect).tree
+    retyped = [cte for cte in tree.find_all(exp.CTE) if (t := schema.named(cte.alias)) and t.kind == "definition"]
+    for cte in retyped:
+        (cte.parent if cte.parent and len(cte.parent.expressions) == 1 else cte).pop()
+    names = ", ".join(cte.alias for cte in retyped)
+    message = f"The model wrote its own {names}. The trained one was used, without any condition that the model added."
+    return [Repair(Change("definition", message, "definition_restored"), tree.sql(dialect))] if retyped else []
+
+
+def _without_pipes(sql: str, dialect: str) -> list[Repair]:
+    """The datasource would do this too, but a later repair would have written each `||` as OR by then."""
+    if dialect != "mysql" or "||" not in sql or (plain := without_pipes(query := check_query(sql, dialect))) is query:
+        return []
+    return [Repair(Change("dialect", "Wrote || as MySQL does."), plain.sql)]
+
+
+def _with_names_in_backticks(sql: str, schema: Schema, dialect: str) -> list[Repair]:
+    """MySQL would run `SELECT "unit price"`, and give that text in every row."""
+    if dialect != "mysql" or '"' not in sql:
+        return []
+
+    def names_a_column(literal: exp.Literal) -> bool:
+        is_a_label = isinstance(literal.parent, exp.If | exp.Case | exp.Coalesce) and literal.arg_key != "this"
+        sources = (source for select in selects_around(literal) for source in schema.sources(select))
+        return not (is_a_label or is_compared_value(literal)) and any(each.spelling(literal.name) for each in sources)
+
+    edits = [
+        (start, literal.meta["end"] + 1, quote(literal.name, dialect))
+        for literal in check_query(sql, dialect).tree.find_all(exp.Literal)
+        if sql[start := literal.meta.get("start", 0)] == '"' and names_a_column(literal)
+    ]
+    return [Repair(Change("dialect", "Quoted its names as MySQL does."), apply_edits(sql, edits))] if edits else []

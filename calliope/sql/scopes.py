@@ -1,0 +1,144 @@
+"""Which table each column of a query belongs to. Unlike sqlglot's optimizer, it carries on past a wrong name."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from sqlglot import exp
+
+from calliope.sql.joins import JoinGraph
+from calliope.sql.schema import TableSchema
+
+DEEPEST_NESTING = 20
+Node = TypeVar("Node", bound=exp.Expr)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One thing in a FROM clause."""
+
+    node: exp.Expr
+    table: TableSchema | None  # None for a CTE, a subquery or a function
+    columns: list[str] | None  # None where they cannot be told
+
+    @property
+    def alias(self) -> str:
+        return self.node.alias_or_name
+
+    def spelling(self, column: str) -> str | None:
+        alike = [name for name in self.columns or () if name.casefold() == column.casefold()]
+        return column if column in alike else next(iter(alike), None)
+
+    def may_have(self, column: str) -> bool:
+        return self.columns is None or self.spelling(column) is not None
+
+
+class Schema:
+    """A datasource's tables, as a query sees them."""
+
+    def __init__(self, tables: Iterable[TableSchema]) -> None:
+        self.tables = {table.name: table for table in tables}
+        self._by_folded_name = {name.casefold(): table for name, table in self.tables.items()}
+
+    @cached_property
+    def joins(self) -> JoinGraph:
+        return JoinGraph(self.tables.values())
+
+    def named(self, name: str) -> TableSchema | None:
+        return self.tables.get(name) or self._by_folded_name.get(name.casefold())
+
+    def table_of(self, node: exp.Expr) -> TableSchema | None:
+        if not isinstance(node, exp.Table) or cte_of(node):
+            return None
+        return (self.named(f"{node.db}.{node.name}") if node.db else None) or self.named(node.name)
+
+    def sources(self, select: exp.Expr, depth: int = 0) -> list[Source]:
+        clauses = [select.args.get("from_"), *select.args.get("joins", []), *select.args.get("laterals", [])]
+        nodes = [clause.this for clause in clauses if clause]
+        return [Source(node, self.table_of(node), self._columns_in(node, depth)) for node in nodes]
+
+    def owners(self, column: exp.Column) -> list[Source]:
+        """The sources that could hold it, from the nearest query that has any."""
+        for select in selects_around(column):
+            sources = self.sources(select)
+            if column.table:
+                sources = [source for source in sources if source.alias.casefold() == column.table.casefold()]
+            if found := [source for source in sources if source.may_have(column.name)]:
+                return found
+        return []
+
+    def origin(self, node: exp.Expr) -> tuple[Source, TableSchema, str] | None:
+        """For a plain column of a real table: its source, its table, and its name as the table spells it."""
+        owners = self.owners(node) if isinstance(node, exp.Column) else []
+        if len(owners) == 1 and (table := owners[0].table) and (column := table.column(node.name)):
+            return owners[0], table, column.name
+        return None
+
+    def is_off_keys(self, left: TableSchema, left_column: str, right: TableSchema, right_column: str) -> bool:
+        """Whether a join on these columns ignores the keys that connect the tables. One on a shared `year` is fine."""
+        is_a_primary_key = [left_column] == left.primary_key or [right_column] == right.primary_key
+        return (
+            left is not right
+            and (is_a_primary_key or left_column.casefold() != right_column.casefold())
+            and not self.joins.are_keys_to_the_same_rows((left.name, left_column), (right.name, right_column))
+            and bool(self.joins.shortest_paths([left.name], [right.name]))
+        )
+
+    def output_columns(self, query: exp.Expr, depth: int = 0) -> list[str] | None:
+        while isinstance(query, exp.SetOperation | exp.Subquery):
+            query = query.this
+        if not isinstance(query, exp.Select) or depth > DEEPEST_NESTING:
+            return None
+        names: list[str] = []
+        for selected in query.expressions:
+            if not selected.is_star:
+                names.append(selected.output_name or selected.sql())
+                continue
+            for source in self.sources(query, depth + 1):
+                if selected.text("table").casefold() in ("", source.alias.casefold()):
+                    if source.columns is None:
+                        return None
+                    names += source.columns
+        return names
+
+    def _columns_in(self, node: exp.Expr, depth: int) -> list[str] | None:
+        if node.alias_column_names:
+            return node.alias_column_names
+        if isinstance(node, exp.Subquery):
+            return self.output_columns(node, depth)
+        if isinstance(node, exp.Table) and (cte := cte_of(node)):
+            return cte.alias_column_names or self.output_columns(cte.this, depth + 1)
+        table = self.table_of(node)
+        return [column.name for column in table.columns] if table else None
+
+
+def cte_of(table: exp.Table) -> exp.CTE | None:
+    node: exp.Expr | None = table
+    while node and not table.db:
+        for cte in getattr(node, "ctes", []):
+            if cte.alias.casefold() == table.name.casefold():
+                return cte  # type: ignore[no-any-return]
+        node = node.parent
+    return None
+
+
+def selects_around(node: exp.Expr) -> Iterator[exp.Select]:
+    """Those whose tables it can see, nearest first. A CTE or a table's subquery does not see its own query's."""
+    inner, is_blind = node, False
+    while outer := inner.parent:
+        is_blind |= isinstance(outer, exp.With) or (
+            isinstance(outer, exp.From | exp.Join) and isinstance(inner, exp.Subquery) and inner.arg_key == "this"
+        )
+        if isinstance(outer, exp.Select):
+            if not is_blind:
+                yield outer
+            is_blind = False
+        elif isinstance(outer, exp.SetOperation) and inner.arg_key == "with_":
+            is_blind = False
+        inner = outer
+
+
+def own(select: exp.Select, kind: type[Node]) -> list[Node]:
+    """The nodes of that kind in this query, and not in its subqueries."""
+    return [node for node in select.find_all(kind, bfs=False) if node.find_ancestor(exp.Select) is select]
