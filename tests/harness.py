@@ -100,7 +100,12 @@ class Server(Api):
         self.model = ScriptedModel()
         self._register = register
         # Cells must run unasked on a laptop with no sandbox too; the tests of approval set their own policy.
-        self._settings = {"port": 0, "llm_provider": "scripted", "code_approval": "never"} | settings
+        self._settings = {
+            "port": 0,
+            "llm_provider": "scripted",
+            "code_approval": "never",
+            "model_profile": "small",
+        } | settings
         self._stack = ExitStack()
         self.start()
 

@@ -30,6 +30,7 @@ from calliope.core.errors import StartupError
 from calliope.core.mcp_settings import McpServerSettings
 from calliope.core.principal import LOCAL_USER, Principal
 
+ProfileName = Literal["auto", "small", "capable"]
 Role = Literal["router", "codeact", "sql"]
 ROLES: tuple[Role, ...] = ("router", "codeact", "sql")
 APP_NAME = "calliope-agents"
@@ -94,6 +95,10 @@ class Settings(BaseSettings):
     router_provider: str | None = None
     codeact_provider: str | None = None
     sql_provider: str | None = None
+    model_profile: ProfileName = "auto"
+    router_profile: ProfileName | None = None
+    codeact_profile: ProfileName | None = None
+    sql_profile: ProfileName | None = None
     ollama_model: str | None = None
     ollama_router_model: str | None = None
     ollama_codeact_model: str | None = None
@@ -197,6 +202,10 @@ class Settings(BaseSettings):
     def provider_for(self, role: Role) -> str:
         provider: str | None = getattr(self, f"{role}_provider")
         return provider or self.llm_provider
+
+    def profile_for(self, role: Role) -> ProfileName:
+        profile: ProfileName | None = getattr(self, f"{role}_profile")
+        return profile or self.model_profile
 
     def model_for(self, provider: str, role: Role) -> str | None:
         """A registered provider has no field here, so its model is read from the environment."""

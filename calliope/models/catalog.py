@@ -88,6 +88,7 @@ class Models:
             settings=self._settings,
             prompts=self._prompts,
             find_backend=find_backend,
+            role=role,
             cancel=cancel or CancelToken(),
             temperature=temperature,
             max_tokens=max_tokens,

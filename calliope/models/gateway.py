@@ -17,13 +17,14 @@ from pydantic import Field
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, ModelError
-from calliope.core.settings import Settings
+from calliope.core.settings import Role, Settings
 from calliope.models import background, failures, json_tools, tool_calls
 from calliope.models.adapt import adapt, needs_json_tools
 from calliope.models.backend import Backend, Call, Schema, Status, Tool
 from calliope.models.endings import Ending
 from calliope.models.images import Images, ReadImage, count_images, not_taken
 from calliope.models.messages import as_json
+from calliope.models.profiles import CAPABLE, PROFILES, SMALL, Profile
 from calliope.models.prompts import Prompts
 from calliope.models.reply import Reply
 from calliope.models.tokens import IMAGE_TOKENS, LOCAL_PROMPT_TOKENS, THINKING_TOKENS, estimate_tokens
@@ -64,6 +65,7 @@ class ModelGateway(BaseChatModel):
     find_backend: Callable[[], Backend | None] = Field(exclude=True, repr=False)
     cancel: CancelToken = Field(default_factory=CancelToken, exclude=True, repr=False)
     prompts: Prompts = Field(exclude=True, repr=False)
+    role: Role = "codeact"
     temperature: float | None = None
     # Replaces each call's own limit, except in a call with `choices`.
     max_tokens: int | None = None
@@ -82,6 +84,14 @@ class ModelGateway(BaseChatModel):
         """The most tokens, by `estimate_tokens`, that a prompt may have."""
         backend = self.find_backend()
         return backend.window.prompt if backend else self.settings.context_tokens or LOCAL_PROMPT_TOKENS
+
+    @property
+    def model_profile(self) -> Profile:
+        """How agents are to treat this model. LangChain's own `profile` is another thing."""
+        if chosen := PROFILES.get(self.settings.profile_for(self.role)):
+            return chosen
+        backend = self.find_backend()
+        return SMALL if backend is None or backend.provider in ("embedded", "ollama") else CAPABLE
 
     @property
     def _llm_type(self) -> str:

@@ -2,8 +2,10 @@
 
 import re
 import threading
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from langchain_core.callbacks import CallbackManagerForLLMRun
@@ -22,7 +24,10 @@ ScriptedReply = str | AIMessage | Exception | Callable[[list[BaseMessage]], str 
 
 
 class ScriptedModel(BaseChatModel):
-    """Gives its replies in order and whole, whatever the options. An exception is raised, and a function is called."""
+    """Gives its replies in order. An exception is raised, and a function is called.
+
+    Like a real model, it ends a reply at a stop sequence or at `max_tokens`.
+    """
 
     # Declared so that the gateway passes them.
     temperature: float | None = None
@@ -80,8 +85,14 @@ class ScriptedModel(BaseChatModel):
             raise reply
         said = reply if isinstance(reply, str | AIMessage) else reply(messages)
         whole = AIMessage(said) if isinstance(said, str) else said
-        text = str(whole.text)
-        for word in re.findall(r"\S+\s*|\s+", text):
+        text, ending = str(whole.text), whole.response_metadata or {"finish_reason": "stop"}
+        for sequence in stop or ():
+            text = text.partition(sequence)[0]
+        words = re.findall(r"\S+\s*|\s+", text)
+        if (most := kwargs.get("max_tokens")) and estimate_tokens(text) > most:
+            words = words[: bisect_right(list(accumulate(map(estimate_tokens, words))), most)]
+            text, ending = "".join(words), {"finish_reason": "length"}
+        for word in words:
             yield ChatGenerationChunk(message=AIMessageChunk(content=word))
         read, written = sum(estimate_tokens(message.text) for message in messages), estimate_tokens(text)
         usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
@@ -90,7 +101,7 @@ class ScriptedModel(BaseChatModel):
             tool_calls=whole.tool_calls,
             invalid_tool_calls=whole.invalid_tool_calls,
             usage_metadata=usage,
-            response_metadata=whole.response_metadata or {"finish_reason": "stop"},
+            response_metadata=ending,
             chunk_position="last",
         )
         yield ChatGenerationChunk(message=last)
