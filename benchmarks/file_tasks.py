@@ -39,8 +39,9 @@ def main() -> None:
     parser.add_argument("tasks", type=Path)
     parser.add_argument("results", type=Path, help="resumed, if it is there")
     parser.add_argument("--peer", type=Path, help="the replies that smolagents_peer.py wrote")
+    parser.add_argument("--cells", type=int, default=CELLS, help="the most for one task")
     given = parser.parse_args()
-    with server([], code_max_cells=CELLS) as client:
+    with server([], code_max_cells=given.cells) as client:
         os.environ["CALLIOPE_URL"] = client.url
         options = ["--files", str(given.data / "tables"), "--results", str(given.results)]
         command_line(["eval", str(given.tasks), *options], standalone_mode=False)
