@@ -1,24 +1,13 @@
-"""Finds the code, or the name that was chosen, in a model's reply."""
+"""Finds the name that was chosen in a model's reply."""
 
 import re
-from textwrap import dedent
 
 _REASONING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
-# The last fence may be left open, as when a stop sequence ends the reply.
-_FENCE = re.compile(
-    r"(?P<mark>```+|~~~+)(?:[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n)?(?P<body>.*?)(?:(?P=mark)|\Z)", re.DOTALL
-)
 SHORT_SENTENCE_WORDS = 10
 
 
 def without_reasoning(reply: str) -> str:
     return _REASONING.sub("", reply).strip()
-
-
-def fenced_blocks(reply: str) -> list[tuple[str, str]]:
-    """Each block's language, in lower case or empty, and its text."""
-    blocks = [((m["language"] or "").lower(), dedent(m["body"]).strip()) for m in _FENCE.finditer(reply)]
-    return [(language, body) for language, body in blocks if body]
 
 
 def named_choice(reply: str, names: list[str], *, is_whole: bool = True) -> str | None:

@@ -1,6 +1,5 @@
 """`response_format`: an answer as JSON that is valid under a schema."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
 
 from calliope.core.errors import CalliopeError, InvalidInput
+from calliope.core.fences import fenced_blocks
 from calliope.core.text import shorten
 from calliope.models.prompts import Prompts
 
@@ -22,7 +22,6 @@ ResponseFormat = str | Mapping[str, Any] | type[BaseModel]
 
 ATTEMPTS = 3
 ANY_OBJECT: Schema = {"type": "object"}
-_FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
 
 
 def schema_of(response_format: ResponseFormat) -> Schema:
@@ -79,7 +78,7 @@ def conform(model: BaseChatModel, prompts: Prompts, request: str, answer: str, s
 
 
 def _read(text: str, schema: Schema) -> tuple[Any, str | None]:
-    for candidate in (text, *_FENCED.findall(text)):
+    for candidate in (text, *(body.removeprefix("json") for _, body in fenced_blocks(text))):
         try:
             value = pydantic_core.from_json(candidate, allow_inf_nan=False)
         except ValueError:

@@ -4,10 +4,10 @@ import ast
 import re
 from contextlib import suppress
 
-from calliope.agents.replies import fenced_blocks, without_reasoning
+from calliope.agents.replies import without_reasoning
+from calliope.core.fences import PYTHON, fenced_blocks
 from calliope.runs.figures import unverified_figures
 
-_PYTHON = {"python", "py", "python3", "ipython"}
 _MAGIC = re.compile(r"^[ \t]*[%!].*", re.MULTILINE)
 _DATA_FILE = re.compile(r"[\w.-]+\.(?:csv|tsv|txt|xlsx?|jsonl?|parquet|db|sqlite|zip|gz)\b", re.IGNORECASE)
 _READ_ERROR = re.compile(
@@ -26,7 +26,7 @@ _TABLE_MAKERS = {"DataFrame", "Series", "from_dict", "from_records", "StringIO"}
 def extract_code(reply: str) -> str | None:
     reply = without_reasoning(reply)
     blocks = fenced_blocks(reply)
-    if labelled := [body for language, body in blocks if language in _PYTHON]:
+    if labelled := [body for language, body in blocks if language in PYTHON]:
         return "\n".join(labelled)
     unlabelled = [body for language, body in blocks if not language] if blocks else [reply]
     return next((text for text in unlabelled if _does_something(text)), None)

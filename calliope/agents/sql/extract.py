@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import sqlglot
 
-from calliope.agents.replies import fenced_blocks, without_reasoning
+from calliope.agents.replies import without_reasoning
+from calliope.core.fences import fenced_blocks
 from calliope.core.runs import Outcome
 
 # Writes are found too, so that they are refused for what they are.
