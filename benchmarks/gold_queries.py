@@ -62,7 +62,7 @@ def check(datasources: list[dict[str, str]], golds: set[tuple[str, str]]) -> Non
     model, urls = ScriptedModel(), {each["name"]: each["url"] for each in datasources}
     outcomes: Counter[str] = Counter()
     warned: Counter[str] = Counter()
-    settings = {"llm_provider": "scripted", "embedding_provider": "none"}
+    settings = {"llm_provider": "scripted", "model_profile": "small", "embedding_provider": "none"}
     with server(datasources, lambda registry: registry.add_provider("scripted", lambda _: model), **settings) as client:
         for datasource, gold in tqdm(sorted(golds)):
             if not runs_directly(urls[datasource], gold):

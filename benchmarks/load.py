@@ -49,7 +49,13 @@ def server(model_seconds: float) -> Iterator[tuple[httpx.Client, psutil.Process,
     with tempfile.TemporaryDirectory() as folder:
         data, config = Path(folder, "data"), Path(folder, "config.py")
         config.write_text(CONFIG.format(seconds=model_seconds))
-        settings = {"DATA_DIR": str(data), "CALLIOPE_CONFIG": str(config), "LLM_PROVIDER": "waits", "PORT": "0"}
+        settings = {
+            "DATA_DIR": str(data),
+            "CALLIOPE_CONFIG": str(config),
+            "LLM_PROVIDER": "waits",
+            "MODEL_PROFILE": "small",
+            "PORT": "0",
+        }
         with subprocess.Popen([sys.executable, "-m", "calliope", "serve"], env=os.environ | settings) as process:
             try:
                 while not (url := recorded_address(data)):

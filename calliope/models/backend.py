@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
-from calliope.core.settings import Settings
-from calliope.models.tokens import LOCAL_PROMPT_TOKENS, THINKING_TOKENS, Window
+from calliope.core.settings import Role, Settings
+from calliope.models.profiles import CAPABLE, PROFILES, SMALL, Profile
+from calliope.models.tokens import THINKING_TOKENS, Window
 
 Schema = dict[str, Any]
 Tool = dict[str, Any]  # in OpenAI's form
@@ -27,6 +28,7 @@ class Status:
 @dataclass(frozen=True)
 class Call:
     messages: Sequence[BaseMessage]
+    window: Window
     stop: Sequence[str] = ()
     max_tokens: int | None = None
     prefill: str = ""
@@ -45,7 +47,9 @@ class Call:
 class Backend(ABC):
     """One model at one provider. Only `prefetch`, `diagnose` and `close` may block."""
 
-    default_prompt_tokens: ClassVar[int] = LOCAL_PROMPT_TOKENS
+    is_local: ClassVar[bool] = True
+    # Its start may take minutes, so only a call waits for it.
+    loads_slowly: ClassVar[bool] = False
     # Where every reply ends with a reason, one that has none was broken off.
     reports_finish = True
 
@@ -56,6 +60,8 @@ class Backend(ABC):
         self.status = Status("loading", "Starting.")
         self._outage: tuple[float, str] | None = None
         self.context_limit: int | None = None
+        self.output_limit: int | None = None
+        self.is_small = self.is_local  # until it has told its size
         # What the model can do by itself. These hold once `connect` has returned.
         self.takes_images = self.calls_tools = self.forces_tools = False
         # Most servers do not say whether their model thinks. That shows when a reply is lost to it.
@@ -65,9 +71,17 @@ class Backend(ABC):
     def label(self) -> str:
         return f"{self.provider} model {self.name!r}" if self.name else f"{self.provider} model"
 
-    @property
-    def window(self) -> Window:
-        return Window.fit(self.settings.context_tokens or self.default_prompt_tokens, self.context_limit)
+    def profile_for(self, role: Role) -> Profile:
+        return PROFILES.get(self.settings.profile_for(role), SMALL if self.is_small else CAPABLE)
+
+    def window(self, profile: Profile) -> Window:
+        """Splits what the model can hold between the prompt and the reply."""
+        hosted = (profile if self.context_limit else SMALL).hosted_prompt_tokens
+        prompt = self.settings.context_tokens or (profile.local_prompt_tokens if self.is_local else hosted)
+        # A server that does not tell its limit may refuse a long reply beside a prompt budget that was cut to suit it.
+        share = self.context_limit // 4 if self.context_limit else max(prompt // 4, SMALL.reply_tokens)
+        reply = min(profile.reply_tokens, share, self.output_limit or share)
+        return Window(min(prompt, self.context_limit - reply) if self.context_limit else prompt, reply)
 
     @property
     def health(self) -> Status:
@@ -83,7 +97,7 @@ class Backend(ABC):
 
     def reply_limit(self, call: Call) -> int:
         """The most tokens that the model may write, its thought included."""
-        return (call.max_tokens or self.window.reply) + (THINKING_TOKENS if self.known_to_think else 0)
+        return (call.max_tokens or call.window.reply) + (THINKING_TOKENS if self.known_to_think else 0)
 
     async def connect(self) -> None:  # noqa: B027
         """Comes before each `stream`, and tries again whatever failed in `start`."""

@@ -114,7 +114,11 @@ class Models:
     def diagnose(self) -> list[tuple[bool, str]]:
         self._choose()
         findings = [(True, self._auto_reason)] if self._auto_reason else []
-        return findings + [backend.diagnose() for backend in self._in_use()]
+        findings += [backend.diagnose() for backend in self._in_use()]
+        if all(works for works, _ in findings):
+            profiles = (f"{role} is {self._backends[role].profile_for(role).name}" for role in self._roles)
+            findings.append((True, f"Profiles: {', '.join(profiles)}."))
+        return findings
 
     def prefetch(self) -> None:
         self._choose()
@@ -129,7 +133,8 @@ class Models:
         backend = self._backends.get(role)
         provider, name, status = (backend.provider, backend.name, backend.health) if backend else ("auto", "", CHOOSING)
         message = {"message": status.message} if status.message else {}
-        return {"status": status.state, "provider": provider, "name": name, **message}
+        profile = backend.profile_for(role).name if backend else self._settings.profile_for(role)
+        return {"status": status.state, "provider": provider, "name": name, "profile": profile, **message}
 
     def _start_roles(self, roles: list[Role]) -> None:
         for role in roles:

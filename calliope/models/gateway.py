@@ -24,10 +24,10 @@ from calliope.models.backend import Backend, Call, Schema, Status, Tool
 from calliope.models.endings import Ending
 from calliope.models.images import Images, ReadImage, count_images, not_taken
 from calliope.models.messages import as_json
-from calliope.models.profiles import CAPABLE, PROFILES, SMALL, Profile
+from calliope.models.profiles import PROFILES, Profile
 from calliope.models.prompts import Prompts
 from calliope.models.reply import Reply
-from calliope.models.tokens import IMAGE_TOKENS, LOCAL_PROMPT_TOKENS, THINKING_TOKENS, estimate_tokens
+from calliope.models.tokens import IMAGE_TOKENS, THINKING_TOKENS, estimate_tokens
 
 __all__ = ["ModelGateway", "estimate_tokens"]
 
@@ -82,16 +82,17 @@ class ModelGateway(BaseChatModel):
     @property
     def prompt_budget(self) -> int:
         """The most tokens, by `estimate_tokens`, that a prompt may have."""
-        backend = self.find_backend()
-        return backend.window.prompt if backend else self.settings.context_tokens or LOCAL_PROMPT_TOKENS
+        return self._known_backend().window(self.model_profile).prompt
+
+    @property
+    def reply_budget(self) -> int:
+        """The most tokens of a reply, in a call that names no `max_tokens`."""
+        return self.max_tokens or self._known_backend().window(self.model_profile).reply
 
     @property
     def model_profile(self) -> Profile:
         """How agents are to treat this model. LangChain's own `profile` is another thing."""
-        if chosen := PROFILES.get(self.settings.profile_for(self.role)):
-            return chosen
-        backend = self.find_backend()
-        return SMALL if backend is None or backend.provider in ("embedded", "ollama") else CAPABLE
+        return PROFILES.get(self.settings.profile_for(self.role)) or self._known_backend().profile_for(self.role)
 
     @property
     def _llm_type(self) -> str:
@@ -139,8 +140,11 @@ class ModelGateway(BaseChatModel):
         tool_choice: str | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
+        clock = _Clock(self)
+        backend = self._wait_for_backend(clock)
         call = Call(
             messages,
+            backend.window(self.model_profile),
             stop or (),
             max_tokens if choices else self.max_tokens or max_tokens,
             prefill or "",
@@ -150,8 +154,6 @@ class ModelGateway(BaseChatModel):
             tools=tools,
             tool_choice=tool_calls.settle_choice(tool_choice, tools),
         )
-        clock = _Clock(self)
-        backend = self._wait_for_backend(clock)
         outcome = yield from self._ask(backend, call, clock)
         if outcome.needs_room:
             backend.caught_thinking = True
@@ -178,12 +180,16 @@ class ModelGateway(BaseChatModel):
         if ending == "at_limit" and not allow_cut_off:
             raise failures.cut_off(backend.label)
 
-    def _wait_for_backend(self, clock: "_Clock") -> Backend:
+    def _known_backend(self) -> Backend:
+        """Waits only until the model is chosen and has told its size, or failed to: the caller may need no reply."""
+        return self._wait_for_backend(_Clock(self), until_loaded=False)
+
+    def _wait_for_backend(self, clock: "_Clock", until_loaded: bool = True) -> Backend:
         while True:
-            clock.check()
             backend = self.find_backend()
-            if backend and backend.status.state != "loading":
+            if backend and (backend.status.state != "loading" or (backend.loads_slowly and not until_loaded)):
                 return backend
+            clock.check()
             self.cancel.sleep(background.POLL_SECONDS)
 
     def _measure(self, call: Call) -> int:
@@ -191,10 +197,10 @@ class ModelGateway(BaseChatModel):
         calls = [(each["name"], each["args"]) for message in call.messages for each in tool_calls.calls_of(message)]
         tokens += sum(estimate_tokens(as_json(part)) for part in (*call.tools, *calls))
         tokens += IMAGE_TOKENS * count_images(call.messages)
-        if tokens > self.prompt_budget:
+        if tokens > call.window.prompt:
             raise ModelError(
                 "prompt_too_long",
-                f"The prompt has about {tokens:,} tokens, and the budget is {self.prompt_budget:,}. "
+                f"The prompt has about {tokens:,} tokens, and the budget is {call.window.prompt:,}. "
                 + failures.SHORTEN_PROMPT,
                 status=413,
             )
@@ -205,7 +211,9 @@ class ModelGateway(BaseChatModel):
         while True:
             streamed = Reply()
             try:
+                clock.check()
                 background.wait(backend.connect(), clock.check)
+                call = replace(call, window=backend.window(self.model_profile))  # It may only now have told its size.
                 messages = Images(self.images, self.read_image, self.prompts).resolve(call, backend)
                 outcome = yield from self._attempt(backend, replace(call, messages=messages), clock, streamed)
                 backend.note_outage(None)
@@ -243,7 +251,7 @@ class ModelGateway(BaseChatModel):
             # The server would look for a stop sequence in the thought too, so that is done here.
             own_stops, limit = call.stop_without_prefill or (), backend.reply_limit(call)
             # Some servers refuse a limit that does not fit their context.
-            roomy = min(limit + THINKING_TOKENS, max(limit, backend.window.total - prompt_tokens))
+            roomy = min(limit + THINKING_TOKENS, max(limit, call.window.total - prompt_tokens))
             call = replace(call, max_tokens=roomy, stop=())
         for chunk in background.iterate(backend.stream(call), clock.check):
             text = reply.add(chunk)

@@ -47,6 +47,7 @@ def ask(call: Call, prompts: Prompts) -> Call:
     calls = _calls_schema(functions)
     return Call(
         [with_blocks(system, [*blocks_of(system), text_block(guide)]), *messages],
+        call.window,
         max_tokens=call.max_tokens and call.max_tokens + WRAPPING_TOKENS,
         temperature=call.temperature,
         json_schema=calls if required else {"anyOf": [calls, _answer_schema(call)]},

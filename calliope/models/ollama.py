@@ -20,6 +20,8 @@ from calliope.models.backend import Backend, Call, Status, Tool
 from calliope.models.failures import explain, not_found
 
 SUGGESTED_MODEL = "granite3.3:2b"
+# A model that is sold as 7B may have 6.7 billion.
+SMALL_BELOW_PARAMETERS = 6.5e9
 PROBE_SECONDS = 3
 WATCH_SECONDS = 5
 # Ollama's own five minutes would drop the model, and its cached prompt, while an analyst reads an answer.
@@ -45,6 +47,7 @@ class OllamaBackend(Backend):
         super().__init__(settings, "ollama", name)
         self._closed = threading.Event()
         self._continues_replies: bool | None = None
+        self._num_ctx = 0
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="ollama-watch", daemon=True).start()
@@ -64,6 +67,8 @@ class OllamaBackend(Backend):
             await asyncio.to_thread(self._inspect)
 
     async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
+        # A change reloads the model, so roles with different profiles share the largest.
+        self._num_ctx = max(self._num_ctx, call.window.total)
         if self.caught_thinking:
             # Its reply follows its thought, so it cannot be started for it, nor stopped at the first quotation mark.
             call = replace(call, prefill="", choices=())
@@ -84,9 +89,8 @@ class OllamaBackend(Backend):
 
     async def _chat(self, call: Call) -> AsyncIterator[AIMessageChunk]:
         options: dict[str, Any] = {
-            # The same in every call, because a change reloads the model.
-            "num_ctx": self.window.total,
-            "num_predict": (call.max_tokens or self.window.reply) + (JSON_QUOTING_TOKENS if call.choices else 0),
+            "num_ctx": self._num_ctx,
+            "num_predict": (call.max_tokens or call.window.reply) + (JSON_QUOTING_TOKENS if call.choices else 0),
             "temperature": self.temperature_for(call),
             # Ollama's own 1.1 steers a model away from a name that it has just written, and code must repeat names.
             "repeat_penalty": 1.0,
@@ -108,7 +112,7 @@ class OllamaBackend(Backend):
             request = {
                 "model": self.name,
                 "messages": [{"role": "user", "content": "Count."}, {"role": "assistant", "content": "One, two"}],
-                "options": {"num_ctx": self.window.total, "num_predict": 1},
+                "options": {"num_ctx": self._num_ctx, "num_predict": 1},
                 "think": False,
                 "stream": False,
                 "_debug_render_only": True,
@@ -152,6 +156,7 @@ class OllamaBackend(Backend):
             raise
         facts = details.get("model_info") or {}
         self.context_limit = facts.get(f"{facts.get('general.architecture')}.context_length")
+        self.is_small = 0 < (facts.get("general.parameter_count") or 0) < SMALL_BELOW_PARAMETERS
         capabilities = details.get("capabilities", [])
         self.takes_images, self.calls_tools = "vision" in capabilities, "tools" in capabilities
         if self.status.state != "ready":

@@ -10,8 +10,17 @@ class Profile:
     guided: bool
     # How many queries it may run to look at the data before it gives the final one.
     lookups: int
+    # The longest reply of a call that names no `max_tokens`.
+    reply_tokens: int
+    # The longest prompt, whatever the model could hold: memory bounds a local one, and cost a hosted one.
+    local_prompt_tokens: int
+    hosted_prompt_tokens: int
 
 
-SMALL = Profile("small", guided=True, lookups=0)
-CAPABLE = Profile("capable", guided=False, lookups=4)
+SMALL = Profile(
+    "small", guided=True, lookups=0, reply_tokens=2048, local_prompt_tokens=6144, hosted_prompt_tokens=32_768
+)
+CAPABLE = Profile(
+    "capable", guided=False, lookups=4, reply_tokens=8192, local_prompt_tokens=24_576, hosted_prompt_tokens=120_000
+)
 PROFILES = {profile.name: profile for profile in (SMALL, CAPABLE)}

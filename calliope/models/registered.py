@@ -16,13 +16,13 @@ from calliope.models.backend import Backend, Call, Status
 from calliope.models.failures import explain
 from calliope.models.messages import blocks_of
 from calliope.models.reply import SIGNED_THINKING
-from calliope.models.tokens import HOSTED_PROMPT_TOKENS
 
 Factory = Callable[[str], BaseChatModel]
 
 
 class RegisteredBackend(Backend):
-    default_prompt_tokens = HOSTED_PROMPT_TOKENS
+    is_local = False
+    loads_slowly = True
     reports_finish = False  # until it has done so once
 
     def __init__(self, settings: Settings, provider: str, name: str, factory: Factory) -> None:
@@ -75,7 +75,7 @@ class RegisteredBackend(Backend):
     def _learn(self, model: BaseChatModel) -> None:
         """What the profile does not rule out is tried."""
         profile = model.profile or {}
-        self.context_limit = profile.get("max_input_tokens")
+        self.context_limit, self.output_limit = profile.get("max_input_tokens"), profile.get("max_output_tokens")
         self.takes_images = profile.get("image_inputs") is not False
         binds_tools = type(model).bind_tools is not BaseChatModel.bind_tools
         self.calls_tools = binds_tools and profile.get("tool_calling") is not False

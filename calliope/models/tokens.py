@@ -3,9 +3,6 @@
 import re
 from dataclasses import dataclass
 
-LOCAL_PROMPT_TOKENS = 6144
-HOSTED_PROMPT_TOKENS = 32_768
-REPLY_TOKENS = 2048
 # The true cost depends on the model and the size: from 256 to some thousands.
 IMAGE_TOKENS = 768
 # Reasoning counts against a model's output limit, so a tight `max_tokens` would leave no room for the reply.
@@ -26,13 +23,6 @@ class Window:
 
     prompt: int
     reply: int
-
-    @classmethod
-    def fit(cls, prompt: int, model_limit: int | None = None) -> "Window":
-        if model_limit is None:
-            return cls(prompt, REPLY_TOKENS)
-        reply = min(REPLY_TOKENS, model_limit // 4)
-        return cls(min(prompt, model_limit - reply), reply)
 
     @property
     def total(self) -> int:

@@ -28,6 +28,7 @@ def environment(tmp_path, shop_db, ollama):
     return {
         "DATA_DIR": tmp_path / "data",
         "LLM_PROVIDER": "ollama",
+        "MODEL_PROFILE": "small",
         "OLLAMA_BASE_URL": ollama.url,
         "EMBEDDING_PROVIDER": "none",
         "SQL_DATASOURCES_JSON": json.dumps([{"name": "shop", "url": f"sqlite:///{shop_db}"}]),

@@ -28,6 +28,7 @@ def test_all_that_was_acknowledged_outlives_kills_at_random_moments(tmp_path, sh
         "DATA_DIR": tmp_path / "data",
         "CALLIOPE_CONFIG": tmp_path / "deployment.py",
         "LLM_PROVIDER": "fixed",
+        "MODEL_PROFILE": "small",
         "EMBEDDING_PROVIDER": "none",
         "CODE_SANDBOX": "off",  # No cell runs, and finding a sandbox would slow each start.
         "SQL_DATASOURCES_JSON": f'[{{"name": "shop", "url": "sqlite:///{shop_db}"}}]',

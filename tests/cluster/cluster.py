@@ -37,6 +37,7 @@ class Cluster:
             "GATES": folder,
             "DATA_DIR": folder / "data",
             "LLM_PROVIDER": "ordered",
+            "MODEL_PROFILE": "small",
             "CODE_APPROVAL": "never",
             "SEARXNG_URL": "http://127.0.0.1:9",
             "SESSION_STORE": "postgres",

@@ -42,7 +42,12 @@ def assistant(tmp_path):
             if isinstance(message, Exception):
                 unreadable.append(message)
 
-        defaults = {"DATA_DIR": tmp_path / "data", "LLM_PROVIDER": "scripted", "PYTHONPATH": ROOT}
+        defaults = {
+            "DATA_DIR": tmp_path / "data",
+            "LLM_PROVIDER": "scripted",
+            "MODEL_PROFILE": "small",
+            "PYTHONPATH": ROOT,
+        }
         environment = {name: str(value) for name, value in (defaults | settings).items()}
         arguments = ["-m", "calliope", "mcp", *map(str, options)]
         command = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=tmp_path)
@@ -160,6 +165,8 @@ def test_analysis_reads_only_offered_files_follows_up_and_leaves_approval_to_the
 
 def test_a_folder_that_holds_a_private_database_cannot_be_offered(tmp_path, shop_db):
     shop = {"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}
-    settings = Settings(llm_provider="scripted", data_dir=tmp_path / "data", sql_datasources_json=[shop])
+    settings = Settings(
+        llm_provider="scripted", model_profile="small", data_dir=tmp_path / "data", sql_datasources_json=[shop]
+    )
     with pytest.raises(StartupError, match=r"--folder: .* holds the datasource 'shop'"):
         Folders([tmp_path], settings)

@@ -18,6 +18,7 @@ class OllamaStandIn(StandIn):
         self.models: dict[str, list[str]] = {"tiny:latest": ["completion"]}  # Name to capabilities.
         self.cloud_models: set[str] = set()
         self.context_length = 131_072
+        self.parameters: int | None = 2_500_000_000
         self.continues_replies = True
 
     def answer(self, exchange: Exchange) -> None:
@@ -30,6 +31,7 @@ class OllamaStandIn(StandIn):
             return exchange.send({"error": f"model '{name}' not found"}, 404)
         if exchange.path == "/api/show":
             facts = {"general.architecture": "llama", "llama.context_length": self.context_length}
+            facts |= {"general.parameter_count": self.parameters} if self.parameters else {}
             return exchange.send({"capabilities": capabilities, "model_info": facts})
         if exchange.path == "/api/embed":
             return exchange.send({"model": name, "embeddings": [[float(len(text)), 1.0] for text in body["input"]]})

@@ -18,7 +18,7 @@ def test_roles_that_name_one_model_share_it(make_models, scripted, monkeypatch):
     health = settled_health(make_models(lambda name: built.append(name) or scripted))
     assert sorted(built) == ["", "big"]
     assert health["status"] == "ready"
-    assert health["roles"]["sql"] == {"status": "ready", "provider": "scripted", "name": "big"}
+    assert health["roles"]["sql"] == {"status": "ready", "provider": "scripted", "name": "big", "profile": "capable"}
 
 
 def test_health_leads_with_the_role_that_is_broken(make_models):
@@ -31,7 +31,7 @@ def test_a_disabled_sql_agent_needs_no_model(make_models):
     models = make_models(sql_provider="embedded", sql_agent_enabled=False)
     health = settled_health(models)
     assert (health["status"], list(health["roles"])) == ("ready", ["router", "codeact"])
-    assert [ok for ok, _ in models.diagnose()] == [True]
+    assert [ok for ok, _ in models.diagnose()] == [True, True]
 
 
 def test_a_factory_that_failed_is_tried_again(make_models, scripted):

@@ -49,7 +49,7 @@ def test_leading_reasoning_is_dropped(make_models, scripted, reply, shown):
 
 def test_a_model_that_cannot_prefill_gives_its_own_reply(make_models, scripted):
     scripted.script("```sql\nSELECT 1\n```")
-    reply = make_models().for_role("sql").invoke("Hello", prefill="```sql\n", stop=["```"], max_tokens=9)
+    reply = make_models().for_role("sql").invoke("Hello", prefill="```sql\n", stop=["```"], max_tokens=20)
     assert reply.text == "```sql\nSELECT 1\n```"
     assert len(scripted.calls[0]) == 1
 

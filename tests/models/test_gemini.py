@@ -30,7 +30,7 @@ def test_a_reply_arrives_whole_without_a_prefill(connect, gemini):
     assert [turn["role"] for turn in request["contents"]] == ["user"]
     assert request["generationConfig"]["stopSequences"] == ["END"]
     assert request["generationConfig"]["maxOutputTokens"] > 1000, "thinking needs room"
-    assert [ok for ok, _ in models.diagnose()] == [True]
+    assert [ok for ok, _ in models.diagnose()] == [True, True]
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ def test_a_replacement_that_is_killed_at_any_step_leaves_one_whole_upload(tmp_pa
         "DATA_DIR": tmp_path / "data",
         "CALLIOPE_CONFIG": upload_faults.__file__,
         "LLM_PROVIDER": "fixed",
+        "MODEL_PROFILE": "small",
         "EMBEDDING_PROVIDER": "none",
         "CODE_SANDBOX": "off",  # No cell runs, and finding a sandbox would slow each start.
         "SQL_DATASOURCES_JSON": "[]",

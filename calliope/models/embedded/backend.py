@@ -21,6 +21,8 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 
 class EmbeddedBackend(Backend):
+    loads_slowly = True
+
     def __init__(self, settings: Settings, name: str) -> None:
         super().__init__(settings, "embedded", name)
         self._weights = Weights(settings, name)
@@ -62,7 +64,7 @@ class EmbeddedBackend(Backend):
             async for chunk in model.astream(
                 messages,
                 stop=list(call.stop),
-                max_tokens=call.max_tokens or self.window.reply,
+                max_tokens=call.max_tokens or call.window.reply,
                 choices=call.choices,
                 json_schema=call.json_schema,
             ):

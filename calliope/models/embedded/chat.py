@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from calliope.models import background
 from calliope.models.embedded.process import EngineProcess
-from calliope.models.tokens import REPLY_TOKENS
+from calliope.models.profiles import SMALL
 
 _ROLES = {"system": "system", "ai": "assistant", "AIMessageChunk": "assistant"}
 # One line of JSON, so that a model cannot spend its reply on white space. Keywords that the engine lacks are skipped.
@@ -45,7 +45,7 @@ class EmbeddedChatModel(BaseChatModel):
         stop: list[str] | None = None,
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         *,
-        max_tokens: int = REPLY_TOKENS,
+        max_tokens: int = SMALL.reply_tokens,
         choices: Sequence[str] = (),
         json_schema: dict[str, Any] | None = None,
         **kwargs: Any,
