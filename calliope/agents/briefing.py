@@ -11,6 +11,8 @@ from calliope.models.prompts import Messages
 from calliope.runs.context import Context, Resources
 from calliope.sessions.conversation import Conversation
 
+AFTER_PRACTICE = "The practice is over. "
+
 
 def retrieve(
     resources: Resources, question: str, datasource: str | None, current: str | None = None, *, hint: str = ""
@@ -42,13 +44,17 @@ def choose_datasource(resources: Resources, model: ModelGateway, question: str, 
         return names[0]
     candidates = [resources.retriever.retrieve(question, source, prompt_budget(resources)) for source in likely]
     task = resources.prompts.render("sql/choose_datasource", question=question, candidates=candidates)
-    return choose(model, [*_preamble(resources), ("user", task)], names) or names[0]
+    return choose(model, _opening(resources, model, task), names) or names[0]
 
 
 def prompt_budget(resources: Resources) -> int:
     """The tokens that the preamble leaves."""
-    budget = min(resources.models.for_role(role).prompt_budget for role in ("router", "sql"))
-    return budget - sum(estimate_tokens(text) for _, text in _preamble(resources))
+    models = (resources.models.for_role(role) for role in ("router", "sql"))
+    return min(tokens_left(model, _preamble(resources, model)) for model in models)
+
+
+def tokens_left(model: ModelGateway, messages: Messages) -> int:
+    return model.prompt_budget - sum(estimate_tokens(text) for _, text in messages)
 
 
 def describe_database(resources: Resources, retrieved: Retrieved | None) -> str:
@@ -56,9 +62,13 @@ def describe_database(resources: Resources, retrieved: Retrieved | None) -> str:
     return resources.prompts.render("database", retrieved=retrieved)
 
 
-def briefed(resources: Resources, database: str, task: str) -> Messages:
-    return [*_preamble(resources), ("user", database), ("assistant", "Ready."), ("user", task)]
+def briefed(resources: Resources, model: ModelGateway, database: str, task: str) -> Messages:
+    return [*_opening(resources, model, database), ("assistant", "Ready."), ("user", task)]
 
 
-def _preamble(resources: Resources) -> Messages:
-    return resources.prompts.render_turns("preamble", agents=resources.routed_agents)
+def _opening(resources: Resources, model: ModelGateway, text: str) -> Messages:
+    return [*_preamble(resources, model), ("user", AFTER_PRACTICE + text if model.model_profile.guided else text)]
+
+
+def _preamble(resources: Resources, model: ModelGateway) -> Messages:
+    return resources.prompts.render_turns("preamble", agents=resources.routed_agents, guided=model.model_profile.guided)

@@ -30,6 +30,7 @@ def run_as_text(run: "Result", *, warnings: bool = True) -> str:
     made = [f"File: {file.path}" for file in run.files] + ["A Plotly chart was drawn."] * bool(run.charts)
     parts = [
         _headline(run),
+        "\n".join(f"Assumed: {sentence}" for sentence in run.assumptions),
         *map(describe_approval, run.approvals),
         *map(table_as_text, run.tables),
         run.code or run.sql,
@@ -49,6 +50,7 @@ def show_run(run: "Result") -> None:
     answer = f"<pre>{escape(run.stdout)}</pre>" if is_own_cell else run.answer_html or text_as_html(_headline(run))
     top = [
         answer,
+        _listed("Assumed", run.assumptions),
         *(f"<pre>{escape(describe_approval(asked))}</pre>" for asked in run.approvals),
         *(_ASIDE.format(colour="#d97706", text=escape(warning.message)) for warning in run.warnings),
         *map(table_as_html, run.tables),

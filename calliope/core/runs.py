@@ -105,6 +105,7 @@ class Run(BaseModel):
     agent: str | None = None
     answer: str | None = None
     answer_html: str | None = None
+    assumptions: list[str] = []
     output: Any = None
     sql: str | None = None
     code: str | None = None

@@ -47,6 +47,7 @@ def run_view(run: Result, page: str, max_rows: int) -> dict[str, Any]:
     if len(tables) < len(run.tables):
         view["tables_cut"] = f"Only the last {len(tables)} of {len(run.tables)} tables are shown."
     view |= list_view("warnings", [clipped(warning.message, LONGEST_VALUE) for warning in run.warnings])
+    view |= list_view("assumptions", [clipped(sentence, LONGEST_VALUE) for sentence in run.assumptions])
     if run.files or run.charts:
         view |= list_view("files", [file.path for file in run.files])
         view |= {"charts": len(run.charts), "note": "The user can open the files and charts at `page`."}

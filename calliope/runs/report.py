@@ -29,7 +29,7 @@ class Report:
         def write(event_type: str, data: dict[str, Any]) -> None:
             if data.get("outcome") in ("cannot_answer", "needs_clarification"):
                 self.warning("step_unanswered", "An agent that was asked could not answer, so a part may be missing.")
-            elif event_type not in ("result", "question") or "used_items" in data:
+            elif event_type not in ("result", "question") or data.keys() & {"used_items", "assumptions"}:
                 self._write(event_type, data)
 
         return Report(write, self._cut_off_steps)
@@ -106,6 +106,9 @@ class Report:
 
     def followups(self, questions: list[str]) -> None:
         self._write("result", {"followups": questions})
+
+    def assumptions(self, sentences: list[str]) -> None:
+        self._write("result", {"assumptions": sentences})
 
     def used_items(self, ids: Iterable[str]) -> None:
         self._write("result", {"used_items": list(dict.fromkeys(ids))})

@@ -22,7 +22,7 @@ NOT_KEPT = (
 
 def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[str], Table]) -> Run:
     fields: dict[str, Any] = {"stdout": "", "usage": Usage()}
-    tables, cells, running, used_items = [], [], {}, []
+    tables, cells, running, used_items, assumptions = [], [], {}, [], []
     # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
     charts, files, warnings = {}, {}, {}
     for event in events:
@@ -31,6 +31,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
             case "result" | "done":
                 fields |= data
                 used_items += data.get("used_items", ())
+                assumptions += data.get("assumptions", ())
             case "query":
                 fields |= {"sql": data["code"], "datasource": data["datasource"]}
             case "cell":
@@ -57,7 +58,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         message = NOT_KEPT.format(paths=shorten(", ".join(unkept), 300))
         warnings[message] = {"code": "file_not_kept", "message": message}
     fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
-    fields["used_items"] = list(dict.fromkeys(used_items))
+    fields |= {"used_items": list(dict.fromkeys(used_items)), "assumptions": list(dict.fromkeys(assumptions))}
     as_html = text_as_html if fields.get("verbatim") else markdown_as_html
     fields["answer_html"] = fields.get("answer") and as_html(fields["answer"])
     return Run(

@@ -58,7 +58,11 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
     retrieved = _retrieve(context, conversation)
     database, files = describe_database(resources, retrieved), context.session.workspace.list_files()
     task = _render(context, "chat", conversation, retrieved, files=files, uploads=_uploads(context))
-    reply = context.model("router").invoke(briefed(resources, database, task), max_tokens=ANSWER_TOKENS).text.strip()
+    reply = (
+        context.model("router")
+        .invoke(briefed(resources, context.model("router"), database, task), max_tokens=ANSWER_TOKENS)
+        .text.strip()
+    )
     warn_of_unverified(context.report, reply, f"{database}\n{task}")
     if retrieved:
         context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "sql")
@@ -91,7 +95,9 @@ def _ask_model(context: Context, conversation: Conversation, names: list[str]) -
     only_about_database = list(mentioned) == [DATABASE] and not speaks_of_a_file(conversation.message, files)
     shown = {"files": [] if only_about_database else files, "uploads": uploads, "mentioned": mentioned}
     task = _render(context, "route", conversation, retrieved, only_about_database=only_about_database, **shown)
-    messages = briefed(context.resources, describe_database(context.resources, retrieved), task)
+    messages = briefed(
+        context.resources, context.model("router"), describe_database(context.resources, retrieved), task
+    )
     if name := choose(context.model("router"), messages, names):
         return name
     # Plain chat would answer a question about data without looking at any. CodeAct reads both files and databases.

@@ -92,7 +92,7 @@ class SqlSkills:
 
     def _ask(self, template: str, options: dict[str, Any], **values: object) -> str:
         task = self.resources.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
-        return self.model.invoke(briefed(self.resources, self.database, task), **options).text.strip()
+        return self.model.invoke(briefed(self.resources, self.model, self.database, task), **options).text.strip()
 
 
 def _groups_in_no_order(sql: str) -> bool:

@@ -76,6 +76,7 @@ function outcome(chat, run, isLatest, resume) {
   const query = run.tables.findLast((table) => table.sql) ?? run;
   return [
     headline(run, isLatest && (() => resume("retry"))),
+    run.assumptions.map((sentence) => h("p.assumption.muted", null, `Assumed: ${sentence}`)),
     run.warnings.map(({ message }) => notice("warning", message)),
     run.plan.length > 0 && h("ol.plan", null, run.plan.map(planStep)),
     run.charts.map(({ figure }) => chartView(figure)),
