@@ -1,32 +1,47 @@
 """Checks that the numbers in an answer come from something that was run or shown."""
 
 import re
+from bisect import bisect_left
 
+from calliope.core.fences import fenced_blocks
 from calliope.core.notice import Notice
+from calliope.core.numbers import Number, numbers_in
 from calliope.runs.report import Report
 
-_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?(?:e[+-]?\d+)?")
-_PLAIN_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-_LIST_MARKER = re.compile(r"^[ \t]*\d+[.)]\s", re.MULTILINE)
-# A share may be told as a percentage, and a large number in thousands or millions.
-_SCALES = {"%": 100, "percent": 100, "thousand": 1e-3, "million": 1e-6, "billion": 1e-9}
-_SCALE_WORD = re.compile(rf"\s?({'|'.join(_SCALES)})")
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b"
+_YEAR = r"(?:19|20)\d\d"
+_NOT_FIGURES = re.compile(
+    "|".join(
+        [
+            r"\]\([^)\s]*\)",  # a link's address
+            r"^[ \t>#*-]*\(?\d{1,2}[.)]\**[ \t]|^\| *\d{1,2} *\||^[ \t]*>+",  # a list's or a row's number; a quotation
+            rf"\b{_YEAR}[-/.]\d\d?[-/.]\d\d?\b|\b{_YEAR}-\d\d\b|\b\d\d?[-/.]\d\d?[-/.]{_YEAR}\b|\b\d\d?(?::\d\d)+\b",
+            rf"\b(?:\d\d?\.?[-–])?\d\d?(?:\.? (?:de )?[^\W\d]{{4,}}(?= (?:de )?{_YEAR})|\.? {_MONTH})",
+            r"(?<!\d)\d\d?(?:st\b|nd\b|rd\b|th\b|[月日])",
+            rf"\b{_MONTH}\.? \d\d?(?:[-–]\d\d?)?(?![.,]?\d|\s?%)",
+            r"(?<![A-Za-z])[HQW]\d\d?\b",  # a half, a quarter or a week
+        ]
+    ),
+    re.MULTILINE,
+)
+_PLAIN_NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d{1,2})?")
+_STATISTICS = re.compile(r"scipy|statsmodels|p.?val", re.IGNORECASE)
+SIGNIFICANCE_LEVELS = (0.001, 0.01, 0.05, 0.95, 0.99)
+# "About 120,000" may be this far off, as a share, but only where its zeros allow.
+ROUGHLY = 0.025
 
 
 def unverified_figures(answer: str, evidence: str) -> list[str]:
-    """The numbers in `answer` that no number in `evidence` rounds to."""
+    """The numbers in `answer` that no number in `evidence` rounds to. Dates, list numbers and SQL are not figures."""
     # "12,345" may be one number or two fields.
-    known = {float(text.replace(",", "")) for text in [*_NUMBER.findall(evidence), *_PLAIN_NUMBER.findall(evidence)]}
-    answer = _LIST_MARKER.sub("", answer)
-    unverified = []
-    for match in _NUMBER.finditer(answer):
-        stated = float(match[0].replace(",", ""))
-        rounding = 0.500001 * 10 ** -len(match[0].partition(".")[2])
-        unit = _SCALE_WORD.match(answer, match.end())
-        scales = (1, _SCALES[unit[1]]) if unit else (1,)
-        if not any(abs(number * scale - stated) <= rounding for number in known for scale in scales):
-            unverified.append(match[0])
-    return list(dict.fromkeys(unverified))
+    values = {float(text) for text in _PLAIN_NUMBER.findall(evidence)}
+    values |= {value for number in numbers_in(evidence) for value, _ in number.readings}
+    known = sorted(values.union(SIGNIFICANCE_LEVELS) if _STATISTICS.search(evidence) else values)
+    for query in (body for language, body in fenced_blocks(answer) if language == "sql"):
+        answer = answer.replace(query, "")
+    answer = _NOT_FIGURES.sub("; ", answer)
+    unverified = (number for number in numbers_in(answer) if not _is_verified(number, answer, known))
+    return list(dict.fromkeys(number.text for number in unverified))
 
 
 def unverified_notices(answer: str, evidence: str) -> list[Notice]:
@@ -38,3 +53,21 @@ def unverified_notices(answer: str, evidence: str) -> list[Notice]:
 def warn_of_unverified(report: Report, answer: str, evidence: str) -> None:
     for notice in unverified_notices(answer, evidence):
         report.warning(notice.code, notice.message, about=unverified_figures(answer, evidence))
+
+
+def _is_verified(number: Number, text: str, known: list[float]) -> bool:
+    before = text[max(number.start - 4, 0) : number.start].rstrip(" =")[-1:]
+    if re.fullmatch(_YEAR, number.text) and not (number.has_unit or before in ("$", "€", "£")):
+        return True
+    digits = re.sub(r"\D", "", number.text)
+    zeros = min(len(digits) - len(digits.rstrip("0")), 15)
+    for value, step in number.readings:
+        slack = max(step * 0.500001, min(step * 10**zeros / 2, value * ROUGHLY) if step >= 1 else 0)
+        low, high = value - slack, value + slack
+        if float(f"{value:.1g}") == float(f"{value:.12g}"):  # A round bound holds if some number is beyond it.
+            low, high = (0 if before in ("<", "≤") else low), (float("inf") if before in (">", "≥") else high)
+        if (at := bisect_left(known, low)) < len(known) and known[at] <= high:
+            return True
+    # It may be several numbers: "in week 12 345 orders", or "1,2,3".
+    parts = re.split(" " if number.readings else "[ ,.]", number.text)
+    return len(parts) > 1 and all(_is_verified(each, "", known) for part in parts for each in numbers_in(part))

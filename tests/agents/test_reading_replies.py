@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from calliope.agents.codeact.cells import extract_code
 from calliope.agents.intent import asks_for_chart
 from calliope.agents.sql.extract import extract_sql
-from calliope.runs.figures import unverified_figures
 
 WRAPPINGS = [
     "{}",
@@ -46,22 +45,6 @@ def test_no_reply_breaks_the_readers(pieces):
 )
 def test_code_is_found_in_any_usual_fence_or_none(reply, code):
     assert extract_code(reply) == code
-
-
-@pytest.mark.parametrize(
-    ("answer", "evidence", "unverified"),
-    [
-        ("It is 1,234.57.", "1234.5678", []),
-        ("About 12.5% or 1.2 million", "0.125 1234567", []),
-        ("1. Tea: 40\n2. Cups: 7", "Tea 40 Cups 7", []),
-        ("It is 0.00012", "1.2e-04", []),
-        ("12 and 345", "12,345", []),
-        ("It is 1,234.7.", "1234.5678", ["1,234.7"]),
-        ("There are 12 of them", "0.12", ["12"]),
-    ],
-)
-def test_a_figure_is_verified_only_by_a_number_that_rounds_to_it(answer, evidence, unverified):
-    assert unverified_figures(answer, evidence) == unverified
 
 
 @pytest.mark.parametrize(

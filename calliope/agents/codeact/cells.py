@@ -57,7 +57,7 @@ def makes_up_data(code: str, request: str, shown: str) -> bool:
         for element in _elements(node)
         if isinstance(element, ast.Constant) and element.value not in (0, 1)
     ]
-    return len(unverified_figures(" ".join(listed), f"{request}\n{shown}")) > 1
+    return len(unverified_figures("; ".join(listed), f"{request}\n{shown}")) > 1
 
 
 def nodes_of(code: str) -> list[ast.AST]:
