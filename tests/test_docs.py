@@ -26,8 +26,26 @@ def test_every_method_of_the_client_is_documented():
     assert [name for name in methods if not re.search(rf"[`.]{name}[`(]", read("docs/notebooks.md"))] == []
 
 
-def test_every_link_between_pages_leads_somewhere():
-    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^):#]+)[)#]", read(page))]
+def anchors_of(page):
+    prose = re.sub(r"(?s)```.*?```", "", read(page))
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose)}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
+def test_every_link_leads_to_a_page_and_its_heading():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.ipynb")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^):]+)\)", read(page))]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
+
+
+def test_every_source_path_exists():
+    mention = re.compile(r"`([\w/]+/\w+\.(?:py|jinja))`")
+    paths = [path for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] for path in mention.findall(read(page))]
+    assert paths
+    assert [path for path in paths if not any(ROOT.glob(path)) and not any(ROOT.glob(f"calliope/**/{path}"))] == []
