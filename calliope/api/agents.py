@@ -1,11 +1,11 @@
-from apiflask import APIBlueprint
 from pydantic import BaseModel
 
 from calliope.api.current import principal, services
 from calliope.api.fields import Body, Deleted, Page
+from calliope.api.routes import Routes
 from calliope.core.agents import AgentDefinition, AgentInfo, ModelOptions, ToolInfo
 
-blueprint = APIBlueprint("agents", __name__)
+blueprint = Routes("agents", __name__)
 
 
 class ToolOptions(ModelOptions, Body):
@@ -27,31 +27,25 @@ class ToolList(BaseModel):
 
 
 @blueprint.get("/agents")
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(AgentList)
-def list_agents(page: Page) -> AgentList:
+def list_agents(query: Page) -> AgentList:
     """List the agents"""
     agents = services().agents.described(principal())
-    return AgentList(agents=page.of(agents), total=len(agents))
+    return AgentList(agents=query.of(agents), total=len(agents))
 
 
-@blueprint.post("/agents")
-@blueprint.input(NewAgent, arg_name="body")
-@blueprint.output(AgentInfo, status_code=201)
+@blueprint.post("/agents", status=201)
 def save_agent(body: NewAgent) -> AgentInfo:
     """Store a named agent, in place of any of yours that has its name"""
     return services().agents.save(principal(), body)
 
 
 @blueprint.get("/agents/<name>")
-@blueprint.output(AgentInfo)
 def get_agent(name: str) -> AgentInfo:
     """Get an agent"""
     return services().agents.get(principal(), name)
 
 
 @blueprint.delete("/agents/<name>")
-@blueprint.output(Deleted)
 def delete_agent(name: str) -> Deleted:
     """Delete a stored agent; its sessions stay"""
     services().agents.delete(principal(), name)
@@ -59,16 +53,13 @@ def delete_agent(name: str) -> Deleted:
 
 
 @blueprint.get("/tools")
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(ToolList)
-def list_tools(page: Page) -> ToolList:
+def list_tools(query: Page) -> ToolList:
     """List the tools that an agent may name"""
     tools = services().agents.tools()
-    return ToolList(tools=page.of(tools), total=len(tools))
+    return ToolList(tools=query.of(tools), total=len(tools))
 
 
 @blueprint.delete("/steps/cache")
-@blueprint.output(Deleted)
 def clear_cache() -> Deleted:
     """Forget the replies that your cached steps have kept"""
     services().agents.clear_cache(principal())

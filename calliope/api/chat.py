@@ -1,17 +1,17 @@
 from typing import Any
 
-from apiflask import APIBlueprint
 from flask import Response
 from pydantic import Field
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import Images, Text
+from calliope.api.routes import Routes
 from calliope.core.agents import ModelOptions
 from calliope.core.runs import Run, RunOptions
 from calliope.runs.output import schema_of
 
-blueprint = APIBlueprint("chat", __name__)
+blueprint = Routes("chat", __name__)
 
 
 class ChatRequest(ModelOptions, Delivery):
@@ -33,11 +33,8 @@ class ChatRequest(ModelOptions, Delivery):
     parallel_tool_calls: bool = Field(True, description="false runs a turn's calls in order.")
 
 
-@blueprint.post("/chat")
-@may_wait
-@blueprint.input(ChatRequest, arg_name="body", example={"message": "How many customers are there?"})
-@blueprint.output(Run)
-def chat(body: ChatRequest) -> Response:
+@blueprint.post("/chat", waits=True, example={"message": "How many customers are there?"})
+def chat(body: ChatRequest) -> Run | Response:
     """Ask a question"""
     schema = None if body.response_format is None else schema_of(body.response_format)
     options = RunOptions(**body.model_dump() | {"response_format": schema})

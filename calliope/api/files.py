@@ -1,21 +1,21 @@
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
 
-from apiflask import APIBlueprint
 from apiflask.fields import UploadFile
 from flask import Response, request, send_file
 from pydantic import BaseModel, Field, ValidationError
 from werkzeug.routing import PathConverter
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.errors import describe_fields
 from calliope.api.fields import Deleted, Page, Query
+from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
 from calliope.ingest import ReadOptions
 from calliope.sandbox.workspace import FileInfo
 from calliope.sessions.files import Uploaded
 
-blueprint = APIBlueprint("files", __name__)
+blueprint = Routes("files", __name__)
 
 
 class _AnyPath(PathConverter):
@@ -41,10 +41,7 @@ class FileList(BaseModel):
     total: int
 
 
-@blueprint.post("/sessions/<session_id>/files")
-@may_wait
-@blueprint.input(UploadForm, location="files", arg_name="form")
-@blueprint.output(Uploaded, status_code=201)
+@blueprint.post("/sessions/<session_id>/files", waits=True, status=201)
 def upload(session_id: str, form: UploadForm) -> Uploaded:
     """Upload a file; each table in it becomes a DataFrame"""
     if form.file is None or len(request.files.getlist("file")) > 1 or set(request.files) - {"file", "options"}:
@@ -63,19 +60,16 @@ def upload(session_id: str, form: UploadForm) -> Uploaded:
 
 
 @blueprint.get("/sessions/<session_id>/files")
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(FileList)
-def list_files(session_id: str, page: Page) -> FileList:
+def list_files(session_id: str, query: Page) -> FileList:
     """List the uploads, and the files that cells made"""
     files = services().files.list(principal(), session_id)
-    return FileList(files=page.of(files), total=len(files))
+    return FileList(files=query.of(files), total=len(files))
 
 
 @blueprint.get("/sessions/<session_id>/files/<path:path>")
-@blueprint.input(Version, location="query", arg_name="version")
-def download(session_id: str, path: str, version: Version) -> Response:
+def download(session_id: str, path: str, query: Version) -> Response:
     """Download a file"""
-    return _attachment(services().files.open(principal(), session_id, path, original=version.original), path)
+    return _attachment(services().files.open(principal(), session_id, path, original=query.original), path)
 
 
 @blueprint.get("/runs/<run_id>/files/<path:path>")
@@ -84,17 +78,14 @@ def download_of_run(run_id: str, path: str) -> Response:
     return _attachment(services().files.open_of_run(principal(), run_id, path), path)
 
 
-@blueprint.get("/sessions/<session_id>/variables/<name>")
-@may_wait
+@blueprint.get("/sessions/<session_id>/variables/<name>", waits=True)
 def variable(session_id: str, name: str) -> Response:
     """Download a DataFrame of the session's kernel, as Parquet"""
     file = services().files.open_variable(principal(), session_id, name)
     return send_file(file, "application/vnd.apache.parquet", as_attachment=True, download_name=f"{name}.parquet")
 
 
-@blueprint.delete("/sessions/<session_id>/files/<path:path>")
-@may_wait
-@blueprint.output(Deleted)
+@blueprint.delete("/sessions/<session_id>/files/<path:path>", waits=True)
 def delete_file(session_id: str, path: str) -> Deleted:
     """Delete a file"""
     services().files.delete(principal(), session_id, path)

@@ -1,15 +1,14 @@
-from apiflask import APIBlueprint
 from flask import Response, g, jsonify
 
 from calliope.api.current import services
 from calliope.api.health_check import Health
+from calliope.api.routes import Routes
 from calliope.core.errors import ShuttingDown
 
-blueprint = APIBlueprint("health", __name__)
+blueprint = Routes("health", __name__)
 
 
 @blueprint.get("/health")
-@blueprint.output(Health)
 def health() -> Health | Response:
     """Tell the state of the model, the sandbox, retrieval and each datasource; with no key, only `status`"""
     if services().runs.draining:

@@ -1,13 +1,13 @@
-from apiflask import APIBlueprint
 from flask import Response
 from pydantic import BaseModel, Field
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.delivery import last_event_id, stream_of
 from calliope.api.fields import Page, Query
+from calliope.api.routes import Routes
 from calliope.core.history import HistoryFilter, ListedMessage, ListedRun, ListedStep
 
-blueprint = APIBlueprint("history", __name__)
+blueprint = Routes("history", __name__)
 
 
 class Filtered(Page, HistoryFilter):
@@ -38,8 +38,6 @@ class MessageList(BaseModel):
 
 
 @blueprint.get("/runs")
-@blueprint.input(AcrossSessions, location="query", arg_name="query")
-@blueprint.output(RunList)
 def list_runs(query: AcrossSessions) -> RunList:
     """List runs, the newest first"""
     runs, total = services().history.runs(principal(), query, query.limit, query.offset, session_id=query.session_id)
@@ -47,40 +45,30 @@ def list_runs(query: AcrossSessions) -> RunList:
 
 
 @blueprint.get("/steps")
-@blueprint.input(AcrossSessions, location="query", arg_name="query")
-@blueprint.output(StepList)
 def list_steps(query: AcrossSessions) -> StepList:
     """List the steps of all runs, the oldest first"""
     return _steps(query, session_id=query.session_id)
 
 
 @blueprint.get("/runs/<run_id>/steps")
-@blueprint.input(Filtered, location="query", arg_name="query")
-@blueprint.output(StepList)
 def list_steps_of_run(run_id: str, query: Filtered) -> StepList:
     """List a run's steps, with the input and output of each"""
     return _steps(query, run_id=run_id)
 
 
 @blueprint.get("/messages")
-@blueprint.input(AcrossSessions, location="query", arg_name="query")
-@blueprint.output(MessageList)
 def list_messages(query: AcrossSessions) -> MessageList:
     """List the messages of all sessions, the oldest first"""
     return _messages(query, query.session_id)
 
 
 @blueprint.get("/sessions/<session_id>/messages")
-@blueprint.input(Filtered, location="query", arg_name="query")
-@blueprint.output(MessageList)
 def list_messages_of_session(session_id: str, query: Filtered) -> MessageList:
     """Read the transcript, oldest first"""
     return _messages(query, session_id)
 
 
-@blueprint.get("/sessions/<session_id>/events")
-@may_wait
-@blueprint.input(Subscription, location="query", arg_name="query")
+@blueprint.get("/sessions/<session_id>/events", waits=True)
 def session_events(session_id: str, query: Subscription) -> Response:
     """Stream the events of a session's runs, until it is deleted or the server stops"""
     after = last_event_id()

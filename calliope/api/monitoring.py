@@ -5,11 +5,11 @@ import re
 import time
 from contextlib import ExitStack
 
-from apiflask import APIBlueprint
 from flask import Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
 
 from calliope.api.current import principal, services
+from calliope.api.routes import Routes
 from calliope.core.errors import Forbidden
 from calliope.core.ids import new_id
 from calliope.core.logs import labelled
@@ -17,7 +17,7 @@ from calliope.runs.metrics import SECONDS, Metrics
 
 log = logging.getLogger(__name__)
 
-blueprint = APIBlueprint("monitoring", __name__, tag="Health")
+blueprint = Routes("monitoring", __name__, tag="Health")
 
 ID_HEADER = "X-Request-ID"
 

@@ -2,15 +2,15 @@ import tempfile
 from pathlib import Path
 from typing import Self
 
-from apiflask import APIBlueprint
 from apiflask.fields import UploadFile
 from flask import Response
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.errors import describe_fields
 from calliope.api.fields import Body, Deleted, MaxRows, Page, Params, Query, Text
 from calliope.api.lessons import Lesson, TrainRequest
+from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
@@ -18,7 +18,7 @@ from calliope.core.training import CheckedItem, Item, ItemKind, ItemStatus, List
 from calliope.knowledge.training_files import read_lessons
 from calliope.sql.values import CellValue
 
-blueprint = APIBlueprint("rag", __name__, tag="Training")
+blueprint = Routes("rag", __name__, tag="Training")
 
 CLEARABLE = {"question", "hint", "description"}
 
@@ -101,19 +101,13 @@ class Cleared(BaseModel):
     removed: int
 
 
-@blueprint.post("/rag/train")
-@may_wait
-@blueprint.input(TrainRequest, arg_name="body", example={"documentation": "Prices are in euros."})
-@blueprint.output(Trained)
+@blueprint.post("/rag/train", waits=True, example={"documentation": "Prices are in euros."})
 def train(body: TrainRequest) -> Trained:
     """Train on DDL, documentation, question-SQL pairs or definitions"""
     return services().training.train(principal(), list(body.as_items()), body.datasource)
 
 
-@blueprint.post("/rag/import")
-@may_wait
-@blueprint.input(ImportForm, location="files", arg_name="form")
-@blueprint.output(Trained)
+@blueprint.post("/rag/import", waits=True)
 def import_items(form: ImportForm) -> Trained:
     """Train on a file, in place of what it held before"""
     if form.file is None:
@@ -142,14 +136,12 @@ def import_items(form: ImportForm) -> Trained:
 
 
 @blueprint.get("/rag/sources")
-@blueprint.output(SourceList)
 def list_sources() -> SourceList:
     """List the files that hold items"""
     return SourceList(sources=services().training.files(principal()))
 
 
 @blueprint.get("/rag/export")
-@blueprint.input(ExportFilter, location="query", arg_name="query")
 def export_items(query: ExportFilter) -> Response:
     """Get the items as JSON Lines"""
     records = services().training.exported(principal(), query.datasource)
@@ -158,8 +150,6 @@ def export_items(query: ExportFilter) -> Response:
 
 
 @blueprint.get("/rag/items")
-@blueprint.input(ItemFilter, location="query", arg_name="query")
-@blueprint.output(ItemList)
 def list_items(query: ItemFilter) -> ItemList:
     """List the training items"""
     items, total = services().training.page(principal(), **query.model_dump(exclude_none=True))
@@ -167,16 +157,12 @@ def list_items(query: ItemFilter) -> ItemList:
 
 
 @blueprint.get("/rag/items/<item_id>")
-@blueprint.output(CheckedItem)
 def get_item(item_id: str) -> CheckedItem:
     """Get an item"""
     return _checked(services().training.get(principal(), item_id))
 
 
-@blueprint.patch("/rag/items/<item_id>")
-@may_wait
-@blueprint.input(ItemChanges, arg_name="body")
-@blueprint.output(CheckedItem)
+@blueprint.patch("/rag/items/<item_id>", waits=True)
 def update_item(item_id: str, body: ItemChanges) -> CheckedItem:
     """Change an item; null removes its question, hint or description"""
     changes = {name: value for name, value in body if value is not None or name in body.model_fields_set & CLEARABLE}
@@ -184,27 +170,20 @@ def update_item(item_id: str, body: ItemChanges) -> CheckedItem:
 
 
 @blueprint.delete("/rag/items/<item_id>")
-@blueprint.output(Deleted)
 def delete_item(item_id: str) -> Deleted:
     """Delete an item"""
     services().training.delete(principal(), item_id)
     return Deleted()
 
 
-@blueprint.post("/rag/items/<item_id>/run")
-@may_wait
-@blueprint.input(RunItemRequest, arg_name="body")
-@blueprint.output(Table)
+@blueprint.post("/rag/items/<item_id>/run", waits=True)
 def run_item(item_id: str, body: RunItemRequest) -> Table:
     """Run an item's SQL, with no model call"""
     item = services().training.get(principal(), item_id)
     return services().sql.run_item(principal(), item, body.params, body.max_rows)
 
 
-@blueprint.post("/rag/search")
-@may_wait
-@blueprint.input(SearchRequest, arg_name="body")
-@blueprint.output(Found)
+@blueprint.post("/rag/search", waits=True)
 def search(body: SearchRequest) -> Found:
     """Show what the model would be given for a question"""
     found = services().training.search(principal(), body.question, body.datasource, body.hint)
@@ -219,8 +198,6 @@ def search(body: SearchRequest) -> Found:
 
 
 @blueprint.post("/rag/clear")
-@blueprint.input(ClearRequest, arg_name="body")
-@blueprint.output(Cleared)
 def clear(body: ClearRequest) -> Cleared:
     """Delete the items of one datasource, or all items; or retire those of one file"""
     if body.source is not None:

@@ -1,14 +1,14 @@
-from apiflask import APIBlueprint
 from flask import Response
 from pydantic import Field
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
 from calliope.api.fields import Body, Text
+from calliope.api.routes import Routes
 from calliope.core.runs import Decision, Run
 from calliope.core.training import ListedStatus, Trained
 
-blueprint = APIBlueprint("runs", __name__)
+blueprint = Routes("runs", __name__)
 
 
 class ApproveRequest(Delivery):
@@ -28,14 +28,12 @@ class FeedbackRequest(Body):
 
 
 @blueprint.get("/runs/<run_id>")
-@blueprint.output(Run)
 def get_run(run_id: str) -> Run:
     """Get a run"""
     return services().runs.get(principal(), run_id)
 
 
-@blueprint.get("/runs/<run_id>/events")
-@may_wait
+@blueprint.get("/runs/<run_id>/events", waits=True)
 def events(run_id: str) -> Response:
     """Stream a run's events, from the start or after `Last-Event-ID`"""
     services().runs.get(principal(), run_id)
@@ -43,39 +41,29 @@ def events(run_id: str) -> Response:
 
 
 @blueprint.post("/runs/<run_id>/cancel")
-@blueprint.output(Run)
 def cancel(run_id: str) -> Run:
     """Stop a run; one that has ended stays as it is"""
     services().runs.cancel(principal(), run_id)
     return services().runs.get(principal(), run_id)
 
 
-@blueprint.post("/runs/<run_id>/approve")
-@may_wait
-@blueprint.input(ApproveRequest, arg_name="body")
-@blueprint.output(Run)
-def approve(run_id: str, body: ApproveRequest) -> Response:
+@blueprint.post("/runs/<run_id>/approve", waits=True)
+def approve(run_id: str, body: ApproveRequest) -> Run | Response:
     """Approve or refuse the cell that a run waits on"""
     after = services().runs.last_event_id(principal(), run_id)
     services().runs.approve(principal(), run_id, body.approval_id, Decision(**body.model_dump()))
     return deliver(run_id, body, after=after)
 
 
-@blueprint.post("/runs/<run_id>/retry")
-@may_wait
-@blueprint.input(Delivery, arg_name="body")
-@blueprint.output(Run)
-def retry(run_id: str, body: Delivery) -> Response:
+@blueprint.post("/runs/<run_id>/retry", waits=True)
+def retry(run_id: str, body: Delivery) -> Run | Response:
     """Resume a failed run at the step that failed"""
     after = services().runs.last_event_id(principal(), run_id)
     services().runs.retry(principal(), run_id)
     return deliver(run_id, body, after=after)
 
 
-@blueprint.post("/runs/<run_id>/feedback")
-@may_wait
-@blueprint.input(FeedbackRequest, arg_name="body")
-@blueprint.output(Learnt)
+@blueprint.post("/runs/<run_id>/feedback", waits=True)
 def feedback(run_id: str, body: FeedbackRequest) -> Learnt:
     """Confirm or correct a SQL answer, which trains on it; or mark it wrong, which sets its pair aside"""
     run, asked = services().runs.get(principal(), run_id), services().runs.asked(principal(), run_id)

@@ -1,20 +1,20 @@
 import io
 
-from apiflask import APIBlueprint
 from apiflask.fields import UploadFile
 from flask import Response, send_file
 from pydantic import BaseModel, Field
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import Body, Bounded, Code, Deleted, Images, Page, Query, Text
+from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
 from calliope.core.runs import Run
 from calliope.core.sessions import MessageRole, Session
 from calliope.sessions.notebook import NOTEBOOK_NAME
 from calliope.store.sessions import Message
 
-blueprint = APIBlueprint("sessions", __name__)
+blueprint = Routes("sessions", __name__)
 
 
 class NewSession(Body):
@@ -49,40 +49,32 @@ class SessionList(BaseModel):
     total: int
 
 
-@blueprint.post("/sessions")
-@blueprint.input(NewSession, arg_name="body")
-@blueprint.output(Session, status_code=201)
+@blueprint.post("/sessions", status=201)
 def create_session(body: NewSession) -> Session:
     """Start a session"""
     return services().sessions.create(principal(), body.title)
 
 
 @blueprint.get("/sessions")
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(SessionList)
-def list_sessions(page: Page) -> SessionList:
+def list_sessions(query: Page) -> SessionList:
     """List sessions, the last used first"""
-    sessions, total = services().sessions.page(principal(), page.limit, page.offset)
+    sessions, total = services().sessions.page(principal(), query.limit, query.offset)
     return SessionList(sessions=sessions, total=total)
 
 
 @blueprint.get("/sessions/<session_id>")
-@blueprint.output(Session)
 def get_session(session_id: str) -> Session:
     """Get a session"""
     return services().sessions.get(principal(), session_id)
 
 
 @blueprint.patch("/sessions/<session_id>")
-@blueprint.input(SessionChanges, arg_name="body")
-@blueprint.output(Session)
 def rename_session(session_id: str, body: SessionChanges) -> Session:
     """Rename a session"""
     return services().sessions.rename(principal(), session_id, body.title)
 
 
 @blueprint.delete("/sessions/<session_id>")
-@blueprint.output(Deleted)
 def delete_session(session_id: str) -> Deleted:
     """Delete a session, with its runs, tables and files"""
     services().sessions.delete(principal(), session_id)
@@ -90,24 +82,19 @@ def delete_session(session_id: str) -> Deleted:
 
 
 @blueprint.post("/sessions/<session_id>/reset")
-@blueprint.output(Session)
 def reset_session(session_id: str) -> Session:
     """Forget the conversation and the variables, and keep the files"""
     return services().sessions.reset(principal(), session_id)
 
 
-@blueprint.post("/sessions/<session_id>/messages")
-@blueprint.input(NewMessage, arg_name="body")
-@blueprint.output(Message, status_code=201)
+@blueprint.post("/sessions/<session_id>/messages", status=201)
 def add_message(session_id: str, body: NewMessage) -> Message:
     """Add a message, with no reply"""
     message = Message(role=body.role, content=body.content.strip(), tool_call_id=body.tool_call_id)
     return services().sessions.add_message(principal(), session_id, message, body.images)
 
 
-@blueprint.get("/sessions/<session_id>/notebook")
-@may_wait
-@blueprint.input(NotebookQuery, location="query", arg_name="query")
+@blueprint.get("/sessions/<session_id>/notebook", waits=True)
 def notebook(session_id: str, query: NotebookQuery) -> Response:
     """Get the session as a Jupyter notebook that reruns with no model"""
     if query.with_files:
@@ -117,18 +104,14 @@ def notebook(session_id: str, query: NotebookQuery) -> Response:
     return send_file(text, "application/x-ipynb+json", as_attachment=True, download_name=NOTEBOOK_NAME)
 
 
-@blueprint.get("/sessions/<session_id>/export")
-@may_wait
+@blueprint.get("/sessions/<session_id>/export", waits=True)
 def export_session(session_id: str) -> Response:
     """Get the whole session as an archive"""
     file = services().archives.export(principal(), session_id)
     return send_file(file, "application/zip", as_attachment=True, download_name="session.zip")
 
 
-@blueprint.post("/sessions/import")
-@may_wait
-@blueprint.input(ArchiveForm, location="files", arg_name="form")
-@blueprint.output(Session, status_code=201)
+@blueprint.post("/sessions/import", waits=True, status=201)
 def import_session(form: ArchiveForm) -> Session:
     """Make a new session from an archive"""
     if form.file is None:
@@ -136,10 +119,7 @@ def import_session(form: ArchiveForm) -> Session:
     return services().archives.restore(principal(), form.file.stream)
 
 
-@blueprint.post("/sessions/<session_id>/execute")
-@may_wait
-@blueprint.input(CellRequest, arg_name="body")
-@blueprint.output(Run)
-def execute(session_id: str, body: CellRequest) -> Response:
+@blueprint.post("/sessions/<session_id>/execute", waits=True)
+def execute(session_id: str, body: CellRequest) -> Run | Response:
     """Run your own cell in the session's kernel"""
     return deliver(services().runs.execute(principal(), session_id, body.code), body)

@@ -1,12 +1,12 @@
-from apiflask import APIBlueprint
 from flask import Response
 from pydantic import BaseModel, Field
 
 from calliope.agents.sql.direct import AboutTable
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import Body, MaxRows, Page, Params, Text
 from calliope.api.health_check import DatasourceStatus
+from calliope.api.routes import Routes
 from calliope.charts import Chart
 from calliope.core.notice import Notice
 from calliope.core.runs import Run, RunOptions
@@ -14,7 +14,7 @@ from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema
 
-blueprint = APIBlueprint("sql", __name__, tag="SQL")
+blueprint = Routes("sql", __name__, tag="SQL")
 
 
 class QuestionRequest(Body):
@@ -86,30 +86,21 @@ class DatasourceSchema(BaseModel):
         return cls(name=source.name, dialect=source.engine, tables=services().sql.tables(principal(), source))
 
 
-@blueprint.post("/sql/ask")
-@may_wait
-@blueprint.input(AskRequest, arg_name="body")
-@blueprint.output(Run)
-def ask(body: AskRequest) -> Response:
+@blueprint.post("/sql/ask", waits=True)
+def ask(body: AskRequest) -> Run | Response:
     """Ask the SQL agent, with no routing"""
     options = RunOptions(**body.model_dump(), agent="sql", instructions=body.hint)
     return deliver(services().runs.chat(principal(), body.question, body.session_id, options), body)
 
 
-@blueprint.post("/sql/generate_sql")
-@may_wait
-@blueprint.input(QuestionRequest, arg_name="body")
-@blueprint.output(GeneratedSql)
+@blueprint.post("/sql/generate_sql", waits=True)
 def generate_sql(body: QuestionRequest) -> GeneratedSql:
     """Write the SQL for a question, without running it"""
     sql, datasource, warnings = services().sql.generate(principal(), body.question, body.datasource, body.hint)
     return GeneratedSql(sql=sql, datasource=datasource, warnings=warnings)
 
 
-@blueprint.post("/sql/fix_sql")
-@may_wait
-@blueprint.input(FixRequest, arg_name="body")
-@blueprint.output(GeneratedSql)
+@blueprint.post("/sql/fix_sql", waits=True)
 def fix_sql(body: FixRequest) -> GeneratedSql:
     """Write the SQL again, knowing the error that it gave"""
     sql, datasource, warnings = services().sql.generate(
@@ -118,74 +109,52 @@ def fix_sql(body: FixRequest) -> GeneratedSql:
     return GeneratedSql(sql=sql, datasource=datasource, warnings=warnings)
 
 
-@blueprint.post("/sql/run_sql")
-@may_wait
-@blueprint.input(RunSqlRequest, arg_name="body", example={"sql": "SELECT COUNT(*) FROM customers"})
-@blueprint.output(Table)
+@blueprint.post("/sql/run_sql", waits=True, example={"sql": "SELECT COUNT(*) FROM customers"})
 def run_sql(body: RunSqlRequest) -> Table:
     """Run one read-only query, as written"""
     return services().sql.run(principal(), body.sql, body.datasource, body.params, body.max_rows, body.session_id)
 
 
-@blueprint.post("/sql/rewrite_question")
-@may_wait
-@blueprint.input(RewriteRequest, arg_name="body")
-@blueprint.output(Rewritten)
+@blueprint.post("/sql/rewrite_question", waits=True)
 def rewrite_question(body: RewriteRequest) -> Rewritten:
     """Turn a follow-up into a question that stands on its own"""
     previous = [body.previous] if isinstance(body.previous, str) else body.previous
     return Rewritten(question=services().sql.rewrite(principal(), body.question, previous))
 
 
-@blueprint.post("/sql/generate_summary")
-@may_wait
-@blueprint.input(TableRequest, arg_name="body")
-@blueprint.output(Summary)
+@blueprint.post("/sql/generate_summary", waits=True)
 def generate_summary(body: TableRequest) -> Summary:
     """Put a table into words"""
     summary, warnings = services().sql.summary(principal(), body)
     return Summary(summary=summary, warnings=warnings)
 
 
-@blueprint.post("/sql/generate_chart")
-@may_wait
-@blueprint.input(TableRequest, arg_name="body")
-@blueprint.output(Chart)
+@blueprint.post("/sql/generate_chart", waits=True)
 def generate_chart(body: TableRequest) -> Chart:
     """Draw a table as a Plotly figure, with the code that draws it"""
     return services().sql.chart(principal(), body)
 
 
-@blueprint.post("/sql/generate_followups")
-@may_wait
-@blueprint.input(TableRequest, arg_name="body")
-@blueprint.output(Followups)
+@blueprint.post("/sql/generate_followups", waits=True)
 def generate_followups(body: TableRequest) -> Followups:
     """Suggest questions to ask next"""
     return Followups(questions=services().sql.followups(principal(), body))
 
 
-@blueprint.get("/sql/datasources")
-@may_wait
-@blueprint.input(Page, location="query", arg_name="page")
-@blueprint.output(DatasourceList)
-def list_datasources(page: Page) -> DatasourceList:
+@blueprint.get("/sql/datasources", waits=True)
+def list_datasources(query: Page) -> DatasourceList:
     """List the datasources"""
     sources = services().sql.datasources(principal())
-    return DatasourceList(datasources=DatasourceStatus.of_each(page.of(sources)), total=len(sources))
+    return DatasourceList(datasources=DatasourceStatus.of_each(query.of(sources)), total=len(sources))
 
 
-@blueprint.get("/sql/datasources/<name>/schema")
-@may_wait
-@blueprint.output(DatasourceSchema)
+@blueprint.get("/sql/datasources/<name>/schema", waits=True)
 def schema(name: str) -> DatasourceSchema:
     """Describe a datasource's tables and views"""
     return DatasourceSchema.of(services().sql.datasource(principal(), name))
 
 
-@blueprint.post("/sql/datasources/<name>/refresh")
-@may_wait
-@blueprint.output(DatasourceSchema)
+@blueprint.post("/sql/datasources/<name>/refresh", waits=True)
 def refresh(name: str) -> DatasourceSchema:
     """Read the schema and sample the values again"""
     return DatasourceSchema.of(services().sql.datasource(principal(), name, refresh=True))

@@ -1,14 +1,14 @@
 from typing import Literal
 
-from apiflask import APIBlueprint
 from flask import Response, send_file
 from pydantic import Field
 
-from calliope.api.current import may_wait, principal, services
+from calliope.api.current import principal, services
 from calliope.api.fields import MaxRows, Offset, Query
+from calliope.api.routes import Routes
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 
-blueprint = APIBlueprint("tables", __name__)
+blueprint = Routes("tables", __name__)
 
 MEDIA_TYPES = {
     "csv": "text/csv",
@@ -24,10 +24,7 @@ class TableQuery(Query):
     allow_partial: bool = Field(False, description="Accept a file of a result that was capped.")
 
 
-@blueprint.get("/tables/<table_id>")
-@may_wait
-@blueprint.input(TableQuery, location="query", arg_name="query")
-@blueprint.output(Table)
+@blueprint.get("/tables/<table_id>", waits=True)
 def get_table(table_id: str, query: TableQuery) -> Table | Response:
     """Get a page of a result, or all of it as a file"""
     if query.format == "json":

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from calliope.cli.connection import connect
-from calliope.client.display import describe_approval, printable, run_as_text
+from calliope.client.display import describe_approval, printable
 
 
 @click.command()
@@ -41,7 +41,7 @@ def ask(
     if as_json:
         click.echo(run.model_dump_json(indent=2))
     else:
-        click.echo(run_as_text(run, warnings=False))
+        click.echo(str(run.model_copy(update={"warnings": []})))
         for warning in run.warnings:
             click.echo(printable(f"Warning: {warning.message}"), err=True)
         click.echo(f"\nTo follow up: --session {run.session_id}", err=True)

@@ -2,8 +2,8 @@
 
 from calliope.client.batch import Batch
 from calliope.client.client import Client
-from calliope.client.errors import RunFailed, ServerUnreachable, Unauthorized
-from calliope.client.results import File, Result, ResultTable, Uploaded
+from calliope.client.errors import ServerUnreachable, Unauthorized
+from calliope.client.results import File, Result, ResultTable, RunFailed, Uploaded
 from calliope.core.agents import AgentInfo, ToolInfo
 from calliope.core.errors import (
     CalliopeError,

@@ -1,16 +1,13 @@
 """A run as text, and as a notebook's output. Whatever came from data or a model is escaped."""
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from html import escape
-from typing import TYPE_CHECKING
 
 from calliope.core.errors import CalliopeError
 from calliope.core.markdown import text_as_html
-from calliope.core.runs import Approval
+from calliope.core.runs import Approval, Run
 from calliope.core.table_views import table_as_html, table_as_text, without_mathjax
-
-if TYPE_CHECKING:
-    from calliope.client.results import Result
 
 _ASIDE = '<p style="border-left: 3px solid {colour}; padding-left: 0.6em; white-space: pre-wrap">{text}</p>'
 
@@ -26,8 +23,8 @@ def describe_approval(asked: Approval) -> str:
     return printable(f"{asked.tool}: {asked.arguments}" if asked.tool else asked.code or asked.kind)
 
 
-def run_as_text(run: "Result", *, warnings: bool = True) -> str:
-    made = [f"File: {file.path}" for file in run.files] + ["A Plotly chart was drawn."] * bool(run.charts)
+def run_as_text(run: Run, paths: list[str]) -> str:
+    made = [f"File: {path}" for path in paths] + ["A Plotly chart was drawn."] * bool(run.charts)
     parts = [
         _headline(run),
         "\n".join(f"Assumed: {sentence}" for sentence in run.assumptions),
@@ -36,13 +33,14 @@ def run_as_text(run: "Result", *, warnings: bool = True) -> str:
         run.code or run.sql,
         _output(run),
         "\n".join(made),
-        "\n".join(f"Warning: {warning.message}" for warning in run.warnings if warnings),
+        "\n".join(f"Warning: {warning.message}" for warning in run.warnings),
         "\n".join(f"Ask next: {question}" for question in run.followups),
     ]
     return printable("\n\n".join(filter(None, parts)))
 
 
-def show_run(run: "Result") -> None:
+def show_run(run: Run, paths: list[str], pictures: Mapping[str, Callable[[], bytes]]) -> None:
+    """`paths` are those of the run's files, and `pictures` fetches each that is a PNG."""
     import plotly.io
     from IPython.display import publish_display_data as publish
 
@@ -55,25 +53,24 @@ def show_run(run: "Result") -> None:
         *(_ASIDE.format(colour="#d97706", text=escape(warning.message)) for warning in run.warnings),
         *map(table_as_html, run.tables),
     ]
-    publish({"text/html": without_mathjax("".join(top)), "text/plain": run_as_text(run)})
+    publish({"text/html": without_mathjax("".join(top)), "text/plain": run_as_text(run, paths)})
     for chart in run.charts:
         plotly.io.show(chart["figure"], validate=False)
-    for file in run.files:
-        if file.media_type == "image/png":
-            with suppress(CalliopeError):  # The run has no copy of it.
-                publish({"image/png": file.read(), "text/plain": printable(file.path)})
+    for path, read in pictures.items():
+        with suppress(CalliopeError):  # The run has no copy of it.
+            publish({"image/png": read(), "text/plain": printable(path)})
     bottom = [
         _folded("SQL", run.sql),
         _folded("Python", run.code),
         _folded("Output", _output(run)),
-        _listed("Files", [file.path for file in run.files]),
+        _listed("Files", paths),
         _listed("Ask next", run.followups),
     ]
     if any(bottom):
         publish({"text/html": without_mathjax("".join(bottom)), "text/plain": ""})
 
 
-def _headline(run: "Result") -> str:
+def _headline(run: Run) -> str:
     if run.status == "needs_approval":
         return "This waits for your decision. Call client.approve(result), or client.approve(result, False)."
     if run.tool_calls:
@@ -83,7 +80,7 @@ def _headline(run: "Result") -> str:
     return run.answer.rstrip()
 
 
-def _output(run: "Result") -> str:
+def _output(run: Run) -> str:
     return "" if run.answer == run.stdout else run.stdout.strip()
 
 

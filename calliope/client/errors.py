@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from calliope.core import errors
 from calliope.core.errors import CalliopeError
-
-if TYPE_CHECKING:
-    from calliope.client.results import Result
 
 
 class Unauthorized(CalliopeError):
@@ -17,16 +13,6 @@ class Unauthorized(CalliopeError):
 
 class ServerUnreachable(errors.Unavailable):
     pass
-
-
-class RunFailed(CalliopeError):
-    """The agent could not finish. `result` holds what it did."""
-
-    status = 200
-
-    def __init__(self, code: str, message: str, result: "Result") -> None:
-        super().__init__(code, message)
-        self.result = result
 
 
 _KINDS = (

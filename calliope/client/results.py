@@ -11,7 +11,7 @@ from pydantic import BaseModel, PrivateAttr
 from calliope.client import display
 from calliope.client.frames import read_frame
 from calliope.client.transport import StrPath, Transport, route
-from calliope.core.errors import NotFound
+from calliope.core.errors import CalliopeError, NotFound
 from calliope.core.notice import Notice
 from calliope.core.runs import Run
 from calliope.core.table import Table
@@ -125,12 +125,23 @@ class Result(Run, _Remote):
             part._attach(transport)
 
     def __repr__(self) -> str:
-        return display.run_as_text(self)
+        return display.run_as_text(self, [file.path for file in self.files])
 
     __str__ = __repr__
 
     def _ipython_display_(self) -> None:
-        display.show_run(self)
+        pictures = {file.path: file.read for file in self.files if file.media_type == "image/png"}
+        display.show_run(self, [file.path for file in self.files], pictures)
+
+
+class RunFailed(CalliopeError):
+    """The agent could not finish. `result` holds what it did."""
+
+    status = 200
+
+    def __init__(self, code: str, message: str, result: Result) -> None:
+        super().__init__(code, message)
+        self.result = result
 
 
 @dataclass(repr=False)

@@ -10,8 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic import TypeAdapter
 
-from calliope.client.errors import RunFailed
-from calliope.client.results import Result
+from calliope.client.results import Result, RunFailed
 from calliope.client.transport import StrPath, Transport, route
 from calliope.core.errors import CalliopeError, ModelError, TooMany, Unavailable
 from calliope.core.runs import WORKING, Event, Run, StepDetail
