@@ -25,7 +25,6 @@ from calliope.runs.history import History
 from calliope.runs.runs import Runs
 from calliope.runs.subscriptions import Subscriptions
 from calliope.sessions.archives import Archives
-from calliope.sessions.conversation import RECALLED_MESSAGES
 from calliope.sessions.export import Export
 from calliope.sessions.files import Files
 from calliope.sessions.notebook import Notebooks
@@ -97,7 +96,7 @@ def work(settings: Settings, register: Register | None, *, until: threading.Even
 
 def build_registry(settings: Settings, register: Register | None) -> Registry:
     registry = Registry()
-    add = partial(registry.add_agent, n_latest_messages=RECALLED_MESSAGES)
+    add = partial(registry.add_agent, n_latest_messages=None)
     if settings.sql_agent_enabled:
         add("sql", sql.build_sql_agent(), description=sql.DESCRIPTION)
     add("codeact", codeact.build_codeact_agent(), description=codeact.DESCRIPTION)

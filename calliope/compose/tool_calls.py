@@ -99,7 +99,7 @@ class ToolCalls(AgentMiddleware[_State, Context]):
         context: Context = request.runtime.context  # type: ignore[assignment]
         result = self._answer(context, request.tool_call)
         if context.depth == 0:
-            context.record_result(result.tool_call_id, result.text)
+            context.transcript.record_result(context.run_id, result.tool_call_id, result.text)
         return result
 
     def _answer(self, context: Context, call: ToolCall) -> ToolMessage:

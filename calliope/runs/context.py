@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 from langchain_core.caches import BaseCache
-from langchain_core.messages import AnyMessage
 
 from calliope.core.agents import ModelOptions
 from calliope.core.cancel import CancelToken
@@ -18,11 +17,11 @@ from calliope.knowledge.retrieval import Retriever
 from calliope.models.catalog import Models
 from calliope.models.gateway import ModelGateway
 from calliope.models.prompts import Prompts
-from calliope.runs import delegation
-from calliope.runs.kinds import Agent, AgentLike, Request, Tool
-from calliope.runs.output import ResponseFormat, schema_of
+from calliope.runs.kinds import Agent, AgentLike, Errand, Request, Tool, requests_of
+from calliope.runs.output import ResponseFormat, Schema, schema_of
 from calliope.runs.report import Report
 from calliope.sessions.open_session import OpenSession
+from calliope.sessions.transcript import Transcript
 from calliope.sql.catalog import Datasources
 from calliope.sql.engines.base import Datasource
 from calliope.sql.query import Executed, QueryTool
@@ -77,8 +76,10 @@ class Context:
     session: OpenSession
     # Pauses the run until a person decides on a tool's name and arguments.
     approve_call: Callable[[str, dict[str, Any]], Decision]
-    recall: Callable[[int | None], list[AnyMessage]]  # the session's latest messages
-    record_result: Callable[[str, str], None]  # by its id, of a call that the session holds
+    # `delegation.ask_all`, which is handed in because it needs a Context itself.
+    ask_all: Callable[["Context", Iterable[Errand], int, Schema | None], list[Any]]
+    transcript: Transcript
+    run_id: str
     message: str  # the user's
     images: tuple[str, ...]  # that came with it
     allowed_tools: Collection[str]
@@ -109,8 +110,7 @@ class Context:
     ) -> Any:
         """Another agent's answer, as a step of this run: its text, or with `response_format`, the JSON value."""
         schema = None if response_format is None else schema_of(response_format)
-        with delegation.shielding_pauses(self):
-            return delegation.ask_all(self, [(agent, request, name)], 1, schema)[0]
+        return self.ask_all(self, [(agent, request, name)], 1, schema)[0]
 
     def ask_each(
         self,
@@ -122,9 +122,8 @@ class Context:
     ) -> list[Any]:
         """`ask` for each item or row. It raises once all were tried, and a retry repeats only those that failed."""
         schema = None if response_format is None else schema_of(response_format)
-        jobs = [(agent, request, None) for request in delegation.requests_of(requests)]
-        with delegation.shielding_pauses(self):
-            return delegation.ask_all(self, jobs, concurrency, schema)
+        jobs = [(agent, request, None) for request in requests_of(requests)]
+        return self.ask_all(self, jobs, concurrency, schema)
 
     def query(self, sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Runs read-only SQL and gives the whole result. The run shows the query and its table."""

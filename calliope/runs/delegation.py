@@ -4,11 +4,10 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage
@@ -22,14 +21,13 @@ from langgraph.runtime import Runtime
 from calliope.core.agents import ModelOptions
 from calliope.core.errors import CalliopeError, NotFound, StartupError
 from calliope.core.settings import Settings
-from calliope.runs.kinds import AgentLike, Graph, Request
+from calliope.runs.context import Context
+from calliope.runs.kinds import AgentLike, Errand, Graph, Request, requests_of
 from calliope.runs.output import Schema, conform
 from calliope.runs.results import as_json, as_text, fenced, handed_on
+from calliope.sessions.conversation import Answer, turn_of
 
-if TYPE_CHECKING:
-    from calliope.runs.context import Context
-
-Workflow = Callable[[list[AnyMessage], "Context"], Any]
+Workflow = Callable[[list[AnyMessage], Context], Any]
 
 # A node or task whose name starts so is plumbing, and the run shows no step for it.
 HIDDEN = "_"
@@ -46,14 +44,6 @@ class Paused(BaseException):
 
 def node_limit(settings: Settings) -> int:
     return SPARE_NODES + NODES_PER_CELL * settings.code_max_cells
-
-
-@contextmanager
-def shielding_pauses(context: "Context") -> Iterator[None]:
-    try:
-        yield
-    except GraphInterrupt as pause:
-        raise Paused(pause) if context.in_function else pause from None
 
 
 def workflow(name: str, run: Workflow) -> Graph:
@@ -83,7 +73,7 @@ def as_graph(agent: AgentLike) -> Graph:
         each.name for each in parameters if each.name == "context" or re.search(r"\bContext\b", str(each.annotation))
     ]
 
-    def run(messages: list[AnyMessage], context: "Context") -> Any:
+    def run(messages: list[AnyMessage], context: Context) -> Any:
         try:
             return agent(str(messages[-1].text), **dict.fromkeys(wanting, replace(context, in_function=True)))
         except Paused as paused:
@@ -92,7 +82,7 @@ def as_graph(agent: AgentLike) -> Graph:
     return workflow(getattr(agent, "__name__", "function").strip("_<>"), run)
 
 
-def answer_of(context: "Context", agent: AgentLike, request: Request) -> AIMessage:
+def answer_of(context: Context, agent: AgentLike, request: Request) -> AIMessage:
     """Within the current step."""
     if isinstance(agent, str) and agent not in context.resources.agents:
         known = ", ".join(context.resources.agents)
@@ -108,14 +98,14 @@ def final_answer(state: Mapping[str, Any]) -> AIMessage:
     return last
 
 
-def in_format(context: "Context", request: str, answer: AIMessage, schema: Schema) -> AIMessage:
+def in_format(context: Context, request: str, answer: AIMessage, schema: Schema) -> AIMessage:
     """The answer's text is then the JSON."""
-    if (name := answer.response_metadata.get("datasource")) and context.resources.datasources.is_private(name):
+    if (name := turn_of(answer).datasource) and context.resources.datasources.is_private(name):
         context.resources.datasources.get(name).refuse_if_private("putting the answer in a response_format")
     value = conform(context.model(), context.resources.prompts, request, handed_on(context, answer), schema)
     context.report.output(value)
-    details = {name: each for name, each in answer.response_metadata.items() if name != "table_id"}
-    return AIMessage(json.dumps(value, ensure_ascii=False), response_metadata=details | {"verbatim": True})
+    turn = replace(turn_of(answer), table_id=None, verbatim=True)
+    return Answer(content=json.dumps(value, ensure_ascii=False), turn=turn)
 
 
 def start_step(name: str, work: Callable[[], Any], shown_input: Any = None) -> Future[Any]:
@@ -132,7 +122,7 @@ def start_step(name: str, work: Callable[[], Any], shown_input: Any = None) -> F
 
 
 def _start_asking(
-    context: "Context", agent: AgentLike, request: Request, schema: Schema | None = None, name: str | None = None
+    context: Context, agent: AgentLike, request: Request, schema: Schema | None = None, name: str | None = None
 ) -> Future[Any]:
     context.cancel.raise_if_cancelled()
     if context.depth >= (limit := context.resources.settings.agent_max_depth):
@@ -157,14 +147,12 @@ def _start_asking(
             )
             raise CalliopeError("nested_tool_calls", message)
         said = handed_on(inner, answer) if schema is None else json.loads(in_format(inner, text, answer, schema).text)
-        return {"answer": said, "table_id": answer.response_metadata.get("table_id") or inner.latest_result.get("id")}
+        return {"answer": said, "table_id": turn_of(answer).table_id or inner.latest_result.get("id")}
 
     return start_step(name or (target if isinstance(target, str) else target.get_name()), work, text)
 
 
-def ask_all(
-    context: "Context", jobs: Iterable[tuple[AgentLike, Request, str | None]], concurrency: int, schema: Schema | None
-) -> list[Any]:
+def ask_all(context: Context, jobs: Iterable[Errand], concurrency: int, schema: Schema | None) -> list[Any]:
     """Every job is tried, whichever fail, so that a retry has only the failed ones left to do."""
     started: list[Future[Any]] = []
     running: set[Future[Any]] = set()
@@ -181,24 +169,14 @@ def ask_all(
     if failures := [error for error in errors if error not in pauses]:
         raise failures[0]
     if pauses:
-        raise GraphInterrupt([asked for pause in pauses for asked in pause.args[0]])
+        paused = GraphInterrupt([asked for pause in pauses for asked in pause.args[0]])
+        raise Paused(paused) if context.in_function else paused
     results = [each.result() for each in started]
     earlier = context.latest_result.get("id")
     context.latest_result.update(
         ("id", each["table_id"]) for each in results if each["table_id"] not in (None, earlier)
     )
     return [each["answer"] for each in results]
-
-
-def requests_of(items: "Iterable[Any] | pd.DataFrame") -> Sequence[str]:
-    """A DataFrame's row becomes a JSON object."""
-    if isinstance(items, str):
-        raise CalliopeError("invalid_workflow", "ask_each takes a list or a DataFrame. For one text, use ask.")
-    if isinstance(items, pd.DataFrame):
-        is_new = items.index.names != [None] and set(items.columns).isdisjoint(items.index.names)
-        items = items.reset_index(drop=not is_new)
-        items = json.loads(items.to_json(orient="records", date_format="iso", double_precision=15))
-    return [each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in items]
 
 
 def _messages(request: Any) -> list[AnyMessage]:

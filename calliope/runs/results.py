@@ -1,7 +1,7 @@
 """What a model is told of a tool's result, or of another agent's answer."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -9,13 +9,12 @@ from langchain_core.messages import AIMessage
 from pydantic_core import to_json
 
 from calliope.core.table_views import table_as_text
+from calliope.runs.context import Context
+from calliope.sessions.conversation import turn_of
 from calliope.sessions.transcript import WITHHELD_ANSWER
 
-if TYPE_CHECKING:
-    from calliope.runs.context import Context
 
-
-def as_text(context: "Context", value: Any) -> str:
+def as_text(context: Context, value: Any) -> str:
     """A DataFrame also becomes one of the run's tables, whole."""
     if isinstance(value, pd.DataFrame | pd.Series):
         table_id = context.session.store(as_arrow(value))
@@ -45,22 +44,22 @@ def as_arrow(data: "pd.DataFrame | pd.Series[Any]") -> pa.Table:
     return pa.Table.from_arrays(columns, names=list(map(str, frame.columns)))
 
 
-def rows_of(context: "Context", table_id: str) -> str:
+def rows_of(context: Context, table_id: str) -> str:
     return table_as_text(context.resources.results.get(context.principal, table_id))
 
 
-def handed_on(context: "Context", answer: AIMessage) -> str:
+def handed_on(context: Context, answer: AIMessage) -> str:
     """A SQL answer goes with its first rows, since whoever reads it does not see the run's tables."""
-    details = answer.response_metadata
-    if context.resources.datasources.is_private(details.get("datasource")):
+    turn = turn_of(answer)
+    if context.resources.datasources.is_private(turn.datasource):
         return WITHHELD_ANSWER
-    if (table_id := details.get("table_id")) is None:
+    if turn.table_id is None:
         return str(answer.text)
-    table = context.resources.results.get(context.principal, table_id)
+    table = context.resources.results.get(context.principal, turn.table_id)
     if not table.rows:
         return str(answer.text)
     rows = fenced(table_as_text(table))
-    return rows if details.get("verbatim") else f"{answer.text}\n\n{rows}"
+    return rows if turn.verbatim else f"{answer.text}\n\n{rows}"
 
 
 def fenced(text: str) -> str:

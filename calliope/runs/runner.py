@@ -3,11 +3,11 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphRecursionError
@@ -20,13 +20,13 @@ from calliope.core.runs import UNFINISHED, Event, RunStatus
 from calliope.core.sessions import ToolCall
 from calliope.runs.approvals import CallApprover
 from calliope.runs.context import Context, Resources
-from calliope.runs.delegation import final_answer, node_limit
+from calliope.runs.delegation import ask_all, final_answer, node_limit
 from calliope.runs.held import HeldRuns
-from calliope.runs.kinds import AgentCatalog, Graph
+from calliope.runs.kinds import AgentCatalog, Graph, RunState
 from calliope.runs.metrics import Metrics
 from calliope.runs.recorder import Recorder, notice_of
 from calliope.runs.report import Report
-from calliope.sessions.conversation import DETAILS, RECALLED_MESSAGES
+from calliope.sessions.conversation import turn_of
 from calliope.sessions.opener import SessionOpener
 from calliope.sessions.transcript import Transcript
 from calliope.store.leases import LEASE_SECONDS
@@ -126,11 +126,8 @@ class Runner:
         if isinstance(fault := explained(error), ModelError | StoreError):
             self._runs.end(record, "failed", ending | {"answer": None, "http_status": fault.status})
         else:
-            queries = [event.data for event in self._runs.events(record.id, tokens=False) if event.type == "query"]
-            details = {"verbatim": True} | ({"datasource": queries[-1]["datasource"]} if queries else {})
-            self._runs.end(
-                record, "failed", ending, Message(role="assistant", content=text, run_id=record.id, details=details)
-            )
+            reply = Message(role="assistant", content=text, run_id=record.id, details={"verbatim": True})
+            self._runs.end(record, "failed", ending, reply)
 
     def _finalize(self, run_id: str) -> None:
         for finalize in self._if_abandoned.pop(run_id, ()):
@@ -169,8 +166,9 @@ class Runner:
         recorder = Recorder(
             self._runs, record, self._metrics, {step["id"] for step in finished if step["status"] == "completed"}
         )
-        transcript = Transcript(self._sessions, self._resources.datasources, record.session_id)
-        messages = transcript.recall(RECALLED_MESSAGES)
+        principal = self._resources.settings.principal_of(record.owner)
+        transcript = Transcript(self._sessions, self._resources.datasources, principal, record.session_id)
+        messages = transcript.recall(None)
         self._if_abandoned.pop(record.id, None)
         config = RunnableConfig(
             configurable={"thread_id": record.id},
@@ -180,7 +178,6 @@ class Runner:
         seconds = self._resources.settings.tool_approval_seconds
         approver = CallApprover(self._runs, record, cancel, seconds)
         asked = next(message for message in reversed(messages) if isinstance(message, HumanMessage))
-        principal = self._resources.settings.principal_of(record.owner)
         context = Context(
             replace(self._resources.seen_by(principal), agents=self._agents.runnable(principal)),
             principal,
@@ -189,8 +186,9 @@ class Runner:
             Report(recorder.write, _cut_off_steps(record, earlier)),
             self._opener.of(principal, record.session_id),
             partial(approver.ask, recorder),
-            transcript.recall,
-            partial(transcript.record_result, principal, record.id),
+            ask_all,
+            transcript,
+            run_id=record.id,
             message=str(asked.text),
             images=tuple(block["file_id"] for block in asked.content_blocks if block["type"] == "image"),
             allowed_tools=record.job.allowed_tools,
@@ -214,20 +212,17 @@ class Runner:
                 self._if_abandoned[record.id] = context.if_abandoned
             self._runs.end(record, "needs_approval", {"approvals": approvals})
             return
-        self._complete(record, final_answer(graph.get_state(config).values))
+        self._complete(record, cast(RunState, graph.get_state(config).values))
 
-    def _complete(self, record: RunRecord, last: AIMessage) -> None:
-        form = {"verbatim": bool(last.response_metadata.get("verbatim"))}
-        details = {name: last.response_metadata.get(name) for name in DETAILS} | {"agent": self._agent(record)} | form
+    def _complete(self, record: RunRecord, state: RunState) -> None:
+        last = final_answer(state)
+        turn = replace(turn_of(last), agent=state.get("routed_to", turn_of(last).agent))
+        details = {name: value for name, value in asdict(turn).items() if value}
         calls = [ToolCall(id=str(call["id"]), name=call["name"], arguments=call["args"]) for call in last.tool_calls]
         reply = Message(role="assistant", content=last.text, run_id=record.id, details=details, tool_calls=calls)
         left = {"outcome": "tool_calls", "tool_calls": [call.model_dump() for call in calls]} if calls else {}
-        if self._runs.end(record, "completed", {"answer": last.text} | form | left, reply):
+        if self._runs.end(record, "completed", {"answer": last.text, "verbatim": turn.verbatim} | left, reply):
             self.forget_checkpoints(record.id)
-
-    def _agent(self, record: RunRecord) -> str | None:
-        results = (event.data for event in self._runs.events(record.id, tokens=False) if event.type == "result")
-        return next((result["agent"] for result in results if "agent" in result), None)
 
 
 def _input(record: RunRecord, graph: Graph, config: RunnableConfig, messages: list[AnyMessage]) -> Any:

@@ -72,6 +72,7 @@ class Archives:
         archived = self._store.read(session.session_id)
         used = {each.datasource for each in archived.result_tables}
         used |= {each.details.get("datasource") for each in archived.messages}
+        used |= {each.data["datasource"] for each in archived.events if each.type == "query"}
         archived.private_datasources = sorted(str(name) for name in used if session.datasources.is_private(name))
         archived.upload_history = load_history(workspace)
         file = tempfile.TemporaryFile(dir=self._settings.data_dir)  # noqa: SIM115 - the response closes it

@@ -1,30 +1,55 @@
-"""Reads the transcript that an agent is handed as `messages`."""
+"""A conversation as turns, and the message with which an agent ends one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
-
-from calliope.core.text import shorten
+from pydantic import Field
 
 CHAT = "chat"  # the `agent` of a plain answer
-RECALLED_MESSAGES = 20
-RECALLED_CHARACTERS = 600
-# What the transcript keeps of an answer, beside its text.
-DETAILS = ("question", "agent", "sql", "datasource", "instructions", "code", "own_cell")
 
 
-@dataclass
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    datasource: str
+
+
+@dataclass(frozen=True)
 class Turn:
-    question: str  # standing on its own, where an agent rewrote it
+    """A question, its answer, and how that was reached."""
+
+    question: str = ""  # standing on its own, where an agent rewrote it
     answer: str = ""
     agent: str | None = None
     sql: str | None = None
     datasource: str | None = None
+    assumptions: list[str] | None = None
     instructions: list[str] | None = None  # that `sql` was written under
+    table_id: str | None = None  # of its result
     code: str | None = None
-    own_cell: bool | None = None  # the user ran `code`, and asked nothing
+    own_cell: bool = False  # the user ran `code`, and asked nothing
+    verbatim: bool = False  # the answer is not Markdown
+    # The transcript fills in these two.
+    said: str = ""  # the user's own words
+    queries: list[Query] = field(default_factory=list)  # all that its run made
+
+
+class Answer(AIMessage):
+    """An agent's whole result. It is a message, so it also passes through a graph whose state has only `messages`."""
+
+    turn: Turn = Field(default_factory=Turn)
+
+
+def answer(text: str, **details: Any) -> dict[str, Any]:
+    """The state update that ends an agent's turn. `details` are fields of `Turn`, which later turns can read."""
+    return {"messages": [Answer(content=text, turn=Turn(**details))]}
+
+
+def turn_of(message: AnyMessage) -> Turn:
+    """What an answer says of itself. That of a user's own graph says nothing."""
+    return message.turn if isinstance(message, Answer) else Turn()
 
 
 @dataclass(frozen=True)
@@ -38,14 +63,10 @@ class Conversation:
         turns: list[Turn] = []
         for message in messages[:-1]:
             if isinstance(message, HumanMessage):
-                turns.append(Turn(shorten(message.text, RECALLED_CHARACTERS)))
+                turns.append(Turn(str(message.text), said=str(message.text)))
             elif isinstance(message, AIMessage) and turns:
-                details = message.response_metadata
-                turns[-1] = Turn(
-                    shorten(details.get("question") or turns[-1].question, RECALLED_CHARACTERS),
-                    shorten(message.text, RECALLED_CHARACTERS),
-                    **{name: details.get(name) for name in DETAILS if name != "question"},
-                )
+                turn, said = turn_of(message), turns[-1].said
+                turns[-1] = replace(turn, question=turn.question or said, answer=str(message.text), said=said)
         standing: list[str] = [message.text for message in messages if isinstance(message, SystemMessage)]
         return cls(messages[-1].text, turns, [*standing, instructions] if instructions else standing)
 
@@ -63,11 +84,3 @@ class Conversation:
     @property
     def datasource(self) -> str | None:
         return next((turn.datasource for turn in reversed(self.earlier) if turn.datasource), None)
-
-
-def answer(text: str, **details: Any) -> dict[str, Any]:
-    """The state update that ends an agent's turn. `details` come back in later turns as the fields of `Turn`.
-
-    With `verbatim=True`, the text is not Markdown.
-    """
-    return {"messages": [AIMessage(text, response_metadata=details)]}

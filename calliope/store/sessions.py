@@ -12,6 +12,7 @@ from calliope.core import sessions as shown
 from calliope.core.errors import NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
+from calliope.core.runs import Event
 from calliope.core.sessions import Session
 from calliope.store.database import read_page
 from calliope.store.schema import events, messages, result_tables, runs, sessions, uploads
@@ -42,6 +43,11 @@ def insert_message(connection: sa.Connection, principal: Principal, session_id: 
     title = sa.func.coalesce(sessions.c.title, " ".join(_FENCE.sub("", message.content).split())[:TITLE_LENGTH])
     connection.execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
     return Message(**stored)
+
+
+def _last_question(session_id: str) -> sa.ScalarSelect[Any]:
+    said = messages.alias()
+    return sa.select(sa.func.max(said.c.id)).filter_by(session_id=session_id, role="user").scalar_subquery()
 
 
 class SessionStore:
@@ -83,11 +89,13 @@ class SessionStore:
 
     def latest_turn(self, session_id: str) -> list[Message]:
         """The user's last message, and all that has followed it."""
-        own = messages.c.session_id == session_id
-        asked = sa.select(sa.func.max(messages.c.id)).where(own, messages.c.role == "user").scalar_subquery()
-        query = sa.select(messages).where(own, messages.c.id >= asked).order_by(messages.c.id)
+        since = messages.c.id >= _last_question(session_id)
+        query = sa.select(messages).where(messages.c.session_id == session_id, since).order_by(messages.c.id)
         with self._engine.connect() as connection:
             return [Message(**row) for row in connection.execute(query).mappings()]
+
+    def amend_last_question(self, session_id: str, details: Mapping[str, Any]) -> None:
+        self._execute(messages.update().where(messages.c.id == _last_question(session_id)).values(details=details))
 
     def clear_messages(self, session_id: str) -> None:
         self._execute(messages.delete().where(messages.c.session_id == session_id))
@@ -122,6 +130,13 @@ class SessionStore:
         query = query.where(events.c.type.in_(("cell", "file", "cell_ended"))).order_by(events.c.id)
         with self._engine.connect() as connection:
             return connection.execute(query).all()
+
+    def query_events(self, session_id: str) -> list[Event]:
+        """The queries and the tables of all its runs, in order."""
+        query = sa.select(events).join(runs).where(runs.c.session_id == session_id)
+        query = query.where(events.c.type.in_(("query", "table"))).order_by(events.c.id)
+        with self._engine.connect() as connection:
+            return [Event(**row) for row in connection.execute(query).mappings()]
 
     def amend_event(self, event_id: int, data: Mapping[str, Any]) -> None:
         self._execute(events.update().where(events.c.id == event_id).values(data=data))

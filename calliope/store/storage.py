@@ -35,8 +35,8 @@ class Storage:
 
 @contextmanager
 def open_storage(settings: Settings) -> Iterator[Storage]:
-    # Checkpoints may hold only LangChain's and Python's plain types: loading one never runs other code.
-    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+    # Checkpoints may hold only messages and plain types: loading one never runs other code.
+    serde = JsonPlusSerializer(allowed_msgpack_modules=[("calliope.sessions.conversation", "Answer")])
     if settings.session_store == "postgres":
         from calliope.store.postgres import open_postgres
 

@@ -29,11 +29,12 @@ from calliope.core.text import shorten
 from calliope.runs.context import Context
 from calliope.runs.figures import unverified_figures, warn_of_unverified
 from calliope.sandbox.kernels import CellResult
-from calliope.sessions.conversation import RECALLED_MESSAGES, Conversation, answer
+from calliope.sessions.conversation import Conversation, answer
 
 REPEATED = "This same cell did not work before."
 # At temperature 0, a model that has repeated a cell goes on repeating it.
 UNSTICKING_TEMPERATURE = 0.8
+RECENT_MESSAGES = 20
 CODE_TOKENS = 1500
 PROSE_TOKENS = 500
 KEPT_OUTPUT_CHARACTERS = 20_000
@@ -162,14 +163,14 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
     result = _run(runtime.context, state, state["code"])
     if result.error:
         raise CalliopeError(result.error.code, result.error.message)
-    return answer(result.stdout, code=state["code"], own_cell=True, verbatim=True)
+    return answer(result.stdout, agent="codeact", code=state["code"], own_cell=True, verbatim=True)
 
 
 def _run(context: Context, state: MessagesState, code: str, fetched: dict[str, str] | None = None) -> CellResult:
     frames = context.session.frames_for(code, fetched)
     context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None})
     # What another agent wrote, or a tool gave, is not the user's typing.
-    said = state["messages"] if context.depth == 0 else context.recall(RECALLED_MESSAGES)
+    said = context.transcript.recall(RECENT_MESSAGES)
     tools = CellTools(context, [message.text for message in said if isinstance(message, HumanMessage)])
     result = context.session.run(code, frames, context.cancel, tools.admit, tools.signatures)
     if result.losses:

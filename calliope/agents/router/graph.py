@@ -9,14 +9,14 @@ from langgraph.runtime import Runtime
 
 from calliope.agents.router.nodes import STORED, chat, format_answer, route, stored_agent
 from calliope.runs.context import Context
-from calliope.runs.kinds import Agent, Graph
+from calliope.runs.kinds import Agent, Graph, RunState
 from calliope.sessions.conversation import CHAT
 
 FORMAT = "put in format"  # No agent's name has a space.
 
 
 def build_router(agents: Mapping[str, Agent], checkpointer: BaseCheckpointSaver[Any]) -> Graph:
-    graph = StateGraph(MessagesState, context_schema=Context)
+    graph = StateGraph(RunState, context_schema=Context)
     graph.add_node("router", route, destinations=(*agents, STORED, CHAT))
     graph.add_node(CHAT, chat)
     graph.add_node(STORED, stored_agent)

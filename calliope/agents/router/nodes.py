@@ -14,7 +14,7 @@ from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Context
 from calliope.runs.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
 from calliope.runs.figures import warn_of_unverified
-from calliope.sessions.conversation import CHAT, RECALLED_MESSAGES, Conversation, answer
+from calliope.sessions.conversation import CHAT, Conversation, answer
 from calliope.sessions.open_session import Frame
 
 RECENT_TURNS = 2
@@ -31,12 +31,13 @@ def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
     name = context.options.agent or _choose(context, _conversation(state, context))
     context.report.agent(name)
     agent = context.resources.agents.get(name)
-    if name == CHAT or (agent and not agent.stored and agent.n_latest_messages == RECALLED_MESSAGES):
-        return Command(goto=name)
+    if name == CHAT or (agent and not agent.stored and agent.n_latest_messages is None):
+        return Command(update={"routed_to": name}, goto=name)
     if agent is None:
         raise NotFound("agent_not_found", f"The agent {name!r} has been deleted.")
-    window = {"messages": context.recall(agent.n_latest_messages)}
-    return Command(goto=Send(STORED, window | {"agent": name}) if agent.stored else Send(name, window))
+    window = {"messages": context.transcript.recall(agent.n_latest_messages)}
+    send = Send(STORED, window | {"agent": name}) if agent.stored else Send(name, window)
+    return Command(update={"routed_to": name}, goto=send)
 
 
 def stored_agent(state: _Chosen, runtime: Runtime[Context]) -> dict[str, Any]:
