@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from calliope.core.errors import CalliopeError, InvalidInput, NotFound, StartupError
 from calliope.core.principal import Principal
 from calliope.core.settings import DatasourceSettings
+from calliope.sql.dialects import dialect_of, engine_for
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.server import ServerDatasource
-from calliope.sql.engines.sqlite import SqliteDatasource
 
 ONE_LAYER = (
     "The second read-only layer is missing for this engine: only the SQL parser's guard refuses a write. "
@@ -74,21 +74,5 @@ def _open(settings: DatasourceSettings, timeout_seconds: float, result_mb: float
         raise StartupError(
             f"SQL_DATASOURCES_JSON: the url of {settings.name!r} is not a database URL, such as sqlite:///shop.db"
         ) from None
-    # Whichever driver the URL names, the one that comes with Calliope is used. Each is imported only if it is needed.
-    match url.get_backend_name():
-        case "sqlite":
-            return SqliteDatasource(settings, url, timeout_seconds)
-        case "postgresql" | "postgres":
-            from calliope.sql.engines.postgres import PostgresDatasource
-
-            return PostgresDatasource(settings, url.set(drivername="postgresql+psycopg"), timeout_seconds)
-        case "mysql" | "mariadb":
-            from calliope.sql.engines.mysql import MysqlDatasource
-
-            return MysqlDatasource(settings, url.set(drivername="mysql+pymysql"), timeout_seconds)
-        case "duckdb":
-            from calliope.sql.engines.duck import DuckDatasource
-
-            return DuckDatasource(settings, url, timeout_seconds, result_mb)
-        case _:
-            return ServerDatasource(settings, url, timeout_seconds)
+    engine: type[Datasource] = engine_for(dialect_of(url)) or ServerDatasource
+    return engine(settings, url, timeout_seconds, result_mb)

@@ -10,6 +10,7 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from calliope.core.errors import InvalidInput
+from calliope.sql.dialects import traits_of
 
 # sqlglot warns of every statement that it does not know; those are refused here.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -20,22 +21,6 @@ _WRITING_WORDS = {
     *("EXPORT", "GRANT", "INSERT", "INSTALL", "LOAD", "LOCK", "MERGE", "PRAGMA", "REINDEX", "REPLACE", "ROLLBACK"),
     *("SAVEPOINT", "SET", "TRUNCATE", "UPDATE", "VACUUM"),
 }
-# Functions that reach files, other servers or other sessions, change something, or run SQL that is given as text.
-_UNSAFE_FUNCTIONS = {
-    "sqlite": "load_extension|readfile|writefile|edit|fts3_tokenizer",
-    "postgres": (
-        r"set_config|nextval|setval|dblink\w*|lo_(import|export|create|creat|unlink|put|get|open|from_bytea)|lowrite"
-        r"|(query|cursor|table|schema|database)_to_xml\w*|ts_stat|ts_rewrite|crosstab\d?|connectby|http(_get|_post)?"
-        r"|(brin|gin)_\w*(summarize|clean)\w*"
-        r"|pg_(?!sleep|typeof|\w*_size$|size_|get_|backend_pid|column_|input_|is_in_|has_role|\w+_is_visible)\w+"
-    ),
-    "mysql": r"load_file|get_lock|release_(all_)?locks?|sys_(exec|eval)|nextval|setval",
-    "duckdb": (
-        r"read_\w+|\w+_scan|parquet_\w+|glob|sniff_csv|st_read\w*|getenv|query|query_table|json_execute_serialized_sql"
-        r"|nextval|(force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|duckdb_secrets"
-    ),
-}
-_UNSAFE_ELSEWHERE = r"openrowset|opendatasource|openquery|xp_\w+|system\$\w+|nextval|file|url|s3|remote|load_file"
 _VALUES = {
     *(TokenType.STRING, TokenType.NUMBER, TokenType.VAR, TokenType.IDENTIFIER),
     *(TokenType.R_PAREN, TokenType.R_BRACKET),
@@ -84,7 +69,7 @@ def check_query(sql: str, dialect: str) -> Query:
     for node in tree.walk() if tree else ():
         if isinstance(node, (*_WRITES, exp.NextValueFor)):
             raise not_read_only(f"{(node.name if isinstance(node, exp.Command) else node.key).upper()} is not allowed")
-        if dialect == "duckdb" and isinstance(node, exp.Table) and _is_in_single_quotes(node, sql):
+        if isinstance(node, exp.Table) and traits_of(dialect).reads_files_as_tables and _is_in_single_quotes(node, sql):
             raise not_read_only("Reading a file is not allowed")
     if not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         raise invalid_sql("it is not a SELECT query")
@@ -92,7 +77,7 @@ def check_query(sql: str, dialect: str) -> Query:
 
 
 def reaches_outside(function: str, dialect: str) -> bool:
-    return bool(re.fullmatch(_UNSAFE_FUNCTIONS.get(dialect, _UNSAFE_ELSEWHERE), function, re.IGNORECASE))
+    return bool(re.fullmatch(traits_of(dialect).unsafe_functions, function, re.IGNORECASE))
 
 
 def not_read_only(cause: str) -> InvalidInput:
@@ -121,22 +106,22 @@ def _only_statement(tokens: list[Token]) -> list[Token]:
 
 def _check_words(sql: str, tokens: list[Token], dialect: str) -> None:
     """By tokens, because the tree gives many functions another name, and does not show comments as MySQL reads them."""
+    traits = traits_of(dialect)
     if tokens[0].text.upper() in _WRITING_WORDS:
         raise not_read_only(f"{tokens[0].text.upper()} is not allowed")
     for index, token in enumerate(tokens):
         before = tokens[max(index - 1, 0)]
         is_called = index + 1 < len(tokens) and tokens[index + 1].token_type == TokenType.L_PAREN
-        # PostgreSQL also calls f(x) when it is written x.f
         is_called |= (
-            dialect == "postgres" and before.token_type == TokenType.DOT and tokens[index - 2].text != "pg_catalog"
+            traits.calls_by_dot and before.token_type == TokenType.DOT and tokens[index - 2].text != "pg_catalog"
         )
         if is_called and token.token_type != TokenType.GLOB and reaches_outside(token.text, dialect):
             raise not_read_only(f"{token.text}() is not allowed")
         if token.token_type == TokenType.INTO and sql[token.start - 1] != ".":
             raise not_read_only("INTO is not allowed")
-        if dialect == "postgres" and sql[max(token.start - 2, 0) : token.start + 1].upper() == 'U&"':
+        if traits.escapes_names and sql[max(token.start - 2, 0) : token.start + 1].upper() == 'U&"':
             raise invalid_sql('a name written as U&"..." cannot be checked, so write it plainly')
-    if dialect == "mysql":
+    if traits.runs_comments:
         gaps = [sql[: tokens[0].start], *(sql[a.end + 1 : b.start] for a, b in pairwise(tokens))]
         gaps.append(sql[tokens[-1].end + 1 :])
         has_hint = any(token.token_type == TokenType.HINT for token in tokens)

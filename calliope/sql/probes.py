@@ -8,6 +8,7 @@ from sqlglot import exp
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError
 from calliope.core.words import spelling_key
+from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema, quote
 
@@ -35,7 +36,7 @@ class Probes:
     def spellings(self, table: TableSchema, column: str, value: str) -> list[str] | None:
         """Candidates for the same value in another spelling. No engine folds accents, so this goes by length."""
         length, cast = len(spelling_key(value)), self._as_text(column)
-        letters = f"{'CHAR_' if self.dialect == 'mysql' else ''}LENGTH(REPLACE({cast}, ' ', ''))"
+        letters = f"{traits_of(self.dialect).length_function}(REPLACE({cast}, ' ', ''))"
         rows = self._rows(
             f"SELECT DISTINCT {cast} FROM {table.sql_name} WHERE LOWER(TRIM({cast})) = {self._text(value.lower())}"
         ) or self._rows(

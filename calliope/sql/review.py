@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
+from calliope.sql.dialects import traits_of
 from calliope.sql.doubts import doubts_about
 from calliope.sql.doubts.doubt import Doubt
 from calliope.sql.engines.base import Datasource
@@ -99,14 +100,15 @@ def _without_retyped_definitions(sql: str, schema: Schema, dialect: str) -> list
 
 def _without_pipes(sql: str, dialect: str) -> list[Repair]:
     """The datasource would do this too, but a later repair would have written each `||` as OR by then."""
-    if dialect != "mysql" or "||" not in sql or (plain := without_pipes(query := check_query(sql, dialect))) is query:
+    may_need_it = traits_of(dialect).pipes_mean_or and "||" in sql
+    if not may_need_it or (plain := without_pipes(query := check_query(sql, dialect))) is query:
         return []
     return [Repair(Change("dialect", "Wrote || as MySQL does."), plain.sql)]
 
 
 def _with_names_in_backticks(sql: str, schema: Schema, dialect: str) -> list[Repair]:
     """MySQL would run `SELECT "unit price"`, and give that text in every row."""
-    if dialect != "mysql" or '"' not in sql:
+    if not traits_of(dialect).double_quotes_make_text or '"' not in sql:
         return []
 
     def names_a_column(literal: exp.Literal) -> bool:

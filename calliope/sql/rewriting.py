@@ -8,6 +8,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from calliope.core.errors import InvalidInput
+from calliope.sql.dialects import traits_of
 from calliope.sql.guard import Parameter, Query, check_query, invalid_sql
 
 Edit = tuple[int, int, str]  # start, end, replacement
@@ -41,7 +42,7 @@ def bind(
 
 
 def _empty_list(query: Query, parameter: Parameter, dialect: str) -> str:
-    if dialect != "postgres":
+    if not traits_of(dialect).bare_null_is_text:
         return "SELECT NULL WHERE 1 = 0"
     # There that subquery would be text. `x IN (NULL)` is unknown, whatever x is, and this makes it false.
     before = [token.token_type for token in query.tokens if token.start < parameter.start and token.text != "("]
@@ -117,7 +118,8 @@ def swapped_for_subqueries(query: Query, swaps: Sequence[tuple[exp.Table, str, s
     """Edits that put a subquery in the place of each table. A swap is the table, the columns, and its full name."""
     edits: list[Edit] = []
     # Where MariaDB merges a subquery into a ROLLUP, it gives a total the last group's label. A limit keeps it apart.
-    ending = " LIMIT 18446744073709551615" if dialect == "mysql" and query.tree.find(exp.Rollup) else ""
+    would_merge = traits_of(dialect).merges_subqueries_into_rollup and query.tree.find(exp.Rollup)
+    ending = " LIMIT 18446744073709551615" if would_merge else ""
     for table, columns, name in swaps:
         start = table.parts[0].meta["start"]
         if table.args.get("only"):

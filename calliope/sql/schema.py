@@ -5,27 +5,23 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
-from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlglot import Dialect, exp
 
 from calliope.core.text import shorten
+from calliope.sql.dialects import traits_of
 
 COMMENT_CHARACTERS = 200
-_RESERVED = {
-    "sqlite": sqlite.dialect.preparer.reserved_words,
-    "mysql": mysql.dialect.preparer.reserved_words,
-}
 
 
 @lru_cache(maxsize=100_000)
 def quote(name: str, dialect: str) -> str:
     """Quotes only where the engine needs it: quotes cost tokens, and a model copies them."""
-    reserved = _RESERVED.get(dialect, postgresql.dialect.preparer.reserved_words)
+    traits = traits_of(dialect)
     is_plain = (
         re.fullmatch(r"[^\W\d]\w*", name)
-        and name.lower() not in reserved
+        and name.lower() not in traits.reserved_words
         and name.lower() not in Dialect.get_or_raise(dialect).generator_class.RESERVED_KEYWORDS
-        and (dialect != "postgres" or name == name.lower())
+        and (not traits.lowercases_names or name == name.lower())
     )
     return name if is_plain else exp.to_identifier(name, quoted=True).sql(dialect)
 

@@ -13,6 +13,7 @@ from sqlglot import exp
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError
 from calliope.core.words import search_terms, singular, words
+from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import ColumnSchema, TableSchema
 
@@ -99,7 +100,7 @@ class ValueIndex:
 def holds_text(table: TableSchema, name: str) -> bool:
     """SQLite keeps dates as text, in whichever form they were written."""
     kind = column.type if (column := table.column(name)) else ""
-    return not _NOT_TEXT.search(kind) and (table.dialect == "sqlite" or not _TIME.search(kind))
+    return not _NOT_TEXT.search(kind) and (traits_of(table.dialect).dates_are_text or not _TIME.search(kind))
 
 
 def _key(text: str) -> tuple[str, ...]:

@@ -9,11 +9,10 @@ from typing import Literal
 
 from sqlglot import Dialect, exp
 
+from calliope.sql.dialects import traits_of
 from calliope.sql.guard import UnknownName
 
 Key = tuple[str, str]  # the schema, and the name in it
-
-_SEE_LATER_CTES = ("sqlite", "postgres", "mysql")
 
 
 @dataclass(eq=False)
@@ -58,6 +57,7 @@ class DatabaseObjects:
         catalog: str | None = None,
     ) -> None:
         self.dialect = dialect
+        self.traits = traits_of(dialect)
         self.relations = {relation.key: relation for relation in relations}
         self.search_path = search_path
         self.functions = functions
@@ -72,7 +72,7 @@ class DatabaseObjects:
         """The object that the engine would read. None for a CTE, a function or DUAL; `UnknownName` if there is none."""
         if not isinstance(table.this, exp.Identifier) or self.cte_of(table):
             return None
-        if self.dialect == "mysql" and [part.sql().upper() for part in table.parts] == ["DUAL"]:
+        if self.traits.has_dual and [part.sql().upper() for part in table.parts] == ["DUAL"]:
             return None
         *qualifiers, name = map(self.as_written, table.parts)
         searched = list(map(self.as_stored, search_path))
@@ -93,9 +93,9 @@ class DatabaseObjects:
         while not table.db and (outer := inner.parent):
             if isinstance(outer, exp.With):
                 # DuckDB reads the first half of a recursive CTE's body as if the CTE were not there yet.
-                is_recursive, place = outer.recursive or self.dialect == "sqlite", inner.index or 0
+                is_recursive, place = outer.recursive or self.traits.ctes_are_always_recursive, inner.index or 0
                 in_scope = outer.expressions[: place + (is_recursive and _is_in_second_half(table, inner))]
-                if is_recursive and self.dialect in _SEE_LATER_CTES:
+                if is_recursive and self.traits.recursive_ctes_see_later_ones:
                     in_scope += outer.expressions[place + 1 :]
             else:
                 in_scope = [] if isinstance(inner, exp.With) else getattr(outer, "ctes", [])

@@ -63,7 +63,7 @@ class VisibleSchema:
                 # The connection's path, or what is on it, may have changed since it was read.
                 edits.append((node.this.meta["start"], node.this.meta["start"], f"{namespace}."))
         named = {column.name.casefold() for column in query.tree.find_all(exp.Column)}
-        if swaps and dialect == "sqlite" and named & {"rowid", "_rowid_"}:  # A subquery's would be NULL.
+        if swaps and self._objects.traits.has_rowid and named & {"rowid", "_rowid_"}:  # A subquery's would be NULL.
             raise refusal("rowid beside a table with hidden columns")
         edits += swapped_for_subqueries(query, swaps, dialect)
         return check_query(apply_edits(query.sql, edits), dialect) if edits else query

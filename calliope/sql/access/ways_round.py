@@ -24,15 +24,14 @@ def refuse_ways_round(
     trusts_unlisted: Callable[[str], bool],
 ) -> None:
     """`trusts_unlisted` decides on a function that sqlglot does not know, where the engine lists none."""
-    dialect = objects.dialect
     if any(token.token_type in (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SHOW) for token in query.tokens):
         raise refusal("TABLE, DESCRIBE or SHOW")
     own_types = (each for each in query.tree.find_all(exp.DataType) if each.this == exp.DType.USERDEFINED)
-    type_names = {each.sql(dialect).split(".")[-1].strip('"').casefold() for each in own_types}
+    type_names = {each.sql(objects.dialect).split(".")[-1].strip('"').casefold() for each in own_types}
     if type_names and not type_names.isdisjoint(map(str.casefold, tables_with_secrets)):
         raise refusal("a table's row type")
     for node in query.tree.walk():
-        if dialect == "sqlite" and isinstance(node, exp.In) and node.args.get("field"):
+        if objects.traits.reads_table_after_in and isinstance(node, exp.In) and node.args.get("field"):
             raise refusal("IN with a bare table name")
         if isinstance(node, exp.Table | exp.Lateral) and not _is_a_known_source(node.this, objects):
             raise refusal("this table function")
@@ -53,8 +52,7 @@ def refusal(what: str) -> InvalidInput:
 
 
 def _is_a_known_source(source: exp.Expr | None, objects: DatabaseObjects) -> bool:
-    # A function can do no more in PostgreSQL's FROM than in its SELECT, and is checked in the same way.
-    if isinstance(source, exp.Identifier | exp.Subquery) or objects.dialect == "postgres":
+    if isinstance(source, exp.Identifier | exp.Subquery) or not objects.traits.has_table_only_functions:
         return True
     call = source.sql(objects.dialect).lower() if source else ""
     is_listed = any(call.startswith(f"{each.name.lower()}(") for each in objects.functions or ())

@@ -9,12 +9,15 @@ from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
 from typing import Any
 
+import sqlalchemy as sa
+
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput, Unavailable
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.sql.access.objects import DatabaseObjects
 from calliope.sql.access.visibility import VisibleSchema
+from calliope.sql.dialects import Traits, dialect_of
 from calliope.sql.engines.pulse import Pulse
 from calliope.sql.guard import Query, UnknownName, check_query
 from calliope.sql.rewriting import with_blank_parameters
@@ -30,17 +33,20 @@ _NESTED = {list, tuple, dict}
 
 
 class Datasource(ABC):
-    """Each method that reads raises `Unavailable` when the database cannot be reached."""
+    """One configured database. Each method that reads raises `Unavailable` when it cannot be reached."""
 
-    engine: str  # as users name it
-    dialect: str  # as sqlglot names it
+    traits = Traits()
+    driver: str | None = None  # the one that comes with Calliope, which is used whichever the URL names
     # Whether the engine refuses a write that got past the guard.
     enforces_read_only = True
     # How long a schema, or a failure to read it, is believed before the database is asked again.
     schema_seconds = 0.0
     default_namespace = "main"
 
-    def __init__(self, settings: DatasourceSettings, timeout_seconds: float) -> None:
+    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
+        self._url = url.set(drivername=self.driver) if self.driver else url
+        self.engine = self._url.get_backend_name()  # as users name it
+        self.dialect = dialect_of(url)  # as sqlglot names it
         self.settings = settings
         self.name = settings.name
         self.description = settings.description

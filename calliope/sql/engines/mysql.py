@@ -12,10 +12,12 @@ import pymysql
 import sqlalchemy as sa
 from pymysql.constants import ER, FIELD_TYPE, FLAG
 from pymysql.converters import conversions
+from sqlalchemy.dialects import mysql
 
 from calliope.core.errors import CalliopeError
 from calliope.core.table import ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.dialects import Traits
 from calliope.sql.engines.mysql_objects import SYSTEM_SCHEMAS, read_objects, with_what_views_read
 from calliope.sql.engines.mysql_pipes import without_pipes
 from calliope.sql.engines.mysql_zones import LOAD_ZONES, in_zone, session_zone
@@ -57,7 +59,20 @@ _VIEW_COLUMNS = """
 
 
 class MysqlDatasource(ServerDatasource):
+    driver = "mysql+pymysql"
     enforces_read_only = True
+    traits = Traits(
+        unsafe_functions=r"load_file|get_lock|release_(all_)?locks?|sys_(exec|eval)|nextval|setval",
+        runs_comments=True,
+        reserved_words=mysql.dialect.preparer.reserved_words,
+        table_names_mind_case=True,
+        double_quotes_make_text=True,
+        pipes_mean_or=True,
+        has_dual=True,
+        recursive_ctes_see_later_ones=True,
+        merges_subqueries_into_rollup=True,
+        length_function="CHAR_LENGTH",
+    )
 
     def can_write(self) -> bool:
         with self._connected() as connection:
@@ -192,3 +207,6 @@ def _reader_for(field: Any) -> Callable[[Any], object] | None:
         return int(sent) if field.flags & FLAG.BINARY and sent.isdigit() else int.from_bytes(sent)
 
     return {FIELD_TYPE.JSON: loads_json, FIELD_TYPE.BIT: read_bits}.get(field.type_code)
+
+
+ENGINE = MysqlDatasource

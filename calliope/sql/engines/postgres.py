@@ -15,6 +15,7 @@ from psycopg.types.string import TextLoader
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.table import ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.dialects import Traits
 from calliope.sql.engines.postgres_grouping import grouped_in_full
 from calliope.sql.engines.postgres_objects import read_objects, search_path
 from calliope.sql.engines.server import ACCOUNT_SECONDS, CONNECT_SECONDS, Rows, ServerDatasource
@@ -72,7 +73,20 @@ _CAN_WRITE = f"""
 
 
 class PostgresDatasource(ServerDatasource):
+    driver = "postgresql+psycopg"
     enforces_read_only = True
+    traits = Traits(
+        unsafe_functions=r"set_config|nextval|setval|dblink\w*|lowrite|ts_stat|ts_rewrite|crosstab\d?|connectby"
+        r"|lo_(import|export|create|creat|unlink|put|get|open|from_bytea)|http(_get|_post)?"
+        r"|(query|cursor|table|schema|database)_to_xml\w*|(brin|gin)_\w*(summarize|clean)\w*"
+        r"|pg_(?!sleep|typeof|\w*_size$|size_|get_|backend_pid|column_|input_|is_in_|has_role|\w+_is_visible)\w+",
+        calls_by_dot=True,
+        escapes_names=True,
+        has_table_only_functions=False,
+        lowercases_names=True,
+        recursive_ctes_see_later_ones=True,
+        bare_null_is_text=True,
+    )
 
     def can_write(self) -> bool:
         with self._connected() as connection:
@@ -191,3 +205,6 @@ _LENIENT_LOADERS = {
     "timestamp": _or_text(time_loaders.TimestampLoader),
     "timestamptz": _or_text(time_loaders.TimestamptzLoader),
 }
+
+
+ENGINE = PostgresDatasource

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy as sa
-from sqlglot import Dialect
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, TooLarge, TooMany, Unavailable
@@ -30,19 +29,14 @@ CONNECT_SECONDS = 5
 REREAD_SECONDS = 600
 # A result with more batches than this counts as large.
 SMALL_RESULT_BATCHES = 3
-_SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
 
 
 class ServerDatasource(Datasource):
     enforces_read_only = False
     schema_seconds = 3.0
 
-    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float) -> None:
-        super().__init__(settings, timeout_seconds)
-        self._url = url
-        self.engine = url.get_backend_name()
-        dialect = _SQLGLOT_NAMES.get(self.engine, self.engine)
-        self.dialect = dialect if Dialect.get(dialect) else ""
+    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
+        super().__init__(settings, url, timeout_seconds, result_mb)
         self._large_results = threading.Semaphore(max(1, settings.pool_size - 1))
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
@@ -17,6 +18,7 @@ from calliope.core.errors import CalliopeError
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.dialects import Traits
 from calliope.sql.engines.base import Batches, Datasource, in_batches
 from calliope.sql.engines.reflection import reflect
 from calliope.sql.engines.sqlite_objects import read_objects, shadow_tables
@@ -44,10 +46,19 @@ _UNREADABLE = {
 
 
 class SqliteDatasource(Datasource):
-    engine = dialect = "sqlite"
+    traits = Traits(
+        unsafe_functions="load_extension|readfile|writefile|edit|fts3_tokenizer",
+        reads_table_after_in=True,
+        reserved_words=sqlite.dialect.preparer.reserved_words,
+        has_rowid=True,
+        ctes_are_always_recursive=True,
+        recursive_ctes_see_later_ones=True,
+        selects_ungrouped_columns=True,
+        dates_are_text=True,
+    )
 
-    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float) -> None:
-        super().__init__(settings, timeout_seconds)
+    def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
+        super().__init__(settings, url, timeout_seconds, result_mb)
         self._path = Path((url.database or "").removeprefix("file:")).expanduser().resolve()
         # Opening a file is cheap, and a new connection sees a file that was replaced.
         self._engine = sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
@@ -139,3 +150,6 @@ def _in_timezone(query: Query, zone: ZoneInfo | None) -> Query:
         if literal.name.lower() == "now" and "start" in literal.meta and not isinstance(literal.parent, exp.Predicate)
     ]
     return check_query(apply_edits(query.sql, edits), "sqlite")
+
+
+ENGINE = SqliteDatasource

@@ -8,6 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError, UnsupportedError
 from sqlglot.tokenizer_core import TokenType
 
+from calliope.sql.dialects import traits_of
 from calliope.sql.repair.change import Change
 
 _DIALECTS = {"postgres": "PostgreSQL", "mysql": "MySQL", "sqlite": "SQLite", "tsql": "SQL Server"}
@@ -46,7 +47,7 @@ def with_native_functions(tree: exp.Expr, dialect: str) -> Iterator[Change]:
     """The date functions that sqlglot does not translate."""
     replaced = []
     for node in reversed(list(tree.find_all(exp.Func, exp.Add, exp.Sub))):  # inner ones first
-        if native := (_for_sqlite(node) if dialect == "sqlite" else _from_sqlite(node)):
+        if native := (_for_sqlite(node) if traits_of(dialect).dates_are_text else _from_sqlite(node)):
             replaced.append(node.sql().partition("(")[0] if isinstance(node, exp.Func) else "INTERVAL")
             node.replace(native)
     if replaced:

@@ -6,6 +6,7 @@ from typing import TypeVar
 from sqlglot import exp
 
 from calliope.core.words import singular, words
+from calliope.sql.dialects import traits_of
 from calliope.sql.repair.change import Change
 from calliope.sql.rewriting import is_compared_value
 from calliope.sql.schema import quote
@@ -179,10 +180,9 @@ def _is_shared_by_using(column: exp.Column, select: exp.Select) -> bool:
 
 
 def _reads_as(written: exp.Identifier, real: exp.Identifier, dialect: str) -> bool:
-    if dialect == "postgres":
+    if traits_of(dialect).lowercases_names:
         return (written.name if written.quoted else written.name.lower()) == real.name
-    # MySQL minds the case of a table's name, and not of a column's.
-    minds_case = dialect == "mysql" and isinstance(written.parent, exp.Table)
+    minds_case = traits_of(dialect).table_names_mind_case and isinstance(written.parent, exp.Table)
     is_same = written.name == real.name if minds_case else written.name.casefold() == real.name.casefold()
     return is_same and (written.quoted or not real.quoted)
 

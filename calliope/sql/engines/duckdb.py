@@ -16,8 +16,9 @@ from calliope.core.errors import CalliopeError, TooLarge
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column, ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects, Function, Relation
+from calliope.sql.dialects import Traits
 from calliope.sql.engines.base import Batches, Datasource, in_batches
-from calliope.sql.engines.duck_values import with_exact_values
+from calliope.sql.engines.duckdb_values import with_exact_values
 from calliope.sql.guard import Query, UnknownName, invalid_sql, not_read_only
 from calliope.sql.rewriting import bind
 from calliope.sql.schema import ColumnSchema, ForeignKey, TableSchema
@@ -52,10 +53,14 @@ _COLUMNS = (
 
 
 class DuckDatasource(Datasource):
-    engine = dialect = "duckdb"
+    traits = Traits(
+        unsafe_functions=r"read_\w+|\w+_scan|parquet_\w+|glob|sniff_csv|st_read\w*|getenv|query|query_table|nextval"
+        r"|json_execute_serialized_sql|(force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|duckdb_secrets",
+        reads_files_as_tables=True,
+    )
 
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
-        super().__init__(settings, timeout_seconds)
+        super().__init__(settings, url, timeout_seconds, result_mb)
         self._path = Path(url.database or "").expanduser().resolve()
         memory_limit = url.query.get("memory_limit", f"{max(LEAST_MEMORY_MB, 2 * result_mb):.0f}MiB")
         self._config: dict[str, Any] = {"memory_limit": memory_limit} | _CONFIG
@@ -195,3 +200,6 @@ def _explain(error: duckdb.Error) -> CalliopeError:
         cause
     )
     return UnknownName(cause) if is_about_a_name else invalid_sql(cause)
+
+
+ENGINE = DuckDatasource

@@ -1,0 +1,63 @@
+"""How engines differ in the SQL that they read, and where each engine's class is found.
+
+An engine is the module `engines/<sqlglot's name for its dialect>.py`. Its `ENGINE` is a `Datasource` with `traits`.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+from sqlglot import Dialect
+
+_SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """A dialect's facts. The defaults serve an engine that has no module."""
+
+    # A pattern of functions that reach files, servers or sessions, change something, or run SQL given as text.
+    unsafe_functions: str = r"open(rowset|datasource|query)|xp_\w+|system\$\w+|nextval|file|url|s3|remote|load_file"
+    calls_by_dot: bool = False  # `x.f` calls f(x)
+    escapes_names: bool = False  # as in U&"d\0061ta"
+    runs_comments: bool = False  # `/*! ... */`
+    reads_files_as_tables: bool = False  # FROM 'a.csv'
+    reads_table_after_in: bool = False  # `x IN people`
+    has_table_only_functions: bool = True  # which can do more in FROM than any can in SELECT
+    reserved_words: Collection[str] = frozenset(postgresql.dialect.preparer.reserved_words)
+    lowercases_names: bool = False  # unless they are quoted
+    table_names_mind_case: bool = False
+    double_quotes_make_text: bool = False
+    pipes_mean_or: bool = False
+    has_dual: bool = False
+    has_rowid: bool = False
+    ctes_are_always_recursive: bool = False
+    recursive_ctes_see_later_ones: bool = False
+    selects_ungrouped_columns: bool = False
+    dates_are_text: bool = False
+    bare_null_is_text: bool = False  # in a subquery
+    merges_subqueries_into_rollup: bool = False
+    length_function: str = "LENGTH"  # in characters
+
+
+def dialect_of(url: sa.URL) -> str:
+    """sqlglot's name for the URL's dialect. It is empty for one that sqlglot does not know."""
+    name = _SQLGLOT_NAMES.get(url.get_backend_name(), url.get_backend_name())
+    return name if Dialect.get(name) else ""
+
+
+@cache
+def engine_for(dialect: str) -> Any:
+    """The dialect's own `Datasource` class, or None. It is imported only now, since it loads its driver."""
+    module = f"calliope.sql.engines.{dialect}"
+    return import_module(module).ENGINE if dialect and find_spec(module) else None
+
+
+@cache
+def traits_of(dialect: str) -> Traits:
+    return getattr(engine_for(dialect), "traits", Traits())
