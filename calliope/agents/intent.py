@@ -10,7 +10,3 @@ _NO_CHART = re.compile(rf"\b(no|not|without|don['’]t)\s+(\w+\s+){{0,2}}{_CHART
 
 def asks_for_chart(message: str) -> bool:
     return bool(_CHART.search(message)) and not _NO_CHART.search(message)
-
-
-def refers_back(message: str) -> bool:
-    return bool(re.search(r"^\W*(and|also|now|only|just)\b|\b(its?|their|them|th[eo]se|the same)\b", message, re.I))

@@ -155,19 +155,42 @@ def test_the_router_is_told_where_the_names_in_a_message_are(server):
 
 
 @pytest.mark.parametrize("column", ["rainfall", "city"])  # the database has a city too
-def test_a_follow_up_that_names_nothing_is_placed_by_the_question_before(server, column):
+def test_follow_ups_that_name_nothing_are_placed_by_the_question_before(server, column):
     session = server.new_session()
     server.upload(session, "rain.csv", f"{column}\n2\n".encode())
-    server.model.script("codeact", python("print(2)"), "2", "chat", "Hm.", "chat", "You are welcome.")
-    for message in (f"Mean {column}?", "And its maximum?", "Thanks"):
+    server.model.script(*["codeact", python("print(2)"), "2"] * 2, "chat", "Gern.")
+    for message in (f"Mean {column}?", "Und das Maximum?", "Danke"):
         server.chat(message, session_id=session)
-    assert server.prompt(3).endswith(f"And its maximum? (in the uploaded file: {column})")
-    assert server.prompt(5).endswith("Who handles: Thanks")
+    assert server.prompt(3).endswith(f"(in the uploaded file: {column})\nWho handles: Und das Maximum?")
+    assert server.prompt(6).endswith(f"(in the uploaded file: {column})\nWho handles: Danke")
+
+
+def test_a_capable_model_routes_with_the_whole_conversation_and_no_hints(serve):
+    server = serve(model_profile="capable")
+    session = server.new_session()
+    server.upload(session, "rain.csv", b"rainfall\n2\n")
+    offer = f"{'There are several ways. ' * 150}(b) Count the customers."
+    server.model.script("chat", offer, "chat", "Gern.")
+
+    assert server.chat("Was kann ich tun?", session_id=session)["answer"] == offer
+    assert "in its language" in server.prompt(1)
+    server.chat("Warum sind die customers weg?", session_id=session)
+
+    assert offer in server.prompt(2)
+    assert "rain.csv" in server.prompt(2)
+    assert server.prompt(2).endswith("Who handles: Warum sind die customers weg?")
+
+
+def test_a_plain_answer_that_is_cut_off_is_kept_with_a_warning(server):
+    server.model.script("Hello there. " * 50)
+    run = server.chat("Hello", agent="chat", max_tokens=20)
+    assert run["answer"].startswith("Hello there.")
+    assert [warning["code"] for warning in run["warnings"]] == ["reply_cut_off"]
 
 
 @pytest.mark.parametrize(
     ("message", "may_be_sql"),
-    [("And its maximum?", False), ("And the same from the database?", True), ("Now count the customers", True)],
+    [("And its maximum?", False), ("Et son maximum ?", False), ("Now count the customers", True)],
 )
 def test_a_follow_up_about_a_file_cannot_go_to_sql(server, message, may_be_sql):
     session = server.new_session()

@@ -1,12 +1,12 @@
-"""Whether a message's words point at the database or at an upload. Small models do not look this up."""
+"""Whether a message's words point at the database or at an upload. An aid for small models, which do not look."""
 
+from itertools import takewhile
 from pathlib import PurePosixPath
 
-from calliope.agents.intent import refers_back
 from calliope.core.words import search_terms
 from calliope.knowledge.retrieval import Retrieved
 from calliope.sandbox.workspace import FileInfo
-from calliope.sessions.conversation import Conversation, Turn
+from calliope.sessions.conversation import CHAT, Conversation
 from calliope.sessions.open_session import Frame
 
 MOST_MENTIONS = 3
@@ -35,11 +35,12 @@ def speaks_of_a_file(message: str, files: list[FileInfo]) -> bool:
     return not terms.isdisjoint(_FILE_WORDS) or any(name and name <= terms for name in names)
 
 
-def question_followed(conversation: Conversation, retrieved: Retrieved | None) -> Turn | None:
-    """The question that the message refers back to, unless it turns to the database or to a term trained for it."""
-    if retrieved:
-        for_database = {"database", "sql", *search_terms(retrieved.datasource.name)}
-        has_trained_term = any(item.kind in ("documentation", "definition") for item in retrieved.items)
-        if has_trained_term or not for_database.isdisjoint(search_terms(conversation.message)):
-            return None
-    return conversation.last_question if refers_back(conversation.message) else None
+def file_followed(conversation: Conversation, uploads: list[Frame], retrieved: Retrieved | None) -> list[str]:
+    """The columns of an upload that the conversation is about, unless the message turns to a trained term."""
+    if retrieved and any(item.kind in ("documentation", "definition") for item in retrieved.items):
+        return []
+    asked = [turn for turn in reversed(conversation.earlier) if turn.agent != CHAT]
+    for turn in takewhile(lambda turn: turn.agent == "codeact" and not turn.queries, asked):
+        if names := mentioned_names(turn.question, uploads, None):
+            return names[UPLOAD]
+    return []

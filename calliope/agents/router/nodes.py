@@ -1,3 +1,5 @@
+"""The router's nodes: choosing an agent, the plain answer, and putting an answer in the caller's format."""
+
 from functools import partial
 from typing import Any
 
@@ -7,7 +9,8 @@ from langgraph.types import Command, Send
 
 from calliope.agents.briefing import briefed, describe_database, retrieve_if_reachable
 from calliope.agents.choosing import choose
-from calliope.agents.router.mentions import DATABASE, mentioned_names, question_followed, speaks_of_a_file
+from calliope.agents.memory import recalled
+from calliope.agents.router.mentions import DATABASE, file_followed, mentioned_names, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
 from calliope.core.errors import CalliopeError, NotFound
 from calliope.knowledge.retrieval import Retrieved
@@ -17,8 +20,6 @@ from calliope.runs.figures import warn_of_unverified
 from calliope.sessions.conversation import CHAT, Conversation, answer
 from calliope.sessions.open_session import Frame
 
-RECENT_TURNS = 2
-ANSWER_TOKENS = 400
 STORED = f"{HIDDEN}stored"
 
 
@@ -41,7 +42,7 @@ def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
 
 
 def stored_agent(state: _Chosen, runtime: Runtime[Context]) -> dict[str, Any]:
-    """One node serves them all, since they come and go while the graph stays."""
+    """Runs an agent that was stored through the API. They come and go while the graph stays, so they share a node."""
     work = partial(answer_of, runtime.context, state["agent"], state["messages"])
     return {"messages": [start_step(state["agent"], work, {"messages": state["messages"]}).result()]}
 
@@ -57,13 +58,12 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
     context, resources = runtime.context, runtime.context.resources
     conversation = _conversation(state, context)
     retrieved = _retrieve(context, conversation)
-    database, files = describe_database(resources, retrieved), context.session.workspace.list_files()
-    task = _render(context, "chat", conversation, retrieved, files=files, uploads=_uploads(context))
-    reply = (
-        context.model("router")
-        .invoke(briefed(resources, context.model("router"), database, task), max_tokens=ANSWER_TOKENS)
-        .text.strip()
-    )
+    model, database = context.model("router"), describe_database(resources, retrieved)
+    task = _render(context, "chat", conversation, retrieved=retrieved, memory=recalled(context, conversation, "router"))
+    said = model.invoke(briefed(resources, model, database, task), allow_cut_off=True)
+    if said.response_metadata["finish_reason"] == "length":
+        context.report.warning("reply_cut_off", "The answer was cut off at its length limit. max_tokens sets it.")
+    reply = said.text.strip()
     warn_of_unverified(context.report, reply, f"{database}\n{task}")
     if retrieved:
         context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "sql")
@@ -80,26 +80,25 @@ def _choose(context: Context, conversation: Conversation) -> str:
 
 
 def _ask_model(context: Context, conversation: Conversation, names: list[str]) -> str:
-    retrieved, uploads = _retrieve(context, conversation), _uploads(context)
+    model, retrieved, uploads = context.model("router"), _retrieve(context, conversation), _uploads(context)
+    files = context.session.workspace.list_files()
     mentioned = mentioned_names(conversation.message, uploads, retrieved)
-    if not mentioned and (earlier := question_followed(conversation, retrieved)):
-        if earlier.agent == "codeact" and (in_file := mentioned_names(earlier.question, uploads, None)):
-            # SQL cannot read the file, and a small model would answer from some table instead.
-            mentioned, names = in_file, [name for name in names if name != "sql"]
-        else:
-            mentioned = mentioned_names(earlier.question, uploads, retrieved)
     if retrieved and not context.options.datasource:
         across = context.resources.retriever.tables_across_datasources(conversation.message)
         mentioned = {"two databases": [table.name for _, table in across]} if across else mentioned
-    files = context.session.workspace.list_files()
-    # Told of a file, a small model sends most questions to it, so a question about the database is shown none.
     only_about_database = list(mentioned) == [DATABASE] and not speaks_of_a_file(conversation.message, files)
-    shown = {"files": [] if only_about_database else files, "uploads": uploads, "mentioned": mentioned}
-    task = _render(context, "route", conversation, retrieved, only_about_database=only_about_database, **shown)
-    messages = briefed(
-        context.resources, context.model("router"), describe_database(context.resources, retrieved), task
-    )
-    if name := choose(context.model("router"), messages, names):
+    if model.model_profile.guided:
+        followed = [] if mentioned else file_followed(conversation, uploads, retrieved)
+        if followed and "codeact" in names:
+            # SQL cannot read the file, and a small model would answer from some table instead.
+            names = [name for name in names if name != "sql"]
+        hints = {"mentioned": mentioned, "followed": followed, "only_about_database": only_about_database}
+        task = _render(context, "route", conversation, **hints)
+    else:
+        memory = recalled(context, conversation, "router", rows=False)
+        task = _render(context, "route_plainly", conversation, memory=memory)
+    messages = briefed(context.resources, model, describe_database(context.resources, retrieved), task)
+    if name := choose(model, messages, names):
         return name
     # Plain chat would answer a question about data without looking at any. CodeAct reads both files and databases.
     for_sql = only_about_database or not (files or mentioned)
@@ -117,16 +116,14 @@ def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
     return retrieve_if_reachable(context, conversation) if context.resources.settings.sql_agent_enabled else None
 
 
-def _render(
-    context: Context, template: str, conversation: Conversation, retrieved: Retrieved | None, **more: object
-) -> str:
+def _render(context: Context, template: str, conversation: Conversation, **more: object) -> str:
     resources = context.resources
     return resources.prompts.render(
         f"router/{template}",
         conversation=conversation,
-        turns=[turn for turn in conversation.earlier if not turn.own_cell][-RECENT_TURNS:],
-        retrieved=retrieved,
         datasources=list(resources.datasources) if resources.settings.sql_agent_enabled else [],
+        files=context.session.workspace.list_files(),
+        uploads=_uploads(context),
         **more,
     )
 
