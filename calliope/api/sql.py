@@ -1,7 +1,7 @@
 from flask import Response
 from pydantic import BaseModel, Field
 
-from calliope.agents.sql.direct import AboutTable
+from calliope.agents.sql.direct import AboutTable, GeneratedSql
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import Body, MaxRows, Page, Params, Text
@@ -52,12 +52,6 @@ class TableRequest(Body, AboutTable):
     pass
 
 
-class GeneratedSql(BaseModel):
-    sql: str
-    datasource: str
-    warnings: list[Notice]
-
-
 class Rewritten(BaseModel):
     question: str
 
@@ -96,17 +90,15 @@ def ask(body: AskRequest) -> Run | Response:
 @blueprint.post("/sql/generate_sql", waits=True)
 def generate_sql(body: QuestionRequest) -> GeneratedSql:
     """Write the SQL for a question, without running it"""
-    sql, datasource, warnings = services().sql.generate(principal(), body.question, body.datasource, body.hint)
-    return GeneratedSql(sql=sql, datasource=datasource, warnings=warnings)
+    return services().sql.generate(principal(), body.question, body.datasource, body.hint)
 
 
 @blueprint.post("/sql/fix_sql", waits=True)
 def fix_sql(body: FixRequest) -> GeneratedSql:
     """Write the SQL again, knowing the error that it gave"""
-    sql, datasource, warnings = services().sql.generate(
+    return services().sql.generate(
         principal(), body.question, body.datasource, body.hint, [{"sql": body.sql, "error": body.error}]
     )
-    return GeneratedSql(sql=sql, datasource=datasource, warnings=warnings)
 
 
 @blueprint.post("/sql/run_sql", waits=True, example={"sql": "SELECT COUNT(*) FROM customers"})

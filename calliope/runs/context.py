@@ -23,9 +23,7 @@ from calliope.runs.report import Report
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.transcript import Transcript
 from calliope.sql.catalog import Datasources
-from calliope.sql.engines.base import Datasource
 from calliope.sql.query import Executed, QueryTool
-from calliope.sql.review import Review, review
 from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
 
@@ -52,11 +50,6 @@ class Resources:
         """With only the datasources and folders that the user's key grants."""
         datasources, settings = self.datasources.seen_by(principal), self.settings.seen_by(principal)
         return replace(self, settings=settings, datasources=datasources, retriever=self.retriever.within(datasources))
-
-    def review(self, source: Datasource, question: str, sql: str) -> Review:
-        """Checks and mends a model's query, with what is known of its datasource."""
-        schema, values = self.retriever.schema(source), self.retriever.values(source.name)
-        return review(self.queries, source, schema, values, question, sql)
 
     @property
     def routed_agents(self) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """The one way that SQL reaches a datasource, whoever wrote it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 from calliope.core.cancel import CancelToken
@@ -46,6 +48,15 @@ class QueryTool:
             principal, columns, batches, **origin, datasource=datasource.name, session_id=session_id
         )
         return Executed(table_id, query.sql, definition_ids)
+
+    def peek(
+        self, principal: Principal, datasource: Datasource, sql: str, most_rows: int, cancel: CancelToken
+    ) -> tuple[list[str], list[Sequence[Any]]]:
+        """A query's column names and first rows. Nothing is stored."""
+        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=None)
+        columns, batches = datasource.execute(self._with_definitions(datasource, sql)[0], None, cancel)
+        with closing(batches):
+            return [column.name for column in columns], list(islice(chain.from_iterable(batches), most_rows))
 
     def check(self, datasource: Datasource, sql: str) -> None:
         """Raises what `run` would, as far as that can be told without running it."""

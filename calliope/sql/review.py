@@ -11,6 +11,7 @@ from calliope.core.notice import Notice
 from calliope.sql.dialects import traits_of
 from calliope.sql.doubts import doubts_about
 from calliope.sql.doubts.doubt import Doubt
+from calliope.sql.doubts.wording import doubt_wording
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.mysql_pipes import without_pipes
 from calliope.sql.guard import check_query
@@ -48,9 +49,19 @@ class Review:
 
 
 def review(
-    queries: QueryTool, source: Datasource, schema: Schema, values: ValueIndex | None, question: str, sql: str
+    queries: QueryTool,
+    source: Datasource,
+    schema: Schema,
+    values: ValueIndex | None,
+    question: str,
+    sql: str,
+    *,
+    wording: bool,
 ) -> Review:
-    """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
+    """Raises what the guard or the engine says of the query as written, if it cannot be mended.
+
+    With `wording`, its shape is also held against the question's English words, as an aid to a small model.
+    """
     reviewed, probes = Review(sql), Probes(source)
     check = partial(queries.check, source)
     parsed = cache(partial(check_query, dialect=source.dialect))
@@ -82,6 +93,8 @@ def review(
     query = parsed(reviewed.sql)
     reviewed.sql = query.sql
     reviewed.doubts += doubts_about(query.tree, question, schema, probes)
+    if wording and isinstance(query.tree, exp.Select):
+        reviewed.doubts += doubt_wording(query.tree, question, schema, probes)
     return reviewed
 
 

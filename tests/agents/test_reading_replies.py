@@ -11,7 +11,7 @@ WRAPPINGS = [
     "```sql\n{}\n```",
     "Here:\n```\n{}\n```\nDone.",
     "```sql\r\n{}",
-    "<think>SELECT 0</think>{}",
+    "```sql\nCREATE TABLE t (a, b);\n```\n```text\nt\n```\n```sql\n{}\n```",
     "The query:\n\n{}\n\nIt finds the rows.",
     "```sql {}```",
 ]

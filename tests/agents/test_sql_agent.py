@@ -4,17 +4,18 @@ import pandas as pd
 import plotly.io
 import pytest
 
-from tests.harness import sql
+from tests.harness import python, sql
 from tests.support import read_cases
 
 BY_CITY = "SELECT city, COUNT(*) AS n FROM customers GROUP BY city ORDER BY n DESC, city"
+ECHO = "-- the table\nCREATE TABLE customers (id INTEGER, city TEXT);"
 CITY_ROWS = [["New York", 2], ["São Paulo", 1], ["北京", 1]]
 
 
 def test_every_node_runs_in_order_and_the_run_shows_its_work(server):
     spec = json.dumps({"kind": "bar", "x": "city", "y": "n", "title": "Customers"})
     server.model.script(
-        "sql", sql(BY_CITY), "New York leads with 2.", spec, "1. Who orders most?\n2. And least?\nDone."
+        "sql", sql(BY_CITY), "New York leads with 2.", "yes", spec, "1. Who orders most?\n2. And least?\nDone."
     )
 
     run = server.chat("Plot customers by city", followups=True)
@@ -28,7 +29,7 @@ def test_every_node_runs_in_order_and_the_run_shows_its_work(server):
         *("summarize", "generate_chart", "generate_followups"),
     ]
     assert {step["parent_id"] for step in nodes} == {agent["id"]}
-    assert (router["usage"]["model_calls"], run["usage"]["model_calls"], nodes[2]["code"]) == (1, 5, BY_CITY)
+    assert (router["usage"]["model_calls"], run["usage"]["model_calls"], nodes[2]["code"]) == (1, 6, BY_CITY)
 
     (chart,) = run["charts"]
     scope = {"df": pd.DataFrame(CITY_ROWS, columns=["city", "n"])}
@@ -47,7 +48,7 @@ def test_the_models_chart_code_is_never_run(server, tmp_path):
 
 def test_an_empty_result_is_told_plainly_and_not_charted(server):
     server.model.script(sql("SELECT name FROM customers WHERE 0"))
-    run = server.chat("Plot them", agent="sql")
+    run = server.chat("Plot them", agent="sql", chart=True)
     assert (run["answer"], run["charts"]) == ("The query returned 0 rows.", [])
     assert [warning["code"] for warning in run["warnings"]] == ["no_chart"]
 
@@ -142,3 +143,58 @@ def test_a_hint_lasts_for_one_call(server, path, body):
     session = server.post(path, **body)["session_id"]
     server.post("/sql/ask", question="Q", session_id=session)
     assert ["Use euros." in server.prompt(call) for call in range(3)] == [True, False, False]
+
+
+@pytest.mark.parametrize("profile", ["small", "capable"])
+def test_a_summary_sees_all_of_a_result_that_fits(serve, profile):
+    server = serve(model_profile=profile)
+    rows = "SELECT 2020 + i / 12 AS year, 'North' AS region, i * 1000.5 AS sales FROM n"
+    server.model.script(
+        sql(f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 96) {rows}"), "Up."
+    )
+    server.post("/sql/ask", question="Sales", summarize=True)
+    assert server.prompt().count("| North |") == 96
+
+
+@pytest.mark.parametrize(("message", "choice"), [("Zeichne die Kunden je Stadt", "yes"), ("Who tops the chart?", "no")])
+def test_the_model_says_whether_a_chart_was_asked_for(server, message, choice):
+    server.model.script(sql(BY_CITY), "New York.", choice, *["Bars."] * (choice == "yes"))
+    assert len(server.chat(message, agent="sql")["charts"]) == (choice == "yes")
+    assert message in server.prompt(2)
+
+
+@pytest.mark.parametrize("profile", ["small", "capable"])
+def test_an_echo_of_the_schema_is_passed_over(serve, profile):
+    server = serve(model_profile=profile)
+    server.model.script(f"Given\n{sql(ECHO)}\nthe query is\n{sql(BY_CITY)}", sql(ECHO))
+    assert server.post("/sql/ask", question="By city")["tables"][0]["rows"] == CITY_ROWS
+    assert server.post("/sql/ask", question="Make it")["error"]["code"] == "sql_not_read_only"
+
+
+def test_a_model_that_was_stopped_after_an_echo_is_heard_out(server):
+    server.model.script(f"```sql\n{ECHO}\n", f"{sql(ECHO)}\n{sql(BY_CITY)}")
+    assert server.post("/sql/ask", question="By city")["tables"][0]["rows"] == CITY_ROWS
+
+
+@pytest.mark.parametrize("profile", ["small", "capable"])
+def test_a_standing_instruction_reaches_later_queries_and_outranks_a_trained_pair(serve, profile):
+    server, rule = serve(model_profile=profile), "Leave out deleted customers from now on"
+    server.post("/rag/train", question="How many customers?", sql="SELECT COUNT(*) FROM customers")
+    server.model.script("chat", "I will.", *["Cities?"] * (profile == "small"), sql(BY_CITY), sql("SELECT 3"))
+    session = server.chat(rule)["session_id"]
+    server.post("/sql/ask", question="Cities?", session_id=session)
+
+    assert server.post("/sql/ask", question="How many customers?", session_id=session)["tables"][0]["rows"] == [[3]]
+    assert rule in server.prompt()
+    assert "SELECT COUNT(*) FROM customers" in server.prompt()
+
+
+@pytest.mark.parametrize("profile", ["small", "capable"])
+def test_a_follow_up_sees_the_query_of_the_other_agent(serve, profile):
+    server, query = serve(model_profile=profile), "SELECT id FROM customers WHERE last_update LIKE '2026%'"
+    server.model.script(python(f'print(len(query("{query}")))'), "There are 4.")
+    first = server.chat("Count the recent customers", agent="codeact")
+    assert first["stdout"] == "4\n"
+    server.model.script(*["Count the recent customers by city"] * (profile == "small"), sql(BY_CITY))
+    server.post("/sql/ask", question="By city", session_id=first["session_id"])
+    assert query in server.prompt()

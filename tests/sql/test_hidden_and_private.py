@@ -82,7 +82,9 @@ def test_a_private_value_reaches_the_user_and_no_model_or_embedder(serve, make_d
         server.model.script(*replies)
         return server.chat(message, session_id=session, **options)
 
-    run = chat("Plot notes", "sql", sql("SELECT note, COUNT(*) AS n FROM payroll GROUP BY note"), followups=True)
+    run = chat(
+        "Plot notes", "sql", sql("SELECT note, COUNT(*) AS n FROM payroll GROUP BY note"), followups=True, chart=True
+    )
     assert PLANTED in run["answer"]
     assert ([each["code"] for each in run["warnings"]], len(run["charts"])) == (["no_summary", "no_followups"], 1)
     for route in ("generate_summary", "generate_followups"):

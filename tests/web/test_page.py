@@ -29,7 +29,7 @@ def click(scope, name):
 def test_from_a_question_to_training_an_upload_an_approval_and_a_stop(server, page):
     page.goto("/")
     expect(page.get_by_role("button", name="Which tables are there")).to_be_visible()
-    server.model.script("sql", sql(BY_CITY), "**New York** leads.", BARS, "Who lives there?")
+    server.model.script("sql", sql(BY_CITY), "**New York** leads.", "yes", BARS, "Who lives there?")
     ask(page, "Chart customers by city")
     expect(page.locator(".answer strong")).to_have_text("New York")
     expect(page.locator(".chart .point")).to_have_count(3)

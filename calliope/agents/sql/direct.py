@@ -6,11 +6,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
-from calliope.agents.sql.extract import extract_sql, said_instead
 from calliope.agents.sql.profile import plain_answer
-from calliope.agents.sql.reconsider import reconsider
-from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
+from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Attempt
+from calliope.agents.sql.writing import WITHHELD_ERROR, QueryWriter, brief_for
 from calliope.charts import Chart
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
@@ -23,7 +22,6 @@ from calliope.runs.context import Resources
 from calliope.runs.figures import unverified_notices
 from calliope.runs.runs import Runs, sql_agent_disabled
 from calliope.sessions.conversation import Turn
-from calliope.sql.advice import about_failures
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.schema import TableSchema
@@ -35,6 +33,13 @@ class AboutTable(BaseModel):
     question: str | None = None
     instructions: str | None = None
     allow_partial: bool = False
+
+
+class GeneratedSql(BaseModel):
+    sql: str
+    datasource: str
+    assumptions: list[str] = []
+    warnings: list[Notice] = []
 
 
 class Sql:
@@ -96,37 +101,28 @@ class Sql:
         datasource: str | None,
         hint: str | None,
         failures: Sequence[Attempt] = (),
-    ) -> tuple[str, str, list[Notice]]:
-        """The SQL, checked and mended but not run; its datasource; and its warnings."""
+    ) -> GeneratedSql:
+        """Writes, checks and mends a query, but does not run it."""
         resources = self._resources.seen_by(principal)
-        skills = self._skills(None)
+        model = self._skills(None).model
         if not failures and (trained := resources.retriever.recall(question, hint or "", datasource, None)):
-            return trained.content, str(trained.datasource), []
-        datasource = datasource or choose_datasource(resources, skills.model, question)
+            return GeneratedSql(sql=trained.content, datasource=str(trained.datasource))
+        datasource = datasource or choose_datasource(resources, model, question)
         retrieved = retrieve(resources, question, datasource, hint=hint or "")
-        knowledge, source = resources.prompts.render("knowledge", retrieved=retrieved), retrieved.datasource
-        if source.private:
-            failures = [{"sql": failure["sql"], "error": WITHHELD_ERROR} for failure in failures]
-        skills = self._skills(retrieved, hint)
-        reply = skills.write_sql(
-            question,
-            knowledge,
-            failures=failures,
-            advice=about_failures(
-                [each["sql"] for each in failures], resources.retriever.schema(source), source.dialect
-            ),
-        )
-        if (sql := extract_sql(reply, source.dialect)) is None:
-            outcome, said = said_instead(reply)
-            raise InvalidInput(outcome, f"The model wrote no query: {said}")
+        brief, source = brief_for(resources, question, retrieved), retrieved.datasource
+        brief["failures"] = [{**each, "error": WITHHELD_ERROR} if source.private else each for each in failures]
+        writer = QueryWriter(self._skills(retrieved, hint), brief, principal)
+        draft = writer.write()
         try:
-            reviewed = resources.review(source, question, sql)
+            draft, reviewed = writer.check(draft)
+            sql, warnings = reviewed.sql, reviewed.warnings
         except InvalidInput as error:
             # The caller may pass it to fix_sql. One that does not only read is refused here.
-            return check_query(sql, source.dialect).sql, source.name, [Notice(code=error.code, message=error.message)]
-        if reviewed.advice:
-            reviewed = reconsider(skills, source, question, knowledge, reviewed)
-        return reviewed.sql, source.name, reviewed.warnings
+            sql, warnings = (
+                check_query(draft["sql"], source.dialect).sql,
+                [Notice(code=error.code, message=error.message)],
+            )
+        return GeneratedSql(sql=sql, datasource=source.name, assumptions=draft["assumptions"], warnings=warnings)
 
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
         if not previous:

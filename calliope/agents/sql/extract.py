@@ -1,22 +1,23 @@
-"""Takes the SQL out of a model's reply."""
+"""Reads a model's reply: its look-ups, or its query and what it says of that."""
 
 import json
 import re
 from contextlib import suppress
+from typing import Any
 
 import sqlglot
 
-from calliope.agents.replies import without_reasoning
+from calliope.agents.sql.state import Draft
+from calliope.core.errors import InvalidInput
 from calliope.core.fences import fenced_blocks
-from calliope.core.runs import Outcome
 
+_READ = r"SELECT\b|WITH\s+(?:RECURSIVE\s+)?(?:\w+|\"[^\"]+\")\s*(?:\([^)]*\)\s*)?AS\s*(?:\w+\s*){0,2}\(|VALUES\s*\("
 # Writes are found too, so that they are refused for what they are.
-_OPENING = (
-    r"\(*\s*(?:SELECT\b|WITH\s+(?:RECURSIVE\s+)?(?:\w+|\"[^\"]+\")\s*(?:\([^)]*\)\s*)?AS\s*(?:\w+\s*){0,2}\(|VALUES\s*\("
-    r"|INSERT\s+(?:OR\s+\w+\s+)?INTO\b|DELETE\s+FROM\b|UPDATE\s+\S+\s+SET\b|(?:DROP|CREATE|ALTER)\s+(?:TABLE|VIEW|INDEX)\b)"
+_WRITE = (
+    r"INSERT\s+(OR\s+\w+\s+)?INTO\b|DELETE\s+FROM\b|UPDATE\s+\S+\s+SET\b|(DROP|CREATE|ALTER)\s+(TABLE|VIEW|INDEX)\b"
 )
+_OPENING = rf"\(*\s*(?:{_READ}|{_WRITE})"
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
-_STATEMENT = re.compile(_OPENING, re.IGNORECASE)
 # In prose, "select" is SQL only in capitals or at the start of a line.
 _IN_PROSE = (
     re.compile(rf"(?<![\w(])(?!\s){_OPENING}"),
@@ -26,29 +27,57 @@ _POSSIBLE_END = re.compile(r";|`|\n|\Z")
 _MOST_ENDS = 200
 
 
+class NoQuery(InvalidInput):
+    """The model declined or asked back. The code is the run's outcome, and the message is in the model's words."""
+
+
+def lookups_in(reply: str) -> list[str]:
+    return [body for language, body in fenced_blocks(reply) if language == "lookup"]
+
+
+def read_draft(reply: str, dialect: str, question: str) -> Draft:
+    details = _details(reply)
+    for key, outcome in (("ask", "needs_clarification"), ("cannot_answer", "cannot_answer")):
+        if said := details.get(key):
+            raise NoQuery(outcome, str(said))
+    if (sql := extract_sql(reply, dialect)) is None:
+        raise _said_instead("" if lookups_in(reply) else reply)
+    assumed = details.get("assumptions") or []
+    return Draft(
+        sql=sql,
+        question=str(details.get("question") or question),
+        assumptions=[str(each) for each in (assumed if isinstance(assumed, list) else [assumed]) if each],
+        wants_chart=details.get("chart") is True,
+    )
+
+
 def extract_sql(reply: str, dialect: str) -> str | None:
-    reply = without_reasoning(reply)
-    blocks = [body for _, body in fenced_blocks(reply)]
-    for text in [*blocks, reply]:
-        with suppress(ValueError, TypeError, KeyError):
-            return str(json.loads(text)["sql"] or "").strip() or None
-    for body in blocks:
-        body = re.sub(r"^sql(ite)?\s+", "", body, flags=re.IGNORECASE)
-        if _STATEMENT.match(_COMMENT.sub("", body).strip()):
-            return body
-    return _from_prose(_without_comment_lines(reply), dialect)
+    """The first block that reads, whatever comes before it, such as an echo of the schema. A look-up is never it."""
+    if "sql" in (details := _details(reply)):
+        return str(details["sql"] or "").strip() or None
+    blocks = [re.sub(r"(?i)^sql(ite)?\s+", "", body) for kind, body in fenced_blocks(reply) if kind != "lookup"]
+    for opening in (_READ, _WRITE):
+        for body in blocks:
+            if re.match(rf"[\s(]*(?:{opening})", _COMMENT.sub("", body), re.IGNORECASE):
+                return body
+    return None if lookups_in(reply) else _from_prose(re.sub(r"(?m)^[ \t]*--.*", "", reply), dialect)
 
 
-def said_instead(reply: str) -> tuple[Outcome, str]:
-    """What the model said in place of a query: a question of its own, or why it cannot answer."""
-    words = re.sub(r"```\w*|^\s*--\s*", "", without_reasoning(reply), flags=re.MULTILINE).strip()
+def _details(reply: str) -> dict[str, Any]:
+    """The JSON object in a block of the reply, or outside any at its end."""
+    for text in [*(body for _, body in fenced_blocks(reply)), reply[reply.find("{", reply.rfind("```") + 1) :], reply]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(found := json.loads(text, strict=False), dict):
+                return found
+    return {}
+
+
+def _said_instead(reply: str) -> NoQuery:
+    """Reads the comments that a guided model is taught to decline with, and plain words."""
+    words = re.sub(r"```\w*|^\s*--\s*", "", reply, flags=re.MULTILINE).strip()
     text = re.sub(r"^(cannot answer|ask):\s*", "", words, flags=re.IGNORECASE)
     asks = words.lower().startswith("ask:") or (text == words and text.endswith(("?", "？")))
-    return "needs_clarification" if asks else "cannot_answer", text or "The model wrote no query."
-
-
-def _without_comment_lines(reply: str) -> str:
-    return re.sub(r"^[ \t]*--[^\n]*", "", reply, flags=re.MULTILINE)
+    return NoQuery("needs_clarification" if asks else "cannot_answer", text or "The model wrote no query.")
 
 
 def _from_prose(reply: str, dialect: str) -> str | None:

@@ -1,6 +1,6 @@
 """rewrite_question → retrieve_context → generate_sql ⇄ execute_sql → [summarize, generate_chart, generate_followups]
 
-A first question needs no rewriting, and a trained one goes from retrieve_context straight to execute_sql.
+Only a guided model's follow-up is rewritten, and a trained question goes from retrieve_context straight to execute_sql.
 The last three run in turn, each only when wanted: a local model serves one call at a time anyway.
 """
 

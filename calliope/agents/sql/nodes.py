@@ -1,5 +1,8 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""The SQL agent's steps, in the order in which they run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -7,24 +10,22 @@ from langgraph.graph import END
 from langgraph.runtime import Runtime
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
-from calliope.agents.intent import asks_for_chart
-from calliope.agents.sql.extract import extract_sql, said_instead
+from calliope.agents.memory import recalled
+from calliope.agents.sql.extract import NoQuery
 from calliope.agents.sql.profile import plain_answer
-from calliope.agents.sql.reconsider import reconsider
-from calliope.agents.sql.skills import WITHHELD_ERROR, SqlSkills
-from calliope.agents.sql.state import SqlState
+from calliope.agents.sql.skills import SqlSkills
+from calliope.agents.sql.state import Draft, SqlState
+from calliope.agents.sql.writing import MOST_ATTEMPTS, WITHHELD_ERROR, QueryWriter, brief_for
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
 from calliope.core.training import Item
 from calliope.core.words import words
 from calliope.runs.context import Context
 from calliope.runs.figures import warn_of_unverified
-from calliope.sessions.conversation import Conversation, answer
-from calliope.sql.advice import about_failures
+from calliope.sessions.conversation import Conversation, Turn, answer
 from calliope.sql.guard import UnknownName
 from calliope.sql.review import Review
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
-MOST_ATTEMPTS = 3
 
 Update = dict[str, Any]
 
@@ -34,55 +35,71 @@ def recall(context: Context, conversation: Conversation, question: str) -> Item 
     return retriever.recall(question, conversation.hint, context.options.datasource, conversation.datasource)
 
 
-def first_step(state: SqlState) -> str:
-    return "rewrite_question" if Conversation.of(state["messages"], None).last_question else "retrieve_context"
+def first_step(state: SqlState, runtime: Runtime[Context]) -> str:
+    """A model that is not guided reads the conversation itself, and says what the question is with its query."""
+    follows = _conversation(state, runtime.context).last_question
+    return "rewrite_question" if follows and _is_guided(runtime.context) else "retrieve_context"
 
 
 def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    conversation = Conversation.of(state["messages"], context.options.instructions)
+    conversation = _conversation(state, context)
     question = conversation.message
     # Each earlier question was itself made to stand alone, so the last one is enough.
     previous = conversation.last_question
     if previous is None or recall(context, conversation, question):
-        return {"question": question, "previous_sql": None}
+        return {"question": question}
     retrieved = retrieve(context.resources, question, context.options.datasource, conversation.datasource)
     skills = SqlSkills(context.model("sql"), context.resources, describe_database(context.resources, retrieved))
     standalone = skills.rewrite_question(question, [previous])
-    follows_up = words(standalone) != words(question)
-    # The earlier SQL would carry on an instruction that has ended.
-    still_holds = set(previous.instructions or ()) <= set(conversation.instructions)
-    return {"question": standalone, "previous_sql": previous.sql if follows_up and still_holds else None}
+    builds_on_it = words(standalone) != words(question) and _still_holds(previous, conversation)
+    return {"question": standalone, "previous_sql": previous.sql if builds_on_it else None}
 
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     context, resources = runtime.context, runtime.context.resources
-    conversation = Conversation.of(state["messages"], context.options.instructions)
-    question = state.get("question", conversation.message)
+    conversation = _conversation(state, context)
+    question, previous = state.get("question", conversation.message), conversation.last_question
     trained = recall(context, conversation, question)
     name = trained.datasource if trained else context.options.datasource
     name = name or choose_datasource(resources, context.model("sql"), question, conversation.datasource)
     retrieved = retrieve(resources, question, name, hint=conversation.hint)
+    if previous and not _is_guided(context):
+        # A follow-up seldom names the tables and the terms that it is about.
+        both = retrieve(resources, f"{previous.question} {question}", name, hint=conversation.hint)
+        retrieved = replace(both, items=list({item.id: item for item in (*retrieved.items, *both.items)}.values()))
     context.report.question(question, name, conversation.hint or None)
-    if not trained and (retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out):
+    # A definition counts only if the query comes to use it.
+    item_ids = [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"]
+    brief = {**brief_for(resources, question, retrieved), "message": conversation.message, "item_ids": item_ids}
+    # Any other earlier message may hold a rule that the trained query does not keep. The pair is then an example.
+    in_words = (turn.said for turn in conversation.earlier if not turn.own_cell and turn.said != turn.sql)
+    if trained and all(recall(context, conversation, said) for said in in_words):
+        return {**brief, "recalled_id": trained.id, "sql": trained.content}
+    if retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out:
         context.report.warning(
             "context_cut",
             f"To fit the prompt, the model was not shown {retrieved.tables_left_out} tables, "
             f"{retrieved.columns_left_out} columns of the others, and {retrieved.items_left_out} matching training "
             "items. CONTEXT_TOKENS sets the budget.",
         )
-    return {
-        "question": question,
-        "previous_sql": state.get("previous_sql"),
-        "datasource": name,
-        "database": describe_database(resources, retrieved),
-        "knowledge": resources.prompts.render("knowledge", retrieved=retrieved),
-        # A definition counts only if the query comes to use it.
-        "item_ids": [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"],
-        "failures": [],
-        "recalled_id": trained and trained.id,
-        "sql": trained and trained.content,
-    }
+    return {**brief, "recalled_id": None, "earlier": _earlier(context, conversation)}
+
+
+def _earlier(context: Context, conversation: Conversation) -> str:
+    """A small model copies what it sees, so it gets only the user's words, and another agent's last turn."""
+    guided, last = _is_guided(context), conversation.last_question
+
+    def shown(turn: Turn) -> Turn:
+        is_whole = _still_holds(turn, conversation) and (not guided or (turn is last and turn.agent != "sql"))
+        return turn if is_whole else Turn(turn.said, said=turn.said, own_cell=turn.own_cell)
+
+    return recalled(context, replace(conversation, earlier=list(map(shown, conversation.earlier))), "sql")
+
+
+def _still_holds(turn: Turn, conversation: Conversation) -> bool:
+    """Its SQL would otherwise carry on an instruction that has ended."""
+    return set(turn.instructions or ()) <= set(conversation.instructions)
 
 
 def after_retrieving(state: SqlState) -> str:
@@ -91,20 +108,16 @@ def after_retrieving(state: SqlState) -> str:
 
 def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    skills = _skills(state, context)
-    source, failures = context.resources.datasources.get(state["datasource"]), state["failures"]
-    advice = about_failures(
-        [each["sql"] for each in failures], context.resources.retriever.schema(source), source.dialect
-    )
-    # A model that has failed twice tends to copy the query that it is shown, so the last try starts afresh.
-    shown = [] if advice and len(failures) == MOST_ATTEMPTS - 1 else failures
-    reply = skills.write_sql(state["question"], state["knowledge"], state["previous_sql"], shown, advice)
-    if sql := extract_sql(reply, source.dialect):
-        return {"sql": sql}
-    outcome, said = said_instead(reply)
-    context.report.outcome(outcome)
-    text = f"I cannot answer that from {state['datasource']}: {said}" if outcome == "cannot_answer" else said
-    return {"sql": None, **answer(text, question=state["question"])}
+    conversation, writer = _conversation(state, context), _writer(state, context)
+    try:
+        draft = writer.write()
+    except NoQuery as said:
+        declines = said.code == "cannot_answer"
+        context.report.outcome("cannot_answer" if declines else "needs_clarification")
+        lead = f"I cannot answer that from {state['datasource']}: " if declines and _is_guided(context) else ""
+        return {"sql": None, **answer(lead + said.message, question=state["question"])}
+    context.report.question(draft["question"], state["datasource"], conversation.hint or None)
+    return {**draft, "looked_up": writer.looked_up}
 
 
 def after_generating(state: SqlState) -> str:
@@ -113,22 +126,18 @@ def after_generating(state: SqlState) -> str:
 
 def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context, source = runtime.context, runtime.context.resources.datasources.get(state["datasource"])
-    written, recalled_id = str(state["sql"]), state["recalled_id"]
-    reviewed = None
+    draft: Draft = state
+    recalled_id = state["recalled_id"]
+    reviewed = Review(state["sql"]) if recalled_id else None
     try:
-        reviewed = Review(written) if recalled_id else context.resources.review(source, state["question"], written)
-        if reviewed.advice:
-            context.report.step("reconsider", reviewed.sql, " ".join(reviewed.advice))
-            skills = _skills(state, context)
-            reviewed = reconsider(
-                skills, source, state["question"], state["knowledge"], reviewed, state["previous_sql"]
-            )
+        if reviewed is None:
+            draft, reviewed = _writer(state, context).check(draft)
         for repair in reviewed.repairs:
             context.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
         executed = context.execute_sql(reviewed.sql, source.name)
     except InvalidInput as error:
         if reviewed is None:
-            context.report.query(written, source.name)
+            context.report.query(state["sql"], source.name)
         # Only an error about a name, from before any row was read, is sure to quote no cell.
         is_safe_to_show = not source.private or (reviewed is None and isinstance(error, UnknownName))
         return _try_again(state, context, error, error.message if is_safe_to_show else WITHHELD_ERROR)
@@ -136,15 +145,17 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     for notice in reviewed.warnings:
         context.report.warning(notice.code, notice.message)
     context.report.used_items([*([recalled_id] if recalled_id else state["item_ids"]), *executed.definition_ids])
+    if assumptions := draft.get("assumptions", []):
+        context.report.assumptions(assumptions)
     table = context.resources.results.get(context.principal, executed.table_id)
     options = context.options
     summarize = not recalled_id if options.summarize is None else options.summarize
-    chart = asks_for_chart(Conversation.of(state["messages"], None).message) if options.chart is None else options.chart
-    # With no rows there is nothing to word, and a model would be tempted to invent.
-    wanted = [summarize and bool(table.rows), chart, options.followups]
+    chart = draft.get("wants_chart") if options.chart is None else options.chart
+    # With no rows there is nothing to word, and a small model would be tempted to invent.
+    wanted = [summarize and (table.rows or not _is_guided(context)), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
-    result = {"table_id": table.id, "sql": reviewed.sql}
-    return result | {"extras": extras} | _answer(state, context, plain_answer(table), verbatim=True, **result)
+    result = {"table_id": table.id, "sql": reviewed.sql, "assumptions": assumptions}
+    return result | {"extras": extras} | _answer({**state, **result}, context, plain_answer(table), verbatim=True)
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:
@@ -173,10 +184,17 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
     update: Update = {"extras": state["extras"][1:]}
     with _optional(context, "summary"):
         context.resources.datasources.get(state["datasource"]).refuse_if_private("a summary")
-        result = skills.describe(_frame(state, context))
-        if summary := skills.summarize(state["question"], result):
-            warn_of_unverified(context.report, summary, f"{state['question']}\n{state['sql']}\n{result}")
-            update |= _answer(state, context, summary, table_id=state["table_id"], sql=state["sql"])
+        result = skills.describe(_frame(state, context), state)
+        if summary := skills.summarize(state["question"], result, state):
+            shown = [state["question"], state["sql"], result, state.get("earlier", ""), *state.get("assumptions", ())]
+            warn_of_unverified(context.report, summary, "\n".join(shown))
+            update |= _answer(state, context, summary)
+    # A guided model's query comes with no word of a chart, so it is asked, unless there is only one row.
+    if context.options.chart is None and _is_guided(context):
+        with suppress(ModelError):
+            rows = context.resources.results.get(context.principal, str(state["table_id"])).rows
+            if len(rows) > 1 and skills.wants_chart(state.get("message", state["question"])):
+                update["extras"] = ["generate_chart", *update["extras"]]
     return update
 
 
@@ -211,8 +229,20 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
         context.report.warning(f"no_{extra}", f"No {extra} could be made. {error.message}")
 
 
+def _conversation(state: SqlState, context: Context) -> Conversation:
+    return Conversation.of(state["messages"], context.options.instructions)
+
+
+def _is_guided(context: Context) -> bool:
+    return context.model("sql").model_profile.guided
+
+
+def _writer(state: SqlState, context: Context) -> QueryWriter:
+    return QueryWriter(_skills(state, context), state, context.principal, context.report.step)
+
+
 def _skills(state: SqlState, context: Context) -> SqlSkills:
-    instructions = Conversation.of(state["messages"], context.options.instructions).instructions
+    instructions = _conversation(state, context).instructions
     return SqlSkills(context.model("sql"), context.resources, state["database"], instructions)
 
 
@@ -220,8 +250,7 @@ def _frame(state: SqlState, context: Context) -> pd.DataFrame:
     return context.resources.results.frame(context.principal, str(state["table_id"]))
 
 
-def _answer(state: SqlState, context: Context, text: str, **details: Any) -> Update:
+def _answer(state: Mapping[str, Any], context: Context, text: str, *, verbatim: bool = False) -> Update:
+    details: Update = {name: state.get(name) for name in ("question", "datasource", "sql", "assumptions", "table_id")}
     instructions = Conversation.of(state["messages"], context.options.instructions).instructions
-    return answer(
-        text, question=state["question"], datasource=state["datasource"], instructions=instructions, **details
-    )
+    return answer(text, verbatim=verbatim, instructions=instructions, **details)

@@ -1,28 +1,47 @@
-"""What a model is told of a result: all of a small one, or the first rows and figures over the whole of a large one."""
+"""What a model is told of a result: all of one that fits, or else its first rows and figures over the whole."""
+
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from calliope.charts.columns import is_numeric
 from calliope.core.table import Table, json_value
 from calliope.core.text import shorten
+from calliope.models.tokens import estimate_tokens
 
-WHOLE_UP_TO_ROWS = 25
+FIGURES_FROM_ROWS = 26
 FIRST_ROWS = 5
+LOOKUP_ROWS = 50
 MOST_COLUMNS = 20
-CELL_CHARACTERS = 80
+CELL_CHARACTERS = 200
 SIGNIFICANT_DIGITS = 12
 
 
-def profile(frame: pd.DataFrame, most_characters: int) -> str:
+def profile(frame: pd.DataFrame, most_tokens: int) -> str:
     lines = [f"{_count(len(frame), 'row')}."]
+    figures = [
+        "Over all rows:",
+        *(f"- {name}: {_describe(each)}" for name, each in frame.iloc[:, :MOST_COLUMNS].items()),
+    ]
+    if frame.size <= most_tokens:
+        whole = "\n".join(lines + _rows(frame) + (figures if len(frame) >= FIGURES_FROM_ROWS else []))
+        if estimate_tokens(whole) <= most_tokens:
+            return whole
     if len(frame.columns) > MOST_COLUMNS:
         lines.append(f"Only the first {MOST_COLUMNS} of {len(frame.columns)} columns are shown.")
-        frame = frame.iloc[:, :MOST_COLUMNS]
-    if len(frame) <= WHOLE_UP_TO_ROWS and len(whole := "\n".join(lines + _rows(frame))) <= most_characters:
-        return whole
-    lines += ["Over all rows:", *(f"- {name}: {_describe(column)}" for name, column in frame.items())]
-    lines += ["The first rows only:", *_rows(frame.head(FIRST_ROWS))]
-    return shorten("\n".join(lines), most_characters)
+    lines += [*figures, "The first rows only:", *_rows(frame.iloc[:FIRST_ROWS, :MOST_COLUMNS])]
+    return shorten("\n".join(lines), most_tokens)
+
+
+def first_rows(columns: list[str], rows: Sequence[Sequence[object]], most_characters: int) -> str:
+    """What a look-up gave. It says when there is more."""
+    lines = [_line(row) for row in (columns, *rows[:LOOKUP_ROWS])]
+    count = (
+        f"More than {LOOKUP_ROWS} rows, of which these are the first"
+        if rows[LOOKUP_ROWS:]
+        else _count(len(rows), "row")
+    )
+    return shorten("\n".join([f"{count}:", *lines]), most_characters)
 
 
 def plain_answer(table: Table) -> str:
@@ -36,8 +55,11 @@ def plain_answer(table: Table) -> str:
 
 
 def _rows(frame: pd.DataFrame) -> list[str]:
-    rows = [tuple(frame.columns), *frame.itertuples(index=False, name=None)]
-    return [" | ".join(map(_cell, row)) for row in rows]
+    return [_line(row) for row in (tuple(frame.columns), *frame.itertuples(index=False, name=None))]
+
+
+def _line(row: Iterable[object]) -> str:
+    return " | ".join(map(_cell, row))
 
 
 def _describe(column: "pd.Series[float]") -> str:

@@ -10,13 +10,15 @@ import sqlglot
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
-from calliope.agents.briefing import briefed
+from calliope.agents.briefing import briefed, tokens_left
+from calliope.agents.choosing import choose
 from calliope.agents.sql.profile import profile
-from calliope.agents.sql.state import Attempt
+from calliope.agents.sql.state import Attempt, Brief
 from calliope.charts import Chart, default_spec, draw, parse_spec
 from calliope.core.errors import InvalidInput, ModelError, TooLarge
 from calliope.core.words import stems
 from calliope.models.gateway import ModelGateway
+from calliope.models.prompts import Messages
 from calliope.runs.context import Resources
 from calliope.sessions.conversation import Turn
 
@@ -24,9 +26,8 @@ SQL_TOKENS = 1024
 SUMMARY_TOKENS = 300
 SHORT_REPLY_TOKENS = 160
 FOLLOWUPS = 3
-WITHHELD_ERROR = "The database refused it. Its error is withheld, as it may quote private data."
-# A fifth of the prompt budget, at about three characters a token.
-PROFILE_CHARACTERS_PER_BUDGET_TOKEN = 0.6
+ROWS_SHARE = 0.7
+ROWS_TOKENS, GUIDED_ROWS_TOKENS = 24_000, 2500
 
 
 @dataclass(frozen=True)
@@ -46,29 +47,39 @@ class SqlSkills:
         return f"{earlier} {question}" if new_words and new_words.isdisjoint(stems(rewritten)) else rewritten
 
     def write_sql(
-        self,
-        question: str,
-        knowledge: str,
-        previous_sql: str | None = None,
-        failures: Sequence[Attempt] = (),
-        advice: Sequence[str] = (),
+        self, brief: Brief, failures: list[Attempt], advice: list[str], looked_up: list[tuple[str, str]], left: int
     ) -> str:
-        """The model's whole reply."""
-        return self._ask(
-            "generate_sql",
-            {"prefill": "```sql\n", "stop": ["```"], "max_tokens": SQL_TOKENS},
-            question=question,
-            knowledge=knowledge,
-            previous_sql=previous_sql,
-            failures=failures,
-            advice=advice,
-        )
+        """The model's whole reply. `left` is the number of look-ups that it may still make."""
+        told = {
+            "earlier": "",
+            "message": brief["question"],
+            "previous_sql": None,
+            **brief,
+            "failures": failures,
+            "advice": advice,
+        }
+        if not self.model.model_profile.guided:
+            return self._ask("work_out_sql", {}, **told | {"looked_up": looked_up, "lookups_left": left})
+        aids = {"prefill": "```sql\n", "max_tokens": SQL_TOKENS}
+        reply = self._ask("generate_sql", aids | {"stop": ["```"]}, **told)
+        # Stopped at the end of an echo of the schema, it had not come to its query.
+        is_echo = reply.count("```") == 1 and re.match(r"(?i)```sql\s+(--.*\s+)*CREATE\s", reply)
+        return self._ask("generate_sql", aids, **told) if is_echo else reply
 
-    def describe(self, frame: pd.DataFrame) -> str:
-        return profile(frame, int(self.model.prompt_budget * PROFILE_CHARACTERS_PER_BUDGET_TOKEN))
+    def room_for_rows(self, brief: Brief | None) -> int:
+        """In tokens: a share of what the rest of the prompt leaves, and no more than the model reads in good time."""
+        beside = brief["knowledge"] + brief.get("earlier", "") if brief else ""
+        left = tokens_left(self.model, briefed(self.resources, self.model, self.database, beside))
+        return min(int(left * ROWS_SHARE), GUIDED_ROWS_TOKENS if self.model.model_profile.guided else ROWS_TOKENS)
 
-    def summarize(self, question: str | None, result: str) -> str:
-        return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, question=question, result=result)
+    def describe(self, frame: pd.DataFrame, brief: Brief | None = None) -> str:
+        return profile(frame, self.room_for_rows(brief))
+
+    def summarize(self, question: str | None, result: str, brief: Brief | None = None) -> str:
+        return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, question=question, result=result, brief=brief)
+
+    def wants_chart(self, message: str) -> bool:
+        return choose(self.model, self._prompt("wants_chart", message=message), ["yes", "no"]) == "yes"
 
     def chart(self, question: str | None, frame: pd.DataFrame, *, sql: str | None, by_rule: bool = False) -> Chart:
         """The model only picks a specification. When its pick does not fit the data, rules pick one."""
@@ -90,9 +101,15 @@ class SqlSkills:
         lines = (re.sub(r"^\s*(\d+[.)]|[-*•])\s+", "", line).strip(' "*') for line in reply.splitlines())
         return list(dict.fromkeys(line for line in lines if line.endswith(("?", "？"))))[:FOLLOWUPS]
 
-    def _ask(self, template: str, options: dict[str, Any], **values: object) -> str:
-        task = self.resources.prompts.render(f"sql/{template}", instructions=self.instructions, **values)
-        return self.model.invoke(briefed(self.resources, self.model, self.database, task), **options).text.strip()
+    def _ask(self, template: str, aids: dict[str, Any], **values: object) -> str:
+        """`aids` begin, stop and limit the reply of a guided model. Any other writes as it likes."""
+        options = aids if self.model.model_profile.guided else {}
+        return self.model.invoke(self._prompt(template, **values), **options).text.strip()
+
+    def _prompt(self, template: str, **values: object) -> Messages:
+        values |= {"instructions": self.instructions, "guided": self.model.model_profile.guided}
+        task = self.resources.prompts.render(f"sql/{template}", **values)
+        return briefed(self.resources, self.model, self.database, task)
 
 
 def _groups_in_no_order(sql: str) -> bool:

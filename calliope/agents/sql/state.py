@@ -1,6 +1,7 @@
-from typing import TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
-from langgraph.graph import MessagesState
+from langchain_core.messages import AnyMessage
+from langgraph.graph import add_messages
 
 
 class Attempt(TypedDict):
@@ -8,15 +9,31 @@ class Attempt(TypedDict):
     error: str
 
 
-class SqlState(MessagesState):
+class Draft(TypedDict):
+    """A query, and what its writer said of it."""
+
+    sql: str
     question: str  # standing on its own
-    previous_sql: str | None  # set when the question follows up on the last one
+    assumptions: NotRequired[list[str]]
+    wants_chart: NotRequired[bool]
+
+
+class Brief(Draft):
+    """What the model is told when it is to write a query."""
+
     datasource: str
     database: str  # its schema, as the model is shown it
     knowledge: str  # what was retrieved for this question
+    failures: list[Attempt]
+    message: NotRequired[str]  # the user's own words
+    earlier: NotRequired[str]  # the conversation so far
+    previous_sql: NotRequired[str | None]  # set when the question follows up on the last one
+    looked_up: NotRequired[list[tuple[str, str]]]  # each look-up, and what it gave
+
+
+class SqlState(Brief):
+    messages: Annotated[list[AnyMessage], add_messages]
     item_ids: list[str]
     recalled_id: str | None  # the trained pair whose SQL this is
-    failures: list[Attempt]
-    sql: str | None
     table_id: str | None
     extras: list[str]  # the nodes still to run on the result

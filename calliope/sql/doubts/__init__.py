@@ -7,7 +7,6 @@ from sqlglot import exp
 from calliope.sql.doubts.doubt import Doubt
 from calliope.sql.doubts.filters import doubt_filters
 from calliope.sql.doubts.joins import doubt_joins
-from calliope.sql.doubts.wording import doubt_wording
 from calliope.sql.probes import Probes
 from calliope.sql.scopes import Schema
 
@@ -16,5 +15,3 @@ def doubts_about(tree: exp.Expr, question: str, schema: Schema, probes: Probes) 
     for select in tree.find_all(exp.Select):
         yield from doubt_joins(select, question, schema, probes)
         yield from doubt_filters(select, schema)
-    if isinstance(tree, exp.Select):
-        yield from doubt_wording(tree, question, schema, probes)

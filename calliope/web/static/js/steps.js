@@ -8,6 +8,7 @@ const LABELS = {
   router: "Choose an agent",
   retrieve_context: "Find tables and examples",
   generate_sql: "Write the SQL",
+  look_up: "Look at the data",
   execute_sql: "Check and run the query",
   summarize: "Summarise",
   generate_chart: "Draw a chart",

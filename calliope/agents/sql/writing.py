@@ -1,0 +1,96 @@
+"""From a question to a checked query. The graph and the `/api/sql` routes both go this way."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from calliope.agents.briefing import describe_database
+from calliope.agents.sql.extract import lookups_in, read_draft
+from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
+from calliope.agents.sql.skills import SqlSkills
+from calliope.agents.sql.state import Brief, Draft
+from calliope.core.errors import InvalidInput, ModelError
+from calliope.core.principal import Principal
+from calliope.core.text import shorten
+from calliope.knowledge.retrieval import Retrieved
+from calliope.runs.context import Resources
+from calliope.sql.advice import about_failures
+from calliope.sql.review import Review, review
+
+MOST_ATTEMPTS = 3
+WITHHELD_ERROR = "The database refused it. Its error is withheld, as it may quote private data."
+
+
+def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brief:
+    return Brief(
+        sql="",
+        message=question,
+        question=question,
+        datasource=retrieved.datasource.name,
+        database=describe_database(resources, retrieved),
+        knowledge=resources.prompts.render("knowledge", retrieved=retrieved),
+        failures=[],
+    )
+
+
+@dataclass
+class QueryWriter:
+    skills: SqlSkills
+    brief: Brief
+    principal: Principal
+    on_step: Callable[[str, str, str], None] = lambda name, code, output: None
+
+    def __post_init__(self) -> None:
+        self._resources, self._profile = self.skills.resources, self.skills.model.model_profile
+        self._source = self._resources.datasources.get(self.brief["datasource"])
+        self._schema = self._resources.retriever.schema(self._source)
+        self._most_lookups = 0 if self._source.private else self._profile.lookups
+        self.looked_up = list(self.brief.get("looked_up", ()))
+
+    def write(self) -> Draft:
+        """The model's query, written knowing the brief's failures. Raises `NoQuery` if it gives none."""
+        failures = self.brief["failures"]
+        advice = about_failures([each["sql"] for each in failures], self._schema, self._source.dialect)
+        # A small model that has failed twice tends to copy the query that it is shown, so its last try starts afresh.
+        afresh = self._profile.guided and advice and len(failures) == MOST_ATTEMPTS - 1
+        return self._ask(advice, with_failures=not afresh)
+
+    def check(self, draft: Draft) -> tuple[Draft, Review]:
+        """Mends the query, or raises the database's refusal. One that looks wrong is written once more."""
+        first = self._review(draft)
+        if first.advice:
+            self.on_step("reconsider", first.sql, " ".join(first.advice))
+            # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
+            with suppress(InvalidInput, ModelError):
+                second = self._review(redraft := self._ask(first.advice, with_failures=False))
+                if len(set(second.doubts)) < len(set(first.doubts)):
+                    return redraft, second
+        return draft, first
+
+    def _review(self, draft: Draft) -> Review:
+        known = self._source, self._schema, self._resources.retriever.values(self._source.name)
+        return review(self._resources.queries, *known, draft["question"], draft["sql"], wording=self._profile.guided)
+
+    def _ask(self, advice: list[str], *, with_failures: bool) -> Draft:
+        failures = self.brief["failures"] if with_failures else []
+        while True:
+            left = self._most_lookups - len(self.looked_up)
+            reply = self.skills.write_sql(self.brief, failures, advice, self.looked_up, left)
+            # A model that asks for one too many is told so, once.
+            if left < 0 or not (wanted := lookups_in(reply)[: left + 1]):
+                draft = read_draft(reply, self._source.dialect, self.brief["question"])
+                # A first question is kept in the user's own words, which is how a trained one is recognised.
+                return draft if self.brief.get("earlier") else {**draft, "question": self.brief["question"]}
+            self.looked_up += [(sql, self._look_up(sql)) for sql in wanted[:left]]
+            self.looked_up += [(sql, "It was not run.") for sql in wanted[left:]]
+
+    def _look_up(self, sql: str) -> str:
+        """Its first rows, or its error. They are not stored as a table, so they cannot pass for the result."""
+        room = self.skills.room_for_rows(self.brief) // (self._most_lookups + 1)
+        try:
+            peek, cancel = self._resources.queries.peek, self.skills.model.cancel
+            seen = first_rows(*peek(self.principal, self._source, sql, LOOKUP_ROWS + 1, cancel), room)
+        except InvalidInput as error:
+            seen = shorten(f"It failed: {error.message}", room)
+        self.on_step("look_up", sql, seen)
+        return seen
