@@ -118,7 +118,8 @@ def test_each_step_can_be_called_alone(server):
         "- Why?",
     )
 
-    assert server.post("/sql/generate_sql", question="One") == {"sql": "SELECT 1", "datasource": "shop", "warnings": []}
+    generated = server.post("/sql/generate_sql", question="One")
+    assert generated == {"sql": "SELECT 1", "datasource": "shop", "assumptions": [], "warnings": []}
     assert server.post("/sql/fix_sql", question="Two", sql="SELEC 2", error="a typo")["sql"] == "SELECT 2"
     assert "a typo" in server.prompt()
     assert server.post("/sql/rewrite_question", question="And 2025?", previous="Sales in 2024?") == {
