@@ -1,9 +1,10 @@
 from pydantic import BaseModel
 
 from calliope.api.current import principal, services
-from calliope.api.fields import Body, Deleted, Page
+from calliope.api.fields import Deleted, Page
 from calliope.api.routes import Routes
 from calliope.core.agents import AgentDefinition, AgentInfo, ModelOptions, ToolInfo
+from calliope.core.fields import Body
 
 blueprint = Routes("agents", __name__)
 

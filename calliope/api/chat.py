@@ -5,9 +5,10 @@ from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Images, Text
+from calliope.api.fields import Images
 from calliope.api.routes import Routes
 from calliope.core.agents import ModelOptions
+from calliope.core.fields import Text
 from calliope.core.runs import Run, RunOptions
 from calliope.runs.output import schema_of
 

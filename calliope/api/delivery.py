@@ -9,8 +9,8 @@ from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.errors import error_response
-from calliope.api.fields import Body
 from calliope.core.errors import InvalidInput, ShuttingDown, StoreError
+from calliope.core.fields import Body
 from calliope.core.runs import Event
 
 

@@ -4,24 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from calliope.api.current import settings
-from calliope.core.errors import TooLarge
-
 MOST_IMAGES = 10
 MOST_ROWS_IN_A_PAGE = 1_000_000
 LARGEST_OFFSET = 2**62
-
-
-def _not_too_long(text: str) -> str:
-    if len(text) > (most := settings().max_message_characters):
-        raise TooLarge("too_large", f"A message or other text is longer than MAX_MESSAGE_CHARACTERS ({most:,}).")
-    return text
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
 
 
 def _bindable(params: dict[str, Any]) -> dict[str, Any]:
@@ -31,17 +16,10 @@ def _bindable(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
-Bounded = Annotated[str, AfterValidator(_not_too_long)]
-Code = Annotated[Bounded, AfterValidator(_not_blank)]
-Text = Annotated[Code, AfterValidator(str.strip)]
 Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
 Images = Annotated[list[str], Field(max_length=MOST_IMAGES, description="Data URLs.")]
 MaxRows = Annotated[int, Field(ge=0, le=MOST_ROWS_IN_A_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=LARGEST_OFFSET)]
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class Query(BaseModel):

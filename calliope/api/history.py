@@ -5,7 +5,8 @@ from calliope.api.current import principal, services
 from calliope.api.delivery import last_event_id, stream_of
 from calliope.api.fields import Page, Query
 from calliope.api.routes import Routes
-from calliope.core.history import HistoryFilter, ListedMessage, ListedRun, ListedStep
+from calliope.runs.history import ListedMessage, ListedRun, ListedStep
+from calliope.store.history import HistoryFilter
 
 blueprint = Routes("history", __name__)
 

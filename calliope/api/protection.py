@@ -16,6 +16,7 @@ from werkzeug.routing import RequestRedirect
 
 from calliope.api.errors import error_response
 from calliope.core.errors import CalliopeError, Forbidden, TooLarge
+from calliope.core.fields import longest_text
 from calliope.core.principal import LOCAL_USER, Principal
 from calliope.core.settings import Settings, is_loopback
 
@@ -37,6 +38,7 @@ def protect(app: Flask, settings: Settings) -> None:
         _check_route_here(settings)
         _check_origin(settings)
         _check_size(settings)
+        longest_text.set(settings.max_message_characters)
         principal = g.principal = _identify(settings)
         if isinstance(request.routing_exception, RequestRedirect):
             # By path alone, since a proxy's scheme and host are not known here.

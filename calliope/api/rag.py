@@ -1,6 +1,6 @@
 import tempfile
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from apiflask.fields import UploadFile
 from flask import Response
@@ -8,14 +8,15 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from calliope.api.current import principal, services
 from calliope.api.errors import describe_fields
-from calliope.api.fields import Body, Deleted, MaxRows, Page, Params, Query, Text
-from calliope.api.lessons import Lesson, TrainRequest
+from calliope.api.fields import Deleted, MaxRows, Page, Params, Query
 from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
+from calliope.core.fields import Body, Text
 from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
-from calliope.core.training import CheckedItem, Item, ItemKind, ItemStatus, ListedStatus, Trained
-from calliope.knowledge.training_files import read_lessons
+from calliope.core.training import CheckedItem, ItemStatus, ListedStatus, Trained, TrainingItem
+from calliope.knowledge.kinds import KINDS, TrainingInput, TrainRequest
+from calliope.knowledge.training_files import read_training_file
 from calliope.sql.values import CellValue
 
 blueprint = Routes("rag", __name__, tag="Training")
@@ -35,7 +36,7 @@ class ItemChanges(Body):
 
 class ItemFilter(Page):
     datasource: str | None = None
-    kind: ItemKind | None = None
+    kind: Literal[*KINDS] | None = None  # type: ignore[valid-type]
     status: ItemStatus | None = Field(None, description="Retired items are listed only when asked for.")
     source: str = Field("", description="A file that holds the item.")
     search: str = Field("", description="Words that the item must hold, in any case.")
@@ -93,7 +94,7 @@ class Found(BaseModel):
     datasource: str
     tables: list[str]
     values: list[CellValue]
-    items: list[Item]
+    items: list[TrainingItem]
     best_tables: list[RankedTable] = Field(description="The ten best; across all datasources, if none was named.")
 
 
@@ -116,10 +117,10 @@ def import_items(form: ImportForm) -> Trained:
     with tempfile.TemporaryDirectory() as folder:
         suffix = Path(name).suffix if Path(name).suffix[1:].isalnum() else ".jsonl"
         form.file.save(path := Path(folder, f"import{suffix[:10]}"))
-        lessons = read_lessons(path, lambda note: notes.append(Notice(code="file_note", message=note)), name)
+        inputs = read_training_file(path, lambda note: notes.append(Notice(code="file_note", message=note)), name)
     # Content with no file behind it comes as "file", "upload" or "blob", and is not one file each time.
     source = form.source or (name if Path(name).suffix else None)
-    batch = {"datasource": form.datasource, "items": [lesson | {"source": source} for lesson in lessons]}
+    batch = {"datasource": form.datasource, "items": [each | {"source": source} for each in inputs]}
     try:
         items = list(TrainRequest.model_validate(batch).as_items())
     except ValidationError as error:
@@ -145,8 +146,8 @@ def list_sources() -> SourceList:
 def export_items(query: ExportFilter) -> Response:
     """Get the items as JSON Lines"""
     records = services().training.exported(principal(), query.datasource)
-    lines = (Lesson.of(each.item, each.sources).model_dump_json(exclude_defaults=True) + "\n" for each in records)
-    return Response("".join(lines), mimetype="application/jsonl")
+    lines = (TrainingInput.of(each.item, each.sources).model_dump_json(exclude_defaults=True) for each in records)
+    return Response("".join(f"{line}\n" for line in lines), mimetype="application/jsonl")
 
 
 @blueprint.get("/rag/items")
@@ -205,5 +206,5 @@ def clear(body: ClearRequest) -> Cleared:
     return Cleared(removed=services().training.clear(principal(), body.datasource))
 
 
-def _checked(item: Item) -> CheckedItem:
+def _checked(item: TrainingItem) -> CheckedItem:
     return CheckedItem(**item.model_dump(), problem=services().training.problem_with(item))

@@ -3,8 +3,8 @@ from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
-from calliope.api.fields import Body, Text
 from calliope.api.routes import Routes
+from calliope.core.fields import Body, Text
 from calliope.core.runs import Decision, Run
 from calliope.core.training import ListedStatus, Trained
 

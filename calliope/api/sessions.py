@@ -6,9 +6,10 @@ from pydantic import BaseModel, Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Body, Bounded, Code, Deleted, Images, Page, Query, Text
+from calliope.api.fields import Deleted, Images, Page, Query
 from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
+from calliope.core.fields import Body, Bounded, Code, Text
 from calliope.core.runs import Run
 from calliope.core.sessions import MessageRole, Session
 from calliope.sessions.notebook import NOTEBOOK_NAME

@@ -4,10 +4,11 @@ from pydantic import BaseModel, Field
 from calliope.agents.sql.direct import AboutTable, GeneratedSql
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Body, MaxRows, Page, Params, Text
+from calliope.api.fields import MaxRows, Page, Params
 from calliope.api.health_check import DatasourceStatus
 from calliope.api.routes import Routes
 from calliope.charts import Chart
+from calliope.core.fields import Body, Text
 from calliope.core.notice import Notice
 from calliope.core.runs import Run, RunOptions
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table

@@ -12,7 +12,7 @@ from calliope.core.address import forget_address, server_lock
 from calliope.core.errors import StartupError
 from calliope.core.principal import LOCAL_USER
 from calliope.core.settings import DatasourceSettings, Settings
-from calliope.core.training import TaughtItem
+from calliope.knowledge.changes import IncomingItem
 from calliope.knowledge.store import TrainingStore
 from calliope.sql import demo
 
@@ -49,7 +49,7 @@ def ensure_demo(data_dir: Path, training: TrainingStore) -> DatasourceSettings:
     """Trains only when it makes the shop, so an item that the user deleted stays deleted."""
     with filelock.FileLock(data_dir / "demo.lock"):  # Replicas may start together.
         if not (path := data_dir / demo.FILE).exists():
-            item = partial(TaughtItem, datasource=demo.NAME)
+            item = partial(IncomingItem, datasource=demo.NAME)
             with training.change(LOCAL_USER) as change:
                 change.train([item(kind="documentation", content=text) for text in demo.DOCUMENTATION])
                 change.train([item(kind="sql", question=asked, content=sql) for asked, sql in demo.EXAMPLES.items()])

@@ -15,10 +15,10 @@ from calliope.agents.codeact import graph as codeact
 from calliope.agents.router.graph import build_router
 from calliope.agents.toolbox import Toolbox
 from calliope.app.data_dir import ensure_demo
+from calliope.app.periodic import Periodic
 from calliope.compose.registry import Registry
 from calliope.core.errors import StartupError
 from calliope.core.logs import keeping_audit_log
-from calliope.core.periodic import Periodic
 from calliope.core.settings import Settings
 from calliope.knowledge.chroma import chroma_for
 from calliope.knowledge.indexer import Indexer

@@ -19,19 +19,19 @@ def train(files: tuple[Path, ...], datasource: str | None, always: bool, **texts
 
     A file replaces what it held when it was last trained.
     """
-    from calliope.knowledge.training_files import read_lessons
+    from calliope.knowledge.training_files import read_training_file
 
-    lessons = [
-        lesson | {"source": source_of(path)}
+    inputs = [
+        each | {"source": source_of(path)}
         for path in files
-        for lesson in read_lessons(path, lambda note: click.echo(note, err=True))
+        for each in read_training_file(path, lambda note: click.echo(note, err=True))
     ]
     if given := {name: text for name, text in texts.items() if text is not None}:
-        lessons.append(given)
-    if not lessons:
+        inputs.append(given)
+    if not inputs:
         raise click.UsageError("Give a file, or --ddl, --documentation, or --question with --sql.")
     if always:
-        lessons = [lesson | {"always": True} if "documentation" in lesson else lesson for lesson in lessons]
+        inputs = [each | {"always": True} if "documentation" in each else each for each in inputs]
     with connect() as client:
-        count = len(set(client.train(datasource=datasource, items=lessons)))
+        count = len(set(client.train(datasource=datasource, items=inputs)))
     click.echo(f"Trained on {count} item{'' if count == 1 else 's'}.")

@@ -38,7 +38,7 @@ class TrainingCalls:
         from tqdm import tqdm
 
         files = [file for each in sources if _names_files(each) for file in files_of(each, SUFFIXES)]
-        texts = [_as_lesson(str(each)) for each in sources if not _names_files(each)]
+        texts = [_as_input(str(each)) for each in sources if not _names_files(each)]
         if "question" in fields and "sql" not in fields and len(texts) == 1:
             (fields["sql"],) = texts.pop().values()
         if fields.get("always") and "documentation" not in fields and texts:
@@ -130,6 +130,6 @@ def _names_files(source: StrPath) -> bool:
     return is_one_word or is_file_name or os.path.exists(os.path.expanduser(source))  # noqa: PTH110, PTH111 - any text
 
 
-def _as_lesson(text: str) -> dict[str, Any]:
+def _as_input(text: str) -> dict[str, Any]:
     bare = _COMMENTS.sub("", text, count=1)
     return {"ddl" if _DDL.match(bare) else "sql" if _QUERY.match(bare) else "documentation": text}

@@ -1,20 +1,17 @@
-"""Training items, where they come from, and what training replies."""
+"""Training items, and the reply to training, as the API shows them."""
 
 import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from calliope.core.ids import new_id
 from calliope.core.notice import Notice
 from calliope.core.table import OR_NEWER
 
-ItemKind = Literal["ddl", "documentation", "sql", "definition", "relationship", "column"]
 # The statuses that a person can give. An item is retired when another takes its place, or its file drops it.
 ListedStatus = Literal["active", "pending"]
 ItemStatus = Literal[ListedStatus, "retired"]
-# The fields of an item that say how it is used, and not what it says.
-FLAGS = {"status", "always", "disputed"}
 
 
 def phrase(text: str) -> str:
@@ -22,9 +19,9 @@ def phrase(text: str) -> str:
     return re.sub(r" ?([^\w\s]) ?", r"\1", " ".join(text.casefold().split())).rstrip("?.？。")
 
 
-class Item(BaseModel):
+class TrainingItem(BaseModel):
     id: str = Field(default_factory=new_id)
-    kind: Annotated[ItemKind, OR_NEWER]
+    kind: str
     datasource: str | None  # None: every datasource
     content: str
     question: str | None = None
@@ -42,30 +39,13 @@ class Item(BaseModel):
         return (self.kind, self.datasource, self.name, *asked, self.content, self.description)
 
 
-class CheckedItem(Item):
+class CheckedItem(TrainingItem):
     problem: str | None = Field(None, description="Why it no longer fits the schema. Such an item is not used.")
-
-
-class Source(BaseModel):
-    """Something that holds an item: a file, as it was trained for one datasource or for all."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    file: str | None = Field(description="Null for what was typed in.")
-    datasource: str | None = None
-
-
-TYPED = Source(file=None)
-
-
-class TaughtItem(Item):
-    """An item on its way in."""
-
-    file: str | None = None  # that it was read from
-    held_by: list[Source] = []  # as an export tells; they then hold it in place of `file`
 
 
 class Trained(BaseModel):
     ids: list[str]
-    removed: list[Item] = Field([], description="What this retired. Setting an item's status to active restores it.")
+    removed: list[TrainingItem] = Field(
+        [], description="What this retired. Setting an item's status to active restores it."
+    )
     notes: list[Notice] = []

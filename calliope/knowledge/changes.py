@@ -10,20 +10,43 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict, Field
+
 from calliope.core.errors import Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.training import FLAGS, TYPED, Item, Source, TaughtItem
+from calliope.core.training import TrainingItem
 from calliope.knowledge.subjects import are_rivals, subject_of
 
 SAME_FILE_SHARE = 0.5
+# The fields of an item that say how it is used, and not what it says.
+FLAGS = {"status", "always", "disputed"}
+
+
+class Source(BaseModel):
+    """Something that holds an item: a file, as it was trained for one datasource or for all."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    file: str | None = Field(description="Null for what was typed in.")
+    datasource: str | None = None
+
+
+TYPED = Source(file=None)
+
+
+class IncomingItem(TrainingItem):
+    """An item that is about to be stored, with where it comes from."""
+
+    file: str | None = None  # that it was read from
+    held_by: list[Source] = Field([])  # as an export tells; they then hold it in place of `file`
 
 
 @dataclass(eq=False)
 class Record:
     """An item, with what only the store keeps about it."""
 
-    item: Item
+    item: TrainingItem
     sources: set[Source] = field(default_factory=set)  # none if unknown: the first to train it again then holds it
     proposed_by: str | None = None  # the user who is no admin, until an admin approves it
     position: int = 0  # in the order of training
@@ -53,19 +76,19 @@ class TrainingChange:
         return [record for peers in self._by_subject.values() for record in peers]
 
     @property
-    def removed(self) -> list[Item]:
+    def removed(self) -> list[TrainingItem]:
         """The items that this change has retired."""
         return [record.item for record in self._retired if record.item.status == "retired"]
 
     def train(
-        self, taught: Sequence[TaughtItem], datasource: str | None = None, refused: Collection[TaughtItem] = ()
-    ) -> list[Item]:
+        self, incoming: Sequence[IncomingItem], datasource: str | None = None, refused: Collection[IncomingItem] = ()
+    ) -> list[TrainingItem]:
         """Stores the items, and returns them as stored. Their files, trained for `datasource`, drop all others.
 
         The last good version of an item that was `refused` is not dropped.
         """
         by_file = defaultdict(list)
-        for each in taught:
+        for each in incoming:
             by_file[each.file].append(each)
         known = self._contents_by_file()
         files = {
@@ -74,13 +97,13 @@ class TrainingChange:
             if name
         }
         stored, still_held = [], set()
-        for each in taught:
+        for each in incoming:
             sources = set(each.held_by) or {files[each.file] if each.file else TYPED}
             stored.append(record := self._store(each, sources))
             still_held |= {(record, source) for source in sources}
 
         # An export may cover only one datasource, and then says nothing of what its files hold for the others.
-        exported = {(source, each.datasource) for each in taught for source in each.held_by if source != TYPED}
+        exported = {(source, each.datasource) for each in incoming for source in each.held_by if source != TYPED}
         retrained = {source.file: source for source in files.values()}
         spared = set(map(subject_of, refused))
         self._drop(
@@ -99,7 +122,7 @@ class TrainingChange:
         """Drops all that a file holds."""
         self._drop([(record, source) for record in self.records for source in record.sources if source.file == file])
 
-    def edit(self, item_id: str, changes: dict[str, Any]) -> Item:
+    def edit(self, item_id: str, changes: dict[str, Any]) -> TrainingItem:
         """Changes an item. If it then says something else, its earlier version is kept as a retired item."""
         if (record := next((each for each in self.records if each.item.id == item_id), None)) is None:
             raise no_such_item(item_id)
@@ -124,7 +147,7 @@ class TrainingChange:
             self._take_place_of_rivals(record)
         return record.item
 
-    def dispute(self, pair: Item) -> list[Item]:
+    def dispute(self, pair: TrainingItem) -> list[TrainingItem]:
         """Sets this pair aside for review, if it is stored. A user who is no admin reaches only their own proposal."""
         found = [
             record
@@ -135,13 +158,13 @@ class TrainingChange:
             record.set_fields(status="pending", disputed=True)
         return [record.item for record in found]
 
-    def _store(self, taught: TaughtItem, sources: set[Source]) -> Record:
-        item, peers = Item(**taught.model_dump()), self._peers(taught, self._proposer)
+    def _store(self, incoming: IncomingItem, sources: set[Source]) -> Record:
+        item, peers = TrainingItem(**incoming.model_dump()), self._peers(incoming, self._proposer)
         twins = [each for each in peers if each.item.fingerprint == item.fingerprint]
         if record := max(twins, key=lambda each: each.position, default=None):
             known = record.item
             # Training again keeps what someone has set since, unless it says otherwise.
-            kept = set() if known.status == "retired" else FLAGS - taught.model_fields_set
+            kept = set() if known.status == "retired" else FLAGS - incoming.model_fields_set
             if known.disputed and (TYPED in sources or not sources <= record.sources):
                 kept -= {"status", "disputed"}  # Someone vouches for it anew. Its old file only repeats itself.
             record.item = item.model_copy(update=known.model_dump(include={"id", *kept}))
@@ -191,12 +214,12 @@ class TrainingChange:
                 contents[file].add(record.item.content)
         return contents
 
-    def _full_name(self, name: str, taught: Sequence[Item], known: dict[str, set[str]]) -> str:
+    def _full_name(self, name: str, incoming: Sequence[TrainingItem], known: dict[str, set[str]]) -> str:
         """The name that a file is kept under. An upload comes without its folder, and the same file with it.
 
         Two such names are one file if half of what it held is still there, and the longer one then stands for both.
         """
-        contents = {each.content for each in taught}
+        contents = {each.content for each in incoming}
         shares = {
             file: len(held & contents) / len(held)
             for file, held in known.items()
@@ -212,19 +235,19 @@ class TrainingChange:
             }
         return name
 
-    def _may_change(self, item: Item) -> bool:
+    def _may_change(self, item: TrainingItem) -> bool:
         return self._principal.datasources is None or item.datasource in self._principal.datasources
 
     def _rivals(self, record: Record) -> Iterator[Record]:
         peers = self._peers(record.item, record.proposed_by)
         return (each for each in peers if each is not record and are_rivals(each.item, record.item))
 
-    def _peers(self, item: Item, proposed_by: str | None) -> list[Record]:
+    def _peers(self, item: TrainingItem, proposed_by: str | None) -> list[Record]:
         """The records on this item's subject. Each user's proposals are apart from the shared training."""
         return self._by_subject[proposed_by, item.datasource, subject_of(item)]
 
 
-def _datasource_of_all(items: Sequence[Item]) -> str | None:
+def _datasource_of_all(items: Sequence[TrainingItem]) -> str | None:
     named = {item.datasource for item in items}
     return named.pop() if len(named) == 1 else None
 

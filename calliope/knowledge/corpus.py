@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import bm25s
 
-from calliope.core.training import Item, phrase
+from calliope.core.training import TrainingItem, phrase
 from calliope.core.words import readable, search_terms
+from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema
@@ -16,9 +17,6 @@ from calliope.sql.scopes import Schema
 
 # bm25s sets its own logger to DEBUG.
 logging.getLogger("bm25s").setLevel(logging.WARNING)
-
-# The other kinds become part of the schema.
-_RETRIEVED_KINDS = ("ddl", "documentation", "sql", "definition")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +36,7 @@ class Entry:
 
 
 class Corpus:
-    def __init__(self, live: Mapping[Datasource, list[TableSchema]], items: list[Item]) -> None:
+    def __init__(self, live: Mapping[Datasource, list[TableSchema]], items: list[TrainingItem]) -> None:
         self.live = live
         self.items = items
         self.schemas: dict[str, Schema] = {}
@@ -52,10 +50,10 @@ class Corpus:
             for table in schema.tables.values():
                 self.tables[source.name, table.name] = Entry.of(table.name, source.name, "schema", _describe(table))
 
-        self.retrieved = {_entry_for(item): item for item in items if item.kind in _RETRIEVED_KINDS}
+        self.retrieved = {_entry_for(item): item for item in items if KINDS[item.kind].most_retrieved}
         entries = (*self.overviews.values(), *self.tables.values(), *self.retrieved)
         self.by_key = {entry.key: entry for entry in entries}
-        self.by_question: dict[str, list[Item]] = {}
+        self.by_question: dict[str, list[TrainingItem]] = {}
         for item in items:
             if item.question:
                 self.by_question.setdefault(phrase(item.question), []).append(item)
@@ -81,6 +79,6 @@ def _describe(table: TableSchema) -> str:
     return f"{readable(table.name)}: {', '.join(readable(column.name) for column in table.columns)} {comments}".strip()
 
 
-def _entry_for(item: Item) -> Entry:
+def _entry_for(item: TrainingItem) -> Entry:
     text = f"{item.name}: {item.description or item.content}" if item.name else item.question or item.content
     return Entry.of(item.id, item.datasource, "item", text)

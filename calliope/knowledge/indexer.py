@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError, Unavailable
-from calliope.core.training import Item
-from calliope.knowledge.checks import check_item, tells_of_hidden_data
+from calliope.core.training import TrainingItem
 from calliope.knowledge.chroma import Chroma
 from calliope.knowledge.corpus import Corpus
+from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.ranking import Ranker
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.vectors import VectorIndex
@@ -110,12 +110,18 @@ class Indexer:
             self._indexed = None
             self._changed.notify_all()
 
-    def _usable_items(self) -> list[Item]:
+    def _usable_items(self) -> list[TrainingItem]:
+        """The active items, less those that name hidden data, as DDL and examples from an old dump may."""
         hiding = [source for source in self._datasources if source.known.hidden_names]
         return [
             item
             for item in self._training.active()
-            if not any(item.datasource in (each.name, None) and tells_of_hidden_data(item, each) for each in hiding)
+            if item.kind == "documentation"
+            or not any(
+                source.known.is_revealed_by(item.content, even_by_shared_names=item.kind == "ddl")
+                for source in hiding
+                if item.datasource in (source.name, None)
+            )
         ]
 
     def _work(self) -> None:
@@ -167,7 +173,8 @@ class Indexer:
             for item in (item for item in corpus.items if item.datasource == source.name and tables):
                 if (identity := item.fingerprint) not in verdicts and not self._stopping:
                     try:
-                        check_item(item, source, corpus.schemas[source.name], definitions)
+                        if check := KINDS[item.kind].check:
+                            check(item, source, corpus.schemas[source.name], definitions)
                         verdicts[identity] = None
                     except InvalidInput as error:
                         verdicts[identity] = error.message

@@ -3,7 +3,7 @@
 import re
 
 from calliope.core.errors import InvalidInput
-from calliope.core.training import Item
+from calliope.core.training import TrainingItem
 from calliope.sql.guard import check_query
 
 _PERIOD = r"(minute|hour|day|night|week|weekend|fortnight|month|quarter|half|year|season|\w+day)s?"
@@ -17,7 +17,7 @@ _ENGLISH = re.compile(r"\b(the|by|how|what|which|who|our|since|with|and)\b", re.
 _YEAR_OR_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[01]\d(?:[0-3]\d)?)?(?!\d)")
 
 
-def answers_every_time(item: Item, dialect: str) -> bool:
+def answers_every_time(item: TrainingItem, dialect: str) -> bool:
     """Not if it needs parameters, or if "last month" was written into it as a date.
 
     In another language the words for relative time are not known, so any year that the question lacks counts.

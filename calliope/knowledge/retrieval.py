@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from calliope.core.training import Item, ItemKind, phrase
+from calliope.core.training import TrainingItem, phrase
 from calliope.core.words import search_terms
 from calliope.knowledge.corpus import Corpus, Entry
 from calliope.knowledge.fitting import fit_tables, fits
 from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.ranking import Ranking, TableKey
 from calliope.knowledge.recall import answers_every_time
 from calliope.models.gateway import estimate_tokens
@@ -29,7 +30,6 @@ RANK_DAMPING = 10
 # Datasources whose scores are this near the best are a close call. A conversation keeps its own within the wider gap.
 CLOSE_CALL, STAY_WITHIN = 0.1, 0.5
 MOST_CLOSE_CALLS = 3
-MOST_ITEMS: dict[ItemKind, int] = {"ddl": 3, "documentation": 3, "definition": 3, "sql": 2}
 # Shares of the prompt budget. The rest is for the instructions, the history and a result.
 SCHEMA_SHARE = 0.5
 ITEM_SHARE = 0.25
@@ -45,8 +45,8 @@ class Retrieved:
     tables_left_out: int
     columns_left_out: int  # of the tables that are shown
     values: list[CellValue]
-    always: list[Item]
-    items: list[Item]  # best first
+    always: list[TrainingItem]
+    items: list[TrainingItem]  # best first
     items_left_out: int
 
     @property
@@ -98,7 +98,7 @@ class Retriever:
     def values(self, datasource: str) -> ValueIndex | None:
         return self._indexer.values.get(datasource)
 
-    def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> Item | None:
+    def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> TrainingItem | None:
         """The trained pair that has these very words, if there is no doubt which datasource is meant."""
         pairs = {
             item.datasource: item
@@ -148,7 +148,7 @@ class Retriever:
             items_left_out=len(best) - len(items),
         )
 
-    def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[Item]:
+    def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[TrainingItem]:
         """What matches by meaning or by words, best first by reciprocal rank."""
         if not corpus.retrieved:
             return
@@ -176,7 +176,7 @@ def _is_still_there(value: CellValue, schema: Schema) -> bool:
     return value.table in schema.tables and schema.tables[value.table].column(value.column) is not None
 
 
-def _defines_another_term(item: Item, question: str, datasource: Datasource) -> bool:
+def _defines_another_term(item: TrainingItem, question: str, datasource: Datasource) -> bool:
     """Shared words are not enough: a definition shares column names with many questions that it would distort."""
     opening = _DEFINED_TERM.match(item.content) if item.kind == "documentation" else None
     term = set(search_terms(opening[1])) - _schema_words(datasource.known) if opening else set()
@@ -188,17 +188,17 @@ def _schema_words(schema: VisibleSchema) -> set[str]:
     return set(search_terms(" ".join(table.ddl for table in schema.tables)))
 
 
-def _best_of_each_kind(ranked: Iterable[Item]) -> list[Item]:
-    taken: Counter[ItemKind] = Counter()
+def _best_of_each_kind(ranked: Iterable[TrainingItem]) -> list[TrainingItem]:
+    taken: Counter[str] = Counter()
     best = []
     for item in ranked:
         taken[item.kind] += 1
-        if taken[item.kind] <= MOST_ITEMS[item.kind]:
+        if taken[item.kind] <= KINDS[item.kind].most_retrieved:
             best.append(item)
     return best
 
 
-def _fit_items(items: list[Item], room: float) -> list[Item]:
+def _fit_items(items: list[TrainingItem], room: float) -> list[TrainingItem]:
     kept = []
     for item in items:
         if (size := estimate_tokens(f"{item.question or item.description or ''} {item.content}")) <= room:

@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from calliope.core.principal import Principal
-from calliope.core.training import Item, Source
-from calliope.knowledge.changes import Record, TrainingChange, no_such_item
+from calliope.core.training import TrainingItem
+from calliope.knowledge.changes import Record, Source, TrainingChange, no_such_item
 from calliope.store.database import read_page
 from calliope.store.schema import training_items as items
 from calliope.store.schema import training_revision
@@ -40,21 +40,21 @@ class TrainingStore:
             statuses = connection.scalars(items.delete().filter_by(**matching).returning(items.c.status))
             return sum(status != "retired" for status in statuses)
 
-    def get(self, principal: Principal, item_id: str) -> Item:
+    def get(self, principal: Principal, item_id: str) -> TrainingItem:
         found = self._rows(sa.select(items).where(items.c.id == item_id, _seen_by(principal)))
         if not found:
             raise no_such_item(item_id)
-        return Item(**found[0])
+        return TrainingItem(**found[0])
 
-    def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[Item], int]:
+    def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[TrainingItem], int]:
         rows, total = read_page(self._engine, _listed(**matching).where(_seen_by(principal)), limit, offset)
-        return [Item(**row) for row in rows], total
+        return [TrainingItem(**row) for row in rows], total
 
     def records(self, principal: Principal, **matching: str) -> list[Record]:
         return list(map(_record, self._rows(_listed(**matching).where(_seen_by(principal)))))
 
-    def active(self, **matching: str) -> list[Item]:
-        return [Item(**row) for row in self._rows(_listed(status="active", **matching))]
+    def active(self, **matching: str) -> list[TrainingItem]:
+        return [TrainingItem(**row) for row in self._rows(_listed(status="active", **matching))]
 
     def revision(self) -> object:
         """Differs after any change."""
@@ -87,7 +87,7 @@ def _seen_by(principal: Principal) -> sa.ColumnElement[bool]:
 
 
 def _record(row: Mapping[Any, Any]) -> Record:
-    return Record(Item(**row), {Source(**each) for each in row["sources"]}, row["proposed_by"], row["position"])
+    return Record(TrainingItem(**row), {Source(**each) for each in row["sources"]}, row["proposed_by"], row["position"])
 
 
 def _state(record: Record) -> object:

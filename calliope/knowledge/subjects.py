@@ -5,7 +5,7 @@ import re
 import sqlglot
 from sqlglot import exp
 
-from calliope.core.training import Item, phrase
+from calliope.core.training import TrainingItem, phrase
 
 _NAME_PART = r'(?:"[^"]+"|`[^`]+`|\[[^]]+]|[\w$]+)'
 _DDL_TARGET = re.compile(
@@ -15,7 +15,7 @@ _DDL_TARGET = re.compile(
 )
 
 
-def subject_of(item: Item) -> tuple[str, ...]:
+def subject_of(item: TrainingItem) -> tuple[str, ...]:
     """What an item is about: its question, its name or its table. Any other is only about what it says."""
     if item.question:
         return item.kind, phrase(item.question), phrase(item.hint or "")
@@ -26,7 +26,7 @@ def subject_of(item: Item) -> tuple[str, ...]:
     return item.kind, item.content
 
 
-def are_rivals(one: Item, other: Item) -> bool:
+def are_rivals(one: TrainingItem, other: TrainingItem) -> bool:
     """Whether two items with one subject and datasource exclude each other.
 
     DDL may describe a part of its table, or more than that table, and then it adds to the rest.

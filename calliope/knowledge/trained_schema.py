@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
-from calliope.core.training import Item
+from calliope.core.training import TrainingItem
 from calliope.sql.guard import check_query
 from calliope.sql.schema import ColumnSchema, ForeignKey, TableSchema, with_sound_keys
 from calliope.sql.scopes import Schema
@@ -16,7 +16,7 @@ from calliope.sql.scopes import Schema
 _AND = re.compile(r"\s+AND\s+", re.IGNORECASE)
 
 
-def trained_schema(tables: list[TableSchema], items: Sequence[Item], dialect: str) -> Schema:
+def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dialect: str) -> Schema:
     """An item that no longer fits the schema is left out."""
     schema = Schema([*tables, *_definition_tables(tables, items, dialect)])
     keys: dict[str, list[ForeignKey]] = {}
@@ -66,7 +66,7 @@ def find_column(path: str, schema: Schema) -> tuple[TableSchema, str]:
     raise InvalidInput("column_not_found", f"There is no column {path.strip()!r}. Write it as table.column.")
 
 
-def _definition_tables(tables: list[TableSchema], items: Sequence[Item], dialect: str) -> list[TableSchema]:
+def _definition_tables(tables: list[TableSchema], items: Sequence[TrainingItem], dialect: str) -> list[TableSchema]:
     """One that selects * from another has to wait for that one's columns."""
     waiting = {}
     for item in (item for item in items if item.kind == "definition"):

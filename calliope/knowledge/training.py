@@ -10,10 +10,10 @@ from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.runs import Asked, Run
 from calliope.core.settings import Settings
-from calliope.core.training import Item, TaughtItem, Trained
-from calliope.knowledge.changes import Record, TrainingChange
-from calliope.knowledge.checks import check_item
+from calliope.core.training import Trained, TrainingItem
+from calliope.knowledge.changes import IncomingItem, Record, TrainingChange
 from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.retrieval import Retrieved, Retriever
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.trained_schema import trained_schema
@@ -25,7 +25,7 @@ from calliope.sql.scopes import Schema
 ALWAYS_SHARE = 0.25
 BEST_TABLES = 10
 
-AnyItem = TypeVar("AnyItem", bound=Item)
+AnyItem = TypeVar("AnyItem", bound=TrainingItem)
 
 
 class Training:
@@ -46,7 +46,7 @@ class Training:
         self._prompt_budget = prompt_budget
 
     def train(
-        self, principal: Principal, items: Sequence[TaughtItem], datasource: str | None, *, skip_invalid: bool = False
+        self, principal: Principal, items: Sequence[IncomingItem], datasource: str | None, *, skip_invalid: bool = False
     ) -> Trained:
         """Stores all of the items or none. `datasource` is the one that their files are trained for.
 
@@ -84,12 +84,12 @@ class Training:
         """The files that hold items."""
         return sorted({each.file for record in self._records(principal) for each in record.sources if each.file})
 
-    def problem_with(self, item: Item) -> str | None:
+    def problem_with(self, item: TrainingItem) -> str | None:
         return self._indexer.problems.get(item.id)
 
     def page(
         self, principal: Principal, limit: int, offset: int, search: str = "", source: str = "", **matching: str
-    ) -> tuple[list[Item], int]:
+    ) -> tuple[list[TrainingItem], int]:
         if not ((wanted := search.casefold().split()) or source):
             return self._store.page(principal, limit, offset, **matching)
         # Not in SQL, since SQLite knows the case of ASCII letters only.
@@ -101,20 +101,16 @@ class Training:
         ]
         return found[offset : offset + limit], len(found)
 
-    def get(self, principal: Principal, item_id: str) -> Item:
+    def get(self, principal: Principal, item_id: str) -> TrainingItem:
         return self._store.get(principal, item_id)
 
-    def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> Item:
+    def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> TrainingItem:
         item = self._store.get(principal, item_id)
         _require_admin(principal, item)
-        for field, kind in (
-            ("question", "sql"),
-            ("hint", "sql"),
-            ("description", "definition"),
-            ("always", "documentation"),
-        ):
-            if changes.get(field) and item.kind != kind:
-                raise InvalidInput("invalid_request", f"{field}: only an item of kind {kind} has one.")
+        for field in changes:
+            kinds = [name for name, kind in KINDS.items() if field in kind.fields]
+            if changes[field] and kinds and item.kind not in kinds:
+                raise InvalidInput("invalid_request", f"{field}: only an item of kind {' or '.join(kinds)} has one.")
         ((item, error),) = self._check_together(principal, [item.model_copy(update=changes)])
         if error:
             raise error
@@ -168,7 +164,7 @@ class Training:
         if asked is None or (correct and not sql and not (run.outcome == "answered" and asked.sql)):
             raise InvalidInput("nothing_to_confirm", "This run did not answer a question with SQL.")
         about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question, "hint": asked.hint}
-        pair = TaughtItem(kind="sql", content=sql or asked.sql or "", **about)
+        pair = IncomingItem(kind="sql", content=sql or asked.sql or "", **about)
         if is_taught := correct or sql:
             ((pair, error),) = self._check_together(principal, [pair])
             if error:
@@ -184,7 +180,7 @@ class Training:
         return records if principal.admin else [Record(record.item) for record in records]
 
     @contextmanager
-    def _change(self, principal: Principal, items: Sequence[Item] = ()) -> Iterator[TrainingChange]:
+    def _change(self, principal: Principal, items: Sequence[TrainingItem] = ()) -> Iterator[TrainingChange]:
         """A change that stores `items`, and has taken effect when the block ends."""
         # Before the store is locked, since a provider may have to be asked.
         budget = self._prompt_budget() if any(item.always for item in items) else None
@@ -194,7 +190,7 @@ class Training:
                 self._check_room_for_always([record.item for record in change.records], int(budget * ALWAYS_SHARE))
         self._indexer.catch_up()
 
-    def _check_room_for_always(self, items: Sequence[Item], room: int) -> None:
+    def _check_room_for_always(self, items: Sequence[TrainingItem], room: int) -> None:
         """Too much of it would leave no room for a question."""
         always = [item for item in items if item.always and item.status == "active"]
         for source in [None, *(each.name for each in self._datasources)]:
@@ -217,29 +213,29 @@ class Training:
         @cache
         def grounds(source: Datasource) -> tuple[Schema, dict[str, str]]:
             added = [each for each in items if each.datasource in (source.name, None)]
-            after: list[Item] = [*self._store.active(kind="definition", datasource=source.name), *added]
+            after: list[TrainingItem] = [*self._store.active(kind="definition", datasource=source.name), *added]
             after.sort(key=lambda each: each.status == "active")  # Of one name, a version that waits counts least.
             named = {each.name.casefold(): each for each in after if each.name and each.kind == "definition"}
             schema = trained_schema(source.tables(), list(named.values()), source.dialect)
             return schema, {str(each.name): each.content for each in named.values()}
 
         for item in items:
-            is_prose = item.kind in ("ddl", "documentation")
+            check = KINDS[item.kind].check
             try:
                 # With several datasources, prose that names none is for all of them.
                 is_for_all = item.datasource is None and len(datasources) != 1 and principal.datasources is None
-                if not (is_prose and is_for_all) or (item.kind == "ddl" and some_keys_are_bounded):
+                if check or not is_for_all or (item.kind == "ddl" and some_keys_are_bounded):
                     source = datasources.get(item.datasource)
                     item = item.model_copy(update={"datasource": source.name})
-                    if not is_prose and item.status == "active":
-                        check_item(item, source, *grounds(source))
+                    if check and item.status == "active":
+                        check(item, source, *grounds(source))
             except CalliopeError as error:
                 yield item, error
             else:
                 yield item, None
 
 
-def _require_admin(principal: Principal, item: Item | None = None) -> None:
+def _require_admin(principal: Principal, item: TrainingItem | None = None) -> None:
     if not principal.admin:
         message = "Changing the shared training needs an admin's key. Feedback on an answer proposes it to one."
         raise Forbidden("admin_only", message)
@@ -247,5 +243,5 @@ def _require_admin(principal: Principal, item: Item | None = None) -> None:
         raise Forbidden("admin_only", "This item is for every datasource, and your key is for only some.")
 
 
-def _text_of(item: Item) -> str:
+def _text_of(item: TrainingItem) -> str:
     return " ".join(filter(None, (item.name, item.question, item.hint, item.description, item.content))).casefold()

@@ -4,25 +4,24 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import sqlglot
 from sqlglot.tokenizer_core import TokenType
 
 from calliope.core.errors import InvalidInput
 from calliope.core.text_files import read_text
-from calliope.ingest.objects import JSON_SUFFIXES, TABLE_SUFFIXES, read_objects
-
-Lesson = dict[str, Any]
+from calliope.ingest.objects import JSON_SUFFIXES, TABLE_SUFFIXES, Fields, read_objects
+from calliope.knowledge.kinds import KINDS
 
 _VANNA_COLUMNS = ("id", "content", "training_data_type")
-_COLUMNS = ("question", "sql", "hint", "ddl", "documentation", "relationship", "datasource", *_VANNA_COLUMNS)
+_TEXT_KINDS = [name for name, kind in KINDS.items() if name != "sql" and not kind.content_as]
+_COLUMNS = ("question", "sql", "hint", *_TEXT_KINDS, "datasource", *_VANNA_COLUMNS)
 _DDL_WORDS = {"CREATE", "ALTER", "COMMENT"}
 _QUERY_WORDS = {"SELECT", "WITH", "("}
 _KEPT_OR_ODD_SPACE = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/)|[^\S\x00-\x7f]""", re.DOTALL)
 
 
-def read_lessons(path: Path, tell: Callable[[str], None], name: str | None = None) -> list[Lesson]:
+def read_training_file(path: Path, tell: Callable[[str], None], name: str | None = None) -> list[Fields]:
     """`tell` hears of whatever in the file is left out. `name` is what messages call the file."""
     name = name or str(path)
     try:
@@ -33,27 +32,27 @@ def read_lessons(path: Path, tell: Callable[[str], None], name: str | None = Non
     return list(map(_with_plain_spaces, found))
 
 
-def _with_plain_spaces(lesson: Lesson) -> Lesson:
+def _with_plain_spaces(fields: Fields) -> Fields:
     """SQL copied from a web page has no-break spaces, which a database takes for letters. Quoted ones are data."""
-    return lesson | {
+    return fields | {
         field: _KEPT_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
         for field in ("sql", "ddl")
-        if isinstance(text := lesson.get(field), str)
+        if isinstance(text := fields.get(field), str)
     }
 
 
-def _read(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
+def _read(path: Path, tell: Callable[[str], None]) -> Iterator[Fields]:
     suffix = path.suffix.lower()
     if suffix in (".sql", ".ddl"):
         return _from_sql(path, tell)
     if suffix in (".md", ".txt"):
         return _from_prose(read_text(path))
     if suffix in (*JSON_SUFFIXES, *TABLE_SUFFIXES):
-        return map(_as_lesson, read_objects(path, _COLUMNS, tell))
+        return map(_as_input, read_objects(path, _COLUMNS, tell))
     raise _refusal("train reads .sql, .md, .txt, .json, .jsonl, .csv and .xlsx files")
 
 
-def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Lesson]:
+def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Fields]:
     """A comment above a query is its question."""
     text = read_text(path)
     try:
@@ -85,7 +84,7 @@ def _comment_in(text: str) -> str | None:
     return comment if any(map(str.isalnum, comment)) else None
 
 
-def _from_prose(text: str) -> Iterator[Lesson]:
+def _from_prose(text: str) -> Iterator[Fields]:
     """One item for each paragraph, under its heading."""
     heading = ""
     for paragraph in re.split(r"\n\s*\n|\n(?=#+ )", text):
@@ -95,7 +94,7 @@ def _from_prose(text: str) -> Iterator[Lesson]:
             yield {"documentation": heading + "\n".join(line.rstrip() for line in paragraph.strip().splitlines())}
 
 
-def _as_lesson(fields: Lesson) -> Lesson:
+def _as_input(fields: Fields) -> Fields:
     """Vanna exports each item as its `content` and its `training_data_type`."""
     if "training_data_type" not in fields:
         return {name: value for name, value in fields.items() if name != "id"}

@@ -1,16 +1,38 @@
 """Runs, steps and messages as lists that can be filtered."""
 
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
+from typing import Annotated
 
+from pydantic import Field
+
+from calliope.core import sessions as shown
 from calliope.core.errors import NotFound
-from calliope.core.history import HistoryFilter, ListedMessage, ListedRun, ListedStep
 from calliope.core.principal import Principal
-from calliope.core.runs import StepDetail
+from calliope.core.runs import Run, RunStatus, StepDetail
+from calliope.core.table import OR_NEWER
 from calliope.runs.runs import Runs
-from calliope.store.history import HistoryStore
+from calliope.store.history import HistoryFilter, HistoryStore
 from calliope.store.runs import RunRecord, RunStore
 from calliope.store.sessions import Message, SessionStore
+
+
+class ListedRun(Run):
+    message: str | None = Field(None, description="What was asked, while the transcript holds it.")
+
+
+class ListedStep(StepDetail):
+    run_id: str
+    session_id: str
+    agent: str | None = Field(description="Its run's.")
+    created_at: datetime = Field(description="Its run's.")
+
+
+class ListedMessage(shown.Message):
+    session_id: str
+    agent: str | None = Field(description="Its run's.")
+    status: Annotated[RunStatus | None, OR_NEWER] = Field(description="Its run's.")
 
 
 class History:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
-from calliope.core.disk import sync_to_disk
+from calliope.store.disk import sync_to_disk
 
 DIGEST = r"^[0-9a-f]{64}$"
 _PIECE_BYTES = 2**20

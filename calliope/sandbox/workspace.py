@@ -18,9 +18,9 @@ from typing import BinaryIO
 from filelock import FileLock
 from pydantic import BaseModel
 
-from calliope.core.disk import sync_to_disk
 from calliope.core.errors import InvalidInput, NotFound
 from calliope.sandbox.copies import Copies
+from calliope.store.disk import sync_to_disk
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 240  # File systems allow 255; the rest is room for " (2)".

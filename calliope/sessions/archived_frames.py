@@ -8,7 +8,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calliope.core.disk import sync_to_disk
 from calliope.core.errors import Gone, TooLarge
 from calliope.sandbox.guest import MAX_NAME_BYTES
 from calliope.sandbox.ledger import Ledger
@@ -16,6 +15,7 @@ from calliope.sandbox.workspace import Workspace
 from calliope.sessions.notebook.variables import names_bound, names_changed, statements_of
 from calliope.sessions.open_session import OpenSession
 from calliope.store.archive import ArchivedFrame, ArchivedSession
+from calliope.store.disk import sync_to_disk
 
 
 def pack_frames(workspace: Workspace, archived: ArchivedSession, archive: zipfile.ZipFile) -> None:

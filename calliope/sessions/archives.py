@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from calliope.core.disk import sync_to_disk
 from calliope.core.errors import InvalidInput, NotFound, TooLarge
 from calliope.core.figures import inert_figure
 from calliope.core.ids import new_id
@@ -32,6 +31,7 @@ from calliope.sessions.opener import SessionOpener
 from calliope.sessions.running import SessionRuns
 from calliope.sessions.upload_history import load_history, save_history
 from calliope.store.archive import ArchivedSession, ArchiveStore
+from calliope.store.disk import sync_to_disk
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
 

@@ -16,12 +16,12 @@ from typing import BinaryIO
 import pyarrow as pa
 from pydantic import BaseModel
 
-from calliope.core.disk import sync_to_disk
 from calliope.core.errors import StoreError
 from calliope.sandbox.ledger import Ledger
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.upload_history import drop_unlisted_copies, history_file
 from calliope.store.archive import UploadHistory
+from calliope.store.disk import sync_to_disk
 from calliope.store.sessions import Upload
 
 log = logging.getLogger(__name__)

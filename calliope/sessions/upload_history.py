@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from calliope.core.disk import sync_to_disk
 from calliope.sandbox.workspace import Workspace
 from calliope.sessions.open_session import OpenSession
 from calliope.store.archive import ReplacedUpload, UploadedVariable, UploadHistory
+from calliope.store.disk import sync_to_disk
 
 BEFORE_ANY_RUN = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -10,7 +10,7 @@ from calliope.core.cancel import CancelToken
 from calliope.core.logs import audit
 from calliope.core.principal import Principal
 from calliope.core.table import json_value
-from calliope.core.training import Item
+from calliope.core.training import TrainingItem
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import Query, check_query
 from calliope.sql.rewriting import with_definitions
@@ -25,7 +25,7 @@ class Executed:
 
 
 class QueryTool:
-    def __init__(self, definitions: Callable[[str], Sequence[Item]], results: ResultStore) -> None:
+    def __init__(self, definitions: Callable[[str], Sequence[TrainingItem]], results: ResultStore) -> None:
         """`definitions` gives the trained views of the datasource with that name."""
         self._definitions = definitions
         self._results = results

@@ -1,12 +1,13 @@
 """Finds a principal's runs, steps and messages. Steps and agents are in the event log, so that is where it looks."""
 
-from typing import Any
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
 import sqlalchemy as sa
+from pydantic import AfterValidator, BaseModel, Field
 
-from calliope.core.history import HistoryFilter
 from calliope.core.principal import Principal
-from calliope.core.runs import UNFINISHED, Event
+from calliope.core.runs import UNFINISHED, Event, RunStatus
 from calliope.store.database import read_page
 from calliope.store.matching import Expression, Json, contains
 from calliope.store.schema import events, messages, runs
@@ -14,6 +15,25 @@ from calliope.store.schema import events, messages, runs
 Found = tuple[list[sa.RowMapping], int]
 
 _STEP_TEXT = ("name", "code", "input", "output", "error")
+LONGEST_SEARCH = 500
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise ValueError("is out of range") from None
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+
+
+class HistoryFilter(BaseModel):
+    agent: str | None = None
+    status: RunStatus | None = None
+    since: Moment | None = Field(None, description="From this time on. With no offset, it is UTC.")
+    until: Moment | None = Field(None, description="Before this time.")
+    text: str | None = Field(None, max_length=LONGEST_SEARCH, description="Matched as it is typed, in any case.")
 
 
 class HistoryStore:

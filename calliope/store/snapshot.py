@@ -16,9 +16,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calliope.core.disk import sync_to_disk
 from calliope.core.table import Column, ColumnType, json_value
 from calliope.store.column_shape import ColumnShape
+from calliope.store.disk import sync_to_disk
 
 Rows = Sequence[Sequence[Any]]
 

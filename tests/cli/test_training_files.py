@@ -1,7 +1,7 @@
 import pytest
 
 from calliope.core.errors import InvalidInput
-from calliope.knowledge.training_files import read_lessons
+from calliope.knowledge.training_files import read_training_file
 from tests.ingest.files import workbook
 
 PAIR = {
@@ -20,7 +20,7 @@ FILES = {
 
 def read(tmp_path, name, text, told=None, **how):
     (tmp_path / name).write_text(text, **{"encoding": "utf-8"} | how)
-    return read_lessons(tmp_path / name, ([] if told is None else told).append)
+    return read_training_file(tmp_path / name, ([] if told is None else told).append)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -89,7 +89,7 @@ def test_prose_that_starts_like_a_binary_format_is_read(tmp_path):
 def test_a_sheet_of_notes_is_left_out_and_told(tmp_path):
     told, path = [], tmp_path / "pairs.xlsx"
     path.write_bytes(workbook({"Read me": [["Kept by Jo"]], "Pairs": [list(PAIR), list(PAIR.values())]}))
-    assert read_lessons(path, told.append) == [PAIR]
+    assert read_training_file(path, told.append) == [PAIR]
     assert "left out the sheet 'Read me'" in told[-1]
 
 

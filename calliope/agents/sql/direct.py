@@ -15,8 +15,9 @@ from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.table import Table
-from calliope.core.training import Item
+from calliope.core.training import TrainingItem
 from calliope.knowledge.indexer import Indexer
+from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Resources
 from calliope.runs.figures import unverified_notices
@@ -89,8 +90,10 @@ class Sql:
             )
         return self._resources.results.get(principal, table_id, max_rows)
 
-    def run_item(self, principal: Principal, item: Item, params: Mapping[str, Any] | None, max_rows: int) -> Table:
-        if item.kind not in ("sql", "definition"):
+    def run_item(
+        self, principal: Principal, item: TrainingItem, params: Mapping[str, Any] | None, max_rows: int
+    ) -> Table:
+        if not KINDS[item.kind].is_query:
             raise InvalidInput("item_not_runnable", f"id: an item of kind {item.kind} holds no query to run.")
         return self.run(principal, item.content, item.datasource, params, max_rows)
 

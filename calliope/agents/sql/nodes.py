@@ -17,7 +17,7 @@ from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Draft, SqlState
 from calliope.agents.sql.writing import MOST_ATTEMPTS, WITHHELD_ERROR, QueryWriter, brief_for
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
-from calliope.core.training import Item
+from calliope.core.training import TrainingItem
 from calliope.core.words import words
 from calliope.runs.context import Context
 from calliope.runs.figures import warn_of_unverified
@@ -30,7 +30,7 @@ EXTRAS = ["summarize", "generate_chart", "generate_followups"]
 Update = dict[str, Any]
 
 
-def recall(context: Context, conversation: Conversation, question: str) -> Item | None:
+def recall(context: Context, conversation: Conversation, question: str) -> TrainingItem | None:
     retriever = context.resources.retriever
     return retriever.recall(question, conversation.hint, context.options.datasource, conversation.datasource)
 

@@ -1,5 +1,7 @@
 """The part of a database that `hide` and `schemas` leave, and how a query is kept to it."""
 
+import re
+
 from sqlglot import exp
 
 from calliope.core.settings import DatasourceSettings
@@ -67,6 +69,12 @@ class VisibleSchema:
             raise refusal("rowid beside a table with hidden columns")
         edits += swapped_for_subqueries(query, swaps, dialect)
         return check_query(apply_edits(query.sql, edits), dialect) if edits else query
+
+    def is_revealed_by(self, text: str, *, even_by_shared_names: bool) -> bool:
+        """Whether the text names something hidden. A shared name is one that something visible has too."""
+        visible = {name.casefold() for t in self.tables for name in (t.bare_name, *(c.name for c in t.columns))}
+        hidden = {name.casefold() for name in self.hidden_names} - (set() if even_by_shared_names else visible)
+        return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text.casefold()) for name in hidden)
 
     def narrowed(self, table: exp.Table) -> TableSchema | None:
         """What is left of this table of a query, if some of its columns are hidden."""

@@ -12,33 +12,33 @@ export const KINDS = {
     label: "Question and SQL",
     content: "SQL",
     lines: { question: "Question", hint: "Hint (optional)" },
-    lesson: ({ question, hint, content }) => ({ question, hint, sql: content }),
+    asInput: ({ question, hint, content }) => ({ question, hint, sql: content }),
   },
   documentation: {
     label: "Documentation",
     content: "A rule or a term, in words",
     isProse: true,
-    lesson: ({ content, always }) => ({ documentation: content, always }),
+    asInput: ({ content, always }) => ({ documentation: content, always }),
   },
   definition: {
     label: "Definition",
     content: "SQL, which later queries use like a table",
     lines: { name: "Name, such as active_customers", description: "Description (optional)" },
-    lesson: ({ name, description, content }) => ({ definition: { name, description, sql: content } }),
+    asInput: ({ name, description, content }) => ({ definition: { name, description, sql: content } }),
   },
   relationship: {
     label: "Relationship",
     content: "A join, such as orders.customer_id = customers.id",
-    lesson: ({ content }) => ({ relationship: content }),
+    asInput: ({ content }) => ({ relationship: content }),
   },
   column: {
     label: "Column description",
     content: "Description",
     isProse: true,
     lines: { name: "Column, as table.column" },
-    lesson: ({ name, content }) => ({ column: { name, description: content } }),
+    asInput: ({ name, content }) => ({ column: { name, description: content } }),
   },
-  ddl: { label: "DDL", content: "A CREATE statement", lesson: ({ content }) => ({ ddl: content }) },
+  ddl: { label: "DDL", content: "A CREATE statement", asInput: ({ content }) => ({ ddl: content }) },
 };
 
 /** With no item, adds one. */
@@ -60,7 +60,7 @@ export function editItem(sources, item = null) {
         ...Object.fromEntries(emptied.map((name) => [name, null])),
       });
     }
-    const { removed } = await post("/rag/train", { datasource: given.datasource, ...KINDS[kind.value].lesson(given) });
+    const { removed } = await post("/rag/train", { datasource: given.datasource, ...KINDS[kind.value].asInput(given) });
     toast(removed.length ? "Added. What it replaces is under Retired." : "Added.");
   }
 

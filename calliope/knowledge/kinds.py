@@ -1,0 +1,125 @@
+"""The kinds of training item, and the form in which items are sent, imported and exported.
+
+A new kind needs a row of `KINDS` and a field of `TrainingInput`. To reach a model it then needs a line in
+`prompts/knowledge.jinja`, or a case in `trained_schema.py`. The page's `item-form.js` has a form for each kind.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from calliope.core.errors import InvalidInput
+from calliope.core.fields import Body, Text
+from calliope.core.training import ListedStatus, TrainingItem
+from calliope.knowledge.changes import FLAGS, TYPED, IncomingItem, Source
+from calliope.knowledge.trained_schema import find_column, read_relationship
+from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import check_query
+from calliope.sql.rewriting import with_definitions
+from calliope.sql.scopes import Schema
+
+Definitions = Mapping[str, str]  # the SQL of each, by name
+
+
+@dataclass(frozen=True)
+class Kind:
+    fields: tuple[str, ...] = ()  # those of an item that it uses, beside `content`
+    content_as: str | None = None  # if it is sent as an object: the key that holds its content, beside those fields
+    most_retrieved: int = 0  # for one question. A kind with none becomes part of the schema.
+    is_query: bool = False
+    # Raises InvalidInput if an item does not fit its datasource. A kind with none may be for every datasource.
+    check: Callable[[TrainingItem, Datasource, Schema, Definitions], object] | None = None
+
+
+def _check_query(item: TrainingItem, source: Datasource, schema: Schema, definitions: Definitions) -> None:
+    source.check(with_definitions(check_query(item.content, source.dialect), definitions, source.dialect)[0])
+    if item.name and item.name.casefold() in {table.name.casefold() for table in source.known.tables}:
+        raise InvalidInput("invalid_request", f"{item.kind}.name: {source.name} already has a table {item.name!r}.")
+
+
+KINDS = {
+    "ddl": Kind(most_retrieved=3),
+    "documentation": Kind(("always",), most_retrieved=3),
+    "sql": Kind(("question", "hint"), most_retrieved=2, is_query=True, check=_check_query),
+    "definition": Kind(("name", "description"), "sql", most_retrieved=3, is_query=True, check=_check_query),
+    "relationship": Kind(check=lambda item, _source, schema, _: read_relationship(item.content, schema)),
+    "column": Kind(
+        ("name",), "description", check=lambda item, _source, schema, _: find_column(str(item.name), schema)
+    ),
+}
+
+
+class Definition(Body):
+    name: str = Field(pattern=r"^[^\W\d]\w*$", max_length=63)
+    sql: Text
+    description: Text | None = None
+
+
+class ColumnDescription(Body):
+    name: Text = Field(description="`table.column`")
+    description: Text
+
+
+class TrainingInput(Body):
+    datasource: str | None = None
+    ddl: Text | None = None
+    documentation: Text | None = None
+    always: bool = Field(False, description="Put this documentation into every prompt.")
+    question: Text | None = None
+    sql: Text | None = None
+    hint: Text | None = Field(None, description="The hint that the question is asked with.")
+    definition: Definition | None = None
+    relationship: Text | None = Field(None, description="A join, such as `orders.customer_id = customers.id`.")
+    column: ColumnDescription | None = None
+    status: ListedStatus = "active"
+    disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
+    source: Text | None = Field(None, description="The file that it is from. What else that file held is removed.")
+    held_by: list[Source] = Field([], description="In an export: what holds it, in place of the export's own file.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.question or self.hint) and not self.sql:
+            raise ValueError("sql: required with a question or a hint")
+        if self.always and not self.documentation:
+            raise ValueError("documentation: required with always")
+        if self.disputed and self.status != "pending":
+            raise ValueError("status: must be pending with disputed")
+        if not any(self.as_items()):
+            *others, last = ("question and sql" if name == "sql" else name for name in KINDS)
+            raise ValueError(f"Nothing to train on: give {', '.join(others)} or {last}")
+        return self
+
+    @classmethod
+    def of(cls, item: TrainingItem, sources: set[Source]) -> Self:
+        kind, fields = KINDS[item.kind], item.model_dump(include={"datasource", *FLAGS})
+        fields["held_by"] = sorted(sources, key=str) if sources != {TYPED} else []
+        own: dict[str, Any] = item.model_dump(include=set(kind.fields)) | {kind.content_as or item.kind: item.content}
+        return cls.model_validate(fields | ({item.kind: own} if kind.content_as else own))
+
+    def as_items(self, batch: "TrainingInput | None" = None) -> Iterator[IncomingItem]:
+        """The items that this holds. Where it names no datasource or source, those of `batch` are used."""
+        # A flag that is left out must stay unset, so that an item which is already stored keeps its own.
+        batch, sent = batch or self, self.model_dump(exclude_unset=True, exclude={"items"})
+        for name, kind in KINDS.items():
+            if sent.get(name):
+                own = sent[name] if kind.content_as else sent
+                yield IncomingItem(
+                    kind=name,
+                    content=own[kind.content_as or name],
+                    datasource=batch.datasource if self.datasource is None else self.datasource,
+                    file=self.source or batch.source,
+                    held_by=self.held_by,
+                    **{field: own[field] for field in kind.fields if field in own},
+                    **{flag: sent[flag] for flag in ("status", "disputed") if flag in sent},
+                )
+
+
+class TrainRequest(TrainingInput):
+    items: list[TrainingInput] = Field([], description="A batch: all of it is stored, or none.")
+
+    def as_items(self, batch: TrainingInput | None = None) -> Iterator[IncomingItem]:
+        yield from super().as_items(batch)
+        for each in self.items:
+            yield from each.as_items(self)
