@@ -5,6 +5,7 @@ from contextlib import suppress
 from html import escape
 
 from calliope.core.errors import CalliopeError
+from calliope.core.links import element_id
 from calliope.core.markdown import text_as_html
 from calliope.core.runs import Approval, Run
 from calliope.core.table_views import table_as_html, table_as_text, without_mathjax
@@ -51,10 +52,12 @@ def show_run(run: Run, paths: list[str], pictures: Mapping[str, Callable[[], byt
         _listed("Assumed", run.assumptions),
         *(f"<pre>{escape(describe_approval(asked))}</pre>" for asked in run.approvals),
         *(_ASIDE.format(colour="#d97706", text=escape(warning.message)) for warning in run.warnings),
-        *map(table_as_html, run.tables),
+        *_tables(run),
     ]
     publish({"text/html": without_mathjax("".join(top)), "text/plain": run_as_text(run, paths)})
-    for chart in run.charts:
+    for index, chart in enumerate(run.charts):
+        if _is_cited(run, anchor := element_id(run.run_id, "chart", index)):
+            publish({"text/html": f'<div id="{escape(anchor)}"></div>', "text/plain": ""})
         plotly.io.show(chart["figure"], validate=False)
     for path, read in pictures.items():
         with suppress(CalliopeError):  # The run has no copy of it.
@@ -68,6 +71,23 @@ def show_run(run: Run, paths: list[str], pictures: Mapping[str, Callable[[], byt
     ]
     if any(bottom):
         publish({"text/html": without_mathjax("".join(bottom)), "text/plain": ""})
+
+
+def _tables(run: Run) -> list[str]:
+    """If the answer links to some, those come with their queries, and the rest are folded away."""
+    cited, others = [], []
+    for index, table in enumerate(run.tables):
+        if _is_cited(run, anchor := element_id(run.run_id, "table", index)):
+            cited.append(f'<div id="{escape(anchor)}">{table_as_html(table)}{_folded("SQL", table.sql)}</div>')
+        else:
+            others.append(table_as_html(table))
+    if cited and others:
+        return [*cited, "<details><summary>Other tables</summary>", *others, "</details>"]
+    return cited + others
+
+
+def _is_cited(run: Run, anchor: str) -> bool:
+    return f'href="#{anchor}"' in (run.answer_html or "")
 
 
 def _headline(run: Run) -> str:

@@ -144,7 +144,7 @@ class Settings(BaseSettings):
     code_sandbox: Literal["auto", "bubblewrap", "landlock", "off"] = "auto"
     code_approval: Literal["auto", "always", "never"] = "auto"
     code_timeout_seconds: PositiveFloat = 120
-    code_max_cells: PositiveInt = 8
+    code_max_cells: PositiveInt | None = None
     code_max_kernels: PositiveInt = 8
     code_idle_seconds: PositiveFloat = 3600
     code_prestart: bool = True

@@ -10,6 +10,8 @@ class Profile:
     guided: bool
     # How many queries it may run to look at the data before it gives the final one.
     lookups: int
+    # How many cells it may try in one run, unless CODE_MAX_CELLS says.
+    cells: int
     # The longest reply of a call that names no `max_tokens`.
     reply_tokens: int
     # The longest prompt, whatever the model could hold: memory bounds a local one, and cost a hosted one.
@@ -18,9 +20,15 @@ class Profile:
 
 
 SMALL = Profile(
-    "small", guided=True, lookups=0, reply_tokens=2048, local_prompt_tokens=6144, hosted_prompt_tokens=32_768
+    "small", guided=True, lookups=0, cells=8, reply_tokens=2048, local_prompt_tokens=6144, hosted_prompt_tokens=32_768
 )
 CAPABLE = Profile(
-    "capable", guided=False, lookups=4, reply_tokens=8192, local_prompt_tokens=24_576, hosted_prompt_tokens=120_000
+    "capable",
+    guided=False,
+    lookups=4,
+    cells=24,
+    reply_tokens=8192,
+    local_prompt_tokens=24_576,
+    hosted_prompt_tokens=120_000,
 )
 PROFILES = {profile.name: profile for profile in (SMALL, CAPABLE)}

@@ -21,6 +21,7 @@ from langgraph.runtime import Runtime
 from calliope.core.agents import ModelOptions
 from calliope.core.errors import CalliopeError, NotFound, StartupError
 from calliope.core.settings import Settings
+from calliope.models.profiles import CAPABLE
 from calliope.runs.context import Context
 from calliope.runs.kinds import AgentLike, Errand, Graph, Request, requests_of
 from calliope.runs.output import Schema, conform
@@ -43,7 +44,7 @@ class Paused(BaseException):
 
 
 def node_limit(settings: Settings) -> int:
-    return SPARE_NODES + NODES_PER_CELL * settings.code_max_cells
+    return SPARE_NODES + NODES_PER_CELL * (settings.code_max_cells or CAPABLE.cells)
 
 
 def workflow(name: str, run: Workflow) -> Graph:

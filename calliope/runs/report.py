@@ -9,6 +9,7 @@ from langgraph.config import get_config
 from calliope.core.errors import CalliopeError
 from calliope.core.figures import inert_figure
 from calliope.core.ids import new_id
+from calliope.core.links import chart_anchor
 from calliope.core.runs import Outcome, PlanStep, StepDetail
 
 
@@ -92,7 +93,7 @@ class Report:
         self._in_step("table", id=table_id)
 
     def chart(self, figure: dict[str, Any], code: str, table_id: str | None = None) -> None:
-        self._in_step("chart", figure=inert_figure(figure), code=code, table_id=table_id)
+        self._in_step("chart", figure=inert_figure(figure), code=code, table_id=table_id, anchor=chart_anchor(figure))
 
     def file(self, described: dict[str, Any]) -> None:
         self._in_step("file", **described)

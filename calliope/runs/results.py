@@ -12,10 +12,13 @@ from calliope.core.table_views import table_as_text
 from calliope.runs.context import Context
 from calliope.sessions.conversation import turn_of
 from calliope.sessions.transcript import WITHHELD_ANSWER
+from calliope.sql.query import Executed
 
 
 def as_text(context: Context, value: Any) -> str:
     """A DataFrame also becomes one of the run's tables, whole."""
+    if isinstance(value, Executed):
+        return rows_of(context, value.table_id)
     if isinstance(value, pd.DataFrame | pd.Series):
         table_id = context.session.store(as_arrow(value))
         context.report.table(table_id)

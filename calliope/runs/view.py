@@ -1,11 +1,12 @@
 """Reads a Run out of its event log."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from calliope.core.errors import NotFound
+from calliope.core.links import element_id, table_anchor
 from calliope.core.markdown import markdown_as_html, text_as_html
 from calliope.core.notice import Notice
 from calliope.core.runs import WORKING, Asked, Event, Run, Step, StepDetail, Usage, still_holds
@@ -46,7 +47,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
                     if tables[-1].sql:
                         fields |= {"sql": tables[-1].sql, "datasource": tables[-1].datasource}
             case "chart":
-                charts[repr(data["figure"])] = {"figure": data["figure"], "code": data["code"]}
+                charts[data.get("anchor") or repr(data["figure"])] = {"figure": data["figure"], "code": data["code"]}
             case "file":
                 described = {name: value for name, value in data.items() if name != "step_id"}
                 files[data["path"]] = described | {"url": f"/api/runs/{record.id}/files/{quote(data['path'])}"}
@@ -59,8 +60,11 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         warnings[message] = {"code": "file_not_kept", "message": message}
     fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
     fields |= {"used_items": list(dict.fromkeys(used_items)), "assumptions": list(dict.fromkeys(assumptions))}
-    as_html = text_as_html if fields.get("verbatim") else markdown_as_html
-    fields["answer_html"] = fields.get("answer") and as_html(fields["answer"])
+    anchors: dict[str, Iterable[str]] = {"table": map(table_anchor, tables), "chart": charts}
+    links = {each: element_id(record.id, kind, at) for kind in anchors for at, each in enumerate(anchors[kind])}
+    if answer := fields.get("answer"):
+        answer = text_as_html(answer) if fields.get("verbatim") else markdown_as_html(answer, links)
+    fields["answer_html"] = answer
     return Run(
         **fields,
         code="\n\n".join(cells) or None,

@@ -128,9 +128,9 @@ def test_a_request_about_the_database_gets_its_schema_and_rules(server, session)
     assert (run["stdout"].strip(), run["sql"], len(run["used_items"])) == ("4", "SELECT * FROM customers", 1)
 
 
-def test_a_query_that_was_written_without_the_schema_is_written_again_with_it(server, session):
-    run = ask(server, session, "How many buyers?", python("query('SELECT 1')"), python("print(4)"), "4")
-    assert [cell["code"] for cell in cells(run)] == ["print(4)"]
+def test_the_first_cell_that_queries_is_run_and_brings_the_schema(server, session):
+    run = ask(server, session, "How many buyers?", python("print(query('SELECT 4'))"), "4")
+    assert [cell["code"] for cell in cells(run)] == ["print(query('SELECT 4'))"]
     assert ["CREATE TABLE customers" in server.prompt(call) for call in (0, 1)] == [False, True]
 
 
@@ -155,9 +155,10 @@ def test_kept_dataframes_go_when_their_datasource_becomes_private(server, shop_d
         server.restart(folders_json={"all": shop_db.parent}, data_dir=shop_db.parent.with_name("elsewhere"))
 
 
-def test_a_forgotten_chart_is_asked_for(server, session):
-    run = ask(server, session, "Mean? Plot it", python("print(25)"), python("px.bar(sales, y='amount').show()"), "25")
-    assert len(run["charts"]) == 1
+def test_a_forgotten_chart_is_asked_for_in_any_language(server, session):
+    replies = python("print(25)"), python("px.bar(sales, y='amount').show()"), "25"
+    assert len(ask(server, session, "Mittelwert? Zeichne ihn", *replies)["charts"]) == 1
+    assert ["asks for a chart" in server.prompt(call) for call in (1, 2)] == [True, False]
 
 
 def test_a_figure_that_no_cell_printed_is_computed_first(server, session):
@@ -215,20 +216,27 @@ def test_a_file_that_is_not_there_ends_the_run(server, session):
     ],
 )
 def test_data_is_not_made_up_for_a_missing_file(server, session, cell):
-    run = ask(server, session, "Mean of amount in costs.csv?", cell)
+    run = ask(server, session, "Mean of amount in costs.csv?", cell, "real")
     assert (run["outcome"], cells(run)) == ("cannot_answer", [])
 
 
 def test_data_is_not_made_up_after_a_read_failed(server, session):
-    run = ask(server, session, "Mean of the costs?", python("pd.read_csv('data/costs.csv')"), MADE_UP)
+    run = ask(server, session, "Mean of the costs?", python("pd.read_csv('data/costs.csv')"), MADE_UP, "real")
     assert (run["outcome"], len(cells(run))) == ("cannot_answer", 1)
     assert "FileNotFoundError" in run["answer"]
 
 
 def test_data_is_not_made_up_in_an_empty_session(server):
-    assert ask(server, None, "Mean of amount?", MADE_UP)["outcome"] == "cannot_answer"
+    assert ask(server, None, "Mean of amount?", MADE_UP, "real")["outcome"] == "cannot_answer"
 
 
-@pytest.mark.parametrize("message", ["Mean of 120, 340 and 560?", "Make some sample data and give its mean"])
-def test_numbers_that_the_user_gave_or_asked_for_are_not_made_up(server, message):
-    assert ask(server, None, message, MADE_UP, "340")["outcome"] == "answered"
+@pytest.mark.parametrize(
+    ("message", "choice"), [("Mean of 120, 340 and 560?", []), ("Erfinde Beispieldaten und mittle sie", ["invent"])]
+)
+def test_numbers_that_the_user_gave_or_asked_for_are_not_made_up(server, message, choice):
+    assert ask(server, None, message, MADE_UP, *choice, "340")["outcome"] == "answered"
+
+
+def test_a_file_that_is_to_be_written_is_not_missing(server, session):
+    cell = python("pd.DataFrame({'rate': [0.19, 0.07]}).to_csv('rates.csv')")
+    assert ask(server, session, "Speichere die Sätze als rates.csv", cell, "Fertig.")["outcome"] == "answered"

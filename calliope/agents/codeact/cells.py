@@ -4,7 +4,6 @@ import ast
 import re
 from contextlib import suppress
 
-from calliope.agents.replies import without_reasoning
 from calliope.core.fences import PYTHON, fenced_blocks
 from calliope.runs.figures import unverified_figures
 
@@ -14,22 +13,32 @@ _READ_ERROR = re.compile(
     r"\b(FileNotFoundError|PermissionError|IsADirectoryError|ParserError|EmptyDataError|UnicodeDecodeError|BadZipFile"
     r"|ArrowInvalid|JSONDecodeError)\b"
 )
-_ASKS_FOR_MADE_UP_DATA = re.compile(
-    r"\b(random\w*|simulat\w+|synthetic|fake|dummy|mock|made.up|generate"
-    r"|(sample|example|test|toy) (data\w*|table|rows))\b",
-    re.IGNORECASE,
-)
 _READERS = re.compile(r"read_\w+|open|loadtxt|genfromtxt|load_workbook|ExcelFile")
 _TABLE_MAKERS = {"DataFrame", "Series", "from_dict", "from_records", "StringIO"}
 
 
-def extract_code(reply: str) -> str | None:
-    reply = without_reasoning(reply)
+def extract_code(reply: str, *, is_expected: bool = False) -> str | None:
+    """The cell in a reply. Unless one `is_expected`, text that is not marked as Python counts only if it prints."""
     blocks = fenced_blocks(reply)
     if labelled := [body for language, body in blocks if language in PYTHON]:
         return "\n".join(labelled)
     unlabelled = [body for language, body in blocks if not language] if blocks else [reply]
-    return next((text for text in unlabelled if _does_something(text)), None)
+    is_code = _does_something if is_expected else lambda text: "print" in _called(text)
+    return next(filter(is_code, unlabelled), None)
+
+
+def words_before(reply: str) -> str:
+    return re.split("```|~~~", reply)[0].strip()
+
+
+def ends_in_a_string(reply: str) -> bool:
+    """Whether the reply stops within one of its cell's strings, with the fence still open."""
+    code = extract_code(reply) or ""
+    try:
+        ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return str(error).startswith("unterminated") and reply.endswith(code)
+    return False
 
 
 def failed_to_read(error: str) -> bool:
@@ -40,14 +49,14 @@ def named_files(message: str) -> list[str]:
     return _DATA_FILE.findall(message)
 
 
-def opens(code: str, file_name: str) -> bool:
-    """Whether the cell names the file and reads some file."""
-    return file_name in code and any(_READERS.fullmatch(name) for name in _called(code))
+def only_writes(code: str, file_name: str) -> bool:
+    """Whether the cell names the file, and reads none."""
+    return file_name in code and not any(_READERS.fullmatch(name) for name in _called(code))
 
 
-def makes_up_data(code: str, request: str, shown: str) -> bool:
-    """Whether the cell builds a table, reading none, from random numbers or from numbers that nobody gave it."""
-    if _ASKS_FOR_MADE_UP_DATA.search(request) or not _TABLE_MAKERS & set(_called(code)):
+def makes_up_data(code: str, shown: str) -> bool:
+    """Whether the cell builds a table from random numbers or from numbers that nobody gave it."""
+    if not _TABLE_MAKERS & set(_called(code)):
         return False
     if re.search(r"\brandom\.|\bdefault_rng\b|\bfrom random\b", code):
         return True
@@ -57,7 +66,7 @@ def makes_up_data(code: str, request: str, shown: str) -> bool:
         for element in _elements(node)
         if isinstance(element, ast.Constant) and element.value not in (0, 1)
     ]
-    return len(unverified_figures("; ".join(listed), f"{request}\n{shown}")) > 1
+    return len(unverified_figures("; ".join(listed), shown)) > 1
 
 
 def nodes_of(code: str) -> list[ast.AST]:

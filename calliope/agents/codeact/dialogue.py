@@ -1,8 +1,11 @@
 """The messages that the model sees. Each call extends the last one's, so a provider's cache covers all but the end."""
 
+from calliope.agents.briefing import tokens_left
 from calliope.agents.codeact.profiles import column_profiles
+from calliope.agents.codeact.running import KEPT_OUTPUT_CHARACTERS
 from calliope.agents.codeact.state import CodeActState
 from calliope.agents.codeact.tools import describe_tools
+from calliope.agents.memory import recalled
 from calliope.core.table import DEFAULT_PAGE_ROWS
 from calliope.core.text import shorten
 from calliope.models.prompts import Messages
@@ -10,10 +13,18 @@ from calliope.runs.context import Context
 from calliope.sessions.conversation import Conversation
 from calliope.tools.folders import folder_files
 
-RECENT_TURNS = 2
-# Outputs together get half of the prompt budget, at about two characters a token for numbers and tracebacks.
-OUTPUT_CHARACTERS_PER_BUDGET_TOKEN = 1
-WHOLE_CELLS = 3
+# The last few cells are shown at four times the length of the others.
+RECENT_CELLS = 3
+SHORTEST_OUTPUT_CHARACTERS = 100
+
+
+def is_guided(context: Context) -> bool:
+    return context.model().model_profile.guided
+
+
+def cells_left(state: CodeActState, context: Context) -> int:
+    most = context.resources.settings.code_max_cells or context.model().model_profile.cells
+    return max(most - len(state["cells"]), 0)
 
 
 def describe_task(context: Context, conversation: Conversation, fetched: dict[str, str]) -> str:
@@ -22,7 +33,7 @@ def describe_task(context: Context, conversation: Conversation, fetched: dict[st
     return context.resources.prompts.render(
         "codeact/task",
         conversation=conversation,
-        turns=conversation.earlier[-RECENT_TURNS:],
+        earlier=recalled(context, conversation, "codeact"),
         frames=frames,
         profiles={frame.variable: column_profiles(frame.table) for frame in frames},
         variables=session.variables(),
@@ -36,24 +47,43 @@ def describe_task(context: Context, conversation: Conversation, fetched: dict[st
     )
 
 
-def dialogue(state: CodeActState, context: Context, closing: str) -> Messages:
-    """`closing` names the template that ends the last user message, and says what to write now."""
-    render = context.resources.prompts.render
-    cells = state["cells"]
-    room = int(context.model("codeact").prompt_budget * OUTPUT_CHARACTERS_PER_BUDGET_TOKEN) // (2 * WHOLE_CELLS)
-    tools = describe_tools(context)
-    messages = [("system", render("codeact/system", tools=tools)), ("user", render("codeact/opening", **state))]
+def dialogue(state: CodeActState, context: Context, closing: str | None) -> Messages:
+    """The run so far, with outputs cut until it fits. `closing` names a template that says what to write now."""
+    model = context.model()
+    room = model.prompt_budget // (2 * RECENT_CELLS) if is_guided(context) else 4 * KEPT_OUTPUT_CHARACTERS
+    while True:
+        messages = _messages(state, context, closing, room)
+        # The gateway adds a few tokens for each message.
+        if tokens_left(model, messages) >= 8 * len(messages) or room < SHORTEST_OUTPUT_CHARACTERS:
+            return messages
+        room = room * 2 // 3
+
+
+def _messages(state: CodeActState, context: Context, closing: str | None, room: int) -> Messages:
+    render, cells, guided = context.resources.prompts.render, state["cells"], is_guided(context)
+    most_cells = len(cells) + cells_left(state, context)
+    system = render("codeact/system", tools=describe_tools(context), guided=guided, most_cells=most_cells)
+    messages = [("system", system), ("user", render("codeact/opening", **state))]
     for index, cell in enumerate(cells):
-        most = room if index >= len(cells) - WHOLE_CELLS else room // 4
+        most = room if index >= len(cells) - RECENT_CELLS else room // 4
         code = cell["code"] if index == len(cells) - 1 else shorten(cell["code"], most)
-        messages.append(("assistant", f"```python\n{code}\n```"))
-        messages.append(("user", render("codeact/output", cell=cell, output=shorten(cell["output"], most))))
+        messages.append(("assistant", f"{shorten(cell.get('said', ''), most)}\n\n```python\n{code}\n```".strip()))
+        shown = {"output": shorten(cell["output"], most), "anchors": {} if guided else cell.get("anchors", {})}
+        messages.append(("user", render("codeact/output", cell=cell, **shown)))
+    # A guided model that saw its own figure again would only print it.
+    if (sent_back := state.get("sent_back")) and (not guided or sent_back["after"] == most_cells):
+        at = 2 + 2 * sent_back["after"]
+        messages[at:at] = [("assistant", sent_back["draft"]), ("user", render("codeact/sent_back", **sent_back))]
+    if closing is None:
+        return messages
     conversation = Conversation.of(state["messages"], context.options.instructions)
     ending = render(
         f"codeact/{closing}",
         request=conversation.message,
         instructions=conversation.instructions,
         planned=bool(state["plan"]),
+        advice=state.get("advice"),
+        drew=any(cell["drew"] for cell in cells),
         cell=cells[-1] if cells else None,
     )
     return [*messages[:-1], ("user", f"{messages[-1][1]}\n\n{ending}")]

@@ -1,6 +1,7 @@
 """What the agent is given of the datasources: a schema to query, or tables from two, which no one query can join."""
 
 import re
+from dataclasses import replace
 
 from calliope.agents.briefing import retrieve_if_reachable
 from calliope.core.words import search_terms
@@ -9,23 +10,30 @@ from calliope.runs.context import Context
 from calliope.sessions.conversation import Conversation
 
 
-def describe_database(context: Context, conversation: Conversation, *, only_if_named: bool) -> str | None:
-    """The SQL agent's own retrieval. A schema is long, so a request that is about files goes without."""
-    if (retrieved := retrieve_if_reachable(context, conversation)) is None:
-        return None
-    if retrieved.datasource.private or (only_if_named and not _is_named(context, conversation.message, retrieved)):
+def likely_database(context: Context, conversation: Conversation) -> Retrieved | None:
+    """The SQL agent's own retrieval. A follow-up gets the rules of the question that it follows too."""
+    if (last := conversation.last_question) and last.datasource:
+        conversation = replace(conversation, message=f"{last.question}\n{conversation.message}")
+    retrieved = retrieve_if_reachable(context, conversation)
+    return None if retrieved is None or retrieved.datasource.private else retrieved
+
+
+def describe_database(context: Context, retrieved: Retrieved | None) -> str | None:
+    if retrieved is None:
         return None
     context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items))
     return context.resources.prompts.render("codeact/database", retrieved=retrieved)
 
 
-def _is_named(context: Context, message: str, retrieved: Retrieved) -> bool:
-    """By the request's field, or by its own name or a table's, in words that no DataFrame accounts for."""
-    if context.options.datasource:
+def is_meant(context: Context, conversation: Conversation, retrieved: Retrieved) -> bool:
+    """Whether something points at the database: the request's field, the last turn, a trained item or a name."""
+    if context.options.datasource or ((last := conversation.last_question) and last.datasource):
         return True
     frames = context.session.frames()
     at_hand = [name for frame in frames for name in (frame.variable, *(each.name for each in frame.table.columns))]
-    words = set(search_terms(message)) - set(search_terms(" ".join(at_hand)))
+    words = set(search_terms(conversation.message)) - set(search_terms(" ".join(at_hand)))
+    if any(not words.isdisjoint(search_terms(f"{item.name or ''} {item.content}")) for item in retrieved.items):
+        return True
     names = ["database", "sql", retrieved.datasource.name, *(table.bare_name for table in retrieved.tables)]
     return any(terms and terms <= words for terms in map(set, map(search_terms, names)))
 

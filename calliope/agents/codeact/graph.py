@@ -1,5 +1,6 @@
-"""planner → call_model → (approve) → execute_code → reflector ─┬─ call_model (fix, or next step)
-                                                             └─ answer
+"""planner → call_model → (approve) → execute_code → reflector ─┬─ the next cell, to approve or execute_code
+                                                             ├─ call_model, after a mistake
+                                                             └─ the answer
 
 Each node names its successor in the `Command` that it returns.
 """
@@ -10,6 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from calliope.agents.codeact import nodes
+from calliope.agents.codeact.running import execute_own_code
 from calliope.agents.codeact.state import CodeActState, OwnCellState
 from calliope.runs.context import Context
 from calliope.runs.kinds import Graph
@@ -28,6 +30,6 @@ def build_codeact_agent() -> Graph:
 def build_cell_runner(checkpointer: BaseCheckpointSaver[Any]) -> Graph:
     """Runs the user's own cell, with no model."""
     graph = StateGraph(OwnCellState, context_schema=Context)
-    graph.add_node("execute_code", nodes.execute_own_code)
+    graph.add_node("execute_code", execute_own_code)
     graph.add_edge(START, "execute_code")
     return graph.compile(checkpointer)

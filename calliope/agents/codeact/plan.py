@@ -8,6 +8,12 @@ from calliope.core.words import stems
 _LISTED = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+(.+)", re.MULTILINE)
 # The share of the shorter one's words that two wordings of one step have in common.
 SAME_STEP = 0.5
+_CLAUSE_END = re.compile(r"[.?!;]\s+|\n+|[。？！；]")
+PLANNED_FROM_CLAUSES = 4
+
+
+def needs_plan(request: str) -> bool:
+    return sum(bool(clause.strip()) for clause in _CLAUSE_END.split(request)) >= PLANNED_FROM_CLAUSES
 
 
 def read_plan(reply: str) -> list[PlanStep]:

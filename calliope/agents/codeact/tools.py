@@ -5,28 +5,28 @@ import json
 import re
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue
 
+from calliope.agents.toolbox import has_network, query, search
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput
 from calliope.core.logs import audit
-from calliope.core.settings import Settings
 from calliope.core.text import shorten
 from calliope.ingest import ReadOptions
 from calliope.runs.calls import authorize, perform
 from calliope.runs.context import Context
 from calliope.runs.kinds import Tool
 from calliope.runs.results import as_arrow, as_json
+from calliope.runs.toolmaking import of_function
 from calliope.sandbox.calls import Work, refuse_every_call
 from calliope.sandbox.guest.tools import NAMES, Tools
+from calliope.sql.query import Executed
+from calliope.tools import loading
 from calliope.tools.download import download
-from calliope.tools.loading import load_table
-from calliope.tools.search import search
 
 _URL = re.compile(r"https?://[^\s<>\"`]+")
 _AFTER_A_URL = ".,;:!?')]}"
@@ -41,88 +41,63 @@ _PYTHON_TYPES = {
     "object": "dict",
 }
 
-_Value = str | int | float | bool | None
+
+def load_table(
+    paths: Annotated[list[str], Field(min_length=1, max_length=10_000)],
+    stack: bool,
+    options: ReadOptions,
+    context: Context,
+) -> JsonValue:
+    workspace, settings, cancel = context.session.workspace, context.resources.settings, context.cancel
+    reading = loading.load_table(paths, options, stack=stack, workspace=workspace, settings=settings, cancel=cancel)
+    cancel.raise_if_cancelled()
+    file = context.session.lend(reading.tables[0].data)
+    return {"file": file.name, "notes": [note.model_dump() for note in reading.notes]}
 
 
-class _Call(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        raise NotImplementedError
-
-
-class _LoadTable(_Call):
-    paths: list[str] = Field(min_length=1, max_length=10_000)
-    stack: bool
-    options: ReadOptions
-
-    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        workspace, settings = context.session.workspace, context.resources.settings
-        reading = load_table(
-            self.paths, self.options, stack=self.stack, workspace=workspace, settings=settings, cancel=cancel
-        )
-        cancel.raise_if_cancelled()
-        file = context.session.lend(reading.tables[0].data)
-        return {"file": file.name, "notes": [note.model_dump() for note in reading.notes]}
+def download_dataset(url: Annotated[str, Field(max_length=8000)], context: Context) -> JsonValue:
+    workspace = context.session.workspace
+    with tempfile.TemporaryFile(dir=workspace.root) as body:
+        name = download(url, body, context.resources.settings, context.cancel)
+        body.seek(0)
+        path = workspace.save(name, body).path
+    context.report.download(url, path)
+    return path
 
 
-class _Query(_Call):
-    sql: str
-    datasource: str | None
-    params: dict[str, _Value | list[_Value]] | None
-
-    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        executed = replace(context, cancel=cancel).execute_for_agent(self.sql, self.datasource, self.params)
-        return context.session.lend_result(executed.table_id).name
-
-
-class _Download(_Call):
-    url: str = Field(max_length=8000)
-
-    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        workspace = context.session.workspace
-        with tempfile.TemporaryFile(dir=workspace.root) as body:
-            name = download(self.url, body, context.resources.settings, cancel)
-            body.seek(0)
-            path = workspace.save(name, body).path
-        context.report.download(self.url, path)
-        return path
-
-
-class _Search(_Call):
-    query: str = Field(min_length=1, max_length=500)
-    max_results: int = Field(ge=1, le=50)
-
-    def run(self, context: Context, cancel: CancelToken) -> JsonValue:
-        return [dict(found) for found in search(self.query, self.max_results, context.resources.settings)]
-
-
-_LOCAL: dict[str, type[_Call]] = {"load_table": _LoadTable, "query": _Query}
-_NETWORKED: dict[str, type[_Call]] = {"download_dataset": _Download, "search": _Search}
+_BUILT_IN = {each.__name__: of_function(each) for each in (load_table, query, download_dataset, search)}
+_NETWORKED = ["download_dataset", "search"]
 
 
 @dataclass(frozen=True)
 class CellTools:
     context: Context
     typed: Iterable[str]  # what the user wrote in this conversation
+    queried: list[str] = field(default_factory=list)  # the id of each query's result
 
     @property
     def signatures(self) -> dict[str, list[str]]:
         """The registered tools, each with the names of its parameters."""
         return {name: list(tool.parameters.get("properties", ())) for name, tool in _registered(self.context).items()}
 
-    def admit(self, tool: str, arguments: dict[str, Any]) -> Work:
-        if (kind := (_LOCAL | _NETWORKED).get(tool)) is None:
-            return self._admit_registered(tool, arguments)
-        try:
-            call = kind.model_validate(arguments)
-        except ValidationError as error:
-            raise InvalidInput("invalid_arguments", _explain(tool, error)) from None
-        if tool in _NETWORKED:
-            self._allow_network(tool, call)
-        if tool != "query":  # which is recorded as SQL
-            audit("tool", self.context.principal.user, tool=tool, arguments=arguments)
-        return partial(call.run, self.context)
+    def admit(self, name: str, arguments: dict[str, Any]) -> Work:
+        if (tool := _BUILT_IN.get(name)) is None:
+            return self._admit_registered(name, arguments)
+        _refuse_unknown_options(arguments.get("options") if name == "load_table" else None)
+        checked = tool.check(arguments)
+        if name in _NETWORKED:
+            self._allow_network(name, checked)
+        if name != "query":  # which is recorded as SQL
+            audit("tool", self.context.principal.user, tool=name, arguments=arguments)
+
+        def work(cancel: CancelToken) -> Any:
+            value = tool.run(replace(self.context, cancel=cancel), arguments)
+            if not isinstance(value, Executed):
+                return value
+            self.queried.append(value.table_id)
+            return self.context.session.lend_result(value.table_id).name
+
+        return work
 
     def _admit_registered(self, name: str, arguments: dict[str, Any]) -> Work:
         if (tool := _registered(self.context).get(name)) is None:
@@ -138,14 +113,14 @@ class CellTools:
 
         return work
 
-    def _allow_network(self, tool: str, call: _Call) -> None:
+    def _allow_network(self, tool: str, arguments: dict[str, Any]) -> None:
         settings = self.context.resources.settings
         if not has_network(settings):
             setting = "OFFLINE=true" if settings.offline else "NETWORK_TOOLS=off"
             raise Forbidden("network_off", f"{tool} is switched off by {setting}. The user can upload the data.")
-        if settings.network_tools == "allow" or (isinstance(call, _Download) and self._was_typed(call.url)):
+        if settings.network_tools == "allow" or ("url" in arguments and self._was_typed(arguments["url"])):
             return
-        if not (decision := self.context.approve_call(tool, call.model_dump())).approved:
+        if not (decision := self.context.approve_call(tool, arguments)).approved:
             raise Forbidden("tool_refused", f"{tool} was not approved. {decision.reason or ''}".strip())
 
     def _was_typed(self, url: str) -> bool:
@@ -157,7 +132,7 @@ class CellTools:
 def describe_tools(context: Context) -> list[str]:
     """One line for each tool that can work here."""
     settings, has_database = context.resources.settings, bool(context.resources.datasources)
-    absent = ([] if has_database else ["query"]) + ([] if has_network(settings) else list(_NETWORKED))
+    absent = ([] if has_database else ["query"]) + ([] if has_network(settings) else _NETWORKED)
     lines = []
     for name in (name for name in NAMES if name not in absent):
         function = getattr(Tools, name)
@@ -169,7 +144,7 @@ def describe_tools(context: Context) -> list[str]:
 
 
 def _registered(context: Context) -> dict[str, Tool]:
-    """Less `query` and `search`, of which a cell has its own."""
+    """Those that a cell does not have already."""
     tools = context.resources.tools()
     return {name.replace("-", "_"): tool for name, tool in tools.items() if name not in NAMES}
 
@@ -185,12 +160,8 @@ def _describe(tool: Tool) -> str:
     return f"{tool.name.replace('-', '_')}({', '.join(parameters)}): {shorten(summary, SUMMARY_CHARACTERS)}"
 
 
-def has_network(settings: Settings) -> bool:
-    return settings.network_tools != "off" and not settings.offline
-
-
-def _explain(tool: str, error: ValidationError) -> str:
-    first = error.errors()[0]
-    if first["type"] == "extra_forbidden" and first["loc"][0] == "options":
-        return f"{tool} has no option {first['loc'][-1]!r}. Its options are: {', '.join(ReadOptions.model_fields)}."
-    return f"{tool}: {'.'.join(map(str, first['loc'][:2]))}: {first['msg']}."
+def _refuse_unknown_options(options: object) -> None:
+    """Models pass the options of pandas, and need to be told the right ones."""
+    if isinstance(options, dict) and (unknown := [name for name in options if name not in ReadOptions.model_fields]):
+        message = f"load_table has no option {unknown[0]!r}. Its options are: {', '.join(ReadOptions.model_fields)}."
+        raise InvalidInput("invalid_arguments", message)

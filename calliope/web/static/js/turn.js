@@ -12,6 +12,7 @@ import { tableView } from "./table.js";
 import { button, code, folded, notice } from "./widgets.js";
 
 const RECONNECT_MS = 2000;
+const idOf = (run, kind, index) => `${kind}-${index}-of-${run.run_id}`;
 const isWorking = (run) => run.status === "queued" || run.status === "running";
 
 export function question(text) {
@@ -79,8 +80,8 @@ function outcome(chat, run, isLatest, resume) {
     run.assumptions.map((sentence) => h("p.assumption.muted", null, `Assumed: ${sentence}`)),
     run.warnings.map(({ message }) => notice("warning", message)),
     run.plan.length > 0 && h("ol.plan", null, run.plan.map(planStep)),
-    run.charts.map(({ figure }) => chartView(figure)),
-    run.tables.map((table) => tableView(table, { chartable: !run.charts.length })),
+    run.charts.map(({ figure }, index) => Object.assign(chartView(figure), { id: idOf(run, "chart", index) })),
+    tables(chat, run),
     run.files.map(fileView),
     run.approvals.map((asked) => approvalCard(asked, resume)),
     h(
@@ -101,6 +102,25 @@ function outcome(chat, run, isLatest, resume) {
   ];
 }
 
+/** If the answer links to some, those come with their queries, and the rest are folded away. */
+function tables(chat, run) {
+  const [cited, others] = [[], []];
+  run.tables.forEach((table, index) => {
+    const [id, view] = [idOf(run, "table", index), tableView(table, { chartable: !run.charts.length })];
+    if (!run.answer_html?.includes(`href="#${id}"`)) others.push(view);
+    else cited.push(h("div.stack", { id }, view, table.sql && sqlEditor(chat, table)));
+  });
+  return [cited, cited.length && others.length ? folded("Other tables", h("div.stack", null, others)) : others];
+}
+
+/** The address's own fragment names the screen, so a link in an answer must not change it. */
+function followLink(event) {
+  const link = event.target.closest("a");
+  if (!link) return;
+  event.preventDefault();
+  document.getElementById(link.hash.slice(1))?.scrollIntoView({ block: "center" });
+}
+
 function headline(run, retry) {
   if (run.status === "cancelled") return notice("info", "Stopped.");
   if (run.error) {
@@ -108,8 +128,9 @@ function headline(run, retry) {
     return notice("error", h("p", null, run.error.message), again);
   }
   if (!run.answer) return null;
-  // The server makes answer_html, with no tag, link or image of the model's. It is the only markup that is let in.
-  return run.answer === run.stdout ? code(run.stdout) : h("div.answer", { innerHTML: run.answer_html });
+  // The server makes answer_html, with no tag, image or outside link of the model's. No other markup is let in.
+  if (run.answer === run.stdout) return code(run.stdout);
+  return h("div.answer", { innerHTML: run.answer_html, onclick: followLink });
 }
 
 function planStep({ step, done }) {
