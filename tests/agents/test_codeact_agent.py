@@ -130,7 +130,7 @@ def test_a_request_about_the_database_gets_its_schema_and_rules(server, session)
 
 def test_the_first_cell_that_queries_is_run_and_brings_the_schema(server, session):
     run = ask(server, session, "How many buyers?", python("print(query('SELECT 4'))"), "4")
-    assert [cell["code"] for cell in cells(run)] == ["print(query('SELECT 4'))"]
+    assert run["code"] == "print(query('SELECT 4'))"
     assert ["CREATE TABLE customers" in server.prompt(call) for call in (0, 1)] == [False, True]
 
 

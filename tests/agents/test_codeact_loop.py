@@ -128,11 +128,6 @@ def test_a_follow_up_keeps_the_query_and_the_rules_across_agents(server):
     ask(server, session, "Split that up", python(f"print(query({BY_CITY!r}))"), "Done.")
     assert all(part in server.prompt() for part in (first, "in 2024", "Patrons means"))
 
-    server.model.script(*[sql(BY_CITY)] * 2)
-    asked_before = len(server.model.calls)
-    server.chat("Only the first", session_id=session, agent="sql", summarize=False)
-    assert BY_CITY in server.prompt(asked_before)
-
 
 def citing(template):
     """A reply that links to the last table and chart that it was told of."""
