@@ -10,7 +10,7 @@ def read(name):
 
 
 def test_every_setting_is_documented():
-    per_role = re.compile(rf"(ollama|gemini|embedded|openai|anthropic)_({'|'.join(ROLES)})_model")
+    per_role = re.compile(rf"\w+_({'|'.join(ROLES)})_model")
     names = [name.upper() for name in Settings.model_fields if not per_role.fullmatch(name)]
     assert [name for name in names if f"`{name}`" not in read("docs/settings.md")] == []
 

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import platformdirs
@@ -21,6 +21,7 @@ from pydantic import (
     SecretStr,
     ValidationError,
     ValidationInfo,
+    create_model,
     field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -29,12 +30,12 @@ from calliope.core.access import ApiKey, check_grants_hold, check_keys
 from calliope.core.errors import StartupError
 from calliope.core.mcp_settings import McpServerSettings
 from calliope.core.principal import LOCAL_USER, Principal
+from calliope.core.providers import PROVIDERS
 
 ProfileName = Literal["auto", "small", "capable"]
 Role = Literal["router", "codeact", "sql"]
 ROLES: tuple[Role, ...] = ("router", "codeact", "sql")
 APP_NAME = "calliope-agents"
-KEY_SETTINGS = {"gemini": "GOOGLE_API_KEY", "openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 BaseUrl = Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)).rstrip("/"))]
@@ -64,7 +65,22 @@ class DatasourceSettings(BaseModel):
     timezone: ZoneInfo | None = None
 
 
-class Settings(BaseSettings):
+def _provider_fields() -> dict[str, Any]:
+    """Each provider's model, its model for each role, its address and its key."""
+    suffixes = ["model", *(f"{role}_model" for role in ROLES)]
+    kinds: dict[str, Any] = {f"{name}_{each}": str for name in ("ollama", "embedded", *PROVIDERS) for each in suffixes}
+    kinds |= {each.url_setting: BaseUrl for each in PROVIDERS.values()}
+    kinds |= {each.key_setting: SecretStr for each in PROVIDERS.values() if each.key_setting}
+    return {name.lower(): (kind | None, None) for name, kind in kinds.items()}
+
+
+if TYPE_CHECKING:
+    _ProviderSettings = BaseModel
+else:
+    _ProviderSettings = create_model("ProviderSettings", **_provider_fields())
+
+
+class Settings(BaseSettings, _ProviderSettings):
     """Keyword arguments win over the environment."""
 
     model_config = SettingsConfigDict(env_ignore_empty=True, allow_inf_nan=False, frozen=True)
@@ -99,34 +115,8 @@ class Settings(BaseSettings):
     router_profile: ProfileName | None = None
     codeact_profile: ProfileName | None = None
     sql_profile: ProfileName | None = None
-    ollama_model: str | None = None
-    ollama_router_model: str | None = None
-    ollama_codeact_model: str | None = None
-    ollama_sql_model: str | None = None
-    gemini_model: str | None = None
-    gemini_router_model: str | None = None
-    gemini_codeact_model: str | None = None
-    gemini_sql_model: str | None = None
-    embedded_model: str | None = None
-    embedded_router_model: str | None = None
-    embedded_codeact_model: str | None = None
-    embedded_sql_model: str | None = None
-    openai_model: str | None = None
-    openai_router_model: str | None = None
-    openai_codeact_model: str | None = None
-    openai_sql_model: str | None = None
-    anthropic_model: str | None = None
-    anthropic_router_model: str | None = None
-    anthropic_codeact_model: str | None = None
-    anthropic_sql_model: str | None = None
     extra_models: Annotated[list[str], NoDecode] = []
     ollama_base_url: BaseUrl = "http://127.0.0.1:11434"
-    gemini_base_url: BaseUrl | None = None
-    google_api_key: SecretStr | None = None
-    openai_base_url: BaseUrl | None = None
-    openai_api_key: SecretStr | None = None
-    anthropic_base_url: BaseUrl | None = None
-    anthropic_api_key: SecretStr | None = None
     context_tokens: int | None = Field(None, ge=2048)
     temperature: float = Field(0, ge=0, le=2)
     model_timeout_seconds: PositiveFloat = 600

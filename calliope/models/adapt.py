@@ -3,21 +3,21 @@
 from dataclasses import replace
 
 from calliope.models import json_tools
-from calliope.models.backend import Backend, Call
 from calliope.models.messages import add_to_user_turn, as_json, text_block
 from calliope.models.prompts import Prompts
+from calliope.models.served import Call, ServedModel
 from calliope.models.tool_calls import with_valid_calls
 from calliope.models.tool_text import as_text
 
 
-def needs_json_tools(call: Call, backend: Backend) -> bool:
+def needs_json_tools(call: Call, served: ServedModel) -> bool:
     if call.tool_choice == "none":
         return False
-    return not backend.calls_tools or (call.tool_choice != "auto" and not backend.forces_tools)
+    return not served.calls_tools or (call.tool_choice != "auto" and not served.forces_tools)
 
 
-def adapt(call: Call, backend: Backend, prompts: Prompts) -> Call:
-    if needs_json_tools(call, backend):
+def adapt(call: Call, served: ServedModel, prompts: Prompts) -> Call:
+    if needs_json_tools(call, served):
         return json_tools.ask(call, prompts)
     if call.tool_choice == "none":
         # Some providers have no "none", and some refuse calls in the history unless they are given tools.

@@ -7,24 +7,26 @@ from typing import Any
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import ModelError, NotFound, StartupError
-from calliope.core.settings import KEY_SETTINGS, ROLES, Role, Settings
-from calliope.models import anthropic, gemini, ollama, openai
-from calliope.models.backend import Backend
-from calliope.models.embedded.backend import DEFAULT_MODEL, EmbeddedBackend
+from calliope.core.providers import PROVIDERS
+from calliope.core.settings import ROLES, Role, Settings
+from calliope.models import ollama
+from calliope.models.embedded.model import DEFAULT_MODEL, EmbeddedModel
 from calliope.models.gateway import CHOOSING, ModelGateway
+from calliope.models.hosted import HostedModel
 from calliope.models.images import ReadImage
 from calliope.models.prompts import Prompts
-from calliope.models.registered import Factory, RegisteredBackend
+from calliope.models.registered import Factory, RegisteredModel
+from calliope.models.served import ServedModel
 
 log = logging.getLogger(__name__)
 
-BUILT_IN_PROVIDERS = ("auto", "ollama", "gemini", "embedded", "openai", "anthropic")
+BUILT_IN_PROVIDERS = ("auto", "ollama", "embedded", *PROVIDERS)
 WORST_FIRST = ("error", "loading", "ready")
 
 
 class Models:
     def __init__(self, settings: Settings, factories: Mapping[str, Factory]) -> None:
-        known = [*BUILT_IN_PROVIDERS, *factories]
+        known = list(dict.fromkeys([*BUILT_IN_PROVIDERS, *factories]))
         for setting in ("llm_provider", *(f"{role}_provider" for role in ROLES)):
             if (provider := getattr(settings, setting)) and provider not in known:
                 raise StartupError(f"{setting.upper()}: no provider is named {provider!r}. Use {', '.join(known)}.")
@@ -37,9 +39,9 @@ class Models:
         self._factories = factories
         self._roles = [role for role in ROLES if role != "sql" or settings.sql_agent_enabled]
         self._lock = threading.RLock()
-        self._backends: dict[Role, Backend] = {}
-        self._made: dict[tuple[str, str], Backend] = {}
-        self._started: set[Backend] = set()
+        self._by_role: dict[Role, ServedModel] = {}
+        self._made: dict[tuple[str, str], ServedModel] = {}
+        self._started: set[ServedModel] = set()
         self._running = self._closed = False
         self._auto_reason = ""
         for role in ROLES:
@@ -53,15 +55,15 @@ class Models:
                 return
             self._running = True
         self._start_roles(self._roles)
-        if len(self._backends) < len(ROLES):
+        if len(self._by_role) < len(ROLES):
             threading.Thread(target=self._choose_and_start, name="models-auto", daemon=True).start()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            backends = set(self._made.values())
-        for backend in backends:
-            backend.close()
+            made = set(self._made.values())
+        for served in made:
+            served.close()
 
     def for_role(
         self,
@@ -77,17 +79,17 @@ class Models:
         """`model` is any `provider:name`. One that a client named must pass `check_offered` first."""
         named = self._named(model) if model else None
 
-        def find_backend() -> Backend | None:
+        def find_model() -> ServedModel | None:
             # What start() left out, such as a disabled agent's model, loads when something asks for it after all.
             self.start()
-            backend = named or self._backends.get(role)
-            self._start(backend)
-            return backend
+            served = named or self._by_role.get(role)
+            self._start(served)
+            return served
 
         return ModelGateway(
             settings=self._settings,
             prompts=self._prompts,
-            find_backend=find_backend,
+            find_model=find_model,
             role=role,
             cancel=cancel or CancelToken(),
             temperature=temperature,
@@ -99,7 +101,7 @@ class Models:
     def offered(self) -> list[str]:
         """The models that the deployer configured, as `provider:name`."""
         self._choose()
-        return list(dict.fromkeys(f"{backend.provider}:{backend.name}" for backend in self._in_use()))
+        return list(dict.fromkeys(f"{served.provider}:{served.name}" for served in self._in_use()))
 
     def check_offered(self, model: str) -> None:
         if model not in (offered := self.offered()) and model not in self._settings.extra_models:
@@ -114,37 +116,37 @@ class Models:
     def diagnose(self) -> list[tuple[bool, str]]:
         self._choose()
         findings = [(True, self._auto_reason)] if self._auto_reason else []
-        findings += [backend.diagnose() for backend in self._in_use()]
+        findings += [served.diagnose() for served in self._in_use()]
         if all(works for works, _ in findings):
-            profiles = (f"{role} is {self._backends[role].profile_for(role).name}" for role in self._roles)
+            profiles = (f"{role} is {self._by_role[role].profile_for(role).name}" for role in self._roles)
             findings.append((True, f"Profiles: {', '.join(profiles)}."))
         return findings
 
     def prefetch(self) -> None:
         self._choose()
-        for backend in self._in_use():
-            backend.prefetch()
+        for served in self._in_use():
+            served.prefetch()
 
-    def _in_use(self) -> list[Backend]:
+    def _in_use(self) -> list[ServedModel]:
         extra = [self._named(model) for model in self._settings.extra_models]
-        return list(dict.fromkeys([*(self._backends[role] for role in self._roles), *extra]))
+        return list(dict.fromkeys([*(self._by_role[role] for role in self._roles), *extra]))
 
     def _describe(self, role: Role) -> dict[str, str]:
-        backend = self._backends.get(role)
-        provider, name, status = (backend.provider, backend.name, backend.health) if backend else ("auto", "", CHOOSING)
+        served = self._by_role.get(role)
+        provider, name, status = (served.provider, served.name, served.health) if served else ("auto", "", CHOOSING)
         message = {"message": status.message} if status.message else {}
-        profile = backend.profile_for(role).name if backend else self._settings.profile_for(role)
+        profile = served.profile_for(role).name if served else self._settings.profile_for(role)
         return {"status": status.state, "provider": provider, "name": name, "profile": profile, **message}
 
     def _start_roles(self, roles: list[Role]) -> None:
         for role in roles:
-            self._start(self._backends.get(role))
+            self._start(self._by_role.get(role))
 
-    def _start(self, backend: Backend | None) -> None:
+    def _start(self, served: ServedModel | None) -> None:
         with self._lock:
-            if backend and backend not in self._started and not self._closed:
-                self._started.add(backend)
-                backend.start()
+            if served and served not in self._started and not self._closed:
+                self._started.add(served)
+                served.start()
 
     def _choose_and_start(self) -> None:
         self._choose()
@@ -152,7 +154,7 @@ class Models:
 
     def _choose(self) -> None:
         """Settles `auto`, once. It never picks a hosted model."""
-        if len(self._backends) == len(ROLES):
+        if len(self._by_role) == len(ROLES):
             return
         try:
             provider, found = "ollama", ollama.find_chat_model(self._settings)
@@ -161,20 +163,20 @@ class Models:
             provider, found = "embedded", ""
             reason = f"auto chose the embedded model. {error.message}"
         in_use = {*map(self._settings.provider_for, ROLES), *(m.partition(":")[0] for m in self._settings.extra_models)}
-        for hosted, key in KEY_SETTINGS.items():
-            if getattr(self._settings, key.lower()) and hosted not in in_use:
+        for hosted, row in PROVIDERS.items():
+            if (key := row.key_setting) and getattr(self._settings, key.lower()) and hosted not in in_use:
                 reason += f" {key} is set but unused: LLM_PROVIDER={hosted} would use it."
         log.info(reason)
         with self._lock:
             self._auto_reason = reason
             for role in ROLES:
-                if role not in self._backends:
+                if role not in self._by_role:
                     self._assign(role, provider, found)
 
     def _assign(self, role: Role, provider: str, default_name: str = "") -> None:
-        self._backends[role] = self._shared(provider, self._settings.model_for(provider, role) or default_name)
+        self._by_role[role] = self._shared(provider, self._settings.model_for(provider, role) or default_name)
 
-    def _named(self, model: str) -> Backend:
+    def _named(self, model: str) -> ServedModel:
         provider, _, name = model.partition(":")
         if provider not in self._providers:
             raise NotFound("model_not_offered", self._misnamed(model))
@@ -183,7 +185,7 @@ class Models:
     def _misnamed(self, model: str) -> str:
         return f"{model!r} names no provider. Write provider:name, with one of {', '.join(self._providers)}."
 
-    def _shared(self, provider: str, name: str) -> Backend:
+    def _shared(self, provider: str, name: str) -> ServedModel:
         with self._lock:
             if (provider, name) not in self._made:
                 new = self._create(provider, name)
@@ -191,15 +193,11 @@ class Models:
                 self._made[provider, name] = next(same, new)
             return self._made[provider, name]
 
-    def _create(self, provider: str, name: str) -> Backend:
+    def _create(self, provider: str, name: str) -> ServedModel:
         if provider in self._factories:
-            return RegisteredBackend(self._settings, provider, name, self._factories[provider])
+            return RegisteredModel(self._settings, provider, name, self._factories[provider])
         if provider == "ollama":
-            return ollama.OllamaBackend(self._settings, name)
-        if provider == "gemini":
-            return gemini.GeminiBackend(self._settings, name or gemini.DEFAULT_MODEL)
-        if provider == "openai":
-            return openai.OpenAIBackend(self._settings, name or openai.DEFAULT_MODEL)
-        if provider == "anthropic":
-            return anthropic.AnthropicBackend(self._settings, name or anthropic.DEFAULT_MODEL)
-        return EmbeddedBackend(self._settings, name or DEFAULT_MODEL)
+            return ollama.OllamaModel(self._settings, name)
+        if provider in PROVIDERS:
+            return HostedModel(self._settings, PROVIDERS[provider], name)
+        return EmbeddedModel(self._settings, name or DEFAULT_MODEL)

@@ -15,24 +15,27 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from calliope.core import background
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, ModelError
 from calliope.core.settings import Role, Settings
-from calliope.models import background, failures, json_tools, tool_calls
+from calliope.models import failures, json_tools, tool_calls
 from calliope.models.adapt import adapt, needs_json_tools
-from calliope.models.backend import Backend, Call, Schema, Status, Tool
 from calliope.models.endings import Ending
 from calliope.models.images import Images, ReadImage, count_images, not_taken
 from calliope.models.messages import as_json
 from calliope.models.profiles import PROFILES, Profile
 from calliope.models.prompts import Prompts
 from calliope.models.reply import Reply
+from calliope.models.served import Call, Schema, ServedModel, Status, Tool
 from calliope.models.tokens import IMAGE_TOKENS, THINKING_TOKENS, estimate_tokens
 
 __all__ = ["ModelGateway", "estimate_tokens"]
 
 CHOOSING = Status("loading", "Looking for an Ollama server.")
 RETRY_DELAYS = (0.5, 2.0)
+# Enough to outwait a limit for each minute. A provider that asks for more has run out of a quota.
+LONGEST_RETRY_SECONDS = 120
 TOKENS_AROUND_A_MESSAGE = 4
 FINISH_REASONS = {"at_limit": "length", "blocked": "content_filter", "broken": "error"}
 FENCE = "```"
@@ -62,7 +65,7 @@ class ModelGateway(BaseChatModel):
 
     settings: Settings = Field(exclude=True, repr=False)
     # Gives None while `auto` is still choosing.
-    find_backend: Callable[[], Backend | None] = Field(exclude=True, repr=False)
+    find_model: Callable[[], ServedModel | None] = Field(exclude=True, repr=False)
     cancel: CancelToken = Field(default_factory=CancelToken, exclude=True, repr=False)
     prompts: Prompts = Field(exclude=True, repr=False)
     role: Role = "codeact"
@@ -82,17 +85,17 @@ class ModelGateway(BaseChatModel):
     @property
     def prompt_budget(self) -> int:
         """The most tokens, by `estimate_tokens`, that a prompt may have."""
-        return self._known_backend().window(self.model_profile).prompt
+        return self._described().window(self.model_profile).prompt
 
     @property
     def reply_budget(self) -> int:
         """The most tokens of a reply, in a call that names no `max_tokens`."""
-        return self.max_tokens or self._known_backend().window(self.model_profile).reply
+        return self.max_tokens or self._described().window(self.model_profile).reply
 
     @property
     def model_profile(self) -> Profile:
         """How agents are to treat this model. LangChain's own `profile` is another thing."""
-        return PROFILES.get(self.settings.profile_for(self.role)) or self._known_backend().profile_for(self.role)
+        return PROFILES.get(self.settings.profile_for(self.role)) or self._described().profile_for(self.role)
 
     @property
     def _llm_type(self) -> str:
@@ -100,10 +103,10 @@ class ModelGateway(BaseChatModel):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        backend = self.find_backend()
+        served = self.find_model()
         return {
-            "provider": backend.provider if backend else "auto",
-            "model": backend.name if backend else "",
+            "provider": served.provider if served else "auto",
+            "model": served.name if served else "",
             "temperature": self.settings.temperature if self.temperature is None else self.temperature,
             "max_tokens": self.max_tokens,
             "images": list(self.images),
@@ -112,7 +115,7 @@ class ModelGateway(BaseChatModel):
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         # A cache's key must name the model, which `auto` or Ollama may still be choosing.
         if not self._identifying_params["model"]:
-            self._wait_for_backend(_Clock(self))
+            self._wait_for_model(_Clock(self))
         return super()._get_llm_string(stop, **kwargs)
 
     def _generate(
@@ -141,10 +144,10 @@ class ModelGateway(BaseChatModel):
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
         clock = _Clock(self)
-        backend = self._wait_for_backend(clock)
+        served = self._wait_for_model(clock)
         call = Call(
             messages,
-            backend.window(self.model_profile),
+            served.window(self.model_profile),
             stop or (),
             max_tokens if choices else self.max_tokens or max_tokens,
             prefill or "",
@@ -154,11 +157,11 @@ class ModelGateway(BaseChatModel):
             tools=tools,
             tool_choice=tool_calls.settle_choice(tool_choice, tools),
         )
-        outcome = yield from self._ask(backend, call, clock)
+        outcome = yield from self._ask(served, call, clock)
         if outcome.needs_room:
-            backend.caught_thinking = True
+            served.caught_thinking = True
             if not outcome.reply.sent:
-                again = yield from self._ask(backend, call, clock)
+                again = yield from self._ask(served, call, clock)
                 outcome = replace(again, usage=add_usage(outcome.usage, again.usage))
         reply, ending = outcome.reply, outcome.ending
         calls, kept = tool_calls.finish(outcome.calls, reply.kept(), messages) if outcome.calls else ([], {})
@@ -169,26 +172,26 @@ class ModelGateway(BaseChatModel):
                 tool_call_chunks=calls,
                 additional_kwargs=kept,
                 usage_metadata=outcome.usage,
-                response_metadata={"model_name": backend.name, "finish_reason": finish_reason},
+                response_metadata={"model_name": served.name, "finish_reason": finish_reason},
                 chunk_position="last",
             )
         )
         if ending == "blocked":
-            raise failures.blocked(backend.provider, reply.reason)
+            raise failures.blocked(served.provider, reply.reason)
         if ending == "broken":
-            raise failures.broke_off(backend.label, reply.reason)
+            raise failures.broke_off(served.label, reply.reason)
         if ending == "at_limit" and not allow_cut_off:
-            raise failures.cut_off(backend.label)
+            raise failures.cut_off(served.label)
 
-    def _known_backend(self) -> Backend:
+    def _described(self) -> ServedModel:
         """Waits only until the model is chosen and has told its size, or failed to: the caller may need no reply."""
-        return self._wait_for_backend(_Clock(self), until_loaded=False)
+        return self._wait_for_model(_Clock(self), until_loaded=False)
 
-    def _wait_for_backend(self, clock: "_Clock", until_loaded: bool = True) -> Backend:
+    def _wait_for_model(self, clock: "_Clock", until_loaded: bool = True) -> ServedModel:
         while True:
-            backend = self.find_backend()
-            if backend and (backend.status.state != "loading" or (backend.loads_slowly and not until_loaded)):
-                return backend
+            served = self.find_model()
+            if served and (served.status.state != "loading" or (served.loads_slowly and not until_loaded)):
+                return served
             clock.check()
             self.cancel.sleep(background.POLL_SECONDS)
 
@@ -206,61 +209,67 @@ class ModelGateway(BaseChatModel):
             )
         return tokens
 
-    def _ask(self, backend: Backend, call: Call, clock: "_Clock") -> Generator[ChatGenerationChunk, None, _Outcome]:
+    def _ask(self, served: ServedModel, call: Call, clock: "_Clock") -> Generator[ChatGenerationChunk, None, _Outcome]:
         delays = list(RETRY_DELAYS)
         while True:
-            streamed = Reply()
+            streamed = Reply(served.starts_in_thought)
             try:
                 clock.check()
-                background.wait(backend.connect(), clock.check)
-                call = replace(call, window=backend.window(self.model_profile))  # It may only now have told its size.
-                messages = Images(self.images, self.read_image, self.prompts).resolve(call, backend)
-                outcome = yield from self._attempt(backend, replace(call, messages=messages), clock, streamed)
-                backend.note_outage(None)
+                background.wait(served.connect(), clock.check)
+                call = replace(call, window=served.window(self.model_profile))  # It may only now have told its size.
+                messages = Images(self.images, self.read_image, self.prompts).resolve(call, served)
+                outcome = yield from self._attempt(served, replace(call, messages=messages), clock, streamed)
+                served.note_outage(None)
                 return outcome
             except Exception as error:
-                failure = self._explain(error, backend)
-                # Tokens that were streamed cannot be taken back.
-                if streamed.sent or not delays or not isinstance(failure, failures.TransientError):
-                    if isinstance(failure, failures.TransientError):
-                        backend.note_outage(failure.message)
-                    # Without its cause, which may quote a credential and would reach the log.
+                failure = self._explain(error, served)
+                # Without its cause, which may quote a credential and would reach the log.
+                if not isinstance(failure, failures.TransientError):
                     raise failure from None
-            clock.sleep(delays.pop(0))
+                # A caller that streams would see the first tokens twice.
+                if streamed.sent or not delays or failure.retry_after > min(LONGEST_RETRY_SECONDS, clock.left):
+                    served.note_outage(failure.message)
+                    raise failure from None
+            clock.sleep(max(delays.pop(0), failure.retry_after))
 
     def _attempt(
-        self, backend: Backend, call: Call, clock: "_Clock", reply: Reply
+        self, served: ServedModel, call: Call, clock: "_Clock", reply: Reply
     ) -> Generator[ChatGenerationChunk, None, _Outcome]:
-        adapted = adapt(call, backend, self.prompts)
-        if not needs_json_tools(call, backend):
-            return (yield from self._read(backend, adapted, clock, reply))
-        first = yield from self._read(backend, adapted, clock, reply, as_json_for=call)
+        adapted = adapt(call, served, self.prompts)
+        if not needs_json_tools(call, served):
+            return (yield from self._read(served, adapted, clock, reply))
+        first = yield from self._read(served, adapted, clock, reply, as_json_for=call)
         if first.ending != "whole" or not json_tools.only_repeats(first.calls, call):
             return first
         for_answer = json_tools.ask_for_answer(call, self.prompts)
-        second = yield from self._read(backend, for_answer, clock, Reply(), as_json_for=call)
+        second = yield from self._read(served, for_answer, clock, Reply(served.starts_in_thought), as_json_for=call)
         return replace(second, usage=add_usage(first.usage, second.usage))
 
     def _read(
-        self, backend: Backend, call: Call, clock: "_Clock", reply: Reply, as_json_for: Call | None = None
+        self, served: ServedModel, call: Call, clock: "_Clock", reply: Reply, as_json_for: Call | None = None
     ) -> Generator[ChatGenerationChunk, None, _Outcome]:
         """Makes one request. With `as_json_for` nothing is streamed: the JSON holds that call's tools or answer."""
-        prompt_tokens, has_room = self._measure(call), backend.known_to_think or backend.caught_thinking
+        prompt_tokens, has_room = self._measure(call), served.known_to_think or served.caught_thinking
         own_stops: Sequence[str] = ()
-        if backend.caught_thinking:
-            # The server would look for a stop sequence in the thought too, so that is done here.
-            own_stops, limit = call.stop_without_prefill or (), backend.reply_limit(call)
+        if served.caught_thinking or not served.takes_stops:
+            # The server would refuse a stop sequence, or look for it in the thought too, so that is done here.
+            own_stops, call = call.stop_without_prefill or (), replace(call, stop=())
+        if served.caught_thinking and not served.known_to_think:
+            limit = served.reply_limit(call)
             # Some servers refuse a limit that does not fit their context.
             roomy = min(limit + THINKING_TOKENS, max(limit, call.window.total - prompt_tokens))
-            call = replace(call, max_tokens=roomy, stop=())
-        for chunk in background.iterate(backend.stream(call), clock.check):
+            call = replace(call, max_tokens=roomy)
+        for chunk in background.iterate(served.stream(call), clock.check):
             text = reply.add(chunk)
             may_be_asked_again = reply.has_thought and not has_room
             if text and not (as_json_for or own_stops or may_be_asked_again):
-                reply.sent += text
-                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
-        unsent, calls = (reply.text + reply.rest()).removeprefix(reply.sent), reply.tool_calls()
-        ending = _ending(reply, backend, call)
+                reply.sent.append(ChatGenerationChunk(message=AIMessageChunk(content=text)))
+                yield reply.sent[-1]
+        reply.drop_unopened_thought(call)
+        if reply.starts_in_thought:
+            served.starts_in_thought = served.caught_thinking = True
+        unsent, calls = reply.rest(), reply.tool_calls()
+        ending = _ending(reply, served, call)
         for stop in own_stops:
             unsent, stopped, _ = unsent.partition(stop)
             ending = "whole" if stopped and ending == "at_limit" else ending
@@ -269,21 +278,21 @@ class ModelGateway(BaseChatModel):
         needs_room = not has_room and reply.was_lost_to_thought(call)
         return _Outcome(unsent, calls, reply.usage(prompt_tokens), reply, ending, needs_room)
 
-    def _explain(self, error: Exception, backend: Backend) -> CalliopeError:
+    def _explain(self, error: Exception, served: ServedModel) -> CalliopeError:
         if isinstance(error, CalliopeError):
             return error
         if failures.refuses_images(error):
-            return not_taken(backend)
-        return failures.explain(error, self.settings, backend.provider, backend.name)
+            return not_taken(served)
+        return failures.explain(error, self.settings, served.provider, served.name)
 
 
-def _ending(reply: Reply, backend: Backend, call: Call) -> Ending:
+def _ending(reply: Reply, served: ServedModel, call: Call) -> Ending:
     """How the reply ended. A registered model may never say, and then only a block of code left open can tell."""
     if reply.ending:
-        backend.reports_finish = True
+        served.reports_finish = True
         return reply.ending
     left_open = reply.text.count(FENCE) % 2 and FENCE not in (call.stop_without_prefill or ())
-    return "broken" if backend.reports_finish or left_open else "whole"
+    return "broken" if served.reports_finish or left_open else "whole"
 
 
 class _Clock:
@@ -294,10 +303,14 @@ class _Clock:
         self._checked = time.monotonic()
         self._loading = self._working = 0.0
 
+    @property
+    def left(self) -> float:
+        return self._gateway.settings.model_timeout_seconds - self._working
+
     def check(self) -> None:
         self._gateway.cancel.raise_if_cancelled()
-        backend = self._gateway.find_backend()
-        status = backend.status if backend else CHOOSING
+        served = self._gateway.find_model()
+        status = served.status if served else CHOOSING
         before, self._checked = self._checked, time.monotonic()
         if status.state == "loading":
             self._loading += self._checked - before

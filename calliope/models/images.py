@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from calliope.core.errors import ModelError
-from calliope.models.backend import Backend, Call
 from calliope.models.messages import Block, add_to_user_turn, blocks_of, last_user_turn, text_block, with_blocks
 from calliope.models.prompts import Prompts
+from calliope.models.served import Call, ServedModel
 
 ReadImage = Callable[[str], tuple[str, bytes] | None]
 
@@ -25,8 +25,8 @@ def count_images(messages: Sequence[BaseMessage]) -> int:
     return sum(is_image(block) for message in messages for block in blocks_of(message))
 
 
-def not_taken(backend: Backend) -> ModelError:
-    message = f"The {backend.label} takes no images. Use a model with vision, or send the message without them."
+def not_taken(served: ServedModel) -> ModelError:
+    message = f"The {served.label} takes no images. Use a model with vision, or send the message without them."
     return ModelError("model_takes_no_images", message, status=422)
 
 
@@ -36,7 +36,7 @@ class Images:
     read: ReadImage | None
     prompts: Prompts
 
-    def resolve(self, call: Call, backend: Backend) -> list[BaseMessage]:
+    def resolve(self, call: Call, served: ServedModel) -> list[BaseMessage]:
         messages = list(call.messages)
         named = [path for message in messages for block in blocks_of(message) if (path := _path(block))]
         if not call.choices and (missing := [path for path in dict.fromkeys(self.sent) if path not in named]):
@@ -47,12 +47,12 @@ class Images:
         def resolve_one(block: Block, place: int) -> Block:
             path = _path(block)
             image = (self._load(path) if path in shown else None) if path else block
-            if image and backend.takes_images:
+            if image and served.takes_images:
                 return image
             is_new = path in self.sent if path else place == latest
             # Routing goes on without it, as the agent's model may well take it.
             if image and is_new and not call.choices:
-                raise not_taken(backend)
+                raise not_taken(served)
             return text_block(self.prompts.render("models/image_note", path=path))
 
         return [

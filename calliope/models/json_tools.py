@@ -12,9 +12,9 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.utils.json import parse_json_markdown
 from langchain_core.utils.json_schema import dereference_refs
 
-from calliope.models.backend import Call, Schema
 from calliope.models.messages import as_json, blocks_of, text_block, with_blocks
 from calliope.models.prompts import Prompts
+from calliope.models.served import Call, Schema
 from calliope.models.tool_calls import calls_of
 from calliope.models.tool_text import as_text
 

@@ -16,8 +16,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 
 from calliope.core.errors import ModelError
 from calliope.core.settings import Settings
-from calliope.models.backend import Backend, Call, Status, Tool
-from calliope.models.failures import explain, not_found
+from calliope.models.failures import checked, explain
+from calliope.models.served import Call, ServedModel, Status, Tool
 
 SUGGESTED_MODEL = "granite3.3:2b"
 # A model that is sold as 7B may have 6.7 billion.
@@ -42,7 +42,7 @@ def find_chat_model(settings: Settings) -> str:
     raise ModelError("model_not_found", f"Ollama has no chat model. Run `ollama pull {SUGGESTED_MODEL}`.")
 
 
-class OllamaBackend(Backend):
+class OllamaModel(ServedModel):
     def __init__(self, settings: Settings, name: str) -> None:
         super().__init__(settings, "ollama", name)
         self._closed = threading.Event()
@@ -157,6 +157,9 @@ class OllamaBackend(Backend):
         facts = details.get("model_info") or {}
         self.context_limit = facts.get(f"{facts.get('general.architecture')}.context_length")
         self.is_small = 0 < (facts.get("general.parameter_count") or 0) < SMALL_BELOW_PARAMETERS
+        # These ignore a request not to think. Only newer servers list the levels that a model has.
+        levels = (details.get("thinking") or {}).get("values") or [False]
+        self.caught_thinking |= False not in levels or facts.get("general.architecture") == "gptoss"
         capabilities = details.get("capabilities", [])
         self.takes_images, self.calls_tools = "vision" in capabilities, "tools" in capabilities
         if self.status.state != "ready":
@@ -193,12 +196,9 @@ def _get(settings: Settings, route: str, model: str = "") -> dict[str, Any]:
     try:
         with httpx.Client(timeout=PROBE_SECONDS, verify=_tls_context()) as client:
             response = client.post(url, json={"model": model}) if model else client.get(url)
-        if response.status_code != 404:
-            return dict(response.raise_for_status().json())
+        return dict(checked(response).json())
     except httpx.HTTPError as error:
         raise explain(error, settings, "ollama", model) from None
     except (ValueError, TypeError):
-        model = ""
-    if model:
-        raise not_found("ollama", model)
-    raise ModelError("model_unreachable", "What answers at OLLAMA_BASE_URL is not Ollama. Correct it.", status=503)
+        message = "What answers at OLLAMA_BASE_URL is not Ollama. Correct it."
+        raise ModelError("model_unreachable", message, status=503) from None

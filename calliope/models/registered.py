@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -12,15 +11,16 @@ from langchain_core.runnables import Runnable
 
 from calliope.core.errors import ModelError
 from calliope.core.settings import Settings
-from calliope.models.backend import Backend, Call, Status
 from calliope.models.failures import explain
 from calliope.models.messages import blocks_of
+from calliope.models.quirks import Request
 from calliope.models.reply import SIGNED_THINKING
+from calliope.models.served import Call, ServedModel, Status
 
 Factory = Callable[[str], BaseChatModel]
 
 
-class RegisteredBackend(Backend):
+class RegisteredModel(ServedModel):
     is_local = False
     loads_slowly = True
     reports_finish = False  # until it has done so once
@@ -47,8 +47,8 @@ class RegisteredBackend(Backend):
 
     async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
         model = self._build()
-        options: dict[str, Any] = {"stop": call.stop_without_prefill} | self._options(model, call)
-        async for chunk in self._with_tools(model, call).astream(self._messages(model, call), **options):
+        request = self._request(model, call)
+        async for chunk in self._with_tools(model, call).astream(request.messages, **request.options):
             # A model that cannot stream gives one whole message instead.
             yield chunk if isinstance(chunk, AIMessageChunk) else AIMessageChunk(**chunk.model_dump(exclude={"type"}))
 
@@ -60,17 +60,16 @@ class RegisteredBackend(Backend):
         # "any" is the word that every LangChain model knows.
         return model.bind_tools(call.tools, tool_choice="any" if call.tool_choice == "required" else call.tool_choice)
 
-    def _messages(self, model: BaseChatModel, call: Call) -> list[BaseMessage]:
+    def _request(self, model: BaseChatModel, call: Call) -> Request:
         def with_thinking(message: BaseMessage) -> BaseMessage:
             thinking = message.additional_kwargs.get(SIGNED_THINKING)
             return message.model_copy(update={"content": [*thinking, *blocks_of(message)]}) if thinking else message
 
-        return [with_thinking(message) if "anthropic" in model._llm_type else message for message in call.messages]
-
-    def _options(self, model: BaseChatModel, call: Call) -> dict[str, Any]:
+        messages = [with_thinking(message) if "anthropic" in model._llm_type else message for message in call.messages]
         # LangChain has no standard names for these, and some models reject an option that they do not know.
-        options = {"max_tokens": call.max_tokens and self.reply_limit(call), "temperature": call.temperature}
-        return {key: value for key, value in options.items() if value is not None and key in type(model).model_fields}
+        wanted = {"max_tokens": call.max_tokens and self.reply_limit(call), "temperature": call.temperature}
+        known = {key: value for key, value in wanted.items() if value is not None and key in type(model).model_fields}
+        return Request(model, self.name, messages, call.json_schema, {"stop": call.stop_without_prefill, **known})
 
     def _learn(self, model: BaseChatModel) -> None:
         """What the profile does not rule out is tried."""
@@ -80,6 +79,8 @@ class RegisteredBackend(Backend):
         binds_tools = type(model).bind_tools is not BaseChatModel.bind_tools
         self.calls_tools = binds_tools and profile.get("tool_calling") is not False
         self.forces_tools = profile.get("tool_choice") is not False
+        # Bedrock's integration tells it in a field of its own.
+        self.forces_tools &= "tool" in getattr(model, "supports_tool_choice_values", ["tool"])
         self.known_to_think = bool(profile.get("reasoning_output"))
 
     def _build(self) -> BaseChatModel:

@@ -1,30 +1,34 @@
 """Gathers a provider's chunks into plain text, tool calls, one usage count and one reason for ending."""
 
+import re
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, ToolCallChunk, UsageMetadata
 from langchain_core.messages.ai import add_usage
+from langchain_core.outputs import ChatGenerationChunk
 
-from calliope.models.backend import Call
 from calliope.models.endings import Ending, ending_in
-from calliope.models.tokens import estimate_tokens
+from calliope.models.served import Call
+from calliope.models.tokens import counted, estimate_tokens
 from calliope.models.tool_calls import GEMINI_SIGNATURES
 
 # Anthropic's signed reasoning. It is kept out of the content, which another provider may be sent.
 SIGNED_THINKING = "signed_thinking"
 
 _THINK, _END_THINK = "<think>", "</think>"
+_QUOTED_TAG = re.compile(r"""['"`%]</think>['"`%]""")
 # Some clients drop a model's thought, and leave an empty chunk for each token of it. A plain reply starts with a few.
 THOUGHT_FROM_TOKENS = 8
 
 
 class Reply:
-    def __init__(self) -> None:
+    def __init__(self, starts_in_thought: bool = False) -> None:
+        self.starts_in_thought = starts_in_thought
         self.ending: Ending | None = None
         self.reason = ""  # the provider's word for the ending
         self.started = False
         self.has_thought = False
-        self.sent = ""  # what the gateway has streamed, and so cannot take back
+        self.sent: list[ChatGenerationChunk] = []  # what the gateway has streamed
         self.text = ""
         self._raw = ""
         self._chunks: list[AIMessageChunk] = []
@@ -44,14 +48,28 @@ class Reply:
             return str(chunk.text)
         self.has_thought = self.has_thought or self._shows_thought(chunk)
         text = self._after_thinking()
-        if _THINK.startswith(text):
+        if _THINK.startswith(text) or (self.starts_in_thought and _END_THINK not in self._raw):
             return ""
         self.started, self.text = True, text
         return text
 
     def rest(self) -> str:
-        """What was held back because it might have opened a <think> block."""
-        return "" if self.started else self._after_thinking()
+        """What has not been streamed, with what was held back because it might have been thought."""
+        is_all_thought = self.starts_in_thought and self.ending == "at_limit"
+        text = self.text if self.started or is_all_thought else self._after_thinking()
+        return text.removeprefix("".join(chunk.message.text for chunk in self.sent))
+
+    def drop_unopened_thought(self, call: Call) -> None:
+        """Takes out thought that only its closing tag gave away, unless that tag may be the user's data."""
+        thought, tag, text = self.text.partition(_END_THINK)
+        is_quoted = not thought.endswith("\n") and (thought.count("```") % 2 or _QUOTED_TAG.search(self.text))
+        if not tag or is_quoted or _THINK in thought or self.has_thought or self.starts_in_thought:
+            return
+        if not any(_END_THINK in message.text for message in call.messages):
+            # LangChain joins the chunks only after the last, so the message that it returns is without them.
+            while self.sent:
+                self.sent.pop().message.content = ""
+            self.text, self.has_thought, self.starts_in_thought = text.lstrip(), True, True
 
     def tool_calls(self) -> list[ToolCallChunk]:
         parts = [
@@ -84,9 +102,7 @@ class Reply:
     def usage(self, prompt_tokens: int) -> UsageMetadata:
         """The provider's count, or else an estimate."""
         written = estimate_tokens(self._raw + "".join(f"{call['name']}{call['args']}" for call in self.tool_calls()))
-        return self._usage or UsageMetadata(
-            input_tokens=prompt_tokens, output_tokens=written, total_tokens=prompt_tokens + written
-        )
+        return self._usage or counted(prompt_tokens, written)
 
     def _shows_thought(self, chunk: AIMessageChunk) -> bool:
         text = self._raw.lstrip()
@@ -100,4 +116,5 @@ class Reply:
     def _after_thinking(self) -> str:
         # Only a block at the start is reasoning: further on, the same characters may be the user's data.
         text = self._raw.lstrip()
-        return text.partition(_END_THINK)[2].lstrip() if text.startswith(_THINK) else text
+        is_thought = text.startswith(_THINK) or (self.starts_in_thought and _END_THINK in text)
+        return text.partition(_END_THINK)[2].lstrip() if is_thought else text

@@ -11,14 +11,14 @@ from typing import Any
 from langchain_core.callbacks import CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.language_models.chat_models import generate_from_stream
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, UsageMetadata
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from calliope.core.errors import ModelError
-from calliope.models.tokens import estimate_tokens
+from calliope.models.tokens import counted, estimate_tokens
 
 ScriptedReply = str | AIMessage | Exception | Callable[[list[BaseMessage]], str | AIMessage]
 
@@ -94,13 +94,12 @@ class ScriptedModel(BaseChatModel):
             text, ending = "".join(words), {"finish_reason": "length"}
         for word in words:
             yield ChatGenerationChunk(message=AIMessageChunk(content=word))
-        read, written = sum(estimate_tokens(message.text) for message in messages), estimate_tokens(text)
-        usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
+        read = sum(estimate_tokens(message.text) for message in messages)
         last = AIMessageChunk(
             content="",
             tool_calls=whole.tool_calls,
             invalid_tool_calls=whole.invalid_tool_calls,
-            usage_metadata=usage,
+            usage_metadata=counted(read, estimate_tokens(text)),
             response_metadata=ending,
             chunk_position="last",
         )

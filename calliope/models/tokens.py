@@ -3,18 +3,35 @@
 import re
 from dataclasses import dataclass
 
+from langchain_core.messages import UsageMetadata
+
 # The true cost depends on the model and the size: from 256 to some thousands.
 IMAGE_TOKENS = 768
 # Reasoning counts against a model's output limit, so a tight `max_tokens` would leave no room for the reply.
 THINKING_TOKENS = 8192
 
 # Dividing the length by four undercounts what this service sends most: numbers, punctuation and identifiers.
-_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,7}| ?[A-Z]{1,4}|[ \r\n]{2,8}| ?[!-/:-@\[-`{-~]{1,2}|.", re.DOTALL)
+_NOT_WORDS = r" ?[A-Z]{1,4}|[ \r\n]{2,8}| ?[!-/:-@\[-`{-~]{1,2}|."
+_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,7}|" + _NOT_WORDS, re.DOTALL)
+# Tokenizers cut the words of other languages shorter. Two of these signs mark such a line: a name alone is none.
+_FOREIGN_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,3}|" + _NOT_WORDS, re.DOTALL)
+_FOREIGN_SIGN = re.compile(
+    r"\b(?:[a-z]*[ß-öø-ſ]\w*|[Dd](?:er|ie|as|e[mns]?)|[Ww](?:ie|elche[mnrs]?|arum)|eine?[mnrs]?|und|oder|nichts?|ist"
+    r"|sind|wird|werden|haben|mit|ohne|vo[mn]|nach|zu[mr]?|im|auf|aus|bei|als|sich|viele|het|een|les|che|que)(?= )"
+)
 
 
 def estimate_tokens(text: str) -> int:
     """Errs on the high side."""
-    return _PIECE.subn("", text)[1]
+    tokens = _PIECE.subn("", text)[1]
+    for line in text.splitlines():
+        if len(_FOREIGN_SIGN.findall(line)) > 1:
+            tokens += _FOREIGN_PIECE.subn("", line)[1] - _PIECE.subn("", line)[1]
+    return tokens
+
+
+def counted(read: int, written: int) -> UsageMetadata:
+    return UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from langchain_core.messages.tool import tool_call, tool_call_chunk
 from langchain_core.utils.json import parse_partial_json
 
 from calliope.core.errors import InvalidInput
-from calliope.models.backend import Tool
+from calliope.models.served import Tool
 
 # Where langchain-google-genai keeps each call's thought signature, by the call's id.
 GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"

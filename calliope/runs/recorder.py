@@ -116,6 +116,7 @@ class Recorder:
             self._write_tokens()
         if counted := message.usage_metadata:
             usage = Usage(model_calls=1, input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"])
+            usage.cached_tokens = counted.get("input_token_details", {}).get("cache_read", 0)
             self._metrics.count(usage)
             if step_id in self._open_steps:
                 self._open_steps[step_id][0].usage += usage

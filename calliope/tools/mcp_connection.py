@@ -1,18 +1,19 @@
-"""Keeps a connection to an MCP server open. The SDK is asynchronous, so all of them share one event loop's thread."""
+"""Keeps a connection to an MCP server open. The SDK is asynchronous, so it runs on the background event loop."""
 
-import concurrent.futures
+import asyncio
 import logging
 import math
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
 import anyio
-from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from calliope.core import background
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Unavailable
 from calliope.core.mcp_settings import McpServerSettings
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 CONNECT_SECONDS = 120  # A launcher such as npx may first have to fetch the server.
 RELIST_SECONDS = 15
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 60
-POLL_SECONDS = 0.05
 _LOST = (ConnectionClosedError, SessionNotFoundError)
 
 
@@ -33,23 +33,32 @@ def connections(
     configured: Mapping[str, McpServerSettings], tried: Mapping[str, threading.Event]
 ) -> Iterator[dict[str, "Connection"]]:
     """Sets a server's `tried` once the first attempt has ended, either way."""
-    with masked_sdk_logs(configured.values()), start_blocking_portal(name="mcp") as portal:
-        opened = {name: portal.call(Connection, name, each, portal, tried[name]) for name, each in configured.items()}
-        for connection in opened.values():
-            portal.start_task_soon(connection.keep_open)
+    closing: Future[None] = Future()
+    opened = {name: Connection(name, each, tried[name], closing) for name, each in configured.items()}
+
+    async def keep_all_open() -> None:
+        async with anyio.create_task_group() as tasks:
+            for connection in opened.values():
+                tasks.start_soon(connection.keep_open)
+            await asyncio.wrap_future(closing)
+            tasks.cancel_scope.cancel()
+
+    with masked_sdk_logs(configured.values()):
+        keeping = background.submit(keep_all_open())
         try:
             yield opened
         finally:
-            portal.call(portal.stop, True)
+            closing.set_result(None)
+            keeping.result()
 
 
 class Connection:
-    def __init__(self, name: str, settings: McpServerSettings, portal: BlockingPortal, tried: threading.Event) -> None:
+    def __init__(self, name: str, settings: McpServerSettings, tried: threading.Event, closing: Future[None]) -> None:
         self.tools: list[types.Tool] = []
         self.health = {"status": "connecting"}
         self._name = name
         self._settings = settings
-        self._portal = portal
+        self._closing = closing
         self._tried = tried
         self._client: Client | None = None
         self._lost = anyio.Event()
@@ -57,20 +66,13 @@ class Connection:
         self._attempted = anyio.Event()
 
     def call(self, tool: str, arguments: dict[str, Any], cancel: CancelToken) -> Any:
-        cancel.raise_if_cancelled()
-        try:
-            calling = self._portal.start_task_soon(self._call, tool, arguments)
-        except RuntimeError:
-            raise self._unreachable("Calliope is stopping") from None
-        try:
-            while not calling.done():
-                cancel.raise_if_cancelled()
-                concurrent.futures.wait([calling], POLL_SECONDS)
-        finally:
-            calling.cancel()  # The SDK then tells the server.
-        if calling.cancelled():
-            raise self._unreachable("Calliope is stopping")
-        result = calling.result()
+        def check() -> None:
+            cancel.raise_if_cancelled()
+            if self._closing.done():
+                raise self._unreachable("Calliope is stopping")
+
+        check()
+        result = background.wait(self._call(tool, arguments), check)  # If it is abandoned, the SDK tells the server.
         if result.is_error:
             raise self._failed(_text(result) or "It gave no reason.")
         return _value(result)

@@ -29,7 +29,12 @@ class AnthropicStandIn(StandIn):
 
 
 def _fail(exchange: Exchange, failure: Failure) -> None:
-    exchange.send({"type": "error", "error": {"type": "api_error", "message": failure.message}}, failure.status)
+    """With the status 200, the error comes inside the stream, and its message is its type."""
+    if failure.status == 200:
+        event = {"type": "error", "error": {"type": failure.message, "message": "Sorry"}}
+        return exchange.stream([event], "text/event-stream", "event: error\ndata: {}\n\n", Reply(""))
+    error = {"type": "api_error", "message": failure.message}
+    return exchange.send({"type": "error", "error": error}, failure.status, failure.headers)
 
 
 def _events(reply: Reply, model: str) -> list[dict[str, Any]]:
@@ -42,7 +47,7 @@ def _events(reply: Reply, model: str) -> list[dict[str, Any]]:
     for name, arguments in reply.calls:
         pieces = [{"type": "input_json_delta", "partial_json": piece} for piece in json.dumps(arguments)]
         blocks.append(({"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": {}}, pieces))
-    usage = {"input_tokens": 11, "output_tokens": 1}
+    usage = {"input_tokens": 6, "cache_read_input_tokens": 5, "output_tokens": 1}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage}
     events: list[dict[str, Any]] = [{"type": "message_start", "message": message}]
     for index, (block, deltas) in enumerate(blocks):

@@ -7,15 +7,23 @@ from tests.models.stand_in import Exchange, Failure, Reply, StandIn
 
 KEY = "the-stand-in-key"
 SIGNATURE = "c2lnbmVk"
-STATUS_NAMES = {400: "INVALID_ARGUMENT", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
+STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
 # As a reply's `finish`: the prompt itself is refused, and there is no candidate.
 PROMPT_BLOCKED = "prompt_blocked"
 
 
 class GeminiStandIn(StandIn):
+    root = "/v1beta/models/"
+
     def answer(self, exchange: Exchange) -> None:
-        model, _, method = exchange.path.removeprefix("/v1beta/models/").partition(":")
-        if exchange.headers["x-goog-api-key"] != KEY:
+        model, _, method = exchange.path.removeprefix(self.root).partition(":")
+        if KEY not in (exchange.headers["x-goog-api-key"], exchange.headers.get("Authorization", "").split(" ")[-1]):
             _fail(exchange, Failure(400, "API key not valid. Please pass a valid API key."))
         elif not model.startswith("gemini-"):
             _fail(exchange, Failure(404, f"models/{model} is not found for API version v1beta"))
@@ -37,6 +45,8 @@ def _limit(body: dict[str, Any]) -> int:
 
 def _fail(exchange: Exchange, failure: Failure) -> None:
     error = {"code": failure.status, "message": failure.message, "status": STATUS_NAMES[failure.status]}
+    if delay := failure.headers.get("Retry-After"):
+        error["details"] = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{delay}s"}]
     exchange.send({"error": error}, failure.status)
 
 
@@ -47,7 +57,12 @@ def _events(reply: Reply, model: str) -> list[dict[str, Any]]:
         {
             "candidates": [{"content": {"role": "model", "parts": [{"text": word}]}, "index": 0}],
             # The counts are running totals.
-            "usageMetadata": {"promptTokenCount": 11, "candidatesTokenCount": count, "totalTokenCount": 11 + count},
+            "usageMetadata": {
+                "promptTokenCount": 11,
+                "cachedContentTokenCount": 5,
+                "candidatesTokenCount": count,
+                "totalTokenCount": 11 + count,
+            },
             "modelVersion": model,
         }
         for count, word in enumerate(re.findall(r"\S+\s*", reply.text) or [""], start=1)

@@ -20,11 +20,14 @@ class OllamaStandIn(StandIn):
         self.context_length = 131_072
         self.parameters: int | None = 2_500_000_000
         self.continues_replies = True
+        self.details: dict[str, Any] = {}  # What else /api/show tells.
 
     def answer(self, exchange: Exchange) -> None:
         body = exchange.body
         if exchange.path == "/api/tags":
             return exchange.send({"models": [self._listing(name) for name in self.models]})
+        if not exchange.path.startswith("/api/"):
+            return exchange.send("404 page not found", 404)
         name = body.get("model", "")
         capabilities = self.models.get(name) or self.models.get(f"{name}:latest")
         if capabilities is None:
@@ -32,7 +35,7 @@ class OllamaStandIn(StandIn):
         if exchange.path == "/api/show":
             facts = {"general.architecture": "llama", "llama.context_length": self.context_length}
             facts |= {"general.parameter_count": self.parameters} if self.parameters else {}
-            return exchange.send({"capabilities": capabilities, "model_info": facts})
+            return exchange.send({"capabilities": capabilities, "model_info": facts} | self.details)
         if exchange.path == "/api/embed":
             return exchange.send({"model": name, "embeddings": [[float(len(text)), 1.0] for text in body["input"]]})
         if body.get("_debug_render_only"):

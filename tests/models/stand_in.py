@@ -27,6 +27,7 @@ class Reply:
 class Failure:
     status: int
     message: str
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class Exchange(BaseHTTPRequestHandler):
@@ -39,13 +40,13 @@ class Exchange(BaseHTTPRequestHandler):
 
     do_GET = do_POST
 
-    def send(self, payload: Any, status: int = 200) -> None:
-        self._begin(status, "application/json")
+    def send(self, payload: Any, status: int = 200, headers: dict[str, str] | None = None) -> None:
+        self.begin(status, "application/json", headers)
         self.wfile.write(json.dumps(payload).encode())
 
     def stream(self, parts: list[Any], media_type: str, frame: str, reply: Reply) -> None:
         if reply.text or not reply.stall:
-            self._begin(200, media_type)
+            self.begin(200, media_type)
         for part in parts[:-1] if reply.stall else parts:
             self.wfile.write(frame.format(json.dumps(part), part=part).encode())
         if reply.stall:
@@ -56,9 +57,10 @@ class Exchange(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """Keeps the test's output clean."""
 
-    def _begin(self, status: int, media_type: str) -> None:
+    def begin(self, status: int, media_type: str, headers: dict[str, str] | None = None) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", media_type)
+        for name, value in {"Content-Type": media_type, **(headers or {})}.items():
+            self.send_header(name, value)
         self.end_headers()
 
 

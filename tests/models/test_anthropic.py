@@ -3,8 +3,8 @@ from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from tests.models.anthropic_stand_in import SIGNATURE
-from tests.models.helpers import PNG_BASE64, price, read_png
-from tests.models.stand_in import Reply
+from tests.models.helpers import PNG_BASE64, failure_of, price, read_png
+from tests.models.stand_in import Failure, Reply
 
 OPEN = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -56,3 +56,9 @@ def test_what_the_api_would_refuse_is_mended(models, anthropic):
     (request,) = anthropic.requests
     assert [block["text"] for block in request["system"]] == ["One", "Two"]
     assert (request["temperature"], request["stop_sequences"]) == (1, ["END"])
+
+
+def test_an_overload_inside_the_stream_is_retried(models, anthropic):
+    anthropic.script(Failure(200, "overloaded_error"), "Hi", Failure(200, "invalid_request_error"), "Unused")
+    assert models.for_role("sql").invoke("Hello").text == "Hi"
+    assert (failure_of(models).code, len(anthropic.requests)) == ("model_failed", 3)

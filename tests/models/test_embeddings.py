@@ -26,6 +26,14 @@ def test_ollama_embeds_in_order_across_batches(make_settings, ollama):
     assert [vector[0] for vector in embedder.embed_documents(["x" * n for n in range(1, 100)])] == list(range(1, 100))
 
 
+def test_nomic_is_told_each_texts_task_and_its_old_index_is_not_reused(make_settings, ollama):
+    ollama.models = {"nomic-embed-text:latest": ["embedding"]}
+    embedder = load_embedder(make_settings(embedding_provider="ollama", ollama_base_url=ollama.url))
+    assert embedder.embed_documents(["tea"])[0][0] == len("search_document: tea")
+    assert embedder.embed_query("tea")[0] == len("search_query: tea")
+    assert embedder.identity != "ollama:nomic-embed-text"
+
+
 def test_gemini_embeds(make_settings, gemini):
     embedder = load_embedder(make_settings(embedding_provider="gemini", gemini_base_url=gemini.url, google_api_key=KEY))
     assert embedder.embed_documents(["a", "bcd"]) == [[1, 1], [3, 1]]

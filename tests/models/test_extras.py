@@ -2,11 +2,14 @@
 
 import sys
 import threading
+from dataclasses import replace
 
 import pytest
+from langchain.chat_models import base as langchain_models
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Cancelled
+from calliope.core.providers import PROVIDERS
 from tests.models.helpers import AFTER_A_RESULT, failure_of, price
 from tests.models.stand_in import Failure, Reply
 
@@ -91,13 +94,14 @@ def test_an_address_that_does_not_answer_is_named(make_models, provider):
 
 
 def test_the_makers_own_service_needs_a_key(connect, provider, server, monkeypatch):
-    monkeypatch.setattr(f"calliope.models.{provider}.DEFAULT_BASE_URL", server.url)
+    monkeypatch.setitem(PROVIDERS, provider, replace(PROVIDERS[provider], default_url=server.url))
     error = failure_of(connect(base_url=server.url, api_key=None))
     assert (error.code, f"{provider.upper()}_API_KEY" in error.message) == ("model_key_missing", True)
 
 
 def test_a_missing_extra_says_what_to_install(connect, provider, monkeypatch):
     monkeypatch.setitem(sys.modules, f"langchain_{provider}", None)
+    langchain_models._get_chat_model_creator.cache_clear()
     models = connect()
     error = failure_of(models)
     assert f"pip install 'calliope-agents[{provider}]'" in error.message

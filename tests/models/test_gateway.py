@@ -38,6 +38,10 @@ def test_a_graph_sees_each_token_once_and_the_usage_last(make_models, scripted):
         ("<think>\nfirst this </think>\n\nThe answer", "The answer"),
         ("\n<think> never closed", ""),
         ("SELECT '<think> x </think>'", "SELECT '<think> x </think>'"),
+        ("First this, and then ```that.\n</think>\n\nThe answer", "The answer"),
+        ("First this.</think>The answer", "The answer"),
+        ("WHERE note LIKE '%</think>%'", "WHERE note LIKE '%</think>%'"),
+        ("```python\nprint('a </think> b')\n```", "```python\nprint('a </think> b')\n```"),
         ("<th", "<th"),
         ("", ""),
     ],
@@ -69,6 +73,31 @@ def test_a_prompt_over_budget_is_refused_unsent(make_models, scripted):
 
 def test_digits_and_other_scripts_count_as_a_token_each():
     assert estimate_tokens("1234567890") == estimate_tokens("数据分析服务回答问题") == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "by_granite"),
+    [
+        (
+            "Der Umsatz ist die Summe aller bezahlten Rechnungen ohne Mehrwertsteuer. Stornierte Bestellungen und "
+            "Testkonten werden nicht mitgerechnet.",
+            44,
+        ),
+        ("Welche Kunden haben im letzten Monat nichts bestellt?", 17),
+        ("Jaka była średnia wartość zamówienia naszych stałych klientów w ubiegłym roku obrotowym?", 35),
+        (
+            "What was the average order value of our regular customers in the past financial year, broken down by "
+            "sales region?",
+            22,
+        ),
+    ],
+)
+def test_the_estimate_is_near_a_real_tokenizers_count(text, by_granite):
+    assert estimate_tokens(text) == pytest.approx(by_granite, rel=0.1)
+
+
+def test_foreign_names_do_not_make_a_line_foreign():
+    assert estimate_tokens("customers from Köln and São Paulo") == 11
 
 
 def test_cancel_stops_a_call_that_blocks(make_models, scripted, release):

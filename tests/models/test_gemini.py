@@ -100,3 +100,18 @@ def test_a_schema_an_image_and_a_temperature_are_sent(connect, gemini):
     config = request["generationConfig"]
     assert (config["temperature"], config["responseJsonSchema"]) == (0.5, {"type": "integer"})
     assert request["contents"][0]["parts"][1]["inlineData"]["data"] == PNG_BASE64.replace("+", "-")
+
+
+@pytest.mark.parametrize(
+    ("values", "sent"),
+    [
+        ({"gemini_model": "gemini-3.5-flash"}, None),
+        ({"gemini_model": "gemini-flash-latest"}, None),
+        ({"gemini_model": "gemini-2.0-flash"}, 0),
+        ({"gemini_model": "gemini-3-flash-preview", "temperature": 0}, 0),
+    ],
+)
+def test_from_gemini_3_on_only_a_chosen_temperature_is_sent(connect, gemini, values, sent):
+    gemini.script("Hi")
+    connect(**values).for_role("sql").invoke("Hello")
+    assert gemini.requests[0]["generationConfig"].get("temperature") == sent

@@ -2,7 +2,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 
-from tests.models.helpers import AFTER_A_RESULT, PNG_BASE64, price, read_png
+from tests.models.helpers import AFTER_A_RESULT, PNG_BASE64, failure_of, price, read_png
 from tests.models.stand_in import Reply
 
 IMAGE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG_BASE64}"}}
@@ -48,3 +48,28 @@ def test_a_tools_image_follows_its_result(models, openai):
     models.for_role("sql").bind_tools([price]).invoke([*AFTER_A_RESULT[:2], result])
     turns = [(turn["role"], turn["content"]) for turn in openai.requests[0]["messages"]]
     assert turns[2:] == [("tool", "Drawn"), ("user", [IMAGE])]
+
+
+@pytest.mark.parametrize(("name", "requests"), [("o3", 2), ("ours", 3)])
+def test_a_reasoning_model_behind_a_proxy_gets_no_option_that_it_refuses(models, openai, name, requests):
+    openai.script("One END more", "Two")
+    model = models.for_role("sql", model=f"openai:{name}")
+    assert [model.invoke("Count", stop=[" END"], max_tokens=24).text for _ in range(2)] == ["One", "Two"]
+    assert (len(openai.requests), openai.requests[-1]["max_completion_tokens"]) == (requests, 24 + 8192)
+
+
+def test_the_newest_models_call_tools_through_the_responses_api(models, openai):
+    openai.script(Reply("", calls=[("price", {"item": "tea"})]), "It costs 3")
+    agent = create_agent(models.for_role("sql", model="openai:gpt-6-sol"), [price])
+    messages = agent.invoke({"messages": "Tea?"})["messages"]
+    assert [message.text for message in messages[2:]] == ["tea costs 3", "It costs 3"]
+    assert (openai.requests[1]["input"][-1]["output"], openai.requests[1]["store"]) == ("tea costs 3", False)
+
+
+def test_the_responses_api_is_given_a_schema_and_tells_of_a_cut(make_models, openai):
+    models = make_models(llm_provider="openai", openai_base_url=f"{openai.url}/v1", openai_model="gpt-5.4-pro")
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    openai.script('{"n": 1}', Reply("Half a", finish="length"))
+    assert models.for_role("sql").invoke("Count", json_schema=schema).text == '{"n": 1}'
+    assert openai.requests[0]["text"]["format"]["schema"] == schema
+    assert "before its end" in failure_of(models).message

@@ -77,3 +77,39 @@ def test_a_model_that_does_not_think_keeps_its_short_calls(make_models, stand_in
     assert model.invoke("Who?", choices=["sql", "chat"], max_tokens=24).text == "sql"
     last = stand_in.requests[-1]
     assert (len(stand_in.requests), last["options"]["num_predict"], last["format"]["enum"]) == (4, 32, ["sql", "chat"])
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "details"),
+    [
+        ("ollama", "tiny", {"model_info": {"general.architecture": "gptoss"}}),
+        ("ollama", "tiny", {"thinking": {"values": ["low", "high"]}}),
+        ("openai", "Qwen/Qwen3-8B", {}),
+    ],
+)
+def test_a_model_that_must_think_has_room_from_its_first_call(
+    make_models, stand_in, its_settings, provider, name, details
+):
+    stand_in.thought, stand_in.details = LONG_THOUGHT, details
+    stand_in.script("sql")
+    model = make_models(**its_settings).for_role("router", model=f"{provider}:{name}")
+    assert (model.invoke("Who?", max_tokens=24).text, len(stand_in.requests)) == ("sql", 1)
+
+
+def test_thought_with_no_opening_tag_is_streamed_only_until_it_is_known(make_models, scripted):
+    scripted.script(*["Let me see.\n</think>\n\nIt is 4."] * 2, "No thought at all")
+    model = make_models().for_role("sql")
+    assert model.invoke("How many?").text == "It is 4."
+    assert [chunk.text for chunk in model.stream("How many?")] == ["It ", "is ", "4.", ""]
+    assert model.invoke("How many?").text == "No thought at all"
+
+
+def test_thought_with_no_opening_tag_stays_out_of_a_runs_answer(serve):
+    server = serve()
+    server.model.script(sql(COUNT), "The table says so.\n</think>\n\nThere are 4.")
+    assert server.chat("How many customers?", agent="sql")["answer"] == "There are 4."
+
+
+def test_a_closing_tag_in_the_users_data_is_not_thought(make_models, scripted):
+    scripted.script("The review says: fine </think> bye")
+    assert make_models().for_role("sql").invoke("Quote: fine </think> bye").text.startswith("The review")

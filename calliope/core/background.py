@@ -1,4 +1,4 @@
-"""The event loop on which model calls run.
+"""The one bridge from ordinary code to asynchronous code: model calls and MCP connections run on its event loop.
 
 Calls are asynchronous underneath because cancelling a task closes its connection at once, even while the provider is
 silently reading the prompt. There is one loop for the process because a client's connections belong to one loop.
@@ -27,7 +27,7 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         if _loop is None:
             _loop = asyncio.new_event_loop()
             _loop.set_default_executor(_DaemonThreads())
-            threading.Thread(target=_loop.run_forever, name="models", daemon=True).start()
+            threading.Thread(target=_loop.run_forever, name="background", daemon=True).start()
     # In the caller's context, the inner model would find LangGraph's callbacks and report each token a second time.
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, coroutine, _loop)
 
@@ -81,5 +81,5 @@ class _DaemonThreads(ThreadPoolExecutor):
             except BaseException as error:
                 future.set_exception(error)
 
-        threading.Thread(target=run, name="models-blocking", daemon=True).start()
+        threading.Thread(target=run, name="background-blocking", daemon=True).start()
         return future

@@ -1,4 +1,4 @@
-"""What the gateway needs from a provider."""
+"""A model as the gateway sees it, whichever provider serves it."""
 
 import time
 from abc import ABC, abstractmethod
@@ -44,7 +44,7 @@ class Call:
         return [stop for stop in self.stop if stop not in self.prefill] or None
 
 
-class Backend(ABC):
+class ServedModel(ABC):
     """One model at one provider. Only `prefetch`, `diagnose` and `close` may block."""
 
     is_local: ClassVar[bool] = True
@@ -64,8 +64,11 @@ class Backend(ABC):
         self.is_small = self.is_local  # until it has told its size
         # What the model can do by itself. These hold once `connect` has returned.
         self.takes_images = self.calls_tools = self.forces_tools = False
+        self.takes_stops = True
         # Most servers do not say whether their model thinks. That shows when a reply is lost to it.
         self.known_to_think = self.caught_thinking = False
+        # Its chat template opens the thought, so a reply has only the closing tag.
+        self.starts_in_thought = False
 
     @property
     def label(self) -> str:
@@ -97,7 +100,8 @@ class Backend(ABC):
 
     def reply_limit(self, call: Call) -> int:
         """The most tokens that the model may write, its thought included."""
-        return (call.max_tokens or call.window.reply) + (THINKING_TOKENS if self.known_to_think else 0)
+        limit = (call.max_tokens or call.window.reply) + (THINKING_TOKENS if self.known_to_think else 0)
+        return min(limit, self.output_limit or limit)
 
     async def connect(self) -> None:  # noqa: B027
         """Comes before each `stream`, and tries again whatever failed in `start`."""

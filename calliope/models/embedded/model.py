@@ -1,26 +1,32 @@
 """Keeps the embedded model's process loaded, and gives it one call at a time."""
 
 import asyncio
+import json
 import logging
+import re
 from collections.abc import AsyncIterator
+from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
 
+from calliope.core import background
 from calliope.core.errors import ModelError
 from calliope.core.settings import Settings
-from calliope.models import background
-from calliope.models.backend import Backend, Call, Status
-from calliope.models.embedded.chat import EmbeddedChatModel
 from calliope.models.embedded.process import EngineProcess
 from calliope.models.embedded.weights import Weights
 from calliope.models.failures import explain
+from calliope.models.served import Call, ServedModel, Status
+from calliope.models.tokens import counted
 
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+_ROLES = {"system": "system", "ai": "assistant", "AIMessageChunk": "assistant"}
+# One line of JSON, so that a model cannot spend its reply on white space. Keywords that the engine lacks are skipped.
+_GRAMMAR = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 
 
-class EmbeddedBackend(Backend):
+class EmbeddedModel(ServedModel):
     loads_slowly = True
 
     def __init__(self, settings: Settings, name: str) -> None:
@@ -58,21 +64,36 @@ class EmbeddedBackend(Backend):
     async def stream(self, call: Call) -> AsyncIterator[AIMessageChunk]:
         # Whole lines only: the engine trims the first token, which would glue it to a prefill's last word.
         opening = "" if call.choices else call.prefill[: call.prefill.rfind("\n") + 1]
-        messages = [*call.messages, AIMessage(opening)] if opening else call.messages
         async with self._turn:
-            model = EmbeddedChatModel(engine=await self._engine(), temperature=self.temperature_for(call))
-            async for chunk in model.astream(
-                messages,
-                stop=list(call.stop),
-                max_tokens=call.max_tokens or call.window.reply,
-                choices=call.choices,
-                json_schema=call.json_schema,
-            ):
-                yield chunk.model_copy(update={"content": opening + chunk.text})
+            engine = await self._engine()
+            async for answer in engine.generate(self._request(call, opening)):
+                chunk = AIMessageChunk(content=opening + answer.get("text", ""))
+                chunk.response_metadata = {"finish_reason": answer.get("finish_reason")}
+                if "usage" in answer:
+                    chunk.usage_metadata = counted(*answer["usage"])
+                yield chunk
                 opening = ""
-            if model.engine.cache_is_full:
+            if engine.cache_is_full:
                 log.info("Restarting the embedded model to free its cached prompts.")
-                await model.engine.kill()
+                await engine.kill()
+
+    def _request(self, call: Call, opening: str) -> dict[str, Any]:
+        """The engine continues a last assistant message. It refuses a lone surrogate, which JSON can carry."""
+        request: dict[str, Any] = {
+            "messages": [
+                {"role": _ROLES.get(message.type, "user"), "content": message.text.encode(errors="replace").decode()}
+                for message in ([*call.messages, AIMessage(opening)] if opening else call.messages)
+            ],
+            "stop": list(call.stop),
+            "max_tokens": self.reply_limit(call),
+            "temperature": self.temperature_for(call),
+        }
+        if call.choices:
+            request |= {"grammar_type": "regex", "grammar": "|".join(map(re.escape, call.choices))}
+        elif call.json_schema is not None:
+            grammar = json.dumps(call.json_schema | {"x-guidance": _GRAMMAR})
+            request |= {"grammar_type": "json_schema", "grammar": grammar}
+        return request
 
     async def _engine(self) -> EngineProcess:
         """The running engine. One that crashed or failed to load is started again."""
