@@ -1,8 +1,6 @@
 """The earlier conversation as prompt text: whole turns as far as they fit, after a summary of the older ones."""
 
-import csv
 import hashlib
-import io
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +8,7 @@ from itertools import accumulate
 
 from calliope.core.errors import ModelError, NotFound
 from calliope.core.settings import Role
-from calliope.core.table import Table
+from calliope.core.table_views import row_as_text
 from calliope.core.text import shorten
 from calliope.models.tokens import estimate_tokens
 from calliope.runs.context import Context
@@ -20,9 +18,8 @@ from calliope.sessions.conversation import Conversation, Turn
 # Of a role's prompt budget. The schema and the trained items may take three quarters.
 MEMORY_SHARE = 0.2
 # Of the memory. The last result's rows get whatever these leave.
-TURNS_SHARE, SUMMARY_SHARE = 0.6, 0.2
+TURNS_SHARE, SUMMARY_SHARE, LAST_TURN_SHARE = 0.6, 0.2, 1.25
 LONGEST_SUMMARY_TOKENS = 1500
-CELL_CHARACTERS = 300
 
 
 def recalled(context: Context, conversation: Conversation, role: Role, *, rows: bool = True) -> str:
@@ -35,39 +32,43 @@ def recalled(context: Context, conversation: Conversation, role: Role, *, rows: 
     render = context.resources.prompts.render
     room = int(context.model(role).prompt_budget * MEMORY_SHARE)
     turns = [render("memory/turn", turn=turn) for turn in conversation.earlier]
-    summary, covered = _summary(context, role, turns, room)
-    # Only if the summary failed is there more than fits. The user's words then matter most.
-    lost = covered + _overflow(turns[covered:], room * TURNS_SHARE)
-    if unsummarised := [turn.said for turn in conversation.earlier[covered:lost]]:
-        summary = "\n".join([summary, "The user said:", *unsummarised]).strip()
-    summary = _fitted(summary, room * (1 - TURNS_SHARE))
-    whole = _fitted("\n\n".join(turns[lost:]), room - estimate_tokens(summary))
-    text = render("memory/recalled", summary=summary, turns=whole)
-    last = _last_result(context, conversation.earlier, room - estimate_tokens(text)) if rows else ""
-    return f"{text}\n\n{last}".strip()
+    least = _room_to_follow_up(conversation, turns, room * LAST_TURN_SHARE)
+    most = max(least, room * TURNS_SHARE)
+    # A summary covers more than it must, so that the next few turns need no new one.
+    needed, goal = _overflow(turns, most), _overflow(turns, max(least, room * TURNS_SHARE / 2))
+    summary, covered = _summary(context, role, turns[:goal], needed, room) if needed else ("", 0)
+    if left_out := [turn.said for turn in conversation.earlier[covered:needed]]:  # The summary failed.
+        summary = "\n".join([summary, "The user said:", *left_out]).strip()
+    whole = _fitted("\n\n".join(turns[max(covered, needed) :]), most)
+    text = render("memory/recalled", summary=_fitted(summary, room * (1 - TURNS_SHARE)), turns=whole)
+    left = max(room - _size(text), room * SUMMARY_SHARE)
+    return f"{text}\n\n{_last_result(context, conversation.earlier, left)}".strip() if rows else text
 
 
-def _summary(context: Context, role: Role, turns: list[str], room: int) -> tuple[str, int]:
-    """A summary of the turns that do not fit, and how many it covers."""
-    if not (needed := _overflow(turns, room * TURNS_SHARE)):
-        return "", 0
-    # A summary is stored under a digest of what it covers, so it is not used once any of that is withheld.
+def _room_to_follow_up(conversation: Conversation, turns: list[str], most: float) -> float:
+    """The room for the turn that a follow-up builds on and any "thanks" since, or failing that, for the last turn."""
+    built_on = conversation.last_question
+    start = next((n for n, turn in enumerate(conversation.earlier) if turn is built_on), -1)
+    wanted = sum(map(_size, turns[start:]))
+    return wanted if wanted <= most else min(_size(turns[-1]), most)
+
+
+def _summary(context: Context, role: Role, turns: list[str], needed: int, room: int) -> tuple[str, int]:
+    """A stored summary of the first `needed` turns or more, or else a new one of all, and how many it covers."""
+    # Each is stored under a digest of what it covers, so it is not used once any of that is withheld.
     digests = list(accumulate(turns, _digest, initial=""))
     stored = context.transcript.summaries() | {"": ""}
-    known = [count for count, digest in enumerate(digests[:-1]) if digest in stored]
+    known = [count for count, digest in enumerate(digests) if digest in stored]
     covered = next((count for count in known if count >= needed), known[-1])
-    # It covers more than it must, so that the next few turns need no new one.
-    goal = covered if covered >= needed else _overflow(turns, room * TURNS_SHARE / 2)
     summary, readable = stored[digests[covered]], context.model(role).prompt_budget // 2
-    while covered < goal:
-        batch = turns[covered:goal]
-        batch = batch[: max(_how_many_fit(batch, readable), 1)]
-        work = partial(_summarise, context, role, summary, _fitted("\n\n".join(batch), readable), room)
-        if not (newer := start_step("summarize_conversation", work, digests[covered + len(batch)]).result()):
+    while covered < needed:
+        end = covered + max(_how_many_fit(turns[covered:], readable), 1)
+        work = partial(_summarise, context, role, summary, _fitted("\n\n".join(turns[covered:end]), readable), room)
+        if not (newer := start_step("summarize_conversation", work, digests[end]).result()):
             message = "The older turns could not be summarised, so the model saw only part of them."
             context.report.warning("memory_cut", f"{message} Repeat any instruction that it missed.")
             break
-        summary, covered = newer, covered + len(batch)
+        summary, covered = newer, end
         context.transcript.keep_summary(digests[covered], summary)
     return summary, covered
 
@@ -83,7 +84,7 @@ def _summarise(context: Context, role: Role, summary: str, turns: str, room: int
         return ""
 
 
-def _last_result(context: Context, turns: Sequence[Turn], room: int) -> str:
+def _last_result(context: Context, turns: Sequence[Turn], room: float) -> str:
     turn = next((turn for turn in reversed(turns) if turn.table_id), None)
     try:
         table = turn and context.resources.results.get(context.principal, str(turn.table_id))
@@ -92,22 +93,17 @@ def _last_result(context: Context, turns: Sequence[Turn], room: int) -> str:
     if not table or not context.transcript.may_show(table.datasource):
         return ""
     describe = partial(context.resources.prompts.render, "memory/result", turn=turn, table=table)
-    header, *rows = _as_csv(table)
+    header, *rows = map(row_as_text, [[column.name for column in table.columns], *table.rows])
     shown = _how_many_fit(rows, room - estimate_tokens(describe(header=header, rows=[])))
     return describe(header=header, rows=rows[:shown]) if shown else ""
 
 
-def _as_csv(table: Table) -> list[str]:
-    def line(cells: Sequence[object]) -> str:
-        texts = ("NULL" if cell is None else shorten(" ".join(str(cell).split()), CELL_CHARACTERS) for cell in cells)
-        csv.writer(written := io.StringIO(), lineterminator="").writerow(texts)
-        return written.getvalue()
-
-    return [line([column.name for column in table.columns]), *map(line, table.rows)]
+def _size(text: str) -> int:
+    return estimate_tokens(text) + 1  # with the break after it
 
 
 def _how_many_fit(texts: Sequence[str], room: float) -> int:
-    return bisect_right(list(accumulate(estimate_tokens(text) + 1 for text in texts)), room)
+    return bisect_right(list(accumulate(map(_size, texts))), room)
 
 
 def _overflow(turns: Sequence[str], room: float) -> int:

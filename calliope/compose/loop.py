@@ -32,11 +32,11 @@ class Loop:
         return str(last.text) if is_reply else None
 
     def add_message(self, text: str) -> None:
-        """The model reads it next. After a reply, this keeps the loop going."""
+        """Adds a user's message for the model to read next. After a reply, this keeps the loop going."""
         self._added.append(HumanMessage(text))
 
     def stop(self, answer: str | None = None) -> None:
-        """With no `answer`, the model's reply stands, or it is asked for one with no more tools."""
+        """Ends the loop with `answer`. With none, the model's reply stands, or it is asked for one with no tools."""
         self._stopped, self._answer = True, answer
 
 
@@ -88,7 +88,7 @@ class Iterations(AgentMiddleware[LoopState, Context]):
         return None
 
     def _has_room(self, loop: Loop) -> bool:
-        """Stops a loop that has none."""
+        """Whether another iteration may begin. At the limit, it stops the loop with a warning."""
         if loop.iteration >= self._most:
             loop.stop()
             message = f"An agent was stopped at max_iterations ({self._most}), so its answer may be incomplete."

@@ -41,7 +41,7 @@ class Registry:
         n_latest_messages: int | None = LATEST_MESSAGES,
         routed: bool = True,
     ) -> None:
-        """The graph's input is `{"messages"}` and its last message is the answer. The router reads `description`."""
+        """Registers an agent, which the router offers by `description`. It takes `{"messages"}`, and adds an answer."""
         _check_name("add_agent", name, RESERVED_AGENTS | self.agents.keys() | self.tools.keys())
         if n_latest_messages is not None and n_latest_messages < 1:
             raise StartupError("add_agent: n_latest_messages must be 1 or more, or None for all")
@@ -56,7 +56,7 @@ class Registry:
         sequential: bool = False,
         timeout_seconds: float | None = None,
     ) -> None:
-        """Takes a typed function, an object whose public methods are tools, or a LangChain tool."""
+        """Registers a typed function, each public method of an object, or a LangChain tool."""
         if inspect.iscoroutinefunction(approval):
             raise StartupError("add_tool: a policy must be a plain function, not an async one")
         made = tools_of(tool)
@@ -72,12 +72,12 @@ class Registry:
             )
 
     def add_provider(self, name: str, factory: Callable[[str], BaseChatModel]) -> None:
-        """`LLM_PROVIDER=<name>` then calls `factory` with the value of `<NAME>_MODEL`."""
+        """Registers a model provider: `LLM_PROVIDER=<name>` calls `factory` with the value of `<NAME>_MODEL`."""
         _check_name("add_provider", name, _RESERVED_PROVIDERS | self.providers.keys())
         self.providers[name] = factory
 
     def check(self) -> None:
-        """Once all is registered, since a name may be used before it is."""
+        """Refuses an approver that names no agent. It runs last, since a name may be used before it is registered."""
         for tool in self.tools.values():
             if isinstance(tool.approval, str) and tool.approval not in self.agents:
                 raise StartupError(

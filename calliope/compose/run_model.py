@@ -25,7 +25,7 @@ class RunModel(BaseChatModel):
         return ModelGateway.bind_tools(self, tools, **options)  # type: ignore[arg-type]
 
     def _generate_with_cache(self, *arguments: Any, **options: Any) -> ChatResult:
-        """What `invoke` calls. A cached step's cache is on the run's model."""
+        """Hands `invoke` to the run's model, which holds a cached step's cache."""
         return get_runtime(Context).context.model(self.role)._generate_with_cache(*arguments, **options)
 
     def _generate(

@@ -44,7 +44,7 @@ def agent(
     after_iteration: Hook = None,
     finalizer: Hook = None,
 ) -> Graph:
-    """Calls tools until it can answer. `tools` are names of registered tools and agents, or what `add_tool` takes."""
+    """Makes an agent that calls tools until it can answer. `tools` are registered names, or what `add_tool` takes."""
     if isinstance(tools, str) or max_iterations < 1:
         raise StartupError("agent: tools must be a list, and max_iterations 1 or more")
     if any(map(inspect.iscoroutinefunction, (before_run, before_iteration, after_iteration, finalizer))):
@@ -100,7 +100,7 @@ def agent(
 
 
 def _finalize_after(finalizer: Hook, loop: Loop, error: Exception) -> None:
-    """The finalizer's own failure must not hide the first."""
+    """Calls the finalizer after an error, which its own failure must not hide."""
     try:
         if finalizer:
             finalizer(replace(loop, error=error))

@@ -28,7 +28,7 @@ CHARACTERS_PER_BUDGET_TOKEN = 0.5
 
 
 def find_tools(wanted: Sequence[str | Tool], context: Context) -> dict[str, Tool]:
-    """Names are looked up in each run, since agents are stored and MCP servers come and go."""
+    """An agent's tools, by name. They are looked up in each run, since stored agents and MCP servers come and go."""
     registered, agents = context.resources.tools(), context.resources.agents
     found = []
     for each in wanted:
@@ -47,7 +47,7 @@ def unknown_tool(name: str, known: Sequence[str]) -> NotFound:
 
 
 def unanswered_calls(messages: Sequence[AnyMessage]) -> tuple[AIMessage | None, list[ToolCall]]:
-    """The last turn of the model, if only results have followed it."""
+    """The model's last turn and its calls that have no result yet, if only results have followed it."""
     answered = set()
     for message in reversed(messages):
         if isinstance(message, AIMessage):
@@ -63,7 +63,7 @@ class _State(AgentState[Any]):
 
 
 class ToolCalls(AgentMiddleware[_State, Context]):
-    """LangChain runs all of a message's calls at once. So those that must wait are held back, and put in later."""
+    """Runs a turn's calls. LangChain would run all at once, so those that must wait are held back until later."""
 
     state_schema = _State
 

@@ -51,7 +51,7 @@ class Turns(AgentMiddleware[LoopState, Context]):
         return _whole(context, AIMessage(reply.text, response_metadata=reply.response_metadata))
 
     def _prompt(self, context: Context, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-        """One system message, at the start, which is all that some providers take."""
+        """The turn's prompt, with results cut to fit. It has one system message, as some providers take no more."""
         standing = [message.text for message in messages if isinstance(message, SystemMessage)]
         system = "\n\n".join(filter(None, [self._system_prompt, *standing, context.options.instructions]))
         results = [len(message.text) for message in messages if isinstance(message, ToolMessage)]
@@ -64,7 +64,7 @@ class Turns(AgentMiddleware[LoopState, Context]):
         return [SystemMessage(system), *dialogue] if system else list(dialogue)
 
     def _tool_choice(self, context: Context, messages: Sequence[AnyMessage], iteration: object) -> str | None:
-        """A call is forced only on the first turn, or the agent could never answer."""
+        """The turn's `tool_choice`. A call is forced only on the first, or the agent could never answer."""
         choice, tools = context.options.tool_choice, self._find_tools(context)
         if choice in (None, "auto", "none"):
             return choice

@@ -2,6 +2,7 @@
 
 import html
 import json
+from collections.abc import Iterable
 
 from calliope.core.table import Table
 
@@ -14,6 +15,10 @@ def table_as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join([*lines, f"({note})"] if (note := _what_is_shown(table)) else lines)
+
+
+def row_as_text(cells: Iterable[object]) -> str:
+    return " | ".join(map(_cell, cells))
 
 
 def table_as_html(table: Table) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from calliope.core.cancel import CancelToken
@@ -15,15 +16,15 @@ POLL_SECONDS = 0.1
 EXPIRED = Decision(approved=False, reason="Nobody answered in time.")
 
 
+@dataclass
 class CallApprover:
-    """Serves one run, for as long as one worker has it."""
+    """Asks a person about the tool calls of one run's cells, and waits for each decision."""
 
-    def __init__(self, runs: RunStore, record: RunRecord, cancel: CancelToken, seconds: float) -> None:
-        self._runs = runs
-        self._record = record
-        self._cancel = cancel
-        self._seconds = seconds
-        self._allowed_for_run: set[str] = set()
+    _runs: RunStore
+    _record: RunRecord
+    _cancel: CancelToken
+    _seconds: float
+    _allowed_for_run: set[str] = field(default_factory=set)
 
     def ask(self, recorder: Recorder, tool: str, arguments: dict[str, Any]) -> Decision:
         if tool in self._allowed_for_run:
@@ -39,7 +40,7 @@ class CallApprover:
         return decision
 
     def _await_decisions(self, approval_id: str, deadline: float) -> dict[str, Decision]:
-        """A decision queues the run again, as after any pause, and only this worker can claim it."""
+        """Waits for a decision or the deadline. Either queues the run again, and only this worker can claim it."""
         while True:
             with suppress(StoreError):  # The cell can outwait a store that is away.
                 record = self._runs.find(self._record.id)

@@ -78,7 +78,7 @@ class Broker:
             log.warning("Run %s will be sent again, as it could not be now: %s", run_id, error)
 
     def consume(self, node_id: str, threads: ThreadExecutor, stopping: threading.Event) -> None:
-        """Until `stopping`. Celery only delivers: runs execute on threads of this process, which holds the kernels."""
+        """Takes runs until `stopping`. They execute on threads of this process, which holds their kernels."""
 
         def deliver(run_id: str, labels: dict[str, str]) -> None:
             with labelled(**labels):

@@ -45,7 +45,7 @@ def authorize(context: Context, tool: Tool, arguments: Arguments) -> None:
 
 
 def perform(context: Context, tool: Tool, arguments: Arguments) -> Any:
-    """A thread cannot be killed: at a time-out or a cancel, the call is told to stop and is left behind."""
+    """Runs a call on a thread. That cannot be killed, so at a time-out or a cancel it is told to stop and is left."""
     if tool.is_agent:  # Its own steps are recorded, and can be resumed.
         return tool.run(context, arguments)
     context.cancel.raise_if_cancelled()
@@ -79,7 +79,7 @@ def perform(context: Context, tool: Tool, arguments: Arguments) -> Any:
 
 
 def _decide(context: Context, tool: Tool, arguments: Arguments) -> Decision | None:
-    """None leaves it to a person."""
+    """What the tool's approver decides, or None if a person must."""
     approver = tool.approval
     if approver is None or isinstance(approver, bool):
         return None if approver else Decision(approved=True)

@@ -47,7 +47,7 @@ class Resources:
     tools: Callable[[], Mapping[str, Tool]]
 
     def seen_by(self, principal: Principal) -> "Resources":
-        """With only the datasources and folders that the user's key grants."""
+        """A copy with only the datasources and folders that the user's key grants."""
         datasources, settings = self.datasources.seen_by(principal), self.settings.seen_by(principal)
         return replace(self, settings=settings, datasources=datasources, retriever=self.retriever.within(datasources))
 
@@ -59,7 +59,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Context:
-    """One run's view of the service. `message`, `model`, `query`, `ask` and `ask_each` are public, and no more."""
+    """What an agent can do in its run. Only `message`, `model`, `query`, `ask` and `ask_each` are public."""
 
     resources: Resources
     principal: Principal

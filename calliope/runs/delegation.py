@@ -48,7 +48,7 @@ def node_limit(settings: Settings) -> int:
 
 
 def workflow(name: str, run: Workflow) -> Graph:
-    """A graph of one node. When it is resumed `run` starts again, and what it had asked comes from the checkpoints."""
+    """Makes a graph of a function. On a resume `run` starts again, and earlier answers come from the checkpoints."""
 
     def node(state: MessagesState, runtime: Runtime[Any]) -> dict[str, Any]:
         answer = run(state["messages"], runtime.context)
@@ -84,7 +84,7 @@ def as_graph(agent: AgentLike) -> Graph:
 
 
 def answer_of(context: Context, agent: AgentLike, request: Request) -> AIMessage:
-    """Within the current step."""
+    """Runs an agent within the current step, and gives its last message."""
     if isinstance(agent, str) and agent not in context.resources.agents:
         known = ", ".join(context.resources.agents)
         raise NotFound("agent_not_found", f"There is no agent named {agent[:80]!r}. The agents are: {known}.")
@@ -100,7 +100,7 @@ def final_answer(state: Mapping[str, Any]) -> AIMessage:
 
 
 def in_format(context: Context, request: str, answer: AIMessage, schema: Schema) -> AIMessage:
-    """The answer's text is then the JSON."""
+    """Rewrites an answer as JSON that fits `schema`, and makes that the run's `output`."""
     if (name := turn_of(answer).datasource) and context.resources.datasources.is_private(name):
         context.resources.datasources.get(name).refuse_if_private("putting the answer in a response_format")
     value = conform(context.model(), context.resources.prompts, request, handed_on(context, answer), schema)
@@ -110,7 +110,7 @@ def in_format(context: Context, request: str, answer: AIMessage, schema: Schema)
 
 
 def start_step(name: str, work: Callable[[], Any], shown_input: Any = None) -> Future[Any]:
-    """What `work` returns is checkpointed, so it must be a message or plain JSON."""
+    """Starts `work` as a step of the run. Its result is checkpointed, so it must be a message or plain JSON."""
 
     def run(input: Any) -> Any:
         return work()
@@ -154,7 +154,7 @@ def _start_asking(
 
 
 def ask_all(context: Context, jobs: Iterable[Errand], concurrency: int, schema: Schema | None) -> list[Any]:
-    """Every job is tried, whichever fail, so that a retry has only the failed ones left to do."""
+    """Asks several agents at once. All are tried whichever fail, so that a retry has only the failed ones to do."""
     started: list[Future[Any]] = []
     running: set[Future[Any]] = set()
     try:

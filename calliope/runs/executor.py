@@ -16,11 +16,11 @@ class Executor(Protocol):
         """Raises Unavailable if a run submitted now would only wait."""
 
     def submit(self, run_id: str, session_id: str) -> None:
-        """The run is stored as queued. If it is lost on the way, its lease lapses and it is submitted again."""
+        """Has a queued run executed. If it is lost on the way, its lease lapses and it is submitted again."""
 
 
 class ThreadExecutor:
-    """Daemon threads: a run that is cut off by exit resumes from its checkpoint."""
+    """Executes runs on daemon threads of this process. One that an exit cuts off resumes from its checkpoint."""
 
     def __init__(self, execute: Callable[[str], None], workers: int) -> None:
         self._execute = execute

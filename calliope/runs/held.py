@@ -17,11 +17,11 @@ class HeldRuns:
         self._held[record.holder] = (record, cancel)
 
     def drop(self, record: RunRecord) -> None:
-        """Call it before the run ends. Its token must then stay uncancelled, as a table may still be filling."""
+        """Lets go of a run. Call it before the run ends, or a renewal would cancel a table that is still filling."""
         self._held.pop(record.holder, None)
 
     def interrupt(self, run_id: str | None = None) -> None:
-        """With no id, all of them."""
+        """Cancels the work of one run, or with no id, of all."""
         for record, cancel in list(self._held.values()):
             if run_id in (record.id, None):
                 cancel.cancel()

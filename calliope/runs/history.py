@@ -1,6 +1,7 @@
 """Runs, steps and messages as lists that can be filtered."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from typing import Annotated
@@ -35,14 +36,14 @@ class ListedMessage(shown.Message):
     status: Annotated[RunStatus | None, OR_NEWER] = Field(description="Its run's.")
 
 
+@dataclass
 class History:
-    """The store picks the page. Only the runs on it are then read from their logs, unless deleted meanwhile."""
+    """Lists a page at a time. Only the runs on that page are read from their logs."""
 
-    def __init__(self, store: HistoryStore, sessions: SessionStore, run_store: RunStore, runs: Runs) -> None:
-        self._store = store
-        self._sessions = sessions
-        self._run_store = run_store
-        self._runs = runs
+    _store: HistoryStore
+    _sessions: SessionStore
+    _run_store: RunStore
+    _runs: Runs
 
     def runs(
         self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, *, session_id: str | None = None

@@ -20,7 +20,7 @@ _RIGHTS = TypeAdapter(dict[str, Principal])
 
 class Membership:
     def __init__(self, store: NodeStore, settings: Settings, role: NodeRole, problem: Callable[[], str | None]) -> None:
-        """Joins, unless the others differ in files or rights. `problem` tells what the others should report."""
+        """Joins the deployment, unless another member has other files or rights. `problem` is our health, if bad."""
         self._store = store
         self._folders = settings.data_dir / "nodes"
         self._rights = {key.user: key.principal for key in settings.api_keys_json or ()}

@@ -24,7 +24,7 @@ class Metrics:
 
     @contextmanager
     def served(self, host: str, port: int) -> Iterator[None]:
-        """For a worker, which has no API."""
+        """Serves the metrics on a port of their own, for a worker, which has no API."""
         try:
             server, _ = start_http_server(port, host, self.registry)
         except OSError as error:

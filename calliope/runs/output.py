@@ -25,7 +25,7 @@ ANY_OBJECT: Schema = {"type": "object"}
 
 
 def schema_of(response_format: ResponseFormat) -> Schema:
-    """Takes "json", a JSON schema, a pydantic model, or either of OpenAI's two forms."""
+    """The JSON schema for "json", a schema, a pydantic model, or either of OpenAI's two forms."""
     if isinstance(response_format, type):
         return response_format.model_json_schema()
     kind = response_format if isinstance(response_format, str) else response_format.get("type")
@@ -65,7 +65,7 @@ def violation(value: Any, schema: Schema) -> str | None:
 
 
 def conform(model: BaseChatModel, prompts: Prompts, request: str, answer: str, schema: Schema) -> Any:
-    """The value in `answer`. Where there is none that fits, the model is told why, and writes it again."""
+    """Reads the JSON value in `answer`. If none fits the schema, the model is told why, and writes it again."""
     messages: list[Any] = [HumanMessage(request), AIMessage(answer or "(nothing)")]
     for attempt in range(ATTEMPTS + 1):
         value, fault = _read(messages[-1].text, schema)

@@ -22,7 +22,7 @@ TOKEN_BATCH_SECONDS = 0.1
 
 
 def notice_of(error: BaseException) -> Notice:
-    """An unexpected error's text may hold anything, a credential included, so it goes only to the log."""
+    """What the user is told of an error. An unexpected one may hold a credential, so its text is only logged."""
     if known := explained(error):
         return Notice(code=known.code, message=known.message)
     return Notice(
@@ -54,7 +54,7 @@ class Recorder:
 
     @contextmanager
     def holding_events(self) -> Iterator[None]:
-        """The store drops a paused run's events, so any that come meanwhile must wait."""
+        """Makes other threads' events wait while a cell is paused, since the store would drop them."""
         with self._lock:
             yield
 
@@ -128,7 +128,7 @@ class Recorder:
 
 
 def _as_json(state: object) -> Any:
-    """Keeps only the last message: the rest is the transcript, and would be stored again with every step."""
+    """A step's input or output as JSON. Of its messages only the last is kept, as the rest are the transcript."""
     if isinstance(state, Mapping) and isinstance(messages := state.get("messages"), list):
         state = {**state, "messages": [_said(message) for message in messages[-1:]]}
     elif isinstance(state, Mapping) and list(state) == ["__return__"]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import dataclass
 
 from calliope.core.errors import CalliopeError, StoreError
 from calliope.runs.executor import Executor
@@ -12,13 +13,13 @@ from calliope.store.runs import RunRecord, RunStore
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Recovery:
-    def __init__(self, store: RunStore, runner: Runner, executor: Executor) -> None:
-        self._store = store
-        self._runner = runner
-        self._executor = executor
-        self._store_was_away = False
-        self._not_before = 0.0
+    _store: RunStore
+    _runner: Runner
+    _executor: Executor
+    _store_was_away: bool = False
+    _not_before: float = 0.0
 
     def sweep(self) -> None:
         if self._store_was_away:

@@ -17,7 +17,7 @@ _KEPT_FIELDS = {"content", "tool_calls", "invalid_tool_calls", "response_metadat
 
 
 class ReplyCache(BaseCache):
-    """Nothing is stored before `keep`: a reply that made its step fail would make it fail every time."""
+    """The cache of one step. It stores nothing before `keep`, or a reply that failed the step would do so again."""
 
     def __init__(self, store: ReplyStore, principal: Principal) -> None:
         self._store = store
@@ -45,7 +45,7 @@ class ReplyCache(BaseCache):
 
 
 def _fingerprint(prompt: str, llm_string: str) -> str:
-    """Of what the model reads. Ids and token counts differ from run to run."""
+    """The cache's key: a digest of what the model reads, without the ids and counts that differ in each run."""
     read = [
         (each["type"], each["content"], [(call["name"], call["args"]) for call in each.get("tool_calls", ())])
         for each in (message["kwargs"] for message in json.loads(prompt))

@@ -25,7 +25,7 @@ class Report:
         self._cut_off_steps = cut_off_steps
 
     def nested(self) -> "Report":
-        """For an agent that another asked: what it ran joins the run, but how it ended is not how the run ends."""
+        """The report of an agent that another asked. What it ran joins the run, but its outcome does not."""
 
         def write(event_type: str, data: dict[str, Any]) -> None:
             if data.get("outcome") in ("cannot_answer", "needs_clarification"):
@@ -45,14 +45,14 @@ class Report:
         self._write("result", {"outcome": outcome})
 
     def question(self, question: str, datasource: str, hint: str | None) -> None:
-        """The question standing on its own, which is what feedback trains on."""
+        """Records the question in words that stand alone, which feedback trains on."""
         self._write("question", {"question": question, "datasource": datasource, "hint": hint})
 
     def query(self, sql: str, datasource: str) -> None:
         self._in_step("query", code=sql, datasource=datasource)
 
     def cell(self, code: str, results: Mapping[str, str]) -> None:
-        """Call it before the cell starts. It raises if a crash cut this cell off: it may have done half its work.
+        """Records a cell before it starts. Raises if a crash cut it off earlier, as half its work may be done.
 
         `results` are the ids of the query results that the cell is handed, by variable.
         """
@@ -61,12 +61,12 @@ class Report:
         self._in_step("cell", code=code, results=handed, started_at=datetime.now(UTC).isoformat())
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> None:
-        """As `cell`, for a tool."""
+        """Records a tool's call before it starts. Raises as `cell` does."""
         self._refuse_if_cut_off(f"the tool {tool}")
         self._in_step("call", tool=tool, arguments=arguments)
 
     def call_paused(self) -> None:
-        """The tool itself asked for a decision, so it expects to be run again."""
+        """Records that the tool itself asked for a decision, so it is safe to run again."""
         self._in_step("call_paused")
 
     def cell_ended(self, *, failed: bool) -> None:
@@ -76,13 +76,13 @@ class Report:
         self._in_step("download", url=url, path=path)
 
     def step(self, name: str, code: str, output: str) -> None:
-        """A part of the current step that is already done."""
+        """Records finished work as a step within the current one."""
         step = StepDetail(id=new_id(), parent_id=_current_step(), name=name, code=code, output=output)
         self._write("step_started", step.model_dump())
         self._write("step_finished", step.model_dump() | {"status": "completed"})
 
     def step_failed(self, code: str, message: str) -> None:
-        """For a step that failed while its run goes on."""
+        """Marks the current step as failed, while the run goes on."""
         self._in_step("step_failed", error={"code": code, "message": message})
 
     def stdout(self, text: str) -> None:
@@ -99,7 +99,7 @@ class Report:
         self._in_step("file", **described)
 
     def warning(self, code: str, message: str, about: Iterable[str] = ()) -> None:
-        """One `about` some words is shown only if the run's answer holds any of them: a draft may be dropped."""
+        """Warns the user. With `about`, only if the final answer holds any of those words, as a draft may not."""
         self._write("warning", {"code": code, "message": message, "about": list(about)})
 
     def plan(self, steps: Iterable[PlanStep]) -> None:
@@ -115,7 +115,7 @@ class Report:
         self._write("result", {"used_items": list(dict.fromkeys(ids))})
 
     def _in_step(self, event_type: str, /, **data: Any) -> None:
-        """The step tells apart the events of agents that work at the same time."""
+        """Writes an event with its step's id, which tells apart agents that work at the same time."""
         self._write(event_type, {"step_id": _current_step(), **data})
 
     def _refuse_if_cut_off(self, what: str) -> None:

@@ -16,7 +16,7 @@ from calliope.sql.query import Executed
 
 
 def as_text(context: Context, value: Any) -> str:
-    """A DataFrame also becomes one of the run's tables, whole."""
+    """A result as text for a model. A DataFrame is also stored whole, as one of the run's tables."""
     if isinstance(value, Executed):
         return rows_of(context, value.table_id)
     if isinstance(value, pd.DataFrame | pd.Series):
@@ -34,7 +34,7 @@ def as_json(value: Any) -> bytes:
 
 
 def as_arrow(data: "pd.DataFrame | pd.Series[Any]") -> pa.Table:
-    """An index that means something becomes a column, and a column of mixed types becomes text."""
+    """Converts a DataFrame for storing. A meaningful index becomes a column, and mixed types become text."""
     frame = pd.DataFrame(data)
     is_counter = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
     frame = frame.reset_index(drop=is_counter, allow_duplicates=True)
@@ -52,7 +52,7 @@ def rows_of(context: Context, table_id: str) -> str:
 
 
 def handed_on(context: Context, answer: AIMessage) -> str:
-    """A SQL answer goes with its first rows, since whoever reads it does not see the run's tables."""
+    """An answer as another agent reads it: with a query's first rows, and withheld if they are private."""
     turn = turn_of(answer)
     if context.resources.datasources.is_private(turn.datasource):
         return WITHHELD_ANSWER
@@ -66,6 +66,6 @@ def handed_on(context: Context, answer: AIMessage) -> str:
 
 
 def fenced(text: str) -> str:
-    """No value can close the fence, and so become Markdown."""
+    """Puts text in a fence that is longer than any in it, so that none of it becomes Markdown."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

@@ -95,7 +95,7 @@ class Runner:
         self._held.renew()
 
     def tidy(self) -> None:
-        """Acts on what other processes have done to this one's paused runs. A user's finalizer may be slow."""
+        """Runs the finalizers of paused runs that were cancelled elsewhere. They are users' code, and may be slow."""
         for run_id, (until, _) in list(self._unrecorded.items()):
             if until < time.monotonic():
                 self._unrecorded.pop(run_id, None)
@@ -119,7 +119,7 @@ class Runner:
             self._finalize(record.id)
 
     def end_failed(self, record: RunRecord, error: Exception) -> None:
-        """Keeps the checkpoints, for a retry."""
+        """Ends a run as failed, and keeps its checkpoints for a retry."""
         notice = notice_of(error)
         text = f"I could not finish. {notice.message}"
         ending = {"answer": text, "verbatim": True, "error": notice.model_dump()}
@@ -235,9 +235,9 @@ def _input(record: RunRecord, graph: Graph, config: RunnableConfig, messages: li
 
 
 def _cut_off_steps(record: RunRecord, events: Sequence[Event]) -> set[str]:
-    """A cell or call whose checkpoint was saved never comes round again, so all that were started count.
+    """The cells and calls that a resumed run must not start again, as they may have done half their work.
 
-    After a decision, one comes round only if the server stopped while it was running or waiting.
+    All that were started count, since one that finished is in the checkpoints and is never reached again.
     """
     if record.job.reason not in ("recovered", "decided"):
         return set()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from calliope.core.errors import Conflict, InvalidInput, NotFound, ShuttingDown, TooMany
@@ -32,26 +33,17 @@ def sql_agent_disabled() -> NotFound:
     return NotFound("sql_agent_disabled", "agent: the sql agent is switched off. SQL_AGENT_ENABLED=true turns it on.")
 
 
+@dataclass
 class Runs:
-    def __init__(
-        self,
-        store: RunStore,
-        sessions: SessionStore,
-        resources: Resources,
-        agents: AgentCatalog,
-        opener: SessionOpener,
-        runner: Runner,
-        executor: Executor,
-    ) -> None:
-        self._store = store
-        self._sessions = sessions
-        self._resources = resources
-        self._agents = agents
-        self._opener = opener
-        self._runner = runner
-        self._executor = executor
-        self.draining = False
-        self.closed = False
+    _store: RunStore
+    _sessions: SessionStore
+    _resources: Resources
+    _agents: AgentCatalog
+    _opener: SessionOpener
+    _runner: Runner
+    _executor: Executor
+    draining: bool = False
+    closed: bool = False
 
     def chat(
         self,
@@ -95,7 +87,7 @@ class Runs:
             raise Conflict("not_retryable", "Only a session's latest run can be retried, and only if it failed.")
 
     def cancel(self, principal: Principal, run_id: str) -> None:
-        """Returns once the run has ended."""
+        """Cancels a run, and returns once it has ended."""
         record = self._store.get(principal, run_id)
         self._store.request_cancel(run_id)
         self._runner.end_cancelled(record, overruling=("queued", "needs_approval"))
@@ -145,7 +137,7 @@ class Runs:
         return max((event.id for event in self._store.events(run_id, tokens=False)), default=0)
 
     def follow(self, principal: Principal, run_id: str, after: int) -> Iterator[Event | None]:
-        """Events up to `done`. None is a heartbeat, which lets the server notice a reader who has gone."""
+        """Streams a run's events up to `done`. None is a heartbeat, by which a reader who has gone is noticed."""
         last_sent = time.monotonic()
         with self._store.signals.watching(events_of(run_id)) as watch:
             while record := self._store.find(run_id):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from calliope.core.errors import NotFound
 from calliope.core.principal import Principal
@@ -15,15 +16,15 @@ from calliope.store.signals import Signals, events_of
 BATCH = 500
 
 
+@dataclass
 class Subscriptions:
-    def __init__(self, store: HistoryStore, sessions: SessionStore, runs: Runs, signals: Signals) -> None:
-        self._store = store
-        self._sessions = sessions
-        self._runs = runs
-        self._signals = signals
+    _store: HistoryStore
+    _sessions: SessionStore
+    _runs: Runs
+    _signals: Signals
 
     def follow(self, principal: Principal, session_id: str, after: int | None) -> Iterator[Event | None]:
-        """With no `after`, from now on. None is a heartbeat. An unknown session raises here, not in the stream."""
+        """Streams the events after `after`, or from now on. None is a heartbeat. An unknown session raises at once."""
         self._sessions.get(principal, session_id)
         return self._follow(principal, session_id, self._store.last_event_id(session_id) if after is None else after)
 

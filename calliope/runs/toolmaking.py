@@ -39,7 +39,7 @@ def tools_of(source: Any) -> list[Tool]:
 
 
 def of_function(function: Callable[..., Any]) -> Tool:
-    """A parameter annotated `Context` gets the run's, and is not shown to the model."""
+    """Makes a tool of a typed function. A parameter annotated `Context` is filled in, and hidden from the model."""
     name = function.__name__
     try:
         hints = typing.get_type_hints(function, include_extras=True)

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 from pydantic import Field
 
 CHAT = "chat"  # the `agent` of a plain answer
+TOPIC_QUESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,12 @@ class Conversation:
         """The turn that a follow-up builds on. A "thanks", or a cell of the user's, in between does not count."""
         asked = [turn for turn in self.earlier if not turn.own_cell]
         return next(reversed([turn for turn in asked if turn.agent != CHAT] or asked), None)
+
+    @property
+    def topic(self) -> str:
+        """The last few questions and the message, to retrieve by: a follow-up seldom names its tables and terms."""
+        asked = [turn.question for turn in self.earlier if not turn.own_cell and turn.agent != CHAT]
+        return "\n".join([*asked[-TOPIC_QUESTIONS:], self.message])
 
     @property
     def datasource(self) -> str | None:

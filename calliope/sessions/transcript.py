@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import TypeAdapter
@@ -29,14 +29,14 @@ def waiting_calls(latest_turn: Sequence[Message]) -> list[ToolCall]:
     return []
 
 
+@dataclass
 class Transcript:
     """Every agent gets earlier turns from here, so this is where what no model may read is kept from all of them."""
 
-    def __init__(self, sessions: SessionStore, datasources: Datasources, principal: Principal, session_id: str) -> None:
-        self._sessions = sessions
-        self._datasources = datasources
-        self._principal = principal
-        self._session_id = session_id
+    _sessions: SessionStore
+    _datasources: Datasources
+    _principal: Principal
+    _session_id: str
 
     def recall(self, count: int | None) -> list[AnyMessage]:
         """The latest `count` messages, or all. Never part of the turn in hand, nor a tool's result without its call."""
