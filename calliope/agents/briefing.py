@@ -3,6 +3,8 @@
 They share it because Ollama caches only the last prompt: a router prompt of its own would evict the schema.
 """
 
+from dataclasses import replace
+
 from calliope.agents.choosing import choose
 from calliope.core.errors import Unavailable
 from calliope.knowledge.retrieval import Retrieved
@@ -34,6 +36,15 @@ def retrieve_if_reachable(context: Context, conversation: Conversation) -> Retri
         return retrieve(context.resources, conversation.message, chosen, current, hint=conversation.hint)
     except Unavailable:
         return None
+
+
+def with_topic(resources: Resources, retrieved: Retrieved, conversation: Conversation) -> Retrieved:
+    """Adds to what was found for a follow-up the tables and the rules of the questions before it."""
+    if not conversation.topic:
+        return retrieved
+    both = f"{conversation.topic}\n{conversation.message}"
+    wider = retrieve(resources, both, retrieved.datasource.name, hint=conversation.hint)
+    return replace(wider, items=list({item.id: item for item in (*retrieved.items, *wider.items)}.values()))
 
 
 def choose_datasource(resources: Resources, model: ModelGateway, question: str, current: str | None = None) -> str:

@@ -84,9 +84,9 @@ class Conversation:
 
     @property
     def topic(self) -> str:
-        """The last few questions and the message, to retrieve by: a follow-up seldom names its tables and terms."""
+        """The last few questions, since a follow-up seldom names the tables and the terms that it is about."""
         asked = [turn.question for turn in self.earlier if not turn.own_cell and turn.agent != CHAT]
-        return "\n".join([*asked[-TOPIC_QUESTIONS:], self.message])
+        return "\n".join(asked[-TOPIC_QUESTIONS:])
 
     @property
     def datasource(self) -> str | None:

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
@@ -7,6 +8,7 @@ from calliope import Client
 from calliope.compose import agent, step
 from calliope.core.errors import ModelError
 from tests.harness import python, sql
+from tests.support import missing
 
 RULE = "Leave out test accounts from now on."
 NOTES = "Instruction: no test accounts."
@@ -169,7 +171,8 @@ def test_a_failed_summary_is_told_keeps_the_users_words_and_is_tried_again(cramp
 
 
 def sources(shop_db, **shop):
-    return [{"name": "shop", "url": f"sqlite:///{shop_db}", **shop}, {"name": "other", "url": f"sqlite:///{shop_db}"}]
+    other = shutil.copy(shop_db, shop_db.with_name("other.db"))
+    return [{"name": "shop", "url": f"sqlite:///{shop_db}", **shop}, {"name": "other", "url": f"sqlite:///{other}"}]
 
 
 def test_a_private_datasources_rows_and_errors_are_not_remembered(serve, shop_db):
@@ -187,10 +190,11 @@ def test_a_private_datasources_rows_and_errors_are_not_remembered(serve, shop_db
 @pytest.mark.parametrize("change", ["private", "revoked"])
 def test_what_a_model_may_no_longer_see_leaves_the_turns_and_the_summary(serve, shop_db, change):
     key = {"user": "a", "key": "a-0123456789abcdef0123"}
-    server = serve(
-        model_profile="capable", context_tokens=6000, sql_datasources_json=sources(shop_db), api_keys_json=[key]
-    )
+    shared = {"api_keys_json": [key], "code_approval": "auto", "sql_datasources_json": sources(shop_db)}
+    server = serve(model_profile="capable", context_tokens=6000, **shared)
     server.http.headers["Authorization"] = f"Bearer {key['key']}"
+    if server.get("/health")["sandbox"]["mode"] == "none":
+        missing("no sandbox works here")
     talk = Talk(server)
     talk.summary = "It was Wanda."
     talk.say("Who?", "codeact", python(f"print(query({SECRET!r}, 'shop'))"), "It was Wanda.", datasource="shop")

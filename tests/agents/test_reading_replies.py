@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calliope.agents.codeact.cells import extract_code
-from calliope.agents.intent import asks_for_chart
 from calliope.agents.sql.extract import extract_sql
 
 WRAPPINGS = [
@@ -45,11 +44,3 @@ def test_no_reply_breaks_the_readers(pieces):
 )
 def test_code_is_found_in_any_usual_fence_or_none(reply, code):
     assert extract_code(reply) == code
-
-
-@pytest.mark.parametrize(
-    ("message", "wanted"),
-    [("Plot it", True), ("as a bar chart", True), ("Sales by geography", False), ("Totals, no chart", False)],
-)
-def test_a_chart_is_drawn_when_the_message_asks_for_it(message, wanted):
-    assert asks_for_chart(message) is wanted

@@ -1,9 +1,8 @@
 """What the agent is given of the datasources: a schema to query, or tables from two, which no one query can join."""
 
 import re
-from dataclasses import replace
 
-from calliope.agents.briefing import retrieve_if_reachable
+from calliope.agents.briefing import retrieve_if_reachable, with_topic
 from calliope.core.words import search_terms
 from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Context
@@ -11,11 +10,11 @@ from calliope.sessions.conversation import Conversation
 
 
 def likely_database(context: Context, conversation: Conversation) -> Retrieved | None:
-    """The SQL agent's own retrieval. A follow-up gets the rules of the question that it follows too."""
-    if (last := conversation.last_question) and last.datasource:
-        conversation = replace(conversation, message=f"{last.question}\n{conversation.message}")
+    """The SQL agent's own retrieval. A follow-up gets the rules of the questions that it follows too."""
     retrieved = retrieve_if_reachable(context, conversation)
-    return None if retrieved is None or retrieved.datasource.private else retrieved
+    if retrieved is None or retrieved.datasource.private:
+        return None
+    return with_topic(context.resources, retrieved, conversation) if conversation.datasource else retrieved
 
 
 def describe_database(context: Context, retrieved: Retrieved | None) -> str | None:

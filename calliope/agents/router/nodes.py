@@ -17,11 +17,14 @@ from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Context
 from calliope.runs.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
 from calliope.runs.figures import warn_of_unverified
-from calliope.runs.kinds import RunState
 from calliope.sessions.conversation import CHAT, Conversation, answer
 from calliope.sessions.open_session import Frame
 
 STORED = f"{HIDDEN}stored"
+
+
+class _Chosen(MessagesState):
+    agent: str
 
 
 def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
@@ -34,14 +37,14 @@ def route(state: MessagesState, runtime: Runtime[Context]) -> Command[str]:
     if agent is None:
         raise NotFound("agent_not_found", f"The agent {name!r} has been deleted.")
     window = {"messages": context.transcript.recall(agent.n_latest_messages)}
-    send = Send(STORED, window | {"routed_to": name}) if agent.stored else Send(name, window)
+    send = Send(STORED, window | {"agent": name}) if agent.stored else Send(name, window)
     return Command(update={"routed_to": name}, goto=send)
 
 
-def stored_agent(state: RunState, runtime: Runtime[Context]) -> dict[str, Any]:
+def stored_agent(state: _Chosen, runtime: Runtime[Context]) -> dict[str, Any]:
     """Runs an agent that was stored through the API. They come and go while the graph stays, so they share a node."""
-    work = partial(answer_of, runtime.context, state["routed_to"], state["messages"])
-    return {"messages": [start_step(state["routed_to"], work, {"messages": state["messages"]}).result()]}
+    work = partial(answer_of, runtime.context, state["agent"], state["messages"])
+    return {"messages": [start_step(state["agent"], work, {"messages": state["messages"]}).result()]}
 
 
 def format_answer(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pandas as pd
 from langgraph.graph import END
 from langgraph.runtime import Runtime
 
-from calliope.agents.briefing import choose_datasource, describe_database, retrieve
+from calliope.agents.briefing import choose_datasource, describe_database, retrieve, with_topic
 from calliope.agents.memory import recalled
 from calliope.agents.sql.extract import NoQuery
 from calliope.agents.sql.profile import plain_answer
@@ -59,15 +59,13 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     context, resources = runtime.context, runtime.context.resources
     conversation = _conversation(state, context)
-    question, previous = state.get("question", conversation.message), conversation.last_question
+    question = state.get("question", conversation.message)
     trained = recall(context, conversation, question)
     name = trained.datasource if trained else context.options.datasource
     name = name or choose_datasource(resources, context.model("sql"), question, conversation.datasource)
     retrieved = retrieve(resources, question, name, hint=conversation.hint)
-    if previous and not _is_guided(context):
-        # A follow-up seldom names the tables and the terms that it is about.
-        both = retrieve(resources, f"{previous.question} {question}", name, hint=conversation.hint)
-        retrieved = replace(both, items=list({item.id: item for item in (*retrieved.items, *both.items)}.values()))
+    if not _is_guided(context):
+        retrieved = with_topic(resources, retrieved, conversation)
     context.report.question(question, name, conversation.hint or None)
     # A definition counts only if the query comes to use it.
     item_ids = [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"]
