@@ -1,7 +1,8 @@
 from flask import Response
 from pydantic import BaseModel, Field
 
-from calliope.agents.sql.direct import AboutTable, GeneratedSql
+from calliope.agents.sql.direct import AboutTable, DatasourceSchema, GeneratedSql, Summary
+from calliope.agents.sql.state import Attempt
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.fields import MaxRows, Page, Params
@@ -9,11 +10,8 @@ from calliope.api.health_check import DatasourceStatus
 from calliope.api.routes import Routes
 from calliope.charts import Chart
 from calliope.core.fields import Body, Text
-from calliope.core.notice import Notice
 from calliope.core.runs import Run, RunOptions
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
-from calliope.sql.engines.base import Datasource
-from calliope.sql.schema import TableSchema
 
 blueprint = Routes("sql", __name__, tag="SQL")
 
@@ -57,11 +55,6 @@ class Rewritten(BaseModel):
     question: str
 
 
-class Summary(BaseModel):
-    summary: str
-    warnings: list[Notice]
-
-
 class Followups(BaseModel):
     questions: list[str]
 
@@ -69,16 +62,6 @@ class Followups(BaseModel):
 class DatasourceList(BaseModel):
     datasources: list[DatasourceStatus]
     total: int
-
-
-class DatasourceSchema(BaseModel):
-    name: str
-    dialect: str
-    tables: list[TableSchema]
-
-    @classmethod
-    def of(cls, source: Datasource) -> "DatasourceSchema":
-        return cls(name=source.name, dialect=source.engine, tables=services().sql.tables(principal(), source))
 
 
 @blueprint.post("/sql/ask", waits=True)
@@ -97,9 +80,8 @@ def generate_sql(body: QuestionRequest) -> GeneratedSql:
 @blueprint.post("/sql/fix_sql", waits=True)
 def fix_sql(body: FixRequest) -> GeneratedSql:
     """Write the SQL again, knowing the error that it gave"""
-    return services().sql.generate(
-        principal(), body.question, body.datasource, body.hint, [{"sql": body.sql, "error": body.error}]
-    )
+    failure = Attempt(sql=body.sql, error=body.error)
+    return services().sql.generate(principal(), body.question, body.datasource, body.hint, [failure])
 
 
 @blueprint.post("/sql/run_sql", waits=True, example={"sql": "SELECT COUNT(*) FROM customers"})
@@ -118,8 +100,7 @@ def rewrite_question(body: RewriteRequest) -> Rewritten:
 @blueprint.post("/sql/generate_summary", waits=True)
 def generate_summary(body: TableRequest) -> Summary:
     """Put a table into words"""
-    summary, warnings = services().sql.summary(principal(), body)
-    return Summary(summary=summary, warnings=warnings)
+    return services().sql.summary(principal(), body)
 
 
 @blueprint.post("/sql/generate_chart", waits=True)
@@ -144,10 +125,10 @@ def list_datasources(query: Page) -> DatasourceList:
 @blueprint.get("/sql/datasources/<name>/schema", waits=True)
 def schema(name: str) -> DatasourceSchema:
     """Describe a datasource's tables and views"""
-    return DatasourceSchema.of(services().sql.datasource(principal(), name))
+    return services().sql.schema(principal(), name)
 
 
 @blueprint.post("/sql/datasources/<name>/refresh", waits=True)
 def refresh(name: str) -> DatasourceSchema:
     """Read the schema and sample the values again"""
-    return DatasourceSchema.of(services().sql.datasource(principal(), name, refresh=True))
+    return services().sql.schema(principal(), name, refresh=True)

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -97,12 +98,14 @@ def test_text_stays_text(server, page):
     page.get_by_label("Follow-ups").uncheck()
     query = f"""SELECT '{MARKUP}' AS "<b>x</b>", 9007199254740993 AS id UNION SELECT '<a href="/y">y</a>', 1"""
     said = f"![a](http://example.invalid/a.png) [b](javascript:alert(1)) {MARKUP}"
-    server.model.script("sql", sql(query), said)
+    details = json.dumps({"assumptions": [MARKUP]})
+    server.model.script("sql", f"{sql(query)}\n{details}", said, "no")
     ask(page, MARKUP)
     expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
     expect(page.get_by_role("cell", name="9007199254740993")).to_be_visible()
     expect(page.get_by_role("columnheader", name="<b>x</b>")).to_be_visible()
     expect(page.locator(".answer")).to_have_text(said)
+    expect(page.locator(".assumption")).to_have_text(f"Assumed: {MARKUP}")
 
     page.evaluate(DROP, [f"{MARKUP}.csv", "a\n1\n"])
     expect(page.locator(".upload h3")).to_have_text(f"{MARKUP}.csv")

@@ -43,6 +43,17 @@ class GeneratedSql(BaseModel):
     warnings: list[Notice] = []
 
 
+class Summary(BaseModel):
+    summary: str
+    warnings: list[Notice]
+
+
+class DatasourceSchema(BaseModel):
+    name: str
+    dialect: str
+    tables: list[TableSchema]
+
+
 class Sql:
     def __init__(self, resources: Resources, indexer: Indexer, runs: Runs, sessions: SessionStore) -> None:
         self._resources = resources
@@ -53,17 +64,15 @@ class Sql:
     def datasources(self, principal: Principal) -> list[Datasource]:
         return list(self._resources.datasources.seen_by(principal))
 
-    def datasource(self, principal: Principal, name: str, *, refresh: bool = False) -> Datasource:
+    def schema(self, principal: Principal, name: str, *, refresh: bool = False) -> DatasourceSchema:
+        """With the trained relationships, descriptions and definitions."""
         source = self._resources.datasources.seen_by(principal).get(name)
         if refresh:
             source.refresh()
             source.tables()
             self._indexer.catch_up()
-        return source
-
-    def tables(self, principal: Principal, source: Datasource) -> list[TableSchema]:
-        """With the trained relationships, descriptions and definitions."""
-        return list(self._resources.retriever.schema(source).tables.values())
+        tables = list(self._resources.retriever.schema(source).tables.values())
+        return DatasourceSchema(name=source.name, dialect=source.engine, tables=tables)
 
     def run(
         self,
@@ -121,10 +130,8 @@ class Sql:
             sql, warnings = reviewed.sql, reviewed.warnings
         except InvalidInput as error:
             # The caller may pass it to fix_sql. One that does not only read is refused here.
-            sql, warnings = (
-                check_query(draft["sql"], source.dialect).sql,
-                [Notice(code=error.code, message=error.message)],
-            )
+            sql = check_query(draft["sql"], source.dialect).sql
+            warnings = [Notice(code=error.code, message=error.message)]
         return GeneratedSql(sql=sql, datasource=source.name, assumptions=draft["assumptions"], warnings=warnings)
 
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
@@ -132,11 +139,11 @@ class Sql:
             return question
         return self._skills(None).rewrite_question(question, [Turn(each) for each in previous])
 
-    def summary(self, principal: Principal, about: AboutTable) -> tuple[str, list[Notice]]:
+    def summary(self, principal: Principal, about: AboutTable) -> Summary:
         skills = self._table_skills(principal, about)
         result = self._describe(principal, about, skills)
         summary = skills.summarize(about.question, result)
-        return summary, unverified_notices(summary, f"{about.question}\n{result}")
+        return Summary(summary=summary, warnings=unverified_notices(summary, f"{about.question}\n{result}"))
 
     def chart(self, principal: Principal, about: AboutTable) -> Chart:
         frame = self._resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)

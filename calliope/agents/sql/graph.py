@@ -17,13 +17,8 @@ DESCRIPTION = "looks up, counts, ranks, totals or charts the records in the data
 def build_sql_agent() -> Graph:
     graph = StateGraph(SqlState, context_schema=Context, input_schema=MessagesState, output_schema=MessagesState)
     graph.add_sequence([nodes.rewrite_question, nodes.retrieve_context])
-    for node in (
-        nodes.generate_sql,
-        nodes.execute_sql,
-        nodes.summarize,
-        nodes.generate_chart,
-        nodes.generate_followups,
-    ):
+    extras = (nodes.summarize, nodes.generate_chart, nodes.generate_followups)
+    for node in (nodes.generate_sql, nodes.execute_sql, *extras):
         graph.add_node(node)
 
     graph.add_conditional_edges(START, nodes.first_step, ["rewrite_question", "retrieve_context"])

@@ -125,11 +125,11 @@ def after_generating(state: SqlState) -> str:
 def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context, source = runtime.context, runtime.context.resources.datasources.get(state["datasource"])
     draft: Draft = state
-    recalled_id = state["recalled_id"]
+    recalled_id, writer = state["recalled_id"], _writer(state, context)
     reviewed = Review(state["sql"]) if recalled_id else None
     try:
         if reviewed is None:
-            draft, reviewed = _writer(state, context).check(draft)
+            draft, reviewed = writer.check(draft)
         for repair in reviewed.repairs:
             context.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
         executed = context.execute_sql(reviewed.sql, source.name)
@@ -138,7 +138,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
             context.report.query(state["sql"], source.name)
         # Only an error about a name, from before any row was read, is sure to quote no cell.
         is_safe_to_show = not source.private or (reviewed is None and isinstance(error, UnknownName))
-        return _try_again(state, context, error, error.message if is_safe_to_show else WITHHELD_ERROR)
+        retry = _try_again(state, context, error, error.message if is_safe_to_show else WITHHELD_ERROR)
+        return retry | {"looked_up": writer.looked_up}
 
     for notice in reviewed.warnings:
         context.report.warning(notice.code, notice.message)
