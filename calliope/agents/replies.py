@@ -2,12 +2,7 @@
 
 import re
 
-_REASONING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 SHORT_SENTENCE_WORDS = 10
-
-
-def without_reasoning(reply: str) -> str:
-    return _REASONING.sub("", reply).strip()
 
 
 def named_choice(reply: str, names: list[str], *, is_whole: bool = True) -> str | None:

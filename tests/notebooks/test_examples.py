@@ -30,7 +30,7 @@ BY_CARRIER = python(
     "print(costs)\npx.bar(costs, x='carrier', y='cost').show()"
 )
 MEAN = python("print(round(deliveries.cost.mean(), 2))\npx.histogram(deliveries, x='cost').show()")
-FIRST_TWO_QUESTIONS = ("sql", TOP_FIVE, "These sold best.", "codeact", MEAN, "The mean is 9.33.")
+FIRST_TWO_QUESTIONS = ("sql", TOP_FIVE, "These sold best.", "no", "codeact", MEAN, "The mean is 9.33.")
 
 
 @pytest.fixture
@@ -74,8 +74,8 @@ def bars_of(cells):
 
 def test_the_tutorial(demo, tmp_path):
     items = demo.get("/rag/items")["items"]
-    demo.model.script("sql", TOP_FIVE, "These sold best.")
-    demo.model.script("sql", "What are the top 5 products by quantity sold in the app?", IN_THE_APP, "These did.")
+    demo.model.script("sql", TOP_FIVE, "These sold best.", "no")
+    demo.model.script("sql", "What are the top 5 products by quantity sold in the app?", IN_THE_APP, "These did.", "no")
     demo.model.script("sql", "How many premium products are there?", premium_query, "That is a guess.")
     demo.model.script("sql", premium_query, "That follows the rule.")
     demo.model.script("codeact", BY_CARRIER, "Air costs most.")
