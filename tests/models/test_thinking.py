@@ -34,10 +34,10 @@ def test_the_first_call_may_be_the_choice_of_a_datasource(serve, stand_in, its_s
 
 
 @NOT_KNOWN_TO_THINK
-def test_a_fence_in_the_thought_does_not_end_the_verdict(serve, stand_in, its_settings):
+def test_a_stop_sequence_in_the_thought_does_not_end_the_reply(make_models, stand_in, its_settings):
     stand_in.thought = "Hm. " * 20 + "No more ```python is needed."
-    stand_in.script(python("print(6 * 7)"), f"It is 42.\n{python('print(0)')}")
-    assert serve(**its_settings).chat("Six times seven?", agent="codeact")["answer"] == "It is 42."
+    stand_in.script(f"It is 42.\n{python('print(0)')}")
+    assert make_models(**its_settings).for_role("codeact").invoke("Judge", stop=["```"]).text == "It is 42.\n"
 
 
 @NOT_KNOWN_TO_THINK
