@@ -1,5 +1,3 @@
-from pydantic import BaseModel
-
 from calliope.api.current import principal, services
 from calliope.api.fields import Deleted, Page
 from calliope.api.routes import Routes
@@ -17,21 +15,10 @@ class NewAgent(AgentDefinition, Body):
     tool_options: ToolOptions | None = None
 
 
-class AgentList(BaseModel):
-    agents: list[AgentInfo]
-    total: int
-
-
-class ToolList(BaseModel):
-    tools: list[ToolInfo]
-    total: int
-
-
 @blueprint.get("/agents")
-def list_agents(query: Page) -> AgentList:
+def list_agents(query: Page) -> tuple[list[AgentInfo], int]:
     """List the agents"""
-    agents = services().agents.described(principal())
-    return AgentList(agents=query.of(agents), total=len(agents))
+    return query.of(services().agents.described(principal()))
 
 
 @blueprint.post("/agents", status=201)
@@ -54,10 +41,9 @@ def delete_agent(name: str) -> Deleted:
 
 
 @blueprint.get("/tools")
-def list_tools(query: Page) -> ToolList:
+def list_tools(query: Page) -> tuple[list[ToolInfo], int]:
     """List the tools that an agent may name"""
-    tools = services().agents.tools()
-    return ToolList(tools=query.of(tools), total=len(tools))
+    return query.of(services().agents.tools())
 
 
 @blueprint.delete("/steps/cache")

@@ -5,9 +5,10 @@ from typing import Any
 
 from apiflask import APIFlask, HTTPError
 from flask import Response, jsonify, request
+from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
-from calliope.core.errors import CalliopeError, explained
+from calliope.core.errors import CalliopeError, InvalidInput, explained
 from calliope.core.notice import Notice
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,12 @@ def handle_errors(app: APIFlask) -> None:
     app.register_error_handler(Exception, _unexpected)
 
 
-def describe_fields(problems: dict[str, str]) -> str:
+def invalid_fields(error: ValidationError, *within: str) -> InvalidInput:
+    problems = {".".join([*within, *map(str, each["loc"])]): each["msg"] for each in error.errors()}
+    return InvalidInput("invalid_request", _describe(problems))
+
+
+def _describe(problems: dict[str, str]) -> str:
     described = []
     for field, problem in list(problems.items())[:MOST_FIELDS_NAMED]:
         problem = _PLAIN_WORDS.get(problem, problem.removeprefix("Value error, ").partition(" or instance of ")[0])
@@ -50,7 +56,7 @@ def describe_fields(problems: dict[str, str]) -> str:
 
 def _invalid_request(error: HTTPError) -> Response:
     problems = {field: texts[0] for by_field in error.detail.values() for field, texts in by_field.items()}
-    return error_response(422, "invalid_request", describe_fields(problems))
+    return error_response(422, "invalid_request", _describe(problems))
 
 
 def _http_error(error: HTTPException) -> Response:

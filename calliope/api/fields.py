@@ -30,8 +30,8 @@ class Page(Query):
     limit: int = Field(100, ge=0, le=1000)
     offset: Offset = 0
 
-    def of(self, items: list[Any]) -> list[Any]:
-        return items[self.offset : self.offset + self.limit]
+    def of(self, items: list[Any]) -> tuple[list[Any], int]:
+        return items[self.offset : self.offset + self.limit], len(items)
 
 
 class Deleted(BaseModel):

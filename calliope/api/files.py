@@ -3,11 +3,11 @@ from typing import BinaryIO, cast
 
 from apiflask.fields import UploadFile
 from flask import Response, request, send_file
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 from werkzeug.routing import PathConverter
 
 from calliope.api.current import principal, services
-from calliope.api.errors import describe_fields
+from calliope.api.errors import invalid_fields
 from calliope.api.fields import Deleted, Page, Query
 from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
@@ -36,11 +36,6 @@ class Version(Query):
     original: bool = Field(False, description="An upload as it came, whatever a cell has done to it since.")
 
 
-class FileList(BaseModel):
-    files: list[FileInfo]
-    total: int
-
-
 @blueprint.post("/sessions/<session_id>/files", waits=True, status=201)
 def upload(session_id: str, form: UploadForm) -> Uploaded:
     """Upload a file; each table in it becomes a DataFrame"""
@@ -51,8 +46,7 @@ def upload(session_id: str, form: UploadForm) -> Uploaded:
     try:
         parsed = ReadOptions.model_validate_json(options.strip() or "{}")
     except ValidationError as error:
-        problems = {".".join(["options", *map(str, each["loc"])]): each["msg"] for each in error.errors()}
-        raise InvalidInput("invalid_request", describe_fields(problems)) from None
+        raise invalid_fields(error, "options") from None
     source = cast(BinaryIO, form.file.stream)
     return services().files.upload(
         principal(), session_id, form.file.filename or "", source, parsed, replace=form.replace
@@ -60,10 +54,9 @@ def upload(session_id: str, form: UploadForm) -> Uploaded:
 
 
 @blueprint.get("/sessions/<session_id>/files")
-def list_files(session_id: str, query: Page) -> FileList:
+def list_files(session_id: str, query: Page) -> tuple[list[FileInfo], int]:
     """List the uploads, and the files that cells made"""
-    files = services().files.list(principal(), session_id)
-    return FileList(files=query.of(files), total=len(files))
+    return query.of(services().files.list(principal(), session_id))
 
 
 @blueprint.get("/sessions/<session_id>/files/<path:path>")

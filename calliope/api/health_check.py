@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -63,7 +64,7 @@ class DatasourceStatus(BaseModel):
             name=source.name,
             dialect=source.engine,
             description=source.description,
-            private=source.private,
+            private=not source.privacy.shows_values,
             status="error" if problem else "ok",
             message=problem or (None if source.enforces_read_only else ONE_LAYER),
             read_only_layers=["parser", "engine"] if source.enforces_read_only else ["parser"],
@@ -88,22 +89,16 @@ class _Probed(NamedTuple):
     workers: Part | None
 
 
+@dataclass
 class HealthCheck:
-    def __init__(
-        self,
-        resources: Resources,
-        indexer: Indexer,
-        kernels: Kernels,
-        mcp_servers: McpServers,
-        nodes: NodeStore,
-        executor: Executor,
-    ) -> None:
-        self._resources = resources
-        self._indexer = indexer
-        self._kernels = kernels
-        self._mcp_servers = mcp_servers
-        self._nodes = nodes
-        self._executor = executor
+    _resources: Resources
+    _indexer: Indexer
+    _kernels: Kernels
+    _mcp_servers: McpServers
+    _nodes: NodeStore
+    _executor: Executor
+
+    def __post_init__(self) -> None:
         self._probing = threading.Lock()
         self._last_probed: _Probed | None = None
 

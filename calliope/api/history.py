@@ -1,5 +1,5 @@
 from flask import Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import last_event_id, stream_of
@@ -23,50 +23,34 @@ class Subscription(Query):
     only_new: bool = Field(False, description="Leave out what has already happened. `Last-Event-ID` overrides it.")
 
 
-class RunList(BaseModel):
-    runs: list[ListedRun]
-    total: int
-
-
-class StepList(BaseModel):
-    steps: list[ListedStep]
-    total: int
-
-
-class MessageList(BaseModel):
-    messages: list[ListedMessage]
-    total: int
-
-
 @blueprint.get("/runs")
-def list_runs(query: AcrossSessions) -> RunList:
+def list_runs(query: AcrossSessions) -> tuple[list[ListedRun], int]:
     """List runs, the newest first"""
-    runs, total = services().history.runs(principal(), query, query.limit, query.offset, session_id=query.session_id)
-    return RunList(runs=runs, total=total)
+    return services().history.runs(principal(), query, query.limit, query.offset, session_id=query.session_id)
 
 
 @blueprint.get("/steps")
-def list_steps(query: AcrossSessions) -> StepList:
+def list_steps(query: AcrossSessions) -> tuple[list[ListedStep], int]:
     """List the steps of all runs, the oldest first"""
-    return _steps(query, session_id=query.session_id)
+    return services().history.steps(principal(), query, query.limit, query.offset, session_id=query.session_id)
 
 
 @blueprint.get("/runs/<run_id>/steps")
-def list_steps_of_run(run_id: str, query: Filtered) -> StepList:
+def list_steps_of_run(run_id: str, query: Filtered) -> tuple[list[ListedStep], int]:
     """List a run's steps, with the input and output of each"""
-    return _steps(query, run_id=run_id)
+    return services().history.steps(principal(), query, query.limit, query.offset, run_id=run_id)
 
 
 @blueprint.get("/messages")
-def list_messages(query: AcrossSessions) -> MessageList:
+def list_messages(query: AcrossSessions) -> tuple[list[ListedMessage], int]:
     """List the messages of all sessions, the oldest first"""
-    return _messages(query, query.session_id)
+    return services().history.messages(principal(), query, query.limit, query.offset, session_id=query.session_id)
 
 
 @blueprint.get("/sessions/<session_id>/messages")
-def list_messages_of_session(session_id: str, query: Filtered) -> MessageList:
+def list_messages_of_session(session_id: str, query: Filtered) -> tuple[list[ListedMessage], int]:
     """Read the transcript, oldest first"""
-    return _messages(query, session_id)
+    return services().history.messages(principal(), query, query.limit, query.offset, session_id=session_id)
 
 
 @blueprint.get("/sessions/<session_id>/events", waits=True)
@@ -76,13 +60,3 @@ def session_events(session_id: str, query: Subscription) -> Response:
     if after is None and not query.only_new:
         after = 0
     return stream_of(services().subscriptions.follow(principal(), session_id, after))
-
-
-def _steps(query: Filtered, **within: str | None) -> StepList:
-    steps, total = services().history.steps(principal(), query, query.limit, query.offset, **within)
-    return StepList(steps=steps, total=total)
-
-
-def _messages(query: Filtered, session_id: str | None) -> MessageList:
-    found, total = services().history.messages(principal(), query, query.limit, query.offset, session_id=session_id)
-    return MessageList(messages=found, total=total)

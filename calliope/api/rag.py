@@ -7,7 +7,7 @@ from flask import Response
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from calliope.api.current import principal, services
-from calliope.api.errors import describe_fields
+from calliope.api.errors import invalid_fields
 from calliope.api.fields import Deleted, MaxRows, Page, Params, Query
 from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
@@ -85,11 +85,6 @@ class RankedTable(BaseModel):
     table: str
 
 
-class ItemList(BaseModel):
-    items: list[CheckedItem]
-    total: int
-
-
 class Found(BaseModel):
     datasource: str
     tables: list[str]
@@ -124,8 +119,7 @@ def import_items(form: ImportForm) -> Trained:
     try:
         items = list(TrainRequest.model_validate(batch).as_items())
     except ValidationError as error:
-        problems = {".".join(map(str, each["loc"])): each["msg"] for each in error.errors()}
-        raise InvalidInput("invalid_request", describe_fields(problems)) from None
+        raise invalid_fields(error) from None
     trained = services().training.train(principal(), items, form.datasource, skip_invalid=form.skip_invalid)
     files = services().training.files(principal())
     notes += [
@@ -151,10 +145,10 @@ def export_items(query: ExportFilter) -> Response:
 
 
 @blueprint.get("/rag/items")
-def list_items(query: ItemFilter) -> ItemList:
+def list_items(query: ItemFilter) -> tuple[list[CheckedItem], int]:
     """List the training items"""
     items, total = services().training.page(principal(), **query.model_dump(exclude_none=True))
-    return ItemList(items=list(map(_checked, items)), total=total)
+    return list(map(_checked, items)), total
 
 
 @blueprint.get("/rag/items/<item_id>")

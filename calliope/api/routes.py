@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import wraps
-from typing import Any, get_args, get_type_hints
+from functools import cache, wraps
+from typing import Any, get_args, get_origin, get_type_hints
 
 from apiflask import APIBlueprint
 from flask import Response, current_app, make_response
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from calliope.api.current import principal
 
@@ -15,7 +15,10 @@ _LOCATIONS = {"body": "json", "query": "query", "form": "files"}
 
 
 class Routes(APIBlueprint):
-    """A view's `body`, `query` or `form` argument is read from the request, and the model it returns is the reply."""
+    """A view's `body`, `query` or `form` argument is read from the request, and the model it returns is the reply.
+
+    A view that lists things returns a page of them and their total. The path's last step names the page in the reply.
+    """
 
     def route(self, rule: str, *, waits: bool = False, status: int = 200, example: Any = None, **options: Any) -> Any:
         """`waits` marks a view that waits for a model, a query or a cell, or that streams. Only so many may."""
@@ -23,7 +26,10 @@ class Routes(APIBlueprint):
 
         def declare(view: Any) -> Any:
             hints: dict[str, Any] = get_type_hints(view)
-            for reply in get_args(hints["return"]) or [hints["return"]]:
+            replies = get_args(hints["return"]) or [hints["return"]]
+            if get_origin(hints["return"]) is tuple:
+                view, replies = _listing(view, rule.rpartition("/")[2], replies[0])
+            for reply in replies:
                 if issubclass(reply, BaseModel):
                     view = self.output(reply, status_code=status)(view)
             for name in hints.keys() & _LOCATIONS:
@@ -31,6 +37,21 @@ class Routes(APIBlueprint):
             return register(_holding_a_slot(view) if waits else view)
 
         return declare
+
+
+def _listing(view: Callable[..., Any], plural: str, page: Any) -> tuple[Callable[..., Any], list[type[BaseModel]]]:
+    @wraps(view)
+    def named(**arguments: Any) -> BaseModel:
+        found, total = view(**arguments)
+        return _list_model(plural, page)(**{plural: found}, total=total)
+
+    return named, [_list_model(plural, page)]
+
+
+@cache
+def _list_model(plural: str, page: Any) -> type[BaseModel]:
+    fields: dict[str, Any] = {plural: page, "total": int}
+    return create_model(f"{plural.removesuffix('s').title()}List", **fields)
 
 
 def _holding_a_slot(view: Callable[..., Any]) -> Callable[..., Response]:

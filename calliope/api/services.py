@@ -9,11 +9,10 @@ from calliope.runs.metrics import Metrics
 from calliope.runs.runs import Runs
 from calliope.runs.subscriptions import Subscriptions
 from calliope.sessions.archives import Archives
-from calliope.sessions.export import Export
 from calliope.sessions.files import Files
-from calliope.sessions.notebook import Notebooks
 from calliope.sessions.sessions import Sessions
 from calliope.store.results import ResultStore
+from calliope.store.sessions import SessionStore
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,13 @@ class Services:
 
     agents: Agents
     archives: Archives
-    export: Export
     files: Files
     health: HealthCheck
     history: History
     metrics: Metrics
-    notebooks: Notebooks
     runs: Runs
     sessions: Sessions
+    session_store: SessionStore
     sql: Sql
     subscriptions: Subscriptions
     tables: ResultStore

@@ -2,7 +2,7 @@ import io
 
 from apiflask.fields import UploadFile
 from flask import Response, send_file
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
@@ -45,34 +45,28 @@ class ArchiveForm(Query):
     file: UploadFile | None = Field(description="What `export` gave.")
 
 
-class SessionList(BaseModel):
-    sessions: list[Session]
-    total: int
-
-
 @blueprint.post("/sessions", status=201)
 def create_session(body: NewSession) -> Session:
     """Start a session"""
-    return services().sessions.create(principal(), body.title)
+    return services().session_store.create(principal(), body.title)
 
 
 @blueprint.get("/sessions")
-def list_sessions(query: Page) -> SessionList:
+def list_sessions(query: Page) -> tuple[list[Session], int]:
     """List sessions, the last used first"""
-    sessions, total = services().sessions.page(principal(), query.limit, query.offset)
-    return SessionList(sessions=sessions, total=total)
+    return services().session_store.page(principal(), query.limit, query.offset)
 
 
 @blueprint.get("/sessions/<session_id>")
 def get_session(session_id: str) -> Session:
     """Get a session"""
-    return services().sessions.get(principal(), session_id)
+    return services().session_store.get(principal(), session_id)
 
 
 @blueprint.patch("/sessions/<session_id>")
 def rename_session(session_id: str, body: SessionChanges) -> Session:
     """Rename a session"""
-    return services().sessions.rename(principal(), session_id, body.title)
+    return services().session_store.rename(principal(), session_id, body.title)
 
 
 @blueprint.delete("/sessions/<session_id>")
@@ -99,9 +93,9 @@ def add_message(session_id: str, body: NewMessage) -> Message:
 def notebook(session_id: str, query: NotebookQuery) -> Response:
     """Get the session as a Jupyter notebook that reruns with no model"""
     if query.with_files:
-        file = services().notebooks.with_files(principal(), session_id)
+        file = services().archives.notebook_with_files(principal(), session_id)
         return send_file(file, "application/zip", as_attachment=True, download_name="notebook.zip")
-    text = io.BytesIO(services().notebooks.text(principal(), session_id).encode())
+    text = io.BytesIO(services().archives.notebook(principal(), session_id).encode())
     return send_file(text, "application/x-ipynb+json", as_attachment=True, download_name=NOTEBOOK_NAME)
 
 

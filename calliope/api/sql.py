@@ -59,11 +59,6 @@ class Followups(BaseModel):
     questions: list[str]
 
 
-class DatasourceList(BaseModel):
-    datasources: list[DatasourceStatus]
-    total: int
-
-
 @blueprint.post("/sql/ask", waits=True)
 def ask(body: AskRequest) -> Run | Response:
     """Ask the SQL agent, with no routing"""
@@ -116,10 +111,10 @@ def generate_followups(body: TableRequest) -> Followups:
 
 
 @blueprint.get("/sql/datasources", waits=True)
-def list_datasources(query: Page) -> DatasourceList:
+def list_datasources(query: Page) -> tuple[list[DatasourceStatus], int]:
     """List the datasources"""
-    sources = services().sql.datasources(principal())
-    return DatasourceList(datasources=DatasourceStatus.of_each(query.of(sources)), total=len(sources))
+    sources, total = query.of(services().sql.datasources(principal()))
+    return DatasourceStatus.of_each(sources), total
 
 
 @blueprint.get("/sql/datasources/<name>/schema", waits=True)

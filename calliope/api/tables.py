@@ -7,6 +7,7 @@ from calliope.api.current import principal, services
 from calliope.api.fields import MaxRows, Offset, Query
 from calliope.api.routes import Routes
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
+from calliope.sessions.export import export_table
 
 blueprint = Routes("tables", __name__)
 
@@ -29,5 +30,5 @@ def get_table(table_id: str, query: TableQuery) -> Table | Response:
     """Get a page of a result, or all of it as a file"""
     if query.format == "json":
         return services().tables.get(principal(), table_id, query.max_rows, query.offset)
-    file = services().export.open(principal(), table_id, query.format, allow_partial=query.allow_partial)
+    file = export_table(services().tables, principal(), table_id, query.format, allow_partial=query.allow_partial)
     return send_file(file, MEDIA_TYPES[query.format], as_attachment=True, download_name=f"{table_id}.{query.format}")

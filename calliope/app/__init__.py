@@ -15,7 +15,7 @@ from calliope.api.health_check import HealthCheck
 from calliope.api.server import HttpServer, listen
 from calliope.api.services import Services
 from calliope.app.data_dir import own_data_dir
-from calliope.app.engine import Engine, build_engine
+from calliope.app.engine import Engine
 from calliope.compose.registry import Registry
 from calliope.core.address import forget_address, record_address
 from calliope.core.errors import StartupError
@@ -25,9 +25,7 @@ from calliope.runs.history import History
 from calliope.runs.runs import Runs
 from calliope.runs.subscriptions import Subscriptions
 from calliope.sessions.archives import Archives
-from calliope.sessions.export import Export
 from calliope.sessions.files import Files
-from calliope.sessions.notebook import Notebooks
 from calliope.sessions.sessions import Sessions
 from calliope.store.archive import ArchiveStore
 from calliope.store.history import HistoryStore
@@ -54,7 +52,7 @@ def serving(
         registry = build_registry(settings, register)
         owns_address = stack.enter_context(own_data_dir(settings))
         listener = stack.enter_context(listen(settings))
-        engine = build_engine(settings, registry, stack, "replica", for_one_command=for_one_command)
+        engine = Engine(settings, registry, stack, "replica", for_one_command=for_one_command)
         services = _build_services(engine)
         app = create_api(settings, services)
         app.register_blueprint(page)
@@ -78,7 +76,7 @@ def work(settings: Settings, register: Register | None, *, until: threading.Even
     with ExitStack() as stack:
         registry = build_registry(settings, register)
         stack.enter_context(own_data_dir(settings, serves=False))
-        engine = build_engine(settings, registry, stack, "worker")
+        engine = Engine(settings, registry, stack, "worker")
         broker = engine.broker
         assert broker
         assert engine.membership
@@ -113,15 +111,14 @@ def _build_services(engine: Engine) -> Services:
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
     return Services(
         agents=engine.agents,
-        archives=Archives(resources.settings, records, sessions, results, runs, opener),
-        export=Export(results),
+        archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
         files=Files(opener, runs),
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         metrics=engine.metrics,
-        notebooks=Notebooks(records, results, runs, opener),
         runs=runs,
         sessions=Sessions(sessions, results, runs, opener),
+        session_store=sessions,
         sql=Sql(resources, indexer, runs, sessions),
         subscriptions=Subscriptions(history, sessions, runs, storage.signals),
         tables=results,

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
@@ -20,7 +19,7 @@ from calliope.compose.registry import Registry
 from calliope.core.errors import StartupError
 from calliope.core.logs import keeping_audit_log
 from calliope.core.settings import Settings
-from calliope.knowledge.chroma import chroma_for
+from calliope.knowledge.chroma import Chroma
 from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.retrieval import Retriever
 from calliope.knowledge.store import TrainingStore
@@ -43,7 +42,7 @@ from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 from calliope.store.sessions import SessionStore
-from calliope.store.storage import Storage, open_storage
+from calliope.store.storage import open_storage
 from calliope.tools.mcp import McpServers
 
 if TYPE_CHECKING:
@@ -57,127 +56,91 @@ SWEEP_SECONDS = 2
 EXPIRE_SECONDS = 3600
 
 
-@dataclass(frozen=True)
 class Engine:
-    agents: Agents
-    resources: Resources
-    broker: "Broker | None"
-    indexer: Indexer
-    kernels: Kernels
-    mcp_servers: McpServers
-    membership: Membership | None
-    metrics: Metrics
-    nodes: NodeStore
-    recovering: Periodic | None
-    runner: Runner
-    runs: RunStore
-    sessions: SessionStore
-    storage: Storage
-    threads: ThreadExecutor
-    training: TrainingStore
-    opener: SessionOpener
+    """Builds the parts, and starts their background work. `stack` stops them, in the reverse order."""
 
-    @property
-    def executor(self) -> Executor:
-        return self.broker or self.threads
+    def __init__(
+        self, settings: Settings, registry: Registry, stack: ExitStack, role: NodeRole, *, for_one_command: bool = False
+    ) -> None:
+        def every(seconds: float, name: str, chore: Callable[[], object]) -> Periodic:
+            return stack.enter_context(closing(Periodic(name, seconds, chore)))
+
+        models = stack.enter_context(closing(Models(settings, registry.providers)))
+        prompts = Prompts(settings.prompts_dir)
+        stack.enter_context(keeping_audit_log(settings))
+        self.storage = storage = stack.enter_context(open_storage(settings))
+        self.nodes = NodeStore(storage.sessions)
+        membership = None
+        if settings.allows_replicas:
+            membership = Membership(self.nodes, settings, role, partial(_model_problem, models))
+            stack.callback(membership.close)
+            every(SWEEP_SECONDS, "Renewing this node", membership.renew)
+        self.membership = membership
+        self.training = training = TrainingStore(storage.training)
+        self.sessions = sessions = SessionStore(storage.sessions)
+        self.runs = runs = RunStore(storage.sessions, storage.progress, storage.signals)
+        results = ResultStore(storage.sessions, storage.folder / "tables", settings)
+
+        configured = settings.sql_datasources_json
+        if configured is None:
+            configured = [ensure_demo(settings.data_dir, training)]
+        datasources = stack.enter_context(
+            closing(Datasources(configured, settings.sql_timeout_seconds, settings.max_result_mb))
+        )
+        self.indexer = indexer = Indexer(datasources, training, Chroma(settings), partial(load_embedder, settings))
+        stack.callback(results.close)
+        retriever = Retriever(datasources, indexer)
+        queries = QueryTool(lambda name: training.active(kind="definition", datasource=name), results)
+        self.mcp_servers = mcp_servers = stack.enter_context(closing(McpServers(settings)))
+        mcp_servers.start()
+        replies, tools = ReplyStore(storage.sessions), Toolbox(settings, registry.tools, mcp_servers)
+        self.resources = resources = Resources(
+            settings, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
+        )
+        self.agents = Agents(resources, AgentStore(storage.training))
+        self.kernels = stack.enter_context(closing(Kernels(settings, membership.id if membership else "")))
+        if not for_one_command and (role == "worker" or settings.broker_url is None):
+            self.kernels.keep_a_spare((membership.folder if membership else storage.folder) / "spare")
+        self.opener = SessionOpener(settings, storage.folder / "sessions", self.kernels, sessions, results, datasources)
+        self.broker = _connect_broker(settings, self.nodes, self.opener, stack)
+
+        self.metrics = Metrics()
+        self.runner = runner = Runner(
+            resources,
+            self.agents,
+            runs,
+            sessions,
+            self.opener,
+            storage.checkpointer,
+            self.metrics,
+            router=build_router(registry.agents, storage.checkpointer),
+            cell_runner=codeact.build_cell_runner(storage.checkpointer),
+        )
+        self.threads = stack.enter_context(closing(ThreadExecutor(runner.execute, settings.max_concurrent_runs)))
+        stack.callback(runner.stop)
+        stack.enter_context(closing(indexer)).start()
+        kept_for = timedelta(settings.result_keep_days)
+        every(RENEW_SECONDS, "Renewing runs", runner.renew)
+        every(SWEEP_SECONDS, "Tidying paused runs", runner.tidy)
+        every(SWEEP_SECONDS, "Renewing tables", results.renew)
+        every(EXPIRE_SECONDS, "Removing old results", partial(results.expire_queries, kept_for))
+        self.executor: Executor = self.broker or self.threads
+        self._recovering = None
+        if not for_one_command:
+            models.start()
+            if membership is None:
+                runs.lapse()  # This server is the store's only one, so whatever is held was cut off.
+            self._recovering = every(SWEEP_SECONDS, "Recovering runs", Recovery(runs, runner, self.executor).sweep)
 
     def drain(self, *also: Callable[[float], object]) -> None:
         """Waits for this process's work. Each of `also` waits for more, and is given the seconds that are left."""
         seconds = self.resources.settings.drain_seconds
         log.info("Stopping. Work in hand gets up to %g seconds (DRAIN_SECONDS).", seconds)
         deadline = time.monotonic() + seconds
-        if self.recovering:
-            self.recovering.close()
+        if self._recovering:
+            self._recovering.close()
         for wait in (self.threads.wait_until_idle, *also, self.resources.results.wait_until_filled):
             wait(max(0, deadline - time.monotonic()))
-
-
-def build_engine(
-    settings: Settings, registry: Registry, stack: ExitStack, role: NodeRole, *, for_one_command: bool = False
-) -> Engine:
-    def every(seconds: float, name: str, chore: Callable[[], object]) -> Periodic:
-        return stack.enter_context(closing(Periodic(name, seconds, chore)))
-
-    models = stack.enter_context(closing(Models(settings, registry.providers)))
-    prompts = Prompts(settings.prompts_dir)
-    stack.enter_context(keeping_audit_log(settings))
-    storage = stack.enter_context(open_storage(settings))
-    nodes, membership = NodeStore(storage.sessions), None
-    if settings.allows_replicas:
-        membership = Membership(nodes, settings, role, partial(_model_problem, models))
-        stack.callback(membership.close)
-        every(SWEEP_SECONDS, "Renewing this node", membership.renew)
-    training, sessions = TrainingStore(storage.training), SessionStore(storage.sessions)
-    runs = RunStore(storage.sessions, storage.progress, storage.signals)
-    results = ResultStore(storage.sessions, storage.folder / "tables", settings)
-
-    configured = settings.sql_datasources_json
-    if configured is None:
-        configured = [ensure_demo(settings.data_dir, training)]
-    datasources = stack.enter_context(
-        closing(Datasources(configured, settings.sql_timeout_seconds, settings.max_result_mb))
-    )
-    indexer = Indexer(datasources, training, chroma_for(settings), partial(load_embedder, settings))
-    stack.callback(results.close)
-    retriever = Retriever(datasources, indexer)
-    queries = QueryTool(lambda name: training.active(kind="definition", datasource=name), results)
-    mcp_servers = stack.enter_context(closing(McpServers(settings)))
-    mcp_servers.start()
-    replies, tools = ReplyStore(storage.sessions), Toolbox(settings, registry.tools, mcp_servers)
-    resources = Resources(
-        settings, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
-    )
-    agents = Agents(resources, AgentStore(storage.training))
-    kernels = stack.enter_context(closing(Kernels(settings, membership.id if membership else "")))
-    if not for_one_command and (role == "worker" or settings.broker_url is None):
-        kernels.keep_a_spare((membership.folder if membership else storage.folder) / "spare")
-    opener = SessionOpener(settings, storage.folder / "sessions", kernels, sessions, results, datasources)
-    broker = _connect_broker(settings, nodes, opener, stack)
-
-    metrics = Metrics()
-    runner = Runner(
-        resources,
-        agents,
-        runs,
-        sessions,
-        opener,
-        storage.checkpointer,
-        metrics,
-        router=build_router(registry.agents, storage.checkpointer),
-        cell_runner=codeact.build_cell_runner(storage.checkpointer),
-    )
-    threads = stack.enter_context(closing(ThreadExecutor(runner.execute, settings.max_concurrent_runs)))
-    stack.callback(runner.stop)
-    stack.enter_context(closing(indexer)).start()
-    every(RENEW_SECONDS, "Renewing runs", runner.renew)
-    every(SWEEP_SECONDS, "Tidying paused runs", runner.tidy)
-    every(SWEEP_SECONDS, "Renewing tables", results.renew)
-    every(EXPIRE_SECONDS, "Removing old results", partial(results.expire_queries, timedelta(settings.result_keep_days)))
-    recovering = None
-    if not for_one_command:
-        models.start()
-        if membership is None:
-            runs.lapse()  # This server is the store's only one, so whatever is held was cut off.
-        recovering = every(SWEEP_SECONDS, "Recovering runs", Recovery(runs, runner, broker or threads).sweep)
-    return Engine(
-        agents=agents,
-        resources=resources,
-        broker=broker,
-        indexer=indexer,
-        kernels=kernels,
-        mcp_servers=mcp_servers,
-        membership=membership,
-        metrics=metrics,
-        nodes=nodes,
-        recovering=recovering,
-        runner=runner,
-        runs=runs,
-        sessions=sessions,
-        storage=storage,
-        threads=threads,
-        training=training,
-        opener=opener,
-    )
 
 
 def require_workers_extra() -> None:

@@ -117,9 +117,9 @@ def _check_store(settings: Settings) -> Iterator[Finding]:
 
 def _check_chroma(settings: Settings) -> Iterator[Finding]:
     if settings.chroma_url:
-        from calliope.knowledge.chroma import chroma_for
+        from calliope.knowledge.chroma import Chroma
 
-        chroma_for(settings).check()
+        Chroma(settings).check()
         yield OK, "The Chroma server answers."
 
 

@@ -27,12 +27,10 @@ class _Remote(BaseModel):
 
     @classmethod
     def of(cls, transport: Transport, fields: dict[str, Any]) -> Self:
-        made = cls.model_validate(fields)
-        made._attach(transport)
-        return made
+        return cls.model_validate(fields, context=transport)
 
-    def _attach(self, transport: Transport) -> None:
-        self._transport = transport
+    def model_post_init(self, transport: Any, /) -> None:
+        self._transport = transport  # It comes as the context of validation, which reaches nested models too.
 
 
 class ResultTable(Table, _Remote):
@@ -90,7 +88,7 @@ class File(_Remote):
         return route("sessions", self.session_id, "files", *self.path.split("/"))
 
 
-class Result(Run, _Remote):
+class Result(Run):
     """A run, with the fields that docs/api.md lists."""
 
     tables: list[ResultTable] = []  # type: ignore[assignment]
@@ -99,7 +97,7 @@ class Result(Run, _Remote):
     @classmethod
     def of(cls, transport: Transport, fields: dict[str, Any]) -> Self:
         files = [file | {"session_id": fields["session_id"]} for file in fields.get("files", ())]
-        return super().of(transport, fields | {"files": files})
+        return cls.model_validate(fields | {"files": files}, context=transport)
 
     @property
     def df(self) -> "pd.DataFrame":
@@ -119,10 +117,6 @@ class Result(Run, _Remote):
         from plotly.graph_objects import Figure
 
         return [Figure(chart["figure"], skip_invalid=True) for chart in self.charts]
-
-    def _attach(self, transport: Transport) -> None:
-        for part in (*self.tables, *self.files):
-            part._attach(transport)
 
     def __repr__(self) -> str:
         return display.run_as_text(self, [file.path for file in self.files])

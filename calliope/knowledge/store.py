@@ -9,17 +9,14 @@ import sqlalchemy as sa
 from calliope.core.principal import Principal
 from calliope.core.training import TrainingItem
 from calliope.knowledge.changes import Record, Source, TrainingChange, no_such_item
-from calliope.store.database import read_page
+from calliope.store.database import Store
 from calliope.store.schema import training_items as items
 from calliope.store.schema import training_revision
 
 _REVISION = sa.select(training_revision.c.number)
 
 
-class TrainingStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class TrainingStore(Store):
     @contextmanager
     def change(self, principal: Principal) -> Iterator[TrainingChange]:
         """Stores all that the block does to the training, or none of it."""
@@ -47,7 +44,7 @@ class TrainingStore:
         return TrainingItem(**found[0])
 
     def page(self, principal: Principal, limit: int, offset: int, **matching: str) -> tuple[list[TrainingItem], int]:
-        rows, total = read_page(self._engine, _listed(**matching).where(_seen_by(principal)), limit, offset)
+        rows, total = self._page(_listed(**matching).where(_seen_by(principal)), limit, offset)
         return [TrainingItem(**row) for row in rows], total
 
     def records(self, principal: Principal, **matching: str) -> list[Record]:
@@ -58,8 +55,7 @@ class TrainingStore:
 
     def revision(self) -> object:
         """Differs after any change."""
-        with self._engine.connect() as connection:
-            return connection.scalar(_REVISION)
+        return self._value(_REVISION)
 
     @contextmanager
     def _taking_turns(self) -> Iterator[sa.Connection]:
@@ -67,10 +63,6 @@ class TrainingStore:
         with self._engine.begin() as connection:
             connection.execute(training_revision.update().values(number=training_revision.c.number + 1))
             yield connection
-
-    def _rows(self, query: sa.Select[Any]) -> list[sa.RowMapping]:
-        with self._engine.connect() as connection:
-            return list(connection.execute(query).mappings())
 
 
 def _listed(**matching: str) -> sa.Select[Any]:

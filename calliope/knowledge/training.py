@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -28,22 +29,14 @@ BEST_TABLES = 10
 AnyItem = TypeVar("AnyItem", bound=TrainingItem)
 
 
+@dataclass
 class Training:
-    def __init__(
-        self,
-        settings: Settings,
-        datasources: Datasources,
-        retriever: Retriever,
-        store: TrainingStore,
-        indexer: Indexer,
-        prompt_budget: Callable[[], int],
-    ) -> None:
-        self._settings = settings
-        self._datasources = datasources
-        self._retriever = retriever
-        self._store = store
-        self._indexer = indexer
-        self._prompt_budget = prompt_budget
+    _settings: Settings
+    _datasources: Datasources
+    _retriever: Retriever
+    _store: TrainingStore
+    _indexer: Indexer
+    _prompt_budget: Callable[[], int]
 
     def train(
         self, principal: Principal, items: Sequence[IncomingItem], datasource: str | None, *, skip_invalid: bool = False

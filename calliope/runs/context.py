@@ -124,7 +124,7 @@ class Context:
 
     def execute_for_agent(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None) -> Executed:
         source = self.resources.datasources.get(datasource or self.options.datasource)
-        source.refuse_if_private("handing rows to an agent")
+        source.privacy.require_values("handing rows to an agent")
         return self.execute_sql(sql, source.name, params)
 
     def execute_sql(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None = None) -> Executed:

@@ -101,8 +101,8 @@ def final_answer(state: Mapping[str, Any]) -> AIMessage:
 
 def in_format(context: Context, request: str, answer: AIMessage, schema: Schema) -> AIMessage:
     """Rewrites an answer as JSON that fits `schema`, and makes that the run's `output`."""
-    if (name := turn_of(answer).datasource) and context.resources.datasources.is_private(name):
-        context.resources.datasources.get(name).refuse_if_private("putting the answer in a response_format")
+    privacy = context.resources.datasources.privacy(turn_of(answer).datasource)
+    privacy.require_values("putting the answer in a response_format")
     value = conform(context.model(), context.resources.prompts, request, handed_on(context, answer), schema)
     context.report.output(value)
     turn = replace(turn_of(answer), table_id=None, verbatim=True)

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from calliope.core.table_views import table_as_text
 from calliope.runs.context import Context
 from calliope.sessions.conversation import turn_of
-from calliope.sessions.transcript import WITHHELD_ANSWER
+from calliope.sql.access.privacy import WITHHELD_ANSWER
 from calliope.sql.query import Executed
 
 
@@ -54,7 +54,7 @@ def rows_of(context: Context, table_id: str) -> str:
 def handed_on(context: Context, answer: AIMessage) -> str:
     """An answer as another agent reads it: with a query's first rows, and withheld if they are private."""
     turn = turn_of(answer)
-    if context.resources.datasources.is_private(turn.datasource):
+    if not context.resources.datasources.privacy(turn.datasource).shows_values:
         return WITHHELD_ANSWER
     if turn.table_id is None:
         return str(answer.text)

@@ -49,6 +49,12 @@ def unpack_frames(session: OpenSession, archived: ArchivedSession, archive: zipf
     ledger.save(workspace)
 
 
+def unpack_member(archive: zipfile.ZipFile, name: str, path: Path) -> None:
+    with archive.open(name) as source, path.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    sync_to_disk(path)
+
+
 def _from_tables(session: OpenSession, archived: ArchivedSession) -> dict[str, ArchivedFrame]:
     """An earlier archive has only the uploads and the last result, without what cells may have changed in them."""
     cells = [statements_of(event.data["code"]) for event in archived.events if event.type == "cell"]
@@ -61,10 +67,7 @@ def _from_tables(session: OpenSession, archived: ArchivedSession) -> dict[str, A
 
 
 def _unpack(archive: zipfile.ZipFile, name: str, workspace: Workspace) -> bool:
-    file = workspace.kept_file(name)
-    with archive.open(_member(name)) as source, file.open("wb") as target:
-        shutil.copyfileobj(source, target)
-    sync_to_disk(file)
+    unpack_member(archive, _member(name), file := workspace.kept_file(name))
     try:
         pq.read_metadata(file)
     except (pa.ArrowException, OSError):  # A cell can leave anything there, which must not cost the whole archive.

@@ -1,4 +1,4 @@
-"""A whole session as a zip file, and back. docs/notebooks.md gives the format."""
+"""Exports a session as a notebook or an archive, and restores an archive. docs/notebooks.md gives the format."""
 
 import lzma
 import re
@@ -6,11 +6,12 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import IO
 
+import nbformat
 import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
@@ -24,14 +25,15 @@ from calliope.core.sessions import Session
 from calliope.core.settings import Settings
 from calliope.sandbox.copies import DIGEST, Copies
 from calliope.sandbox.workspace import FileInfo, Workspace, is_file_path
-from calliope.sessions.archived_frames import pack_frames, unpack_frames
+from calliope.sessions.archived_frames import pack_frames, unpack_frames, unpack_member
+from calliope.sessions.notebook import compose_notebook, pack_notebook
 from calliope.sessions.notebook.composer import Composer
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.opener import SessionOpener
 from calliope.sessions.running import SessionRuns
 from calliope.sessions.upload_history import load_history, save_history
+from calliope.sql.catalog import Datasources
 from calliope.store.archive import ArchivedSession, ArchiveStore
-from calliope.store.disk import sync_to_disk
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
 
@@ -44,37 +46,45 @@ _DAMAGE = (
 )
 
 
+@dataclass
 class Archives:
-    def __init__(
-        self,
-        settings: Settings,
-        store: ArchiveStore,
-        sessions: SessionStore,
-        results: ResultStore,
-        runs: SessionRuns,
-        opener: SessionOpener,
-    ) -> None:
-        self._settings = settings
-        self._store = store
-        self._sessions = sessions
-        self._results = results
-        self._runs = runs
-        self._opener = opener
+    _settings: Settings
+    _datasources: Datasources
+    _store: ArchiveStore
+    _sessions: SessionStore
+    _results: ResultStore
+    _runs: SessionRuns
+    _opener: SessionOpener
+
+    def notebook(self, principal: Principal, session_id: str) -> str:
+        with self._at_rest(principal, session_id) as (session, archived):
+            return str(nbformat.writes(compose_notebook(session.workspace, archived).notebook()))
+
+    def notebook_with_files(self, principal: Principal, session_id: str) -> IO[bytes]:
+        with self._at_rest(principal, session_id) as (session, archived):
+            return pack_notebook(session.workspace, compose_notebook(session.workspace, archived))
 
     def export(self, principal: Principal, session_id: str) -> IO[bytes]:
+        with self._at_rest(principal, session_id) as (session, archived):
+            return self._pack(session, archived)
+
+    @contextmanager
+    def _at_rest(self, principal: Principal, session_id: str) -> Iterator[tuple[OpenSession, ArchivedSession]]:
+        """Gives the session and its records, while nothing changes them."""
         self._runs.check_free(principal, session_id)
         self._results.wait_for_session(session_id)
         with self._opener.exclusively(principal, session_id) as session:
-            return self._pack(session)
+            archived = self._store.read(session_id)
+            archived.upload_history = load_history(session.workspace)
+            yield session, archived
 
-    def _pack(self, session: OpenSession) -> IO[bytes]:
+    def _pack(self, session: OpenSession, archived: ArchivedSession) -> IO[bytes]:
         workspace = session.workspace
-        archived = self._store.read(session.session_id)
         used = {each.datasource for each in archived.result_tables}
         used |= {each.details.get("datasource") for each in archived.messages}
         used |= {each.data["datasource"] for each in archived.events if each.type == "query"}
-        archived.private_datasources = sorted(str(name) for name in used if session.datasources.is_private(name))
-        archived.upload_history = load_history(workspace)
+        rules = map(self._datasources.privacy, used)
+        archived.private_datasources = sorted(each.datasource for each in rules if not each.shows_values)
         file = tempfile.TemporaryFile(dir=self._settings.data_dir)  # noqa: SIM115 - the response closes it
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             pack_frames(workspace, archived, archive)
@@ -132,8 +142,7 @@ class Archives:
         return self._sessions.get(principal, session_id)
 
     def _check_privacy(self, archived: ArchivedSession) -> None:
-        private_here = {each.name for each in self._settings.sql_datasources_json or () if each.private}
-        if exposed := sorted(set(archived.private_datasources) - private_here):
+        if exposed := sorted(n for n in archived.private_datasources if self._datasources.privacy(n).shows_values):
             raise InvalidInput(
                 "datasource_private",
                 f"The archive holds values of the private datasource {exposed[0]!r}. This server has no private "
@@ -160,7 +169,7 @@ class Archives:
             for suffix, path in self._results.files(new).items():
                 if (name := f"tables/{old}{suffix}") in names:
                     undo.callback(path.unlink, missing_ok=True)
-                    _unpack(archive, name, path)
+                    unpack_member(archive, name, path)
                     pq.read_metadata(path)
 
 
@@ -200,13 +209,7 @@ def _unpack_files(archive: zipfile.ZipFile, workspace: Workspace) -> None:
     for member in archive.infolist():
         folder, _, path = member.filename.partition("/")
         if folder in ("files", "originals") and not member.is_dir():
-            _unpack(archive, member.filename, workspace.place_for(path, original=folder == "originals"))
-
-
-def _unpack(archive: zipfile.ZipFile, name: str, path: Path) -> None:
-    with archive.open(name) as source, path.open("wb") as target:
-        shutil.copyfileobj(source, target)
-    sync_to_disk(path)
+            unpack_member(archive, member.filename, workspace.place_for(path, original=folder == "originals"))
 
 
 def _explain(error: ValidationError) -> str:

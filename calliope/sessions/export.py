@@ -28,20 +28,18 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.,]*\Z)")
 _EXCEL_FORMATS = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
 
 
-class Export:
-    def __init__(self, results: ResultStore) -> None:
-        self._results = results
-
-    def open(self, principal: Principal, table_id: str, file_format: FileFormat, *, allow_partial: bool) -> IO[bytes]:
-        path = self._results.snapshot(principal, table_id, allow_partial=allow_partial)
-        if file_format == "parquet":
-            return path.open("rb")
-        columns = self._results.get(principal, table_id, 0).columns
-        header, rows = [column.name for column in columns], _with_decimals(read_rows(path), columns)
-        file = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115 - the response closes it
-        (_write_csv if file_format == "csv" else _write_xlsx)(header, rows, file)
-        file.seek(0)
-        return file
+def export_table(
+    results: ResultStore, principal: Principal, table_id: str, file_format: FileFormat, *, allow_partial: bool
+) -> IO[bytes]:
+    path = results.snapshot(principal, table_id, allow_partial=allow_partial)
+    if file_format == "parquet":
+        return path.open("rb")
+    columns = results.get(principal, table_id, 0).columns
+    header, rows = [column.name for column in columns], _with_decimals(read_rows(path), columns)
+    file = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115 - the response closes it
+    (_write_csv if file_format == "csv" else _write_xlsx)(header, rows, file)
+    file.seek(0)
+    return file
 
 
 def _with_decimals(rows: Iterator[list[Any]], columns: list[Column]) -> Iterator[list[Any]]:

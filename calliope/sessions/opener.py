@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -24,24 +25,18 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.02
 
 
+@dataclass
 class SessionOpener:
-    def __init__(
-        self,
-        settings: Settings,
-        folder: Path,
-        kernels: Kernels,
-        sessions: SessionStore,
-        results: ResultStore,
-        datasources: Datasources,
-    ) -> None:
-        self._settings = settings
-        self._folder = folder
-        self._kernels = kernels
-        self._sessions = sessions
-        self._results = results
-        self._datasources = datasources
+    _settings: Settings
+    _folder: Path
+    _kernels: Kernels
+    _sessions: SessionStore
+    _results: ResultStore
+    _datasources: Datasources
+
+    def __post_init__(self) -> None:
         # Outside the sessions' folders, which are moved into place and removed while a lock is held.
-        self._locks = folder.with_name("locks")
+        self._locks = self._folder.with_name("locks")
         self._locks.mkdir(parents=True, exist_ok=True)
 
     @property
@@ -113,7 +108,7 @@ class SessionOpener:
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
         # Kept DataFrames would outlast the restart that made their datasource private.
-        if any(source.private and workspace.has_source(source.name) for source in self._datasources):
+        if any(not each.privacy.shows_values and workspace.has_source(each.name) for each in self._datasources):
             workspace.forget_variables()
         return OpenSession(
             principal,

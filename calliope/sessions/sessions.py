@@ -22,20 +22,6 @@ class Sessions:
         self._runs = runs
         self._opener = opener
 
-    def create(self, principal: Principal, title: str | None) -> Session:
-        return self._store.create(principal, title)
-
-    def get(self, principal: Principal, session_id: str) -> Session:
-        return self._store.get(principal, session_id)
-
-    def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[Session], int]:
-        return self._store.page(principal, limit, offset)
-
-    def rename(self, principal: Principal, session_id: str, title: str) -> Session:
-        self._store.get(principal, session_id)
-        self._store.rename(session_id, title)
-        return self._store.get(principal, session_id)
-
     def add_message(self, principal: Principal, session_id: str, message: Message, images: Sequence[str]) -> Message:
         self._runs.check_free(principal, session_id)
         if (message.role == "tool") != (message.tool_call_id is not None):

@@ -11,10 +11,10 @@ from calliope.core.principal import Principal
 from calliope.core.runs import Event
 from calliope.core.sessions import ToolCall
 from calliope.sessions.conversation import Answer, Query, Turn
+from calliope.sql.access.privacy import WITHHELD_ANSWER
 from calliope.sql.catalog import Datasources
 from calliope.store.sessions import Message, SessionStore
 
-WITHHELD_ANSWER = "(The user was shown the result. It is private, so it is not available here.)"
 NOT_RUN = "This call was not run."
 _TURN = TypeAdapter(Turn)
 
@@ -64,7 +64,7 @@ class Transcript:
 
     def may_show(self, datasource: str | None) -> bool:
         """Whether a model may read what came from it."""
-        return self._principal.may_use(datasource) and not self._datasources.is_private(datasource)
+        return self._principal.may_use(datasource) and self._datasources.privacy(datasource).shows_values
 
     def record_result(self, run_id: str, call_id: str, text: str) -> None:
         """Stores the result of a call that the caller sent back, so that it is not run again."""

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from calliope.core.errors import CalliopeError, InvalidInput, NotFound, StartupError
 from calliope.core.principal import Principal
 from calliope.core.settings import DatasourceSettings
+from calliope.sql.access.privacy import Privacy
 from calliope.sql.dialects import dialect_of, engine_for
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.server import ServerDatasource
@@ -21,7 +22,7 @@ ONE_LAYER = (
 class Datasources:
     def __init__(self, configured: Iterable[DatasourceSettings], timeout_seconds: float, result_mb: float = 0) -> None:
         self._by_name = {each.name: _open(each, timeout_seconds, result_mb) for each in configured}
-        self._private = {name for name, source in self._by_name.items() if source.private}
+        self._privacy: dict[str | None, Privacy] = {source.name: source.privacy for source in self}
 
     def seen_by(self, principal: Principal) -> "Datasources":
         """To this view, the others do not exist."""
@@ -51,8 +52,9 @@ class Datasources:
             raise NotFound("datasource_not_found", f"datasource: there is none named {name!r}. {known}")
         return self._by_name[name]
 
-    def is_private(self, name: str | None) -> bool:
-        return name in self._private
+    def privacy(self, name: str | None) -> Privacy:
+        """The rules for what came from that datasource, whether or not this view may use it."""
+        return self._privacy.get(name, Privacy())
 
     def close(self) -> None:
         for source in self:

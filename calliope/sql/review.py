@@ -68,7 +68,7 @@ def review(
 
     def review_literals() -> None:
         # A mended literal is a cell value, and the SQL goes into later prompts.
-        if not source.private:
+        if source.privacy.shows_values:
             mended, changes, doubts = mend_literals(parsed(reviewed.sql), schema, probes, values)
             reviewed.add(*(Repair(change, mended) for change in changes))
             reviewed.doubts += doubts

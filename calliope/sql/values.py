@@ -53,7 +53,7 @@ class ValueIndex:
         self._illustrated: dict[str, TableSchema] = {}
         # A view can be slow to read, and its values are in the tables.
         sampled = [table for table in tables if table.kind == "table"]
-        for table in sampled if source.settings.index_values and not source.private else ():
+        for table in sampled if source.privacy.shows_samples else ():
             if stopping():
                 return
             columns = _sample(source, table)

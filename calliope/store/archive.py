@@ -12,6 +12,7 @@ from calliope.core.principal import Principal
 from calliope.core.sessions import MessageRole, ToolCall
 from calliope.core.table import Column
 from calliope.store import schema
+from calliope.store.database import Store
 from calliope.store.runs import Job
 from calliope.store.sessions import Upload
 
@@ -128,31 +129,27 @@ _PARTS = ("runs", "messages", "events", "result_tables", "uploads")  # each afte
 _HOLDS_IDS = {"id", "run_id", "table_id"}
 
 
-class ArchiveStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class ArchiveStore(Store):
     def read(self, session_id: str) -> ArchivedSession:
         """Less what a reset forgot. A run that has not ended is given as cancelled, as its checkpoints stay here."""
         runs, events, tables = schema.runs, schema.events, schema.result_tables
         remembered = sa.select(schema.messages.c.run_id).filter_by(session_id=session_id)
-        with self._engine.connect() as connection:
 
-            def rows(query: sa.Select[Any]) -> list[dict[str, Any]]:
-                return [dict(row) for row in connection.execute(query).mappings()]
+        def rows(query: sa.Select[Any]) -> list[dict[str, Any]]:
+            return [dict(row) for row in self._rows(query)]
 
-            def own(table: sa.Table, order: str = "created_at") -> list[dict[str, Any]]:
-                return rows(sa.select(table).filter_by(session_id=session_id).order_by(table.c[order]))
+        def own(table: sa.Table, order: str = "created_at") -> list[dict[str, Any]]:
+            return rows(sa.select(table).filter_by(session_id=session_id).order_by(table.c[order]))
 
-            (session,) = rows(sa.select(schema.sessions).filter_by(id=session_id))
-            logged = sa.select(events).where(events.c.run_id.in_(remembered), events.c.type != "token")
-            parts = {
-                "runs": rows(sa.select(runs).where(runs.c.id.in_(remembered)).order_by(runs.c.created_at)),
-                "messages": own(schema.messages, "id"),
-                "events": rows(logged.order_by(events.c.id)),
-                "result_tables": own(tables),
-                "uploads": own(schema.uploads),
-            }
+        (session,) = rows(sa.select(schema.sessions).filter_by(id=session_id))
+        logged = sa.select(events).where(events.c.run_id.in_(remembered), events.c.type != "token")
+        parts = {
+            "runs": rows(sa.select(runs).where(runs.c.id.in_(remembered)).order_by(runs.c.created_at)),
+            "messages": own(schema.messages, "id"),
+            "events": rows(logged.order_by(events.c.id)),
+            "result_tables": own(tables),
+            "uploads": own(schema.uploads),
+        }
         shown = {event["data"]["id"] for event in parts["events"] if event["type"] == "table"}
         used = shown | {upload["table_id"] for upload in parts["uploads"]}
         parts["result_tables"] = [table for table in parts["result_tables"] if table["sql"] or table["id"] in used]

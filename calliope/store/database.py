@@ -1,6 +1,7 @@
 """Opens the store, bringing it up to date."""
 
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,16 +56,39 @@ def migrate(engine: sa.Engine, setting: str, place: str) -> None:
         raise StartupError(f"{setting}: cannot open {place}: {str(error.orig).splitlines()[0]}") from None
 
 
-def read_page(engine: sa.Engine, query: sa.Select[Any], limit: int, offset: int) -> tuple[list[sa.RowMapping], int]:
-    """One page of the query's rows, and how many there are in all."""
-    with engine.connect() as connection:
-        total = connection.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
-        return list(connection.execute(query.limit(limit).offset(offset)).mappings()), total
+class Store:
+    """The base of the stores. Each of these methods runs one statement, on a connection of its own."""
 
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
 
-def upsert(connection: sa.Connection, table: sa.Table, **values: Any) -> None:
-    insert = (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table).values(**values)
-    connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values))
+    def _rows(self, query: sa.Select[Any], **parameters: str) -> Sequence[sa.RowMapping]:
+        with self._engine.connect() as connection:
+            return connection.execute(query, parameters).mappings().all()
+
+    def _values(self, query: sa.Select[Any], **parameters: str) -> Sequence[Any]:
+        with self._engine.connect() as connection:
+            return connection.scalars(query, parameters).all()
+
+    def _value(self, query: sa.Select[Any]) -> Any:
+        return next(iter(self._values(query)), None)
+
+    def _write(self, statement: sa.Executable) -> Sequence[Any]:
+        """Commits the statement, and gives the values that it is `returning`."""
+        with self._engine.begin() as connection:
+            result = connection.execute(statement)
+            return result.scalars().all() if result.returns_rows else []
+
+    def _page(self, query: sa.Select[Any], limit: int, offset: int) -> tuple[list[sa.RowMapping], int]:
+        """One page of the query's rows, and how many there are in all."""
+        total = self._value(sa.select(sa.func.count()).select_from(query.subquery()))
+        return list(self._rows(query.limit(limit).offset(offset))), total
+
+    def _upsert(self, table: sa.Table, **values: Any) -> sa.Insert:
+        insert: sqlite.Insert = (
+            (postgresql if self._engine.name == "postgresql" else sqlite).insert(table).values(**values)
+        )
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
 
 
 def _create_engine(path: Path | None) -> sa.Engine:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, Event, RunStatus
-from calliope.store.database import read_page
+from calliope.store.database import Store
 from calliope.store.matching import Expression, Json, contains
 from calliope.store.schema import events, messages, runs
 
@@ -36,9 +36,9 @@ class HistoryFilter(BaseModel):
     text: str | None = Field(None, max_length=LONGEST_SEARCH, description="Matched as it is typed, in any case.")
 
 
-class HistoryStore:
+class HistoryStore(Store):
     def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+        super().__init__(engine)
         self._json = Json(engine)
 
     def runs(self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, **within: str) -> Found:
@@ -55,7 +55,7 @@ class HistoryStore:
                 self._json.contains(events.c.data, ("code", "answer", "error"), wanted.text),
             )
             query = query.where(sa.exists().where(its_messages, contains(messages.c.content, wanted.text)) | in_log)
-        return read_page(self._engine, query.order_by(runs.c.created_at.desc(), runs.c.id), limit, offset)
+        return self._page(query.order_by(runs.c.created_at.desc(), runs.c.id), limit, offset)
 
     def steps(self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, **within: str) -> Found:
         """The `run_id`, `step_id` and `agent` of each, in the order in which they first started."""
@@ -76,7 +76,7 @@ class HistoryStore:
         if wanted.text:
             found = (self._json.contains(each.c.data, _STEP_TEXT, wanted.text) for each in (started, last))
             query = query.where(sa.or_(*found))
-        return read_page(self._engine, query.order_by(steps.c.first), limit, offset)
+        return self._page(query.order_by(steps.c.first), limit, offset)
 
     def messages(self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, **within: str) -> Found:
         """Each with its run's `agent` and `status`, the oldest first."""
@@ -88,18 +88,16 @@ class HistoryStore:
         query = _narrowed(query, wanted, agent=agent, status=runs.c.status, time=messages.c.created_at)
         if wanted.text:
             query = query.where(contains(messages.c.content, wanted.text))
-        return read_page(self._engine, query.order_by(messages.c.id), limit, offset)
+        return self._page(query.order_by(messages.c.id), limit, offset)
 
     def session_events(self, session_id: str, after: int, limit: int) -> list[Event]:
         """A session has one run at a time, so its events are committed in the order of their ids."""
         query = sa.select(events).join(runs).where(runs.c.session_id == session_id, events.c.id > after)
-        with self._engine.connect() as connection:
-            return [Event(**row) for row in connection.execute(query.order_by(events.c.id).limit(limit)).mappings()]
+        return [Event(**row) for row in self._rows(query.order_by(events.c.id).limit(limit))]
 
     def last_event_id(self, session_id: str) -> int:
         query = sa.select(sa.func.max(events.c.id)).join(runs).where(runs.c.session_id == session_id)
-        with self._engine.connect() as connection:
-            return connection.scalar(query) or 0
+        return self._value(query) or 0
 
     def _agent(self) -> Expression:
         """Of the enclosing query's run. Later `result` events may be those of agents that it called."""

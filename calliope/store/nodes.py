@@ -5,7 +5,7 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from calliope.store.database import upsert
+from calliope.store.database import Store
 from calliope.store.leases import clock, new_lease
 from calliope.store.schema import nodes
 
@@ -19,24 +19,17 @@ class Node(BaseModel):
     problem: str | None = None
 
 
-class NodeStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class NodeStore(Store):
     def renew(self, node: Node) -> None:
-        with self._engine.begin() as connection:
-            upsert(connection, nodes, **node.model_dump(), lease_until=new_lease(self._engine))
+        self._write(self._upsert(nodes, **node.model_dump(), lease_until=new_lease(self._engine)))
 
     def alive(self) -> list[Node]:
         query = sa.select(nodes).where(nodes.c.lease_until > clock(self._engine))
-        with self._engine.connect() as connection:
-            return [Node(**row) for row in connection.execute(query).mappings()]
+        return [Node(**row) for row in self._rows(query)]
 
     def remove(self, node_id: str) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(nodes.delete().filter_by(id=node_id))
+        self._write(nodes.delete().filter_by(id=node_id))
 
     def remove_silent(self, seconds: float) -> list[str]:
         delete = nodes.delete().where(nodes.c.lease_until < clock(self._engine) - seconds)
-        with self._engine.begin() as connection:
-            return list(connection.scalars(delete.returning(nodes.c.id)))
+        return list(self._write(delete.returning(nodes.c.id)))

@@ -7,27 +7,24 @@ from typing import Any
 import sqlalchemy as sa
 
 from calliope.core.principal import Principal
-from calliope.store.database import upsert
+from calliope.store.database import Store
 from calliope.store.schema import cached_replies, now
 
 KEPT_FOR = timedelta(days=30)
 
 
-class ReplyStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class ReplyStore(Store):
     def find(self, principal: Principal, fingerprint: str) -> Any:
         query = sa.select(cached_replies.c.reply).filter_by(owner=principal.user, fingerprint=fingerprint)
-        with self._engine.connect() as connection:
-            return connection.scalar(query.where(cached_replies.c.created_at > now() - KEPT_FOR))
+        return self._value(query.where(cached_replies.c.created_at > now() - KEPT_FOR))
 
     def add(self, principal: Principal, replies: Mapping[str, Any]) -> None:
         with self._engine.begin() as connection:
             connection.execute(cached_replies.delete().where(cached_replies.c.created_at <= now() - KEPT_FOR))
             for fingerprint, reply in replies.items():
-                upsert(connection, cached_replies, owner=principal.user, fingerprint=fingerprint, reply=reply)
+                connection.execute(
+                    self._upsert(cached_replies, owner=principal.user, fingerprint=fingerprint, reply=reply)
+                )
 
     def clear(self, principal: Principal) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(cached_replies.delete().filter_by(owner=principal.user))
+        self._write(cached_replies.delete().filter_by(owner=principal.user))

@@ -21,6 +21,7 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.core.table import DEFAULT_PAGE_ROWS, Column, SnapshotState, Table, json_value
+from calliope.store.database import Store
 from calliope.store.leases import clock, new_lease
 from calliope.store.schema import now
 from calliope.store.schema import result_tables as tables
@@ -44,9 +45,9 @@ _STOPPED = "the server stopped while storing it"
 Batches = Generator[Rows, None, None]
 
 
-class ResultStore:
+class ResultStore(Store):
     def __init__(self, engine: sa.Engine, folder: Path, settings: Settings) -> None:
-        self._engine = engine
+        super().__init__(engine)
         self._folder = folder
         self._settings = settings
         share = settings.max_result_mb * 2**20 / COPIES_OF_A_PAGE
@@ -71,8 +72,7 @@ class ResultStore:
         """Also stops filling those that were deleted through another replica."""
         if filling := set(self._filling):
             update = tables.update().where(tables.c.id.in_(filling)).values(lease_until=new_lease(self._engine))
-            with self._engine.begin() as connection:
-                still_there = connection.scalars(update.returning(tables.c.id)).all()
+            still_there = self._write(update.returning(tables.c.id))
             self._abandoned.update(filling.difference(still_there))
 
     def store_query(self, principal: Principal, columns: list[Column], batches: Batches, **origin: Any) -> str:
@@ -91,7 +91,7 @@ class ResultStore:
                 ending = _finish(writer, None)
         except TooLarge as limit:
             ending = _finish(writer, limit)
-        page = self._page(first_rows, DEFAULT_PAGE_ROWS)
+        page = self._json_rows(first_rows, DEFAULT_PAGE_ROWS)
         state = ending or _state(writer.columns, "filling") | {"lease_until": new_lease(self._engine)}
         self._insert(principal, table_id, page, **state, **origin)
         if ending is None:
@@ -103,7 +103,7 @@ class ResultStore:
     def store_upload(self, principal: Principal, session_id: str, data: pa.Table) -> str:
         table_id = new_id()
         columns = write_arrow(data, self._path(table_id))
-        page = self._page(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)
+        page = self._json_rows(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)
         self._insert(principal, table_id, page, **_state(columns, "complete", data.num_rows), session_id=session_id)
         return table_id
 
@@ -117,15 +117,14 @@ class ResultStore:
         ):
             rows = rows[offset : offset + max_rows]
         else:
-            rows = self._page(read_rows(self.snapshot(principal, table_id, allow_partial=True), offset), max_rows)
+            rows = self._json_rows(read_rows(self.snapshot(principal, table_id, allow_partial=True), offset), max_rows)
             record = self._record(principal, table_id)
         truncated = record["row_count"] is None or offset + len(rows) < record["row_count"]
         return Table(**record, rows=rows, truncated=truncated)
 
     def latest_query(self, session_id: str) -> str | None:
         query = sa.select(tables.c.id).where(tables.c.session_id == session_id, tables.c.sql.is_not(None))
-        with self._engine.connect() as connection:
-            table_id: str | None = connection.scalar(query.order_by(tables.c.created_at.desc()).limit(1))
+        table_id: str | None = self._value(query.order_by(tables.c.created_at.desc()).limit(1))
         return table_id
 
     def snapshot(self, principal: Principal, table_id: str, *, allow_partial: bool = False) -> Path:
@@ -144,10 +143,7 @@ class ResultStore:
     def wait_for_session(self, session_id: str) -> None:
         """Until none of its tables is still filling."""
         query = sa.select(tables.c.id).filter_by(session_id=session_id, snapshot="filling")
-        while True:
-            with self._engine.connect() as connection:
-                if (filling := connection.scalar(query)) is None:
-                    return
+        while filling := self._value(query.limit(1)):
             self._wait_a_while(filling)
 
     def files(self, table_id: str) -> dict[str, Path]:
@@ -170,9 +166,7 @@ class ResultStore:
         """The first page stays with the record. The file's age counts, so that an imported result starts afresh."""
         cutoff = now() - age
         query = sa.select(tables.c.id).where(tables.c.sql.is_not(None), tables.c.created_at < cutoff)
-        with self._engine.connect() as connection:
-            paths = list(map(self._path, connection.scalars(query)))
-        for path in paths:
+        for path in map(self._path, self._values(query)):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < cutoff.timestamp():
                     delete_snapshot(path)
@@ -185,16 +179,13 @@ class ResultStore:
 
     def _cap_as_stopped(self, which: sa.ColumnElement[bool]) -> bool:
         update = tables.update().where(tables.c.snapshot == "filling", which)
-        with self._engine.begin() as connection:
-            stopped = update.values(snapshot="capped", cap_reason=_STOPPED).returning(tables.c.id)
-            capped = connection.scalars(stopped).all()
+        capped = self._write(update.values(snapshot="capped", cap_reason=_STOPPED).returning(tables.c.id))
         for table_id in capped:
             delete_snapshot(self._path(table_id))  # It may be half written.
         return bool(capped)
 
     def _delete(self, statement: sa.Delete) -> None:
-        with self._engine.begin() as connection:
-            deleted = connection.scalars(statement.returning(tables.c.id)).all()
+        deleted = self._write(statement.returning(tables.c.id))
         self._abandoned.update(self._filling.keys() & deleted)
         for table_id in deleted:
             delete_snapshot(self._path(table_id))
@@ -238,23 +229,19 @@ class ResultStore:
             return _state(writer.columns, "capped", cap_reason="it could not be written to disk")
 
     def _record(self, principal: Principal, table_id: str) -> sa.RowMapping:
-        with self._engine.connect() as connection:
-            query = sa.select(tables).filter_by(id=table_id, owner=principal.user)
-            record = connection.execute(query).mappings().first()
-        if record is None:
+        if not (found := self._rows(sa.select(tables).filter_by(id=table_id, owner=principal.user))):
             raise NotFound("table_not_found", f"table_id: there is no table {table_id!r}.")
-        return record
+        return found[0]
 
     def _insert(self, principal: Principal, table_id: str, page: Rows, **values: Any) -> None:
         insert = tables.insert().values(id=table_id, owner=principal.user, first_rows=page, **values)
-        with deleted_on_failure(self._path(table_id)), self._engine.begin() as connection:
-            connection.execute(insert)
+        with deleted_on_failure(self._path(table_id)):
+            self._write(insert)
 
     def _update(self, where: sa.ColumnElement[bool], **values: Any) -> bool:
-        with self._engine.begin() as connection:
-            return connection.execute(tables.update().where(where).values(**values)).rowcount > 0
+        return bool(self._write(tables.update().where(where).values(**values).returning(tables.c.id)))
 
-    def _page(self, rows: Iterable[Sequence[Any]], max_rows: int) -> list[list[Any]]:
+    def _json_rows(self, rows: Iterable[Sequence[Any]], max_rows: int) -> list[list[Any]]:
         """Rows in JSON form. Very wide rows make a shorter page."""
         page, size = [], 0
         for row in islice(rows, max_rows):

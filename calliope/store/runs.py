@@ -11,6 +11,7 @@ from calliope.core.errors import Cancelled, Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, RunOptions, RunStatus
+from calliope.store.database import Store
 from calliope.store.leases import clock, new_lease
 from calliope.store.schema import events, messages, runs
 from calliope.store.sessions import Message, insert_message
@@ -57,11 +58,11 @@ def session_busy() -> Conflict:
     return Conflict("session_busy", "This session has a run in progress. Wait for it, or cancel it.")
 
 
-class RunStore:
+class RunStore(Store):
     """A run has one holder at a time. Writes name the holder, so one that has lost the run cannot change it."""
 
     def __init__(self, engine: sa.Engine, progress: sa.Engine, signals: Signals) -> None:
-        self._engine = engine
+        super().__init__(engine)
         self._progress = progress
         self.signals = signals
 
@@ -100,8 +101,7 @@ class RunStore:
 
     def count_working(self, principal: Principal) -> int:
         query = sa.select(sa.func.count()).where(runs.c.owner == principal.user, runs.c.status.in_(WORKING))
-        with self._engine.connect() as connection:
-            return connection.scalar(query) or 0
+        return self._value(query) or 0
 
     def claim(self, run_id: str, holder: str | None = None) -> RunRecord | None:
         """With a `holder`, the one that kept the run while its cell waited for an approval."""
@@ -109,7 +109,7 @@ class RunStore:
         return next(iter(self._hold(queued, holder=holder or new_id(), status="running")), None)
 
     def renew(self, held: Collection[RunRecord]) -> list[RunRecord]:
-        """Gives those that are still held, as they are now."""
+        """Renews these leases, and returns the runs that this process still holds."""
         ids, holders = [each.id for each in held], [each.holder for each in held]
         return self._hold(runs.c.id.in_(ids) & runs.c.holder.in_(holders))
 
@@ -121,12 +121,11 @@ class RunStore:
     def lapse(self, holders: Collection[str | None] | None = None) -> None:
         """Ends the leases of those holders now, or all leases."""
         which = runs.c.lease_until.is_not(None) & (sa.true() if holders is None else runs.c.holder.in_(holders))
-        with self._engine.begin() as connection:
-            connection.execute(runs.update().where(which).values(lease_until=0))
+        self._write(runs.update().where(which).values(lease_until=0))
 
     def request_cancel(self, run_id: str) -> None:
-        with self._engine.begin() as connection:
-            _change(connection, run_id, runs.c.status.in_(UNFINISHED), cancel_requested=True)
+        unfinished = runs.update().where(runs.c.id == run_id, runs.c.status.in_(UNFINISHED))
+        self._write(unfinished.values(cancel_requested=True))
 
     def requeue(self, record: RunRecord, job: Job, *, release: bool = False) -> bool:
         """Takes back the run's ending, so that `done` is only ever its last event. A holder stays, unless released."""
@@ -188,13 +187,10 @@ class RunStore:
 
     def events(self, run_id: str, *, after: int = 0, tokens: bool = True) -> list[Event]:
         query = sa.select(events).where(events.c.run_id == run_id, events.c.id > after).order_by(events.c.id)
-        with self._engine.connect() as connection:
-            rows = connection.execute(query if tokens else query.where(events.c.type != "token"))
-            return [Event(**row) for row in rows.mappings()]
+        return [Event(**row) for row in self._rows(query if tokens else query.where(events.c.type != "token"))]
 
     def _select(self, query: sa.Select[Any], **parameters: str) -> list[RunRecord]:
-        with self._engine.connect() as connection:
-            return [RunRecord(**row) for row in connection.execute(query, parameters).mappings()]
+        return [RunRecord(**row) for row in self._rows(query, **parameters)]
 
     def _hold(self, which: sa.ColumnElement[bool], **values: Any) -> list[RunRecord]:
         update = runs.update().where(which).values(lease_until=new_lease(self._engine), **values)

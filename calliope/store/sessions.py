@@ -14,7 +14,7 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.runs import Event
 from calliope.core.sessions import Session
-from calliope.store.database import read_page
+from calliope.store.database import Store
 from calliope.store.schema import events, messages, result_tables, runs, sessions, uploads
 
 TITLE_LENGTH = 80
@@ -50,33 +50,28 @@ def _last_question(session_id: str) -> sa.ScalarSelect[Any]:
     return sa.select(sa.func.max(said.c.id)).filter_by(session_id=session_id, role="user").scalar_subquery()
 
 
-class SessionStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class SessionStore(Store):
     def create(self, principal: Principal, title: str | None = None) -> Session:
         session_id = new_id()
-        with self._engine.begin() as connection:
-            connection.execute(sessions.insert().values(id=session_id, owner=principal.user, title=title))
+        self._write(sessions.insert().values(id=session_id, owner=principal.user, title=title))
         return self.get(principal, session_id)
 
     def get(self, principal: Principal, session_id: str) -> Session:
-        with self._engine.connect() as connection:
-            row = connection.execute(self._owned(principal).where(sessions.c.id == session_id)).mappings().first()
-        if row is None:
+        if not (found := self._rows(self._owned(principal).where(sessions.c.id == session_id))):
             raise NotFound("session_not_found", f"session_id: there is no session {session_id!r}.")
-        return Session(**row)
+        return Session(**found[0])
 
     def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[Session], int]:
         newest_first = self._owned(principal).order_by(sessions.c.updated_at.desc())
-        rows, total = read_page(self._engine, newest_first, limit, offset)
+        rows, total = self._page(newest_first, limit, offset)
         return [Session(**row) for row in rows], total
 
-    def rename(self, session_id: str, title: str) -> None:
-        self._execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
+    def rename(self, principal: Principal, session_id: str, title: str) -> Session:
+        self._write(sessions.update().filter_by(id=session_id, owner=principal.user).values(title=title))
+        return self.get(principal, session_id)
 
     def delete(self, session_id: str) -> None:
-        self._execute(sessions.delete().where(sessions.c.id == session_id))
+        self._write(sessions.delete().where(sessions.c.id == session_id))
 
     def add_messages(self, principal: Principal, session_id: str, *added: Message) -> list[Message]:
         with self._engine.begin() as connection:
@@ -84,27 +79,24 @@ class SessionStore:
 
     def recent_messages(self, session_id: str, count: int | None) -> list[Message]:
         query = sa.select(messages).where(messages.c.session_id == session_id).order_by(messages.c.id.desc())
-        with self._engine.connect() as connection:
-            return [Message(**row) for row in connection.execute(query.limit(count)).mappings()][::-1]
+        return [Message(**row) for row in self._rows(query.limit(count))][::-1]
 
     def latest_turn(self, session_id: str) -> list[Message]:
         """The user's last message, and all that has followed it."""
         since = messages.c.id >= _last_question(session_id)
         query = sa.select(messages).where(messages.c.session_id == session_id, since).order_by(messages.c.id)
-        with self._engine.connect() as connection:
-            return [Message(**row) for row in connection.execute(query).mappings()]
+        return [Message(**row) for row in self._rows(query)]
 
     def amend_last_question(self, session_id: str, details: Mapping[str, Any]) -> None:
-        self._execute(messages.update().where(messages.c.id == _last_question(session_id)).values(details=details))
+        self._write(messages.update().where(messages.c.id == _last_question(session_id)).values(details=details))
 
     def clear_messages(self, session_id: str) -> None:
-        self._execute(messages.delete().where(messages.c.session_id == session_id))
+        self._write(messages.delete().where(messages.c.session_id == session_id))
 
     def has_run_since(self, session_id: str, moment: datetime) -> bool:
         """Whether a run that the conversation remembers began or ended after it."""
         query = sa.select(messages.c.id).where(messages.c.session_id == session_id, messages.c.run_id.is_not(None))
-        with self._engine.connect() as connection:
-            return connection.scalar(query.where(messages.c.created_at >= moment).limit(1)) is not None
+        return self._value(query.where(messages.c.created_at >= moment).limit(1)) is not None
 
     def set_uploads(self, principal: Principal, session_id: str, path: str, tables: Sequence[Upload]) -> None:
         """Puts them in the place of that file's earlier tables, in one change."""
@@ -117,12 +109,10 @@ class SessionStore:
 
     def uploaded_at(self, session_id: str, path: str) -> datetime | None:
         query = sa.select(uploads.c.created_at).filter_by(session_id=session_id, path=path)
-        with self._engine.connect() as connection:
-            return min(connection.scalars(query), default=None)
+        return min(self._values(query), default=None)
 
     def table_ids(self, session_id: str) -> set[str]:
-        with self._engine.connect() as connection:
-            return set(connection.scalars(sa.select(result_tables.c.id).filter_by(session_id=session_id)))
+        return set(self._values(sa.select(result_tables.c.id).filter_by(session_id=session_id)))
 
     def cell_events(self, session_id: str) -> Sequence[sa.Row[Any]]:
         """When each cell began and ended and what it wrote, in order, each with the `created_at` of its run."""
@@ -135,21 +125,15 @@ class SessionStore:
         """The queries and the tables of all its runs, in order."""
         query = sa.select(events).join(runs).where(runs.c.session_id == session_id)
         query = query.where(events.c.type.in_(("query", "table"))).order_by(events.c.id)
-        with self._engine.connect() as connection:
-            return [Event(**row) for row in connection.execute(query).mappings()]
+        return [Event(**row) for row in self._rows(query)]
 
     def amend_event(self, event_id: int, data: Mapping[str, Any]) -> None:
-        self._execute(events.update().where(events.c.id == event_id).values(data=data))
+        self._write(events.update().where(events.c.id == event_id).values(data=data))
 
     def uploads(self, session_id: str) -> list[Upload]:
         query = sa.select(uploads).where(uploads.c.session_id == session_id).order_by(uploads.c.created_at)
-        with self._engine.connect() as connection:
-            return [Upload(**row) for row in connection.execute(query).mappings()]
+        return [Upload(**row) for row in self._rows(query)]
 
     @staticmethod
     def _owned(principal: Principal) -> sa.Select[Any]:
         return sa.select(sessions, sessions.c.id.label("session_id")).where(sessions.c.owner == principal.user)
-
-    def _execute(self, statement: sa.Executable) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(statement)

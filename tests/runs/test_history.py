@@ -3,10 +3,10 @@ from datetime import datetime, timedelta, timezone
 import httpx
 import pandas as pd
 import pytest
+from calliope.core.history import HistoryFilter
 
 from calliope import Client, NotFound
 from calliope.core.errors import ModelError
-from calliope.core.history import HistoryFilter
 from calliope.core.principal import LOCAL_USER, Principal
 from calliope.runs import subscriptions
 from calliope.store.history import HistoryStore

@@ -43,7 +43,7 @@ def fetch_named_tables(context: Context, request: str) -> dict[str, str]:
         return {}
     fetched = {}
     for source, table in context.resources.retriever.tables_across_datasources(request):
-        source.refuse_if_private("joining it with another in Python")
+        source.privacy.require_values("joining it with another in Python")
         variable = re.sub(r"\W|^(?=\d)", "_", f"{source.name}_{table.name}")
         fetched[variable] = context.execute_sql(f"SELECT * FROM {table.sql_name}", source.name).table_id
     return fetched

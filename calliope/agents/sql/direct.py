@@ -9,7 +9,7 @@ from calliope.agents.briefing import choose_datasource, describe_database, retri
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Attempt
-from calliope.agents.sql.writing import WITHHELD_ERROR, QueryWriter, brief_for
+from calliope.agents.sql.writing import QueryWriter, brief_for
 from calliope.charts import Chart
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
@@ -122,7 +122,7 @@ class Sql:
         datasource = datasource or choose_datasource(resources, model, question)
         retrieved = retrieve(resources, question, datasource, hint=hint or "")
         brief, source = brief_for(resources, question, retrieved), retrieved.datasource
-        brief["failures"] = [{**each, "error": WITHHELD_ERROR} if source.private else each for each in failures]
+        brief["failures"] = [{**each, "error": source.privacy.error_for_model(each["error"])} for each in failures]
         writer = QueryWriter(self._skills(retrieved, hint), brief, principal)
         draft = writer.write()
         try:
@@ -148,7 +148,7 @@ class Sql:
     def chart(self, principal: Principal, about: AboutTable) -> Chart:
         frame = self._resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
         table = self._resources.results.get(principal, about.table_id)
-        by_rule = self._resources.datasources.is_private(table.datasource)
+        by_rule = not self._resources.datasources.privacy(table.datasource).shows_values
         return self._table_skills(principal, about).chart(about.question, frame, sql=table.sql, by_rule=by_rule)
 
     def followups(self, principal: Principal, about: AboutTable) -> list[str]:
@@ -157,8 +157,8 @@ class Sql:
 
     def _describe(self, principal: Principal, about: AboutTable, skills: SqlSkills) -> str:
         results = self._resources.results
-        if (name := results.get(principal, about.table_id).datasource) in self._resources.datasources:
-            self._resources.datasources.get(name).refuse_if_private("showing this table to a model")
+        name = results.get(principal, about.table_id).datasource
+        self._resources.datasources.privacy(name).require_values("showing this table to a model")
         described = skills.describe(results.frame(principal, about.table_id, allow_partial=about.allow_partial))
         capped = results.get(principal, about.table_id).snapshot == "capped"
         return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described

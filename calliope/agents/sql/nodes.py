@@ -15,7 +15,7 @@ from calliope.agents.sql.extract import NoQuery
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Draft, SqlState
-from calliope.agents.sql.writing import MOST_ATTEMPTS, WITHHELD_ERROR, QueryWriter, brief_for
+from calliope.agents.sql.writing import MOST_ATTEMPTS, QueryWriter, brief_for
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
 from calliope.core.training import TrainingItem
 from calliope.core.words import words
@@ -137,8 +137,10 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
         if reviewed is None:
             context.report.query(state["sql"], source.name)
         # Only an error about a name, from before any row was read, is sure to quote no cell.
-        is_safe_to_show = not source.private or (reviewed is None and isinstance(error, UnknownName))
-        retry = _try_again(state, context, error, error.message if is_safe_to_show else WITHHELD_ERROR)
+        is_safe = reviewed is None and isinstance(error, UnknownName)
+        retry = _try_again(
+            state, context, error, source.privacy.error_for_model(error.message, quotes_no_value=is_safe)
+        )
         return retry | {"looked_up": writer.looked_up}
 
     for notice in reviewed.warnings:
@@ -182,7 +184,7 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
     skills = _skills(state, context)
     update: Update = {"extras": state["extras"][1:]}
     with _optional(context, "summary"):
-        context.resources.datasources.get(state["datasource"]).refuse_if_private("a summary")
+        context.resources.datasources.privacy(state["datasource"]).require_values("a summary")
         result = skills.describe(_frame(state, context), state)
         if summary := skills.summarize(state["question"], result, state):
             shown = [state["question"], state["sql"], result, state.get("earlier", ""), *state.get("assumptions", ())]
@@ -200,7 +202,8 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
 def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     with _optional(context, "chart"):
-        by_rule = bool(state["recalled_id"]) or context.resources.datasources.is_private(state["datasource"])
+        privacy = context.resources.datasources.privacy(state["datasource"])
+        by_rule = bool(state["recalled_id"]) or not privacy.shows_values
         skills, frame = _skills(state, context), _frame(state, context)
         chart = skills.chart(state["question"], frame, sql=state["sql"], by_rule=by_rule)
         context.report.chart(chart.figure, chart.code, state["table_id"])
@@ -211,7 +214,7 @@ def generate_followups(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     skills = _skills(state, context)
     with _optional(context, "followups"):
-        context.resources.datasources.get(state["datasource"]).refuse_if_private("suggesting questions")
+        context.resources.datasources.privacy(state["datasource"]).require_values("suggesting questions")
         context.report.followups(skills.followups(state["question"], skills.describe(_frame(state, context))))
     return {"extras": state["extras"][1:]}
 

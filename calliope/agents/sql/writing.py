@@ -18,7 +18,6 @@ from calliope.sql.advice import about_failures
 from calliope.sql.review import Review, review
 
 MOST_ATTEMPTS = 3
-WITHHELD_ERROR = "The database refused it. Its error is withheld, as it may quote private data."
 
 
 def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brief:
@@ -44,7 +43,7 @@ class QueryWriter:
         self._resources, self._profile = self.skills.resources, self.skills.model.model_profile
         self._source = self._resources.datasources.get(self.brief["datasource"])
         self._schema = self._resources.retriever.schema(self._source)
-        self._most_lookups = 0 if self._source.private else self._profile.lookups
+        self._most_lookups = self._profile.lookups if self._source.privacy.shows_values else 0
         self.looked_up = list(self.brief.get("looked_up", ()))
 
     def write(self) -> Draft:

@@ -5,69 +5,42 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import IO, BinaryIO
 
 import nbformat
 
 from calliope.core.errors import NotFound
-from calliope.core.principal import Principal
 from calliope.sandbox.workspace import Workspace
 from calliope.sessions.notebook.composer import Composer
-from calliope.sessions.open_session import OpenSession
-from calliope.sessions.opener import SessionOpener
-from calliope.sessions.running import SessionRuns
-from calliope.sessions.upload_history import load_history
-from calliope.store.archive import ArchiveStore
-from calliope.store.results import ResultStore
+from calliope.store.archive import ArchivedSession
 
 NOTEBOOK_NAME = "session.ipynb"
 MAX_PICTURE_BYTES = 10_000_000
 
 
-class Notebooks:
-    def __init__(self, store: ArchiveStore, results: ResultStore, runs: SessionRuns, opener: SessionOpener) -> None:
-        self._runs = runs
-        self._store = store
-        self._results = results
-        self._opener = opener
+def pack_notebook(workspace: Workspace, composer: Composer) -> IO[bytes]:
+    """A zip of the notebook, and of the files as they were before any cell ran."""
+    file = tempfile.TemporaryFile(dir=workspace.files_dir.parent)  # noqa: SIM115 - the response closes it
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, source in _inputs(workspace, composer):
+            with source, archive.open(name, "w", force_zip64=True) as target:
+                shutil.copyfileobj(source, target)
+        name = NOTEBOOK_NAME
+        while name in archive.namelist():
+            name = f"_{name}"
+        archive.writestr(name, nbformat.writes(composer.notebook()))
+    file.seek(0)
+    return file
 
-    def text(self, principal: Principal, session_id: str) -> str:
-        with self._at_rest(principal, session_id) as session:
-            return str(nbformat.writes(self._compose(session).notebook()))
 
-    def with_files(self, principal: Principal, session_id: str) -> IO[bytes]:
-        """A zip of the notebook, and of the files as they were before any cell ran."""
-        with self._at_rest(principal, session_id) as session:
-            return self._pack(session.workspace, self._compose(session))
+def compose_notebook(workspace: Workspace, archived: ArchivedSession) -> Composer:
+    def picture(digest: str | None) -> str | None:
+        copy = workspace.outputs.find(digest)
+        fits = copy and copy.stat().st_size <= MAX_PICTURE_BYTES
+        return base64.b64encode(copy.read_bytes()).decode() if copy and fits else None
 
-    def _at_rest(self, principal: Principal, session_id: str) -> AbstractContextManager[OpenSession]:
-        self._runs.check_free(principal, session_id)
-        self._results.wait_for_session(session_id)
-        return self._opener.exclusively(principal, session_id)
-
-    def _pack(self, workspace: Workspace, composer: Composer) -> IO[bytes]:
-        file = tempfile.TemporaryFile(dir=workspace.files_dir.parent)  # noqa: SIM115 - the response closes it
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for name, source in _inputs(workspace, composer):
-                with source, archive.open(name, "w", force_zip64=True) as target:
-                    shutil.copyfileobj(source, target)
-            name = NOTEBOOK_NAME
-            while name in archive.namelist():
-                name = f"_{name}"
-            archive.writestr(name, nbformat.writes(composer.notebook()))
-        file.seek(0)
-        return file
-
-    def _compose(self, session: OpenSession) -> Composer:
-        def picture(digest: str | None) -> str | None:
-            copy = session.workspace.outputs.find(digest)
-            fits = copy and copy.stat().st_size <= MAX_PICTURE_BYTES
-            return base64.b64encode(copy.read_bytes()).decode() if copy and fits else None
-
-        archived = self._store.read(session.session_id)
-        archived.upload_history = load_history(session.workspace)
-        return Composer(archived, picture)
+    return Composer(archived, picture)
 
 
 def _inputs(workspace: Workspace, composer: Composer) -> Iterator[tuple[str, BinaryIO]]:

@@ -1,1 +1,1 @@
-"""Decides what a query, or a model, may see of a datasource."""
+"""Decides what may be seen of a datasource: by any query (`visibility.py`), and by a model (`privacy.py`)."""

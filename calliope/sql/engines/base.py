@@ -12,10 +12,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import Forbidden, InvalidInput, Unavailable
+from calliope.core.errors import InvalidInput, Unavailable
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.access.privacy import Privacy
 from calliope.sql.access.visibility import VisibleSchema
 from calliope.sql.dialects import Traits, dialect_of
 from calliope.sql.engines.pulse import Pulse
@@ -50,7 +51,7 @@ class Datasource(ABC):
         self.settings = settings
         self.name = settings.name
         self.description = settings.description
-        self.private = settings.private
+        self.privacy = Privacy.of(settings)
         self.timeout_seconds = settings.timeout_seconds or timeout_seconds
         # As last read, for those who must not wait for the database.
         self.known = VisibleSchema([], settings)
@@ -94,12 +95,6 @@ class Datasource(ABC):
 
     def today(self) -> date:
         return datetime.now().astimezone(self.settings.timezone).date()
-
-    def refuse_if_private(self, what: str) -> None:
-        if self.private:
-            raise Forbidden(
-                "datasource_private", f"The datasource {self.name!r} is private, and {what} would need its values."
-            )
 
     def can_write(self) -> bool:
         """Whether the account has more rights than Calliope needs."""
