@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel, Field, PrivateAttr
 
 from calliope.client import display
 from calliope.client.frames import read_frame
@@ -91,8 +91,8 @@ class File(_Remote):
 class Result(Run):
     """A run, with the fields that docs/api.md lists."""
 
-    tables: list[ResultTable] = []  # type: ignore[assignment]
-    files: list[File] = []  # type: ignore[assignment]
+    tables: list[ResultTable] = Field([])  # type: ignore[assignment]
+    files: list[File] = Field([])  # type: ignore[assignment]
 
     @classmethod
     def of(cls, transport: Transport, fields: dict[str, Any]) -> Self:

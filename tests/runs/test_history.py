@@ -9,7 +9,7 @@ from calliope import Client, NotFound
 from calliope.core.errors import ModelError
 from calliope.core.principal import LOCAL_USER, Principal
 from calliope.runs import subscriptions
-from calliope.store.history import HistoryStore
+from calliope.store.history import HistoryFilter, HistoryStore
 from calliope.store.storage import open_storage
 from tests.harness import Gate, sql
 
