@@ -3,7 +3,6 @@ from datetime import datetime, timedelta, timezone
 import httpx
 import pandas as pd
 import pytest
-from calliope.core.history import HistoryFilter
 
 from calliope import Client, NotFound
 from calliope.core.errors import ModelError

@@ -12,7 +12,7 @@ from calliope.sessions.conversation import Conversation
 def likely_database(context: Context, conversation: Conversation) -> Retrieved | None:
     """The SQL agent's own retrieval. A follow-up gets the rules of the questions that it follows too."""
     retrieved = retrieve_if_reachable(context, conversation)
-    if retrieved is None or retrieved.datasource.private:
+    if retrieved is None or not retrieved.datasource.privacy.shows_values:
         return None
     return with_topic(context.resources, retrieved, conversation) if conversation.datasource else retrieved
 
