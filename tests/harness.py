@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,16 @@ def sql(text):
 
 def python(text):
     return f"```python\n{text}\n```"
+
+
+def citing(template):
+    """A reply in which {table} and {chart} are the last such anchors that the model was told of."""
+
+    def reply(messages):
+        told = "\n".join(message.text for message in messages if message.type == "human")
+        return template.format(**{kind: anchor for anchor, kind in re.findall(r"^(#(\w+)-\w+):", told, re.MULTILINE)})
+
+    return reply
 
 
 class Gate:

@@ -5,6 +5,7 @@ write fences inside a cell's strings.
 """
 
 import re
+from collections.abc import Iterator
 from textwrap import dedent
 
 PYTHON = ("python", "py", "python3", "ipython")
@@ -16,16 +17,23 @@ _LONG_STRING_OR_COMMENT = r"""'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|
 
 def fenced_blocks(reply: str) -> list[tuple[str, str]]:
     """Each block's language, in lower case or empty, and its text. The last may be left open, as by a stop sequence."""
-    blocks, position = [], 0
+    return [(language, body) for language, body, _ in _blocks(reply) if body]
+
+
+def leaves_fence_open(reply: str) -> bool:
+    return any(is_open for _, _, is_open in _blocks(reply))
+
+
+def _blocks(reply: str) -> Iterator[tuple[str, str, bool]]:
+    position = 0
     while opening := _OPENING.search(reply, position):
         language, position = (opening["language"] or "").lower(), opening.end()
         closing = _closing(reply, opening, is_python=language in (*PYTHON, ""))
         is_only_mentioned = not opening["header"] and reply[: opening.start()].rpartition("\n")[2].strip()
         if is_only_mentioned and (closing is None or "\n" in reply[position : closing.start()]):
             continue
-        blocks.append((language, dedent(reply[position : closing.start() if closing else None]).strip()))
+        yield language, dedent(reply[position : closing.start() if closing else None]).strip(), closing is None
         position = closing.end() if closing else len(reply)
-    return [(language, body) for language, body in blocks if body]
 
 
 def _closing(reply: str, opening: re.Match[str], *, is_python: bool) -> re.Match[str] | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from calliope.core.table import Table
 
-_LINK = re.compile(r"\[([^\[\]]*)\]\(\s*(#[^)\s]*)[^)]*\)")
+_LINK = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]\(\s*(#[^)\s]*)[^)]*\)")
 
 
 def table_anchor(table: Table) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from calliope.core.training import TrainingItem, phrase
@@ -147,6 +147,14 @@ class Retriever:
             items=items,
             items_left_out=len(best) - len(items),
         )
+
+    def with_every_note(self, retrieved: Retrieved, budget: int) -> Retrieved:
+        """Adds the documentation that the question did not match, as far as it fits."""
+        corpus, _ = self._indexer.current()
+        left_out = {item.id for item in (*retrieved.always, *retrieved.items)}.union(self._indexer.problems)
+        notes = (item for item in corpus.items if item.kind == "documentation" and item.id not in left_out)
+        notes = (item for item in notes if item.datasource in (retrieved.datasource.name, None))
+        return replace(retrieved, items=_fit_items([*retrieved.items, *notes], budget * ITEM_SHARE))
 
     def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[TrainingItem]:
         """What matches by meaning or by words, best first by reciprocal rank."""

@@ -18,6 +18,7 @@ from pydantic import Field
 from calliope.core import background
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, ModelError
+from calliope.core.fences import leaves_fence_open
 from calliope.core.settings import Role, Settings
 from calliope.models import failures, json_tools, tool_calls
 from calliope.models.adapt import adapt, needs_json_tools
@@ -291,7 +292,7 @@ def _ending(reply: Reply, served: ServedModel, call: Call) -> Ending:
     if reply.ending:
         served.reports_finish = True
         return reply.ending
-    left_open = reply.text.count(FENCE) % 2 and FENCE not in (call.stop_without_prefill or ())
+    left_open = leaves_fence_open(reply.text) and FENCE not in (call.stop_without_prefill or ())
     return "broken" if served.reports_finish or left_open else "whole"
 
 

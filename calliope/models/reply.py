@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessageChunk, ToolCallChunk, UsageMetadata
 from langchain_core.messages.ai import add_usage
 from langchain_core.outputs import ChatGenerationChunk
 
+from calliope.core.fences import leaves_fence_open
 from calliope.models.endings import Ending, ending_in
 from calliope.models.served import Call
 from calliope.models.tokens import counted, estimate_tokens
@@ -62,7 +63,7 @@ class Reply:
     def drop_unopened_thought(self, call: Call) -> None:
         """Takes out thought that only its closing tag gave away, unless that tag may be the user's data."""
         thought, tag, text = self.text.partition(_END_THINK)
-        is_quoted = not thought.endswith("\n") and (thought.count("```") % 2 or _QUOTED_TAG.search(self.text))
+        is_quoted = not thought.endswith("\n") and (leaves_fence_open(thought) or _QUOTED_TAG.search(self.text))
         if not tag or is_quoted or _THINK in thought or self.has_thought or self.starts_in_thought:
             return
         if not any(_END_THINK in message.text for message in call.messages):

@@ -44,3 +44,8 @@ def test_no_reply_breaks_the_readers(pieces):
 )
 def test_code_is_found_in_any_usual_fence_or_none(reply, code):
     assert extract_code(reply) == code
+
+
+@pytest.mark.parametrize("reply", ["North (45)", "It is:\n```\ntotal = price * units\n```", "```sql\nSELECT f(1)\n```"])
+def test_an_answer_that_happens_to_parse_is_not_a_cell(reply):
+    assert extract_code(reply) is None

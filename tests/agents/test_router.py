@@ -3,7 +3,7 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 
-from calliope.agents.replies import named_choice
+from calliope.agents.choosing import named_choice
 from calliope.compose import Context
 from calliope.core.errors import StartupError
 from tests.harness import python, sql

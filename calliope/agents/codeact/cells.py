@@ -4,7 +4,7 @@ import ast
 import re
 from contextlib import suppress
 
-from calliope.core.fences import PYTHON, fenced_blocks
+from calliope.core.fences import PYTHON, fenced_blocks, leaves_fence_open
 from calliope.runs.figures import unverified_figures
 
 _MAGIC = re.compile(r"^[ \t]*[%!].*", re.MULTILINE)
@@ -33,11 +33,10 @@ def words_before(reply: str) -> str:
 
 def ends_in_a_string(reply: str) -> bool:
     """Whether the reply stops within one of its cell's strings, with the fence still open."""
-    code = extract_code(reply) or ""
     try:
-        ast.parse(code)
+        ast.parse(extract_code(reply) or "")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        return str(error).startswith("unterminated") and reply.endswith(code)
+        return str(error).startswith("unterminated") and leaves_fence_open(reply)
     return False
 
 

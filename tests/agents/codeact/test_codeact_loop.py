@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from tests.harness import python, sql
+from calliope.client.display import show_run
+from calliope.core.runs import Run
+from tests.harness import citing, python, sql
 from tests.models.ollama_stand_in import OllamaStandIn
 
 SALES = b"region,amount\nNorth,10\nSouth,30\nNorth,35\n"
@@ -128,18 +130,19 @@ def test_a_follow_up_keeps_the_query_and_the_rules_across_agents(server):
     ask(server, session, "Split that up", python(f"print(query({BY_CITY!r}))"), "Done.")
     assert all(part in server.prompt() for part in (first, "in 2024", "Patrons means"))
 
-
-def citing(template):
-    """A reply that links to the last table and chart that it was told of."""
-
-    def reply(messages):
-        told = "\n".join(message.text for message in messages if message.type == "human")
-        return template.format(**{kind: anchor for anchor, kind in re.findall(r"^(#(\w+)-\w+):", told, re.MULTILINE)})
-
-    return reply
+    rewritten = ["Which city is first?"] * (server.settings.model_profile == "small")
+    server.model.script(*rewritten, sql(BY_CITY))
+    server.chat("Only the first", session_id=session, agent="sql", summarize=False)
+    assert BY_CITY in server.prompt()
 
 
-def test_a_why_question_gets_a_report_whose_links_resolve(capable):
+def test_a_capable_model_gets_the_notes_that_its_question_does_not_match(capable):
+    capable.post("/rag/train", documentation="The tills changed their currency in May.")
+    ask(capable, None, "Warum fiel der Umsatz?", "Wegen der Währung.")
+    assert "The tills changed" in capable.prompt()
+
+
+def test_a_why_question_gets_a_report_whose_links_resolve(capable, monkeypatch):
     cell = python(f"query('SELECT 1')\nby_city = query({BY_CITY!r})\npx.bar(by_city, x='city', y='n').show()")
     report = citing("[Nach Stadt]({table}), [im Bild]({chart}), [anderswo](https://example.com/x), [leer]().")
     run = ask(capable, None, "Warum fiel der Umsatz?", "codeact", cell, report, agent=None)
@@ -148,6 +151,19 @@ def test_a_why_question_gets_a_report_whose_links_resolve(capable):
     assert (run["tables"][1]["sql"], run["warnings"]) == (BY_CITY, [])
     links = re.findall(r'href="([^"]*)"', run["answer_html"])
     assert links == [f"#table-1-of-{run['run_id']}", f"#chart-0-of-{run['run_id']}"]
+
+    shown = []
+    monkeypatch.setattr("IPython.display.publish_display_data", shown.append)
+    monkeypatch.setattr("plotly.io.show", lambda *_, **__: None)
+    show_run(Run(**run), [], {})
+    notebook = "".join(each["text/html"] for each in shown)
+    assert [f"#{each}" for each in re.findall(r'id="([^"]*)"', notebook)] == links
+    assert notebook.index(BY_CITY) < notebook.index("Other tables")
+
+    archive = capable.http.get(f"/sessions/{run['session_id']}/export").content
+    imported = capable.http.post("/sessions/import", files={"file": ("session.zip", archive)}).json()
+    run_id = capable.get(f"/sessions/{imported['session_id']}/messages")["messages"][-1]["run_id"]
+    assert capable.get(f"/runs/{run_id}")["answer_html"] == run["answer_html"].replace(run["run_id"], run_id)
 
 
 def test_an_invented_link_goes_back_and_is_dropped_if_it_stays(capable):
