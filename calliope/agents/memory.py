@@ -90,7 +90,7 @@ def _last_result(context: Context, turns: Sequence[Turn], room: float) -> str:
         table = turn and context.resources.results.get(context.principal, str(turn.table_id))
     except NotFound:  # It has expired.
         return ""
-    if not table or not context.transcript.may_show(table.datasource):
+    if not table or not context.resources.datasources.may_show(context.principal, table.datasource):
         return ""
     describe = partial(context.resources.prompts.render, "memory/result", turn=turn, table=table)
     header, *rows = map(row_as_text, [[column.name for column in table.columns], *table.rows])

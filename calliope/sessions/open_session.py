@@ -65,7 +65,7 @@ class OpenSession:
             Frame(variable, None, self.results.get(self.principal, table_id, rows))
             for variable, table_id in (self.last_result() if fetched is None else fetched).items()
         ]
-        return [frame for frame in frames if self.datasources.privacy(frame.table.datasource).shows_values]
+        return [frame for frame in frames if self.datasources.may_show(self.principal, frame.table.datasource)]
 
     def with_uploads(self, read: Callable[[list[Upload]], T]) -> T:
         """Reads something of the uploads' tables, and starts again if one is replaced or deleted meanwhile."""

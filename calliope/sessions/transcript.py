@@ -62,10 +62,6 @@ class Transcript:
                 recalled.append(ToolMessage(message.content, tool_call_id=message.tool_call_id, name=name))
         return standing + recalled
 
-    def may_show(self, datasource: str | None) -> bool:
-        """Whether a model may read what came from it."""
-        return self._principal.may_use(datasource) and self._datasources.privacy(datasource).shows_values
-
     def record_result(self, run_id: str, call_id: str, text: str) -> None:
         """Stores the result of a call that the caller sent back, so that it is not run again."""
         if any(call.id == call_id for call in waiting_calls(self._sessions.latest_turn(self._session_id))):
@@ -94,7 +90,7 @@ class Transcript:
         text, sources = message.content, [turn.datasource, *tried]
         if not all(map(self._principal.may_use, sources)):
             text, turn = WITHHELD_ANSWER, Turn(agent=turn.agent)
-        elif not all(map(self.may_show, sources)):
+        elif not all(self._datasources.may_show(self._principal, name) for name in sources):
             text = WITHHELD_ANSWER
         calls = [{"id": call.id, "name": call.name, "args": call.arguments} for call in message.tool_calls]
         return Answer(content=text, tool_calls=calls, turn=turn)

@@ -56,6 +56,10 @@ class Datasources:
         """The rules for what came from that datasource, whether or not this view may use it."""
         return self._privacy.get(name, Privacy())
 
+    def may_show(self, principal: Principal, name: str | None) -> bool:
+        """Whether this user's models may read stored rows that came from that datasource."""
+        return principal.may_use(name) and self.privacy(name).shows_values
+
     def close(self) -> None:
         for source in self:
             source.close()
