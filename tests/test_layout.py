@@ -24,4 +24,4 @@ def test_only_one_file_reads_whether_a_datasource_is_private():
 
 
 def test_no_file_branches_on_the_name_of_a_dialect():
-    assert files_with(r"""dialect (==|!=|(not )?in) [("']""") == set()
+    assert files_with(r"""(?<!for )dialect (==|!=|(not )?in) [("']""") == set()
