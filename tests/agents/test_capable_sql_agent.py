@@ -121,7 +121,7 @@ def test_a_follow_up_sees_the_conversation_and_its_rules_and_is_trained_as_a_who
     session = server.post("/sql/ask", question="Loyal customers by city?")["session_id"]
     run = server.post("/sql/ask", question="And just there?", session_id=session)
 
-    assert all(text in server.prompt() for text in (BY_CITY, "New York,2", "Loyal means not deleted."))
+    assert all(text in server.prompt() for text in (BY_CITY, "New York | 2", "Loyal means not deleted."))
     server.post(f"/runs/{run['run_id']}/feedback", correct=True)
     (pair,) = server.get("/rag/items", kind="sql")["items"]
     assert pair["question"] == "How many loyal customers are in New York?"
