@@ -24,7 +24,7 @@ FLAGS = {"status", "always", "disputed"}
 
 
 class Source(BaseModel):
-    """Something that holds an item: a file, as it was trained for one datasource or for all."""
+    """Where an item came from: a file, as it was trained for one datasource or for all."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -44,7 +44,7 @@ class IncomingItem(TrainingItem):
 
 @dataclass(eq=False)
 class Record:
-    """An item, with what only the store keeps about it."""
+    """A stored item, with its sources, its proposer and its place in the order of training."""
 
     item: TrainingItem
     sources: set[Source] = field(default_factory=set)  # none if unknown: the first to train it again then holds it
@@ -60,7 +60,7 @@ def no_such_item(item_id: str) -> NotFound:
 
 
 class TrainingChange:
-    """One change by one principal, made to all of the records in memory. The store writes what differs."""
+    """Applies one principal's change to the records, in memory. The store then writes those that differ."""
 
     def __init__(self, records: Sequence[Record], principal: Principal) -> None:
         self._principal = principal
@@ -83,7 +83,7 @@ class TrainingChange:
     def train(
         self, incoming: Sequence[IncomingItem], datasource: str | None = None, refused: Collection[IncomingItem] = ()
     ) -> list[TrainingItem]:
-        """Stores the items, and returns them as stored. Their files, trained for `datasource`, drop all others.
+        """Stores the items, and returns them as stored. What else their files held for `datasource` is retired.
 
         The last good version of an item that was `refused` is not dropped.
         """
@@ -119,7 +119,7 @@ class TrainingChange:
         return [record.item for record in stored]
 
     def forget(self, file: str) -> None:
-        """Drops all that a file holds."""
+        """Takes a file out of every item's sources, which retires the items that have no other."""
         self._drop([(record, source) for record in self.records for source in record.sources if source.file == file])
 
     def edit(self, item_id: str, changes: dict[str, Any]) -> TrainingItem:
@@ -181,7 +181,7 @@ class TrainingChange:
         return record
 
     def _take_place_of_rivals(self, record: Record) -> list[Record]:
-        """Retires those in use. A proposal replaces only its author's earlier ones."""
+        """Retires and returns the items that this one replaces. A proposal replaces only its author's own."""
         record.set_fields(disputed=False)
         replaced = [rival for rival in self._rivals(record) if rival.item.status == record.item.status]
         for rival in replaced:
@@ -189,7 +189,7 @@ class TrainingChange:
         return replaced
 
     def _drop(self, holds: Sequence[tuple[Record, Source]]) -> None:
-        """Retires what no source holds any longer. What it had replaced returns, if a source still holds that."""
+        """Removes these sources, and retires an item left with none. What it replaced is restored, if still held."""
         orphans = []
         for record, source in holds:
             if self._may_change(record.item):
@@ -253,5 +253,5 @@ def _datasource_of_all(items: Sequence[TrainingItem]) -> str | None:
 
 
 def _overlap(held: Source, retrained: Source | None) -> bool:
-    """A file that was trained for every datasource overlaps with its training for any one."""
+    """Whether two trainings of a file cover the same datasource. One that names none covers them all."""
     return retrained is not None and len({held.datasource, retrained.datasource} - {None}) < 2

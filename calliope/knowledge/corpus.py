@@ -21,7 +21,7 @@ logging.getLogger("bm25s").setLevel(logging.WARNING)
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A text that has a vector."""
+    """A text to embed and search: a table, a datasource's overview or a training item."""
 
     key: str  # changes whenever the text does, so a stale vector can never be taken for it
     datasource: str | None
@@ -63,7 +63,7 @@ class Corpus:
             self._lexical.index([search_terms(entry.text) or ["_"] for entry in self._ordered], show_progress=False)
 
     def items_sharing_words(self, question: str) -> list[Entry]:
-        """Best first."""
+        """The items that share words with the question, best first."""
         terms = search_terms(question)
         if not terms or not self._ordered:
             return []

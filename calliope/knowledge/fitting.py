@@ -34,7 +34,7 @@ def fit_tables(
 
 
 def _fit_columns(table: TableSchema, question: str, holding_values: set[str], room: float) -> TableSchema:
-    """Keeps the primary key, the columns that the question names best, the foreign keys, and then the first."""
+    """Cuts a table to fit. It keeps, in order: the primary key, the columns asked about, foreign keys, the rest."""
     asked = stems(question)
     keys = {name for key in table.foreign_keys for name in key.columns}
 

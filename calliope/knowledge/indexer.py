@@ -66,7 +66,7 @@ class Indexer:
             self._thread.join(timeout=5)
 
     def current(self) -> tuple[Corpus, Ranker]:
-        """From each schema as it was last read. Seeing a change here is what sets the background work going."""
+        """Returns the corpus and its ranker, from the schemas as last read. If either is new, indexing starts."""
         revision = self._training.revision()  # Outside the lock, or a store that is away would fail callers in turn.
         with self._changed:
             live = {source: source.known.tables for source in self._datasources}
@@ -82,7 +82,7 @@ class Indexer:
         self._schemas_read.wait(FIRST_READ_SECONDS)
 
     def catch_up(self) -> None:
-        """Lets a small change take full effect before the request that made it returns."""
+        """Waits briefly for indexing, so that a small change is in effect when its request returns."""
         with suppress(StoreError):  # The change is stored, so its request must not fail.
             self.current()
         with self._changed:
@@ -153,7 +153,7 @@ class Indexer:
             self._vectors.close()
 
     def _read_schemas(self) -> None:
-        """Side by side, so that a database which is away holds up no other."""
+        """Reads all schemas at once, so that a database which is away holds up no other."""
         readers = [threading.Thread(target=problem_with, args=[each], daemon=True) for each in self._datasources]
         for reader in readers:
             reader.start()

@@ -53,7 +53,7 @@ class Ranker:
                     _raise_to(self._datasources_with[stem], str(name), weight)
 
     def rank(self, question: str, similarity: Mapping[str, float], values: Mapping[str, list[CellValue]]) -> Ranking:
-        """Among the datasources in `values`. `similarity` is by entry key, and may hold only the nearest."""
+        """Ranks the datasources in `values`, and their tables. `similarity` is by entry key, and may lack far ones."""
         by_source, by_table = self.evidence(question, similarity, values)
         sources = {name: _weigh(evidence, DATASOURCE_WEIGHTS) for name, evidence in by_source.items()}
         tables = {key: _weigh(each | {"datasource": sources[key[0]]}, TABLE_WEIGHTS) for key, each in by_table.items()}
@@ -125,7 +125,7 @@ class Ranker:
         return list(dict.fromkeys(key for pair in pairs for key in pair)) if is_clear else []
 
     def _has_key_to(self, key: TableKey, target: TableKey) -> bool:
-        """A column such as `customer_id` for `customers`, which no declared key explains."""
+        """Whether a table has an undeclared key to the target, such as `customer_id` for `customers`."""
         table = self._corpus.schemas[key[0]].tables[key[1]]
         declared = {name for each in table.foreign_keys for name in each.columns}
         name = self._name_stems[target]

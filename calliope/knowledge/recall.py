@@ -18,7 +18,7 @@ _YEAR_OR_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[01]\d(?:[0-3]\d)?)?(?!\d)
 
 
 def answers_every_time(item: TrainingItem, dialect: str) -> bool:
-    """Not if it needs parameters, or if "last month" was written into it as a date.
+    """Whether the pair can be rerun as it is: not with parameters, nor with "last month" written as a date.
 
     In another language the words for relative time are not known, so any year that the question lacks counts.
     """

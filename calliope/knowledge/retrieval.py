@@ -39,6 +39,8 @@ _DEFINED_TERM = re.compile(r"(.{1,40}?) (is (the|an?|one|defined as)|means|refer
 
 @dataclass(frozen=True)
 class Retrieved:
+    """What a model is shown of one datasource, for one question."""
+
     datasource: Datasource
     tables: list[TableSchema]  # by name, so that the prompt's start stays the same
     places: Callable[[], dict[str, int]]  # in the ranking, which a schema that goes in whole seldom needs
@@ -63,7 +65,7 @@ class Retriever:
         return Retriever(datasources, self._indexer)
 
     def likely_datasources(self, question: str, current: str | None = None) -> list[Datasource]:
-        """The best one, followed by any that are too close to it to call. `current` is the conversation's."""
+        """The best datasource for a question, and any that score nearly as well. `current` is the conversation's."""
         if len(self._datasources) < 2:
             return [self._datasources.get(None)]
         scores = self.rank(question).datasources
@@ -157,7 +159,7 @@ class Retriever:
         return replace(retrieved, items=_fit_items([*retrieved.items, *notes], budget * ITEM_SHARE))
 
     def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[TrainingItem]:
-        """What matches by meaning or by words, best first by reciprocal rank."""
+        """The items that match the question by meaning or by words, best first by reciprocal rank."""
         if not corpus.retrieved:
             return
         similarity = self._indexer.nearest(question, datasource.name, "item", NEAREST_ITEMS)
@@ -185,7 +187,7 @@ def _is_still_there(value: CellValue, schema: Schema) -> bool:
 
 
 def _defines_another_term(item: TrainingItem, question: str, datasource: Datasource) -> bool:
-    """Shared words are not enough: a definition shares column names with many questions that it would distort."""
+    """Whether a note defines a term that the question does not use. It would only distort the query."""
     opening = _DEFINED_TERM.match(item.content) if item.kind == "documentation" else None
     term = set(search_terms(opening[1])) - _schema_words(datasource.known) if opening else set()
     return bool(term) and term.isdisjoint(search_terms(question))

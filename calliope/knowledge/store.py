@@ -32,7 +32,7 @@ class TrainingStore(Store):
             connection.execute(items.delete().where(items.c.id.in_(before)))
 
     def delete(self, **matching: str) -> int:
-        """Deletes for good, and returns how many of them were not retired."""
+        """Deletes the matching items for good, and returns how many of them were not retired."""
         with self._taking_turns() as connection:
             statuses = connection.scalars(items.delete().filter_by(**matching).returning(items.c.status))
             return sum(status != "retired" for status in statuses)
@@ -54,19 +54,19 @@ class TrainingStore(Store):
         return [TrainingItem(**row) for row in self._rows(_listed(status="active", **matching))]
 
     def revision(self) -> object:
-        """Differs after any change."""
+        """Returns a value that differs after any change to the training."""
         return self._value(_REVISION)
 
     @contextmanager
     def _taking_turns(self) -> Iterator[sa.Connection]:
-        """The count's lock makes changes take turns, across replicas too: else two could both find an item new."""
+        """Opens a transaction that excludes all other changes, across replicas too, by locking the revision."""
         with self._engine.begin() as connection:
             connection.execute(training_revision.update().values(number=training_revision.c.number + 1))
             yield connection
 
 
 def _listed(**matching: str) -> sa.Select[Any]:
-    """In the order of training. Retired items are left out, unless their status is asked for."""
+    """Selects items in the order of training. Retired ones are left out, unless their status is asked for."""
     query = sa.select(items).filter_by(**matching).order_by(items.c.position, items.c.id)
     return query if "status" in matching else query.where(items.c.status != "retired")
 
@@ -83,7 +83,7 @@ def _record(row: Mapping[Any, Any]) -> Record:
 
 
 def _state(record: Record) -> object:
-    """Cheap to compare, since a change gives a record a new item."""
+    """What to compare to tell whether a record has changed."""
     return record.item, frozenset(record.sources), record.proposed_by, record.position
 
 

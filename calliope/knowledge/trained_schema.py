@@ -17,7 +17,7 @@ _AND = re.compile(r"\s+AND\s+", re.IGNORECASE)
 
 
 def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dialect: str) -> Schema:
-    """An item that no longer fits the schema is left out."""
+    """Returns the tables with what was trained about them. An item that no longer fits is left out."""
     schema = Schema([*tables, *_definition_tables(tables, items, dialect)])
     keys: dict[str, list[ForeignKey]] = {}
     comments: dict[tuple[str, str], str] = {}
@@ -43,7 +43,7 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
 
 
 def read_relationship(text: str, schema: Schema) -> tuple[TableSchema, ForeignKey]:
-    """`orders.customer_id = customers.id`, with AND between the parts of a composite key."""
+    """Reads a join such as `orders.customer_id = customers.id`, with AND between the parts of a composite key."""
     sides = [part.split("=") for part in _AND.split(text)]
     if any(len(pair) != 2 for pair in sides):
         raise _wrong_relationship()
@@ -58,7 +58,7 @@ def read_relationship(text: str, schema: Schema) -> tuple[TableSchema, ForeignKe
 
 
 def find_column(path: str, schema: Schema) -> tuple[TableSchema, str]:
-    """`table.column`, quoted or not. Either name may hold dots."""
+    """Finds the column that is written `table.column`, quoted or not. Either name may hold dots."""
     parts = [part.strip(' \t\n"`[]') for part in path.split(".")]
     for split in range(1, len(parts)):
         if (table := schema.named(".".join(parts[:split]))) and (column := table.column(".".join(parts[split:]))):
@@ -67,7 +67,7 @@ def find_column(path: str, schema: Schema) -> tuple[TableSchema, str]:
 
 
 def _definition_tables(tables: list[TableSchema], items: Sequence[TrainingItem], dialect: str) -> list[TableSchema]:
-    """One that selects * from another has to wait for that one's columns."""
+    """Describes each definition as a table. One that selects * from another is described after it."""
     waiting = {}
     for item in (item for item in items if item.kind == "definition"):
         with suppress(InvalidInput):
@@ -92,7 +92,7 @@ def _definition_tables(tables: list[TableSchema], items: Sequence[TrainingItem],
 
 
 def _inherited_keys(tree: exp.Expr, schema: Schema) -> Iterator[ForeignKey]:
-    """A key that a definition passes on still joins to the same rows."""
+    """Yields a definition's foreign keys: a key column that it selects still joins to the same rows."""
     for selected in tree.expressions if isinstance(tree, exp.Select) else ():
         if origin := schema.origin(selected.unalias()):
             _, table, column = origin

@@ -66,7 +66,7 @@ class Training:
         return Trained(ids=[item.id for item in stored], removed=change.removed, notes=notes)
 
     def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
-        """With no datasource, those that an import would take back: not of one that is no longer configured."""
+        """Returns the records to export. With no datasource, it skips those of any that is no longer configured."""
         names = [datasource] if datasource else [None, *(each.name for each in self._datasources)]
         records = [record for record in self._records(principal) if record.item.datasource in names]
         # On import, a proposal that repeats an active item would make that one pending.
@@ -119,7 +119,7 @@ class Training:
         self._indexer.catch_up()
 
     def clear(self, principal: Principal, datasource: str | None) -> int:
-        """With no datasource, everything. The items of one that is no longer configured can be cleared too."""
+        """Deletes a datasource's items, even if it is no longer configured. With no datasource, it deletes all."""
         _require_admin(principal)
         if datasource is None and principal.datasources is None:
             return self._store.delete()
@@ -168,13 +168,13 @@ class Training:
         return Trained(ids=[item.id for item in changed], removed=change.removed)
 
     def _records(self, principal: Principal, **matching: str) -> list[Record]:
-        """Only an admin is told of sources, which are paths on an admin's machine."""
+        """Returns the records that the principal may see. Only an admin gets their sources, which are file paths."""
         records = self._store.records(principal, **matching)
         return records if principal.admin else [Record(record.item) for record in records]
 
     @contextmanager
     def _change(self, principal: Principal, items: Sequence[TrainingItem] = ()) -> Iterator[TrainingChange]:
-        """A change that stores `items`, and has taken effect when the block ends."""
+        """Opens a change that will store `items`. It is stored and indexed when the block ends."""
         # Before the store is locked, since a provider may have to be asked.
         budget = self._prompt_budget() if any(item.always for item in items) else None
         with self._store.change(principal) as change:
@@ -184,7 +184,7 @@ class Training:
         self._indexer.catch_up()
 
     def _check_room_for_always(self, items: Sequence[TrainingItem], room: int) -> None:
-        """Too much of it would leave no room for a question."""
+        """Raises if the items that go into every prompt would leave no room for a question."""
         always = [item for item in items if item.always and item.status == "active"]
         for source in [None, *(each.name for each in self._datasources)]:
             texts = {item.content for item in always if item.datasource in (source, None)}
@@ -198,7 +198,7 @@ class Training:
     def _check_together(
         self, principal: Principal, items: Sequence[AnyItem]
     ) -> Iterator[tuple[AnyItem, CalliopeError | None]]:
-        """Each with its datasource filled in. One may use a definition that comes later in the batch."""
+        """Yields each item, with its datasource filled in, and any error. It may use a later item's definition."""
         datasources = self._datasources.seen_by(principal)
         # DDL for every datasource would then show one's tables to users of another.
         some_keys_are_bounded = any(key.datasources is not None for key in self._settings.api_keys_json or ())

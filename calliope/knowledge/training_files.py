@@ -22,7 +22,7 @@ _KEPT_OR_ODD_SPACE = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|--[^\n]*|/
 
 
 def read_training_file(path: Path, tell: Callable[[str], None], name: str | None = None) -> list[Fields]:
-    """`tell` hears of whatever in the file is left out. `name` is what messages call the file."""
+    """Reads a file's items. `tell` hears of whatever is left out, and `name` is what messages call the file."""
     name = name or str(path)
     try:
         if not (found := list(_read(path, lambda note: tell(f"{name}: {note}")))):
@@ -33,7 +33,7 @@ def read_training_file(path: Path, tell: Callable[[str], None], name: str | None
 
 
 def _with_plain_spaces(fields: Fields) -> Fields:
-    """SQL copied from a web page has no-break spaces, which a database takes for letters. Quoted ones are data."""
+    """Replaces the no-break spaces of SQL from a web page, which a database takes for letters. Quoted ones stay."""
     return fields | {
         field: _KEPT_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
         for field in ("sql", "ddl")
@@ -53,7 +53,7 @@ def _read(path: Path, tell: Callable[[str], None]) -> Iterator[Fields]:
 
 
 def _from_sql(path: Path, tell: Callable[[str], None]) -> Iterator[Fields]:
-    """A comment above a query is its question."""
+    """Reads a SQL file's DDL and queries. A comment above a query is its question."""
     text = read_text(path)
     try:
         tokens = sqlglot.tokenize(text, "sqlite")
@@ -95,7 +95,7 @@ def _from_prose(text: str) -> Iterator[Fields]:
 
 
 def _as_input(fields: Fields) -> Fields:
-    """Vanna exports each item as its `content` and its `training_data_type`."""
+    """Puts a row in the form that training takes. Vanna's rows have `content` and `training_data_type`."""
     if "training_data_type" not in fields:
         return {name: value for name, value in fields.items() if name != "id"}
     kind = str(fields["training_data_type"]).strip().lower()

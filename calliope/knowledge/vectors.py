@@ -27,7 +27,7 @@ class VectorIndex:
         self._collection: Collection | None = None
 
     def sync(self, wanted: Mapping[str, Entry], stopping: Callable[[], bool]) -> None:
-        """Comparing keys is all that it takes to catch up after a crash, an edit or a change of embedder."""
+        """Makes the index hold just these entries. It compares keys, so it also catches up after a crash."""
         try:
             self._sync(wanted, stopping)
         except ModelError:
@@ -40,7 +40,7 @@ class VectorIndex:
             self._sync(wanted, stopping)
 
     def nearest(self, question: str, datasource: str | None, kind: str, count: int) -> dict[str, float]:
-        """Keys with their cosine similarity, best first."""
+        """Returns the keys nearest to the question, with their cosine similarity, best first."""
         if self._collection is None:
             return {}
         # One label for both, since each further condition slows a query.

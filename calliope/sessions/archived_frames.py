@@ -19,7 +19,7 @@ from calliope.store.disk import sync_to_disk
 
 
 def pack_frames(workspace: Workspace, archived: ArchivedSession, archive: zipfile.ZipFile) -> None:
-    """Writes their files to `archive`, and lists them in `archived`."""
+    """Writes the kept DataFrames to `archive`, and lists them in `archived`."""
     ledger, tables = Ledger.of(workspace), {table.id for table in archived.result_tables}
     archived.variables, archived.frames, archived.frame_sources = ledger.variables, {}, workspace.source_marks()
     for name in filter(_can_be_kept, ledger.kept):
@@ -33,7 +33,7 @@ def pack_frames(workspace: Workspace, archived: ArchivedSession, archive: zipfil
 
 
 def unpack_frames(session: OpenSession, archived: ArchivedSession, archive: zipfile.ZipFile) -> None:
-    """One that cannot be had is left among the variables that the next cell reports as lost."""
+    """Restores an archive's DataFrames. The next cell reports any that could not be restored as lost."""
     workspace, members = session.workspace, set(archive.namelist())
     ledger, tables = Ledger(variables=archived.variables), {table.id for table in archived.result_tables}
     for mark in archived.frame_sources:
@@ -56,7 +56,7 @@ def unpack_member(archive: zipfile.ZipFile, name: str, path: Path) -> None:
 
 
 def _from_tables(session: OpenSession, archived: ArchivedSession) -> dict[str, ArchivedFrame]:
-    """An earlier archive has only the uploads and the last result, without what cells may have changed in them."""
+    """Finds the DataFrames of an older archive, which has only the uploads and the last result."""
     cells = [statements_of(event.data["code"]) for event in archived.events if event.type == "cell"]
     changed = {name for statements in cells for name in names_bound(statements) | names_changed(statements)}
     return {

@@ -109,7 +109,7 @@ class Archives:
         return file
 
     def restore(self, principal: Principal, source: IO[bytes]) -> Session:
-        """Runs nothing and trains nothing. An archive that is refused leaves nothing behind."""
+        """Makes a new session from an archive. It runs and trains nothing, and a refusal leaves nothing behind."""
         session_id = new_id()
         workspace = self._opener.for_new_session(session_id)
         try:
@@ -150,7 +150,7 @@ class Archives:
             )
 
     def _check_size(self, archive: zipfile.ZipFile) -> None:
-        """zipfile gives no more of a member than its declared size."""
+        """Refuses an archive that is too large. Declared sizes will do, as zipfile reads no more than those."""
         members, most_mb = archive.infolist(), self._settings.code_disk_mb
         if (
             len(members) > MAX_MEMBERS
@@ -174,7 +174,7 @@ class Archives:
 
 
 def _copies(archived: ArchivedSession, workspace: Workspace) -> dict[str, tuple[Copies, str]]:
-    """Those that the records name, each by its name in the archive."""
+    """The kept copies of files that the records name, each by its name in the archive."""
     folders = [
         ("outputs", workspace.outputs, [file.get("sha256") for file in archived.written_files()]),
         ("replaced", workspace.replaced_uploads, [each.sha256 for each in archived.upload_history.replaced]),
@@ -183,7 +183,7 @@ def _copies(archived: ArchivedSession, workspace: Workspace) -> dict[str, tuple[
 
 
 def _check_file_names(archived: ArchivedSession) -> None:
-    """They become URLs, and names in a notebook's zip."""
+    """Refuses unsafe file names, since they become URLs, and names in a notebook's zip."""
     history = archived.upload_history
     uploaded = [*history.uploaded_at, *(each.path for each in history.replaced)]
     uploaded += [each.path for each in archived.uploads]

@@ -1,4 +1,4 @@
-"""Gives runs that were stored without copies of their files those files that are certainly still theirs."""
+"""Upgrades runs that were stored without copies of their files, by copying those that are unchanged since."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from calliope.sessions.open_session import OpenSession
 def adopt_earlier_outputs(
     session: OpenSession, most_bytes: float, locked: Callable[[], AbstractContextManager[object]]
 ) -> None:
-    """Once for each session, before anything new can overwrite them."""
+    """Makes the copies, once for each session, before anything new can overwrite the files."""
     workspace, sessions = session.workspace, session.sessions
     done = workspace.root / "outputs.adopted"
     if done.exists() or not workspace.root.exists():
@@ -46,7 +46,7 @@ def _still_as_written(events: Sequence[sa.Row[Any]], workspace: Workspace) -> di
 
 
 def _cells_not_fully_recorded(events: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
-    """Those that were cut off, or wrote more files than are listed."""
+    """The cells that were cut off, or wrote more files than are listed."""
     cells, running, files = {}, {}, Counter[int | None]()
     for event in events:
         step = (event.run_id, event.data.get("step_id"))

@@ -43,7 +43,7 @@ def export_table(
 
 
 def _with_decimals(rows: Iterator[list[Any]], columns: list[Column]) -> Iterator[list[Any]]:
-    """Some are stored in their JSON form, which is text."""
+    """Turns the values of decimal columns into decimals, since some are stored as text."""
     positions = [position for position, column in enumerate(columns) if column.type == "decimal"]
     for row in rows:
         for position in positions:
@@ -77,7 +77,7 @@ def _write_xlsx(header: list[str], rows: Iterator[list[Any]], file: IO[bytes]) -
 
 
 def _write_cell(sheet: Any, formats: dict[Any, Any], row: int, column: int, value: Any) -> int:
-    """What Excel would round or misread is written as text. A negative result means that it did not fit."""
+    """Writes a value, as text if Excel would round or misread it. A negative result means that it did not fit."""
     if isinstance(value, bool):
         status = sheet.write_boolean(row, column, value)
     elif _is_a_number_in_excel(value):
@@ -90,7 +90,7 @@ def _write_cell(sheet: Any, formats: dict[Any, Any], row: int, column: int, valu
 
 
 def _is_a_number_in_excel(value: object) -> bool:
-    """A mean or a quotient has more digits than Excel keeps, but must add up with its neighbours all the same."""
+    """Whether Excel keeps enough of a number's digits. A mean may lose its last ones, so that it still adds up."""
     if isinstance(value, Decimal) and value.is_finite():
         digits = "".join(map(str, value.as_tuple().digits)).rstrip("0")
         keeps_enough = len(digits) <= EXCEL_DIGITS or value.adjusted() < EXCEL_DIGITS - LEAST_KEPT_DECIMALS
@@ -101,7 +101,7 @@ def _is_a_number_in_excel(value: object) -> bool:
 
 
 def _is_a_date_in_excel(value: datetime.date) -> bool:
-    """Excel has no zones, keeps milliseconds, and takes 1900 for a leap year."""
+    """Whether Excel can hold a date. It has no zones or microseconds, and takes 1900 for a leap year."""
     is_plain: bool = not getattr(value, "tzinfo", None) and getattr(value, "microsecond", 0) % 1000 == 0
     return is_plain and (value.year, value.month) >= (1900, 3)
 

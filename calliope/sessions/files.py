@@ -89,7 +89,7 @@ class Files:
         raise NotFound("file_not_found", f"No file was uploaded as {path[:200]!r}, so there is no original.")
 
     def open_of_run(self, principal: Principal, run_id: str, path: str) -> BinaryIO:
-        """A file as that run left it."""
+        """Opens a file as that run left it."""
         workspace = self._opener.of(principal, self._runs.get(principal, run_id).session_id).workspace
         # Read again, since opening the session gives an earlier release's runs their copies.
         for file in self._runs.get(principal, run_id).files:
@@ -122,7 +122,7 @@ class Files:
         raise NotFound("variable_not_found", f"This session has no variable {name[:100]!r}.")
 
     def delete(self, principal: Principal, session_id: str, path: str) -> None:
-        """The original goes first, which makes room, and the file last, so that one cut off can be deleted again."""
+        """Deletes a file, with its original and its tables. The file goes last, so a failed try can be repeated."""
         with self._opener.exclusively(principal, session_id) as session:
             workspace = session.workspace
             uploads = [upload for upload in session.sessions.uploads(session_id) if upload.path == path]

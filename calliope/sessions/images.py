@@ -16,7 +16,7 @@ Picture = tuple[str, bytes]  # a file's name, and its content
 
 
 def decode_images(data_urls: Sequence[str]) -> list[Picture]:
-    """The content decides the format, since a provider refuses an image whose label is wrong."""
+    """Decodes data URLs. The content decides the format, since a provider refuses a wrongly labelled image."""
     pictures = []
     for place, url in enumerate(data_urls):
         head, _, encoded = url.partition(",")

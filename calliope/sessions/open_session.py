@@ -50,9 +50,9 @@ class OpenSession:
     folders: Folders  # those that the principal may read
 
     def frames(self, fetched: Mapping[str, str] | None = None, *, rows: int = 0) -> list[Frame]:
-        """`fetched` gives the ids of query results by variable, in place of the last one.
+        """The tables that a cell is offered: the uploads, and the last query result, unless it is private.
 
-        A private datasource's rows are never offered.
+        `fetched` gives the ids of other results by variable, in place of the last one.
         """
 
         def read(uploads: list[Upload]) -> list[Frame]:
@@ -78,7 +78,7 @@ class OpenSession:
                     raise
 
     def last_result(self, of_branch: str | None = None) -> dict[str, str]:
-        """Where agents work at the same time, the session's last may be another's."""
+        """The id of the table behind `sql_result`. An agent gives its own branch's, as others may work meanwhile."""
         table_id = of_branch or self.results.latest_query(self.session_id)
         return {SQL_RESULT: table_id} if table_id else {}
 
@@ -127,7 +127,7 @@ class OpenSession:
         return self.results.store_upload(self.principal, self.session_id, named)
 
     def lend(self, table: pa.Table) -> Path:
-        """A file that the running cell can read, and that goes when the cell ends."""
+        """Writes the table to a file that the running cell can read, and that goes when the cell ends."""
         pq.write_table(table, file := self._lent_file())
         return file
 
@@ -135,7 +135,7 @@ class OpenSession:
         return self._hand_over(self.results.get(self.principal, table_id, 0), self._lent_file())
 
     def copy_in(self, table_id: str) -> Path:
-        """A file from which this kernel, or a later one, can read the table."""
+        """Copies a stored table to where this kernel, or a later one, can read it."""
         table = self.results.get(self.principal, table_id, 0)
         return self._hand_over(table, self.workspace.inputs_dir / f"{table_id}.parquet")
 
@@ -150,7 +150,7 @@ class OpenSession:
         return self.workspace.inputs_dir / f"{LENT}{uuid.uuid4().hex}.parquet"
 
     def _hand_over(self, table: Table, copy: Path) -> Path:
-        """The kernel cannot read the server's store, so it gets a copy."""
+        """Copies a table for the kernel, which cannot read the store, and notes which datasource it came from."""
         if table.datasource:
             self.workspace.record_source(table.datasource)
         if not copy.exists():

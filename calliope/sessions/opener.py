@@ -41,18 +41,18 @@ class SessionOpener:
 
     @property
     def most_copied_bytes(self) -> float:
-        """For each of a session's folders of copies."""
+        """The size limit of each of a session's folders of copies."""
         return self._settings.code_disk_mb * 2**20
 
     def for_new_session(self, session_id: str) -> Workspace:
-        """For an id that the server has just made."""
+        """The folder for a session whose id the server has just made."""
         return Workspace(self._folder / session_id)
 
     def node_with_kernel(self, session_id: str) -> str:
         return node_with_kernel(Workspace(self._folder / session_id))
 
     def of(self, principal: Principal, session_id: str) -> OpenSession:
-        """The only way to an existing session's folder, so an id reaches the disk only if the principal owns it."""
+        """Opens one of the principal's sessions. Nothing else reaches its folder, so nobody reaches another user's."""
         session = self._open(principal, session_id)
         try:
             self._finish_what_was_cut_off(session)
@@ -71,7 +71,7 @@ class SessionOpener:
 
     @contextmanager
     def deleting(self, principal: Principal, session_id: str) -> Iterator[OpenSession]:
-        """Waits for an upload in hand. Those that come next find the session gone."""
+        """Locks a session for deletion. It waits for an upload in hand, and later ones find the session gone."""
         session = self._open(principal, session_id)
         with self._locked(session):
             yield session
@@ -93,7 +93,7 @@ class SessionOpener:
             (self._locks / session_id).unlink()
 
     def _finish_what_was_cut_off(self, session: OpenSession) -> None:
-        """An upload that is alive holds the lock. It is waited for only in the moment when it swaps the files."""
+        """Settles an upload that a crash left. A live one holds the lock, and is waited for only while it swaps."""
         pending = PendingUpload(session)
         while pending.exists:
             try:

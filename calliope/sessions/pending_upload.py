@@ -65,7 +65,7 @@ class PendingUpload:
                 log.warning("An upload could not be tidied up, so the session's next request will: %s", error)
 
     def receive(self, source: BinaryIO) -> Path:
-        """Gives a private copy, which no cell can swap while it is read."""
+        """Stages the uploaded bytes, and returns a copy that no cell can swap while it is read."""
         (self._workspace.files_dir.parent / self._folder.name).mkdir()
         with self._new("originals").open("xb") as target:
             shutil.copyfileobj(source, target)
@@ -117,7 +117,7 @@ class PendingUpload:
             raise
 
     def settle(self) -> None:
-        """It can be cut off at any point, and called again."""
+        """Finishes or undoes the upload. It can be cut off at any point, and called again."""
         if not self.exists:
             return
         if self.is_swapping:
@@ -154,7 +154,7 @@ class PendingUpload:
                 place.unlink(missing_ok=True)
 
     def _delete_if_unused(self, table_id: str) -> None:
-        """Leaves word for `settle`."""
+        """Marks a table for `settle` to delete, unless an upload then uses it."""
         (self._folder / f"{table_id}.table").touch()
 
     def _uploads_at(self, path: str) -> list[Upload]:
@@ -168,7 +168,7 @@ class PendingUpload:
 
 
 def _set_aside(file: Path, backup: Path) -> None:
-    """By a hard link where the file system has them, so that a reader never finds the file missing."""
+    """Backs a file up, by a hard link where the file system has them, so that a reader never finds the file missing."""
     with suppress(FileNotFoundError):  # A cell has just deleted it.
         try:
             os.link(file, backup, follow_symlinks=False)

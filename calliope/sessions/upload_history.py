@@ -24,7 +24,7 @@ def load_history(workspace: Workspace) -> UploadHistory:
 
 
 def save_history(workspace: Workspace, history: UploadHistory) -> None:
-    """Call it under the session's lock. It writes nothing needlessly, as the disk may be full."""
+    """Stores the history, only if it has changed, as the disk may be full. Call it under the session's lock."""
     if history == UploadHistory():
         history_file(workspace).unlink(missing_ok=True)
     elif history != load_history(workspace):

@@ -25,7 +25,7 @@ class Datasources:
         self._privacy: dict[str | None, Privacy] = {source.name: source.privacy for source in self}
 
     def seen_by(self, principal: Principal) -> "Datasources":
-        """To this view, the others do not exist."""
+        """Returns a view with only the datasources that the principal may use."""
         view = copy.copy(self)
         view._by_name = {name: source for name, source in self._by_name.items() if principal.may_use(name)}
         return view
@@ -40,7 +40,7 @@ class Datasources:
         return name in self._by_name
 
     def get(self, name: str | None) -> Datasource:
-        """With no name, the only one."""
+        """Returns the datasource of that name; with no name, the only one there is."""
         if name is None and len(self) == 1:
             return next(iter(self))
         known = (

@@ -48,7 +48,7 @@ class Query:
 
 
 def check_query(sql: str, dialect: str) -> Query:
-    """The statement as it was written, less its closing semicolon."""
+    """Parses a statement, and raises unless it only reads. Its text is kept, less a closing semicolon."""
     sql = sql.lstrip("\ufeff; \t\r\n")
     if "\0" in sql:  # a driver written in C would run only what comes before it
         raise invalid_sql("it holds a NUL character")
@@ -105,7 +105,7 @@ def _only_statement(tokens: list[Token]) -> list[Token]:
 
 
 def _check_words(sql: str, tokens: list[Token], dialect: str) -> None:
-    """By tokens, because the tree gives many functions another name, and does not show comments as MySQL reads them."""
+    """Refuses unsafe words, calls and comments. It reads tokens, as the tree renames functions and drops comments."""
     traits = traits_of(dialect)
     if tokens[0].text.upper() in _WRITING_WORDS:
         raise not_read_only(f"{tokens[0].text.upper()} is not allowed")
@@ -130,7 +130,7 @@ def _check_words(sql: str, tokens: list[Token], dialect: str) -> None:
 
 
 def _find_parameters(tokens: list[Token]) -> tuple[Parameter, ...]:
-    """Every `:name`. The colons of `{'a':b}`, `x[1:n]` and `x[:n]` start none."""
+    """Finds every `:name`. The colons of `{'a':b}`, `x[1:n]` and `x[:n]` start none."""
     found = []
     for index in range(1, len(tokens) - 1):
         before, colon, name = tokens[index - 1 : index + 2]
@@ -143,7 +143,7 @@ def _find_parameters(tokens: list[Token]) -> tuple[Parameter, ...]:
 
 
 def _with_numbers_for(parameters: tuple[Parameter, ...], tokens: list[Token]) -> list[Token]:
-    """A number parses wherever a parameter may stand, in every dialect. `:from` would not."""
+    """Puts a number in each parameter's place, since that parses in every dialect, and `:from` would not."""
     colons, names = {each.start for each in parameters}, {each.start + 1 for each in parameters}
     return [
         Token(TokenType.NUMBER, "1", token.line, token.col, token.start, token.end) if token.start in names else token

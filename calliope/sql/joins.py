@@ -33,7 +33,7 @@ class JoinGraph:
         return self._links.get(table, [])
 
     def shortest_paths(self, starts: Iterable[str], ends: Collection[str]) -> list[Path]:
-        """From any start to any end. One path means one reading; of many, at least two are given."""
+        """Finds the shortest join paths from any start to any end. If there are several, it gives at least two."""
         reached: dict[str, list[Path]] = {start: [()] for start in starts}
         seen = set(reached)
         for _ in range(LONGEST_PATH):
@@ -48,7 +48,7 @@ class JoinGraph:
         return []
 
     def are_keys_to_the_same_rows(self, left: tuple[str, str], right: tuple[str, str]) -> bool:
-        """Each side is a table and a column. One refers to the other, or both to a third."""
+        """Whether one (table, column) refers to the other, or both refer to a third."""
 
         def linked(table: str, column: str) -> set[tuple[str, str]]:
             far = {(link.end, end) for link in self.links(table) for start, end in link.columns if start == column}

@@ -19,7 +19,7 @@ _MARKS = {"qmark": "?", "format": "%s", "pyformat": "%s", "named": ":p{}", "nume
 def bind(
     query: Query, params: Mapping[str, Any], paramstyle: str, dialect: str = ""
 ) -> tuple[str, list[Any] | dict[str, Any]]:
-    """The SQL and its values, in a driver's DB-API style. For a list, `IN :ids` and `IN (:ids)` both work."""
+    """Returns the SQL and its values, in a driver's DB-API style. For a list, `IN :ids` and `IN (:ids)` both work."""
     pieces: list[str] = []
     values: list[Any] = []
     position = 0
@@ -51,14 +51,14 @@ def _empty_list(query: Query, parameter: Parameter, dialect: str) -> str:
 
 
 def with_blank_parameters(query: Query) -> Query:
-    """Something that an engine can plan, when no values are at hand."""
+    """Fills the parameters with blanks, so that an engine can plan the query without their values."""
     blanks = {TokenType.IN: "(NULL)", TokenType.LIMIT: "1", TokenType.OFFSET: "1", TokenType.INTERVAL: "'1'"}
     edits = [(each.start, each.end, blanks.get(each.after, "NULL")) for each in query.parameters]
     return Query(apply_edits(query.sql, edits), [], query.tree)
 
 
 def with_strict_quotes(query: Query) -> str:
-    """SQLite reads an unknown "name" as a string, so a misspelt column comes back as text. An unknown `name` fails.
+    """Requotes "name" as `name`, so that a misspelt column fails. SQLite would read the first as a string.
 
     Where the name is the value in a comparison, people do mean a string, and it is left alone.
     """
@@ -71,7 +71,7 @@ def with_strict_quotes(query: Query) -> str:
 
 
 def with_definitions(query: Query, definitions: Mapping[str, str], dialect: str) -> tuple[Query, list[str]]:
-    """Puts the named queries that it uses, and those that they use, in front of it as CTEs. Also gives their names."""
+    """Puts the definitions that a query needs in front of it, as CTEs. Returns that query, and their names."""
     by_folded_name = {name.casefold(): name for name in definitions}
 
     def used_by(user: Query) -> list[str]:
@@ -140,7 +140,7 @@ def swapped_for_subqueries(query: Query, swaps: Sequence[tuple[exp.Table, str, s
 
 
 def named_as_written(names: list[str], written: Query, sent: Query, dialect: str) -> list[str]:
-    """An engine names a column that has no alias by its text, so one that was edited gets its name back."""
+    """Gives edited result columns their own names back, since an engine names a column by its text."""
     if sent is written or not isinstance(written.tree, exp.Query) or not isinstance(sent.tree, exp.Query):
         return names
     names, selects = names.copy(), written.tree.selects

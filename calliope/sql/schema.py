@@ -15,7 +15,7 @@ COMMENT_CHARACTERS = 200
 
 @lru_cache(maxsize=100_000)
 def quote(name: str, dialect: str) -> str:
-    """Quotes only where the engine needs it: quotes cost tokens, and a model copies them."""
+    """Writes a name for SQL, in quotes only if the engine needs them: they cost tokens, and a model copies them."""
     traits = traits_of(dialect)
     is_plain = (
         re.fullmatch(r"[^\W\d]\w*", name)
@@ -60,12 +60,12 @@ class TableSchema(BaseModel):
         return ".".join(quote(part, self.dialect) for part in (self.namespace, self.bare_name) if part)
 
     def column(self, name: str) -> ColumnSchema | None:
-        """Case counts only between two that differ in nothing else."""
+        """Finds a column by name. Case counts only between two that differ in nothing else."""
         alike = [column for column in self.columns if column.name.casefold() == name.casefold()]
         return next((column for column in alike if column.name == name), alike[0] if alike else None)
 
     def changed(self, **fields: object) -> "TableSchema":
-        """`model_copy` would keep the cached DDL."""
+        """Returns a copy with these fields changed. `model_copy` would keep the cached DDL."""
         return TableSchema.model_validate({name: getattr(self, name) for name in TableSchema.model_fields} | fields)
 
     @computed_field(description="The one-line form that the model is shown.")  # type: ignore[prop-decorator]

@@ -59,7 +59,7 @@ class Schema:
         return [Source(node, self.table_of(node), self._columns_in(node, depth)) for node in nodes]
 
     def owners(self, column: exp.Column) -> list[Source]:
-        """The sources that could hold it, from the nearest query that has any."""
+        """The sources that could hold this column, from the nearest enclosing query that has any."""
         for select in selects_around(column):
             sources = self.sources(select)
             if column.table:
@@ -124,7 +124,7 @@ def cte_of(table: exp.Table) -> exp.CTE | None:
 
 
 def selects_around(node: exp.Expr) -> Iterator[exp.Select]:
-    """Those whose tables it can see, nearest first. A CTE or a table's subquery does not see its own query's."""
+    """The queries whose tables a node can see, nearest first. A CTE or FROM subquery cannot see its own query's."""
     inner, is_blind = node, False
     while outer := inner.parent:
         is_blind |= isinstance(outer, exp.With) or (

@@ -64,7 +64,7 @@ class ValueIndex:
                 self._examples[table.name, column] = _examples(counts)
 
     def mentioned_in(self, question: str) -> list[CellValue]:
-        """Longest first. A word with a capital letter also finds the values that start with it."""
+        """Finds the values that a question names, longest first. A capitalised word also finds those it begins."""
         phrases, names = _phrases(question)
         found = [place for phrase in phrases for place in self._by_phrase.get(phrase, ())]
         covered = {word for _, _, value in found for word in _key(value)}
@@ -76,7 +76,7 @@ class ValueIndex:
         return [place[2] for place in self._by_phrase.get(_key(value), ()) if place[:2] == (table, column)]
 
     def illustrate(self, table: TableSchema) -> TableSchema:
-        """With example values in the comments of its columns."""
+        """Returns the table with example values in the comments of its columns."""
 
         def illustrated(column: ColumnSchema) -> ColumnSchema:
             comment = " ".join(filter(None, [column.comment, self._examples.get((table.name, column.name))]))
@@ -98,19 +98,19 @@ class ValueIndex:
 
 
 def holds_text(table: TableSchema, name: str) -> bool:
-    """SQLite keeps dates as text, in whichever form they were written."""
+    """Whether a column's values are text. In SQLite dates are too, in whichever form they were written."""
     kind = column.type if (column := table.column(name)) else ""
     return not _NOT_TEXT.search(kind) and (traits_of(table.dialect).dates_are_text or not _TIME.search(kind))
 
 
 def _key(text: str) -> tuple[str, ...]:
-    """A short word keeps its "s", or the code 'ATS' would be found in every "at"."""
+    """A text's words, in the singular. A short one keeps its "s", or the code 'ATS' would be found in every "at"."""
     return tuple(singular(word) if len(word) > 3 else word for word in words(text))
 
 
 @lru_cache(maxsize=16)
 def _phrases(question: str) -> tuple[list[tuple[str, ...]], list[str]]:
-    """Every run of words in it, and its names. Cached, because every datasource is asked about the same question."""
+    """Returns a question's runs of words, and its capitalised words. Cached, as every datasource needs them."""
     asked = _key(question[:LONGEST_QUESTION])
     runs = (
         asked[start : start + length]
@@ -122,7 +122,7 @@ def _phrases(question: str) -> tuple[list[tuple[str, ...]], list[str]]:
 
 
 def _sample(source: Datasource, table: TableSchema) -> dict[str, Counter[str]]:
-    """From the table's first rows, cut in the database so that long text does not travel."""
+    """Counts the short text values in a table's first rows. The database cuts long ones, so they do not travel."""
     names = [column.name for column in table.columns if holds_text(table, column.name)]
     if not names:
         return {}

@@ -44,7 +44,7 @@ def compose_notebook(workspace: Workspace, archived: ArchivedSession) -> Compose
 
 
 def _inputs(workspace: Workspace, composer: Composer) -> Iterator[tuple[str, BinaryIO]]:
-    """What the notebook's own cells write is left out: a cell that appends, or makes a table, would do it twice."""
+    """Yields the files that a rerun reads. What its cells write is left out, or an append would happen twice."""
     placed_later = {version.path for version in composer.set_aside.values()}
     stored = {path: workspace.outputs.find(digest) for path, digest in composer.downloaded.items()}
     stored |= {path.name: path for path in workspace.originals() if path.name not in placed_later}

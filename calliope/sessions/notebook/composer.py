@@ -66,7 +66,7 @@ class Composer:
 
     @property
     def made_files(self) -> set[str]:
-        """Those that a rerun makes again."""
+        """The files that a rerun writes again."""
         return self._written_files - set(self._downloads.values())
 
     def notebook(self) -> NotebookNode:
@@ -132,7 +132,7 @@ class Composer:
             self._defined.add(upload.variable)
 
     def _stand_in_for_lost_uploads(self, code: str) -> None:
-        """A cell whose own upload is no longer stored gets the next one of that name."""
+        """Gives a cell whose upload is no longer stored the next one of that name, with a warning."""
         statements = statements_of(code)
         needed = names_needed(statements, set())
         for version in self._waiting_uploads:
@@ -195,7 +195,7 @@ def _names(code: str, name: str) -> bool:
 
 
 def _as_literal(sql: str) -> str:
-    """Readable where it can be."""
+    """Writes SQL as a Python string, in triple quotes where that is safe."""
     is_plain = not re.search(r'"""|"\Z|\\', sql) and sql.replace("\n", "").isprintable()
     return f'"""{sql}"""' if is_plain else repr(sql)
 

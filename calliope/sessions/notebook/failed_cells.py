@@ -62,7 +62,7 @@ def _needed_part(cell: Ran, needed: set[str], for_its_files: bool) -> str:
 
 
 def _failing_again(statements: Statements) -> str:
-    """Only running them again stops them at the same place."""
+    """Wraps half-done statements in `try`, since only running them again stops them at the same place."""
     guard = ast.parse("try: pass\nexcept (Exception, SystemExit): pass").body[0]
     assert isinstance(guard, ast.Try)
     guard.body = list(statements)

@@ -36,7 +36,7 @@ def statements_of(code: str) -> list[ast.stmt]:
 
 
 def names_needed(statements: Statements, afterwards: set[str]) -> set[str]:
-    """Those that must be there before the statements, for them and for what needs `afterwards`."""
+    """The names that must exist before these statements, if those in `afterwards` must exist after them."""
     needed = set(afterwards)
     for statement in reversed(statements):
         if isinstance(statement, (ast.Assign, ast.Import, ast.ImportFrom, *_DEFINITIONS)):
@@ -48,7 +48,7 @@ def names_needed(statements: Statements, afterwards: set[str]) -> set[str]:
 
 
 def names_read_by_functions(statements: Statements) -> set[str]:
-    """A function reads them when it is called, which may be in any later cell."""
+    """The names that the functions defined here read when called, which may be in any later cell."""
     functions = (node for node in _nodes(statements) if isinstance(node, (ast.Lambda, *_DEFINITIONS)))
     return {name for function in functions for name in names_read(function)}
 
@@ -66,7 +66,7 @@ def names_bound(statements: Statements) -> set[str]:
 
 
 def names_changed(statements: Statements) -> set[str]:
-    """Those whose objects were there before, and may be changed in place."""
+    """The names of earlier objects that these statements may change in place."""
     changed, made_here = set[str](), set[str]()
     for statement in statements:
         for node in ast.walk(statement):
@@ -106,13 +106,13 @@ def _only_reads(call: ast.Call) -> bool:
 
 
 def _runs_text(call: ast.Call) -> bool:
-    """As `eval` and a magic do."""
+    """Whether a call runs text as code, as `eval` and a magic do."""
     return _root(call) in ("eval", "exec", "get_ipython")
 
 
 @functools.cache
 def _reading_methods() -> set[str]:
-    """pandas and NumPy give a new object, but for the few names in `_MUTATORS`."""
+    """The methods that change nothing: all of pandas' and NumPy's but the few in `_MUTATORS`."""
     import numpy as np
     import pandas as pd
 

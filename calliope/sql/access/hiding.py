@@ -23,7 +23,7 @@ _READS_HIDDEN = "it reads hidden data"
 
 
 class Hiding:
-    """`safe` names the views, tables and functions that are trusted, whatever they read."""
+    """The tables, columns and functions that are hidden. Those in `safe` are trusted, whatever they read."""
 
     def __init__(self, objects: DatabaseObjects, hide: Sequence[str], safe: Sequence[str]) -> None:
         self._objects = objects
@@ -65,7 +65,7 @@ class Hiding:
                     self.relations.setdefault(relation, "")
 
     def _spread(self) -> bool:
-        """Hides what takes from something that is hidden so far. Says whether there was any."""
+        """Hides whatever reads something that is hidden so far, and returns whether that hid any more."""
         before = self._count()
         secrets = {relation.name for relation in self._with_secrets()} | {each.name for each in self.functions}
         for function in self._objects.functions or ():
@@ -88,7 +88,7 @@ class Hiding:
         return self._count() > before
 
     def _trace(self, relation: Relation, secrets: Collection[str]) -> str | None:
-        """Hides its columns that come from hidden ones. Gives a reason if all of it must be hidden."""
+        """Hides a relation's columns that come from hidden ones. Returns a reason if all of it must be hidden."""
         hidden = self.columns[relation]
         match relation.kind:
             case "table":
@@ -125,7 +125,7 @@ class Hiding:
         return self.columns[relation]
 
     def _may_read(self, body: str | None, secrets: Collection[str]) -> bool:
-        """By its words alone, since a function may be in a language that no parser here reads."""
+        """Whether a function may read hidden data. It goes by words, as no parser here may know its language."""
         if body is None or _mentions(body, secrets):
             return True
         dialect = self._objects.dialect
@@ -137,7 +137,7 @@ class Hiding:
             yield from self._ancestors(parent)
 
     def _with_secrets(self) -> Iterator[Relation]:
-        """Less the engine's own tables, whose names (`columns`, `tables`) are everyday words."""
+        """The relations with anything hidden, less the engine's own, whose names (`tables`) are everyday words."""
         for relation, hidden in self.columns.items():
             if hidden or (relation in self.relations and relation.namespace != "information_schema"):
                 yield relation
@@ -158,7 +158,7 @@ class _Patterns:
         return len(self._patterns)
 
     def match(self, names: list[str]) -> bool:
-        """The bare name comes first. A pattern with no dot is tried on it alone, so `audit*` spares `audits.id`."""
+        """Whether a pattern matches a name. One with no dot sees only the first, so `audit*` spares `audits.id`."""
         matching = {
             pattern
             for pattern in self._patterns
@@ -170,7 +170,7 @@ class _Patterns:
 
 
 def _query_of(definition: str, dialect: str) -> Query:
-    """Some engines give a view's query, and others the statement that made the view."""
+    """Parses a view's query. Some engines give only that, and others the statement that made the view."""
     with suppress(TokenError):
         tokens = tokenize(definition, dialect)
         if tokens and tokens[0].token_type == TokenType.CREATE:

@@ -27,7 +27,7 @@ class ShapedByHiddenData(Exception):
 
 
 class Lineage:
-    """`hidden_columns` gives those of a relation, and raises `ShapedByHiddenData` for one that is hidden whole."""
+    """Marks a query's outputs as hidden or not. `hidden_columns` gives a relation's, and raises if all of it is."""
 
     def __init__(
         self,
@@ -173,7 +173,7 @@ def _joined(first: exp.Expr | None, joins: list[exp.Join] | None) -> Iterator[tu
 
 
 def _may_be_hidden(column: exp.Column, in_reach: Sequence[Source]) -> bool:
-    """A name that is no known column may be a whole row, a field of a hidden column, or SQLite's rowid."""
+    """Whether a name may read hidden data. An unknown one may be a whole row, a field, or SQLite's rowid."""
     *qualifiers, name = (part.name.casefold() for part in column.parts)
     sources = [each for each in in_reach if each.alias == qualifiers[-1]] if qualifiers else in_reach
     columns = [each for source in sources for each in source.columns if qualifiers or each.name not in source.shadowed]
@@ -183,7 +183,7 @@ def _may_be_hidden(column: exp.Column, in_reach: Sequence[Source]) -> bool:
 
 
 def _is_by_hidden(clause: exp.Expr, outputs: list[Output]) -> bool:
-    """DISTINCT, GROUP BY 1 and ORDER BY ALL use the query's own columns without naming them."""
+    """Whether a clause uses a hidden output without naming it, as DISTINCT, GROUP BY 1 and ORDER BY ALL do."""
     hidden = {str(position) for position, each in enumerate(outputs, 1) if each.is_hidden}
     if not hidden or not isinstance(clause, exp.Distinct | exp.Group | exp.Order):
         return False
@@ -194,7 +194,7 @@ def _is_by_hidden(clause: exp.Expr, outputs: list[Output]) -> bool:
 
 
 def _unless_reshaped(query: exp.Expr, outputs: list[Output], *harmless: str) -> list[Output]:
-    """For a union or brackets, whose own clauses (DISTINCT, ORDER BY) apply to the columns that come out."""
+    """Returns a union's or bracket's outputs, and raises if its DISTINCT or ORDER BY could use hidden ones."""
     clauses = {key for key, value in query.args.items() if value} - {"this", "expression", "with_", "joins", *harmless}
     has_subquery = any(each.find(exp.Query) for each in query.iter_expressions() if each.arg_key in clauses)
     if has_subquery or (clauses and any(each.is_hidden for each in outputs)):

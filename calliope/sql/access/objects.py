@@ -46,7 +46,7 @@ class Function:
 
 
 class DatabaseObjects:
-    """`functions` is None for an engine that does not list them. `catalog` may begin a name, as in DuckDB."""
+    """Resolves names. `functions` is None if the engine lists none. `catalog` may begin a name, as in DuckDB."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class DatabaseObjects:
         raise no_such_table(table)
 
     def cte_of(self, table: exp.Table) -> exp.CTE | None:
-        """Only one that is in scope: elsewhere the same name is the real table."""
+        """Finds the CTE that a table name stands for. Outside a CTE's scope, its name means the real table."""
         inner: exp.Expr = table
         while not table.db and (outer := inner.parent):
             if isinstance(outer, exp.With):

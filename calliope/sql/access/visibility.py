@@ -14,7 +14,7 @@ from calliope.sql.schema import TableSchema, quote, with_sound_keys
 
 
 class VisibleSchema:
-    """`objects` is needed only where the settings restrict something. Without it, all is visible."""
+    """The tables that a query may read. Without `objects`, which only restrictions need, that is all of them."""
 
     def __init__(
         self,

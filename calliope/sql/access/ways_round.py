@@ -23,7 +23,7 @@ def refuse_ways_round(
     hidden_functions: Collection[Function],
     trusts_unlisted: Callable[[str], bool],
 ) -> None:
-    """`trusts_unlisted` decides on a function that sqlglot does not know, where the engine lists none."""
+    """Raises for any such part. Where the engine lists no functions, `trusts_unlisted` judges unknown ones."""
     if any(token.token_type in (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SHOW) for token in query.tokens):
         raise refusal("TABLE, DESCRIBE or SHOW")
     own_types = (each for each in query.tree.find_all(exp.DataType) if each.this == exp.DType.USERDEFINED)

@@ -73,13 +73,13 @@ class Datasource(ABC):
     def execute(
         self, query: Query, params: Mapping[str, Any] | None, cancel: CancelToken
     ) -> tuple[list[Column], Batches]:
-        """The columns and the rows. A connection is held until the rows are used up or closed."""
+        """Runs a query, and returns its columns and rows. A connection is held until the rows are used up or closed."""
         reader = self._read(self._confined(query), params or {}, cancel)
         (columns,) = next(reader)
         return list(columns), reader
 
     def rows(self, sql: str, cancel: CancelToken, params: Mapping[str, Any] | None = None) -> list[Sequence[Any]]:
-        """For the service's own small queries."""
+        """Runs one of the service's own small queries, and returns all of its rows."""
         _, batches = self.execute(check_query(sql, self.dialect), params, cancel)
         with closing(batches):
             return [row for batch in batches for row in batch]
@@ -105,7 +105,7 @@ class Datasource(ABC):
 
     @abstractmethod
     def _schema_version(self) -> object:
-        """Something cheap to get, which differs after any change to the schema."""
+        """Returns something cheap to get, which differs after any change to the schema."""
 
     @abstractmethod
     def _read_schema(self) -> list[TableSchema]: ...
@@ -218,7 +218,7 @@ def in_batches(rows: Iterable[Sequence[Any]], raise_if_stopped: Callable[[], Non
 
 
 def _size_of(values: Collection[Any]) -> int:
-    """Roughly, in bytes."""
+    """Estimates a row's size in bytes."""
     size = 8 * len(values)
     for value in values:
         kind = type(value)

@@ -154,7 +154,7 @@ class DuckDatasource(Datasource):
 
     @contextmanager
     def _connected(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Only for the length of a query: while any process has the file open, no other can write to it."""
+        """Opens the file for one query only: while any process has it open, no other can write to it."""
         try:
             connection = duckdb.connect(self._path, read_only=True, config=self._config)
         except duckdb.Error as error:
@@ -169,7 +169,7 @@ class DuckDatasource(Datasource):
 
 
 def _columns_now(connection: duckdb.DuckDBPyConnection, schema: str, view: str) -> list[str]:
-    """The catalogue has those that a view had when it was made, and `*` follows its table's changes."""
+    """Returns a view's present columns. The catalogue has those that it was made with, which `*` may outgrow."""
     with suppress(duckdb.Error):
         name = exp.table_(view, schema, quoted=True).sql("duckdb")
         return [column for column, *_ in connection.execute(f"DESCRIBE {name}").fetchall()]
@@ -177,7 +177,7 @@ def _columns_now(connection: duckdb.DuckDBPyConnection, schema: str, view: str) 
 
 
 def _one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> str:
-    """DuckDB runs as many statements as it is given."""
+    """Raises unless DuckDB itself reads the SQL as one SELECT, since it runs as many as it is given."""
     if [statement.type for statement in connection.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
         raise not_read_only("DuckDB would need more than one SELECT, as it does for a PIVOT with no IN list")
     return sql

@@ -91,7 +91,7 @@ class MysqlDatasource(ServerDatasource):
             ]
 
     def _read_schema(self) -> list[TableSchema]:
-        """SQLAlchemy reads a view by SHOW CREATE, which an account with only SELECT may not run."""
+        """Reads the views itself: SQLAlchemy uses SHOW CREATE, which an account with only SELECT may not run."""
         with self._connected() as connection:
             self.default_namespace = connection.dialect.default_schema_name or ""
             schemas = self.settings.schemas or self._usual_schemas(connection)
@@ -184,7 +184,7 @@ class MysqlDatasource(ServerDatasource):
             yield [read(v) if read and v else v for read, v in zip(readers, row, strict=True)] if any(readers) else row
 
     def _stop(self, driver: Any, cursor: Any) -> None:
-        """On a connection of its own, as the pool may have none free."""
+        """Kills the query from a connection of its own, as the pool may have none free."""
         arguments, options = self._pool.dialect.create_connect_args(self._url)
         with pymysql.connect(*arguments, **{**options, **self._connect_args()}) as other:
             other.query(f"KILL QUERY {driver.thread_id():d}")
@@ -200,7 +200,7 @@ class MysqlDatasource(ServerDatasource):
 
 
 def _reader_for(field: Any) -> Callable[[Any], object] | None:
-    """For the types that the driver leaves as they were sent."""
+    """Returns a converter for a type that the driver leaves as it was sent, or None."""
 
     def read_bits(sent: bytes) -> int:
         # MariaDB sends a BIT column's bytes, but the digits of one that it has computed, such as MAX(flag).

@@ -79,7 +79,7 @@ def _converted(name: str, zone: ZoneInfo) -> str:
 
 
 def _for_functions(query: Query, zone: ZoneInfo) -> Iterator[Edit]:
-    """For those that use the session's zone. An argument is written twice, so one call inside another is redone."""
+    """Yields edits that make the clock and epoch functions use `zone`, nested calls included."""
     tokens, index = query.tokens, 0
     while index < len(tokens):
         token, index = tokens[index], index + 1

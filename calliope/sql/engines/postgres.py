@@ -101,7 +101,7 @@ class PostgresDatasource(ServerDatasource):
             return read_objects(connection)
 
     def _read_schema(self) -> list[TableSchema]:
-        """Less the partitions of a table, and what the account cannot read."""
+        """Reads the tables, less partitions and what the account cannot read."""
         tables = super()._read_schema()
         with self._connected() as connection:
             left_out = set(map(tuple, connection.exec_driver_sql(_LEFT_OUT)))
@@ -157,7 +157,7 @@ class PostgresDatasource(ServerDatasource):
                 cursor.close()
 
     def _rows(self, cursor: Any) -> Rows:
-        """The named cursor's own fetch would hold all of the rows that it asks for at once, whatever their size."""
+        """Streams the rows one by one. The named cursor's own fetch would hold many at once, whatever their size."""
         with cursor.connection.cursor() as reader:
             for name in _READ_AS_TEXT.split():
                 reader.adapters.register_loader(name, TextLoader)
@@ -188,7 +188,7 @@ class PostgresDatasource(ServerDatasource):
 
 
 def _or_text(loader: Any) -> Any:
-    """'infinity', '24:00' and years BC have no Python value."""
+    """Makes a loader fall back on text, since 'infinity', '24:00' and years BC have no Python value."""
 
     def load(self: Any, data: Buffer) -> Any:
         try:

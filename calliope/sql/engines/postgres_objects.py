@@ -43,7 +43,7 @@ class _Words(Postgres.Tokenizer):  # type: ignore[misc]
 
 
 def search_path(connection: sa.Connection) -> list[str]:
-    """With `pg_catalog`, which is searched even if it is not listed."""
+    """Returns the search path, with `pg_catalog`, which is searched even if it is not listed."""
     return list(connection.exec_driver_sql("SELECT unnest(current_schemas(true))").scalars())
 
 
@@ -75,7 +75,7 @@ def read_objects(connection: sa.Connection) -> DatabaseObjects:
 
 
 def _code_in(definition: str) -> str:
-    """Less its comments and strings, in which a word such as `pay` names no table."""
+    """Returns a function's body less its comments and strings, in which a word such as `pay` names no table."""
     with suppress(TokenError):
         tokens = _Words("postgres").tokenize(definition)
         bodies = [token.text for token in tokens if token.token_type == TokenType.HEREDOC_STRING]

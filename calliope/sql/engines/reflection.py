@@ -30,7 +30,7 @@ def reflect(
 
 
 def reflect_relations(connection: sa.Connection, schemas: list[str] | None, dialect: str) -> Iterator[Relation]:
-    """For an engine whose own catalogue Calliope does not read."""
+    """Lists tables and views for `hide`, on an engine whose own catalogue Calliope does not read."""
     inspector = sa.inspect(connection)
     for table in reflect(connection, schemas, dialect):
         namespace = table.namespace or inspector.default_schema_name or ""
@@ -99,7 +99,7 @@ def _describe(inspector: sa.Inspector, namespace: str | None, views: set[str]) -
 
 
 def _type_name(kind: sa.types.TypeEngine[Any], inspector: sa.Inspector) -> str:
-    """Without an enum's labels, which are cell values, or lengths and collations, which tell a model nothing."""
+    """Names a type for a model: without an enum's labels, which are cell values, or lengths and collations."""
     if isinstance(kind, sa.types.NullType):
         return ""
     if isinstance(kind, sa.Enum):

@@ -88,7 +88,7 @@ class ServerDatasource(Datasource):
                 yield batch
 
     def _plan(self, query: Query) -> None:
-        """There is no way to ask that every engine knows."""
+        """Checks nothing, since engines share no way to plan a query."""
 
     @contextmanager
     def _as_large_result(self) -> Iterator[None]:
@@ -101,7 +101,7 @@ class ServerDatasource(Datasource):
 
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
-        """Whatever is done on it is rolled back."""
+        """Lends a connection from the pool. Whatever is done on it is rolled back."""
         try:
             connection = self._pool.connect()
         except sa.exc.TimeoutError:
@@ -153,7 +153,7 @@ class ServerDatasource(Datasource):
         yield from map(tuple, iter(cursor.fetchone, None))
 
     def _stop(self, driver: Any, cursor: Any) -> None:
-        """DB-API has no way to stop a query. These are the names that drivers give theirs."""
+        """Stops a query by whichever method the driver has, since DB-API defines none."""
         (getattr(cursor, "cancel", None) or getattr(driver, "cancel", None) or driver.interrupt)()
 
     def _type_of(self, type_code: Any) -> ColumnType:

@@ -135,7 +135,7 @@ def _authorize(action: int, first: str | None, _second: str | None, _database: s
 
 
 def _in_timezone(query: Query, zone: ZoneInfo | None) -> Query:
-    """SQLite's clock is UTC, and has no setting. A query that asks for 'localtime' itself is left alone."""
+    """Shifts a query's clock from UTC to `zone`, as SQLite has no setting. One with 'localtime' is left alone."""
     if zone is None or any(token.text.lower() == "localtime" for token in query.tokens):
         return query
     shift = f"'{(datetime.now(zone).utcoffset() or timedelta()).total_seconds():+.0f} seconds'"
