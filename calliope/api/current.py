@@ -1,5 +1,7 @@
 """What a view needs from the request around it."""
 
+from typing import cast
+
 from flask import current_app, g
 
 from calliope.api.services import Services
@@ -8,15 +10,12 @@ from calliope.core.settings import Settings
 
 
 def services() -> Services:
-    found: Services = current_app.extensions["services"]
-    return found
+    return cast(Services, current_app.extensions["services"])
 
 
 def settings() -> Settings:
-    found: Settings = current_app.extensions["settings"]
-    return found
+    return cast(Settings, current_app.extensions["settings"])
 
 
 def principal() -> Principal:
-    found: Principal = g.principal
-    return found
+    return cast(Principal, g.principal)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,20 +20,13 @@ from calliope.client.display import describe_approval, printable
 @click.option("--agent", help="sql or codeact, in place of the router's choice.")
 @click.option("--datasource")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole run as JSON.")
-def ask(
-    question: tuple[str, ...],
-    files: tuple[Path, ...],
-    session: str | None,
-    agent: str | None,
-    datasource: str | None,
-    as_json: bool,
-) -> None:
+def ask(question: tuple[str, ...], files: tuple[Path, ...], session: str | None, as_json: bool, **options: Any) -> None:
     """Ask a question, and print the answer with the SQL or code behind it."""
     with connect(session) as client:
         for path in files:
             for note in client.upload(path).notes:
                 click.echo(printable(note.message), err=True)
-        run = client.chat(" ".join(question), agent=agent, datasource=datasource, check=False)
+        run = client.chat(" ".join(question), check=False, **options)
         while run.status == "needs_approval":
             asked = run.approvals[0]
             click.echo(describe_approval(asked), err=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -39,27 +40,19 @@ class BatchCalls(RunCalls):
         if refused := {"background", "check", "session_id", "stream"} & options.keys():
             raise TypeError(f"map takes no {min(refused)}: it waits for every row, each in a session of its own.")
         frame, prompts = frame_and_prompts(prompt, rows)
-        return Batch(self, frame, prompts, options, min(concurrency, MOST_AT_ONCE), progress).retry()
+        return Batch(self, frame, list(map(Row, prompts)), options, min(concurrency, MOST_AT_ONCE), progress).retry()
 
 
+@dataclass(repr=False, eq=False)
 class Batch:
     """The rows of one `map`, in the input's order."""
 
-    def __init__(
-        self,
-        client: RunCalls,
-        frame: "pd.DataFrame",
-        prompts: list[str],
-        options: ChatOptions,
-        concurrency: int,
-        progress: bool,
-    ) -> None:
-        self._client = client
-        self._frame = frame
-        self._rows = list(map(Row, prompts))
-        self._options = options
-        self._concurrency = concurrency
-        self._progress = progress
+    _client: RunCalls
+    _frame: "pd.DataFrame"
+    _rows: list[Row]
+    _options: ChatOptions
+    _concurrency: int
+    _progress: bool
 
     @property
     def results(self) -> list[Result | None]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import bm25s
 
 from calliope.core.training import TrainingItem, phrase
-from calliope.core.words import readable, search_terms
 from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
+from calliope.sql.words import readable, search_terms
 
 # bm25s sets its own logger to DEBUG.
 logging.getLogger("bm25s").setLevel(logging.WARNING)

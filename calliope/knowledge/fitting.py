@@ -4,10 +4,10 @@ from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from calliope.core.words import stems
 from calliope.models.gateway import estimate_tokens
 from calliope.sql.schema import TableSchema
 from calliope.sql.values import CellValue
+from calliope.sql.words import stems
 
 # When a schema has to be cut, no table takes more than this share, so that a very wide one leaves room for its joins.
 ONE_TABLE_SHARE = 0.4

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeVar
 
-from calliope.core.words import stems
 from calliope.knowledge.corpus import Corpus
 from calliope.sql.schema import TableSchema
 from calliope.sql.values import CellValue
+from calliope.sql.words import stems
 
 Key = TypeVar("Key")
 TableKey = tuple[str, str]  # datasource, table

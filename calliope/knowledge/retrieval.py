@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from calliope.core.training import TrainingItem, phrase
-from calliope.core.words import search_terms
 from calliope.knowledge.corpus import Corpus, Entry
 from calliope.knowledge.fitting import fit_tables, fits
 from calliope.knowledge.indexer import Indexer
@@ -21,6 +20,7 @@ from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
 from calliope.sql.values import CellValue, ValueIndex
+from calliope.sql.words import search_terms
 
 NEAREST_TABLES = 150
 NEAREST_ITEMS = 50

@@ -108,16 +108,10 @@ def _keys_in(ddl: str, schema: Schema, dialect: str) -> Iterator[tuple[TableSche
             for reference in statement.find_all(exp.Reference):
                 owner, named = reference.find_ancestor(exp.ForeignKey, exp.ColumnDef), reference.find(exp.Table)
                 if subject and owner and named and (table := schema.table_of(subject)):
-                    columns = [owner] if isinstance(owner, exp.ColumnDef) else owner.expressions
-                    target = schema.table_of(named)
-                    yield (
-                        table,
-                        ForeignKey(
-                            columns=[column.name for column in columns],
-                            table=target.name if target else named.name,
-                            references=[column.name for column in reference.this.expressions],
-                        ),
-                    )
+                    own = [owner] if isinstance(owner, exp.ColumnDef) else owner.expressions
+                    columns, references = ([each.name for each in side] for side in (own, reference.this.expressions))
+                    target = schema.table_of(named) or named
+                    yield table, ForeignKey(columns=columns, table=target.name, references=references)
 
 
 def _wrong_relationship() -> InvalidInput:

@@ -6,8 +6,8 @@ from typing import Any
 
 from langgraph.config import get_config
 
+from calliope.charts.inert import inert_figure
 from calliope.core.errors import CalliopeError
-from calliope.core.figures import inert_figure
 from calliope.core.ids import new_id
 from calliope.core.links import chart_anchor
 from calliope.core.runs import Outcome, PlanStep, StepDetail

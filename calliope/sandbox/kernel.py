@@ -73,15 +73,9 @@ class Kernel:
         if sys.platform == "win32":
             address = {"transport": "tcp", "ip": "127.0.0.1"}
         (scratch / guest.CONNECTION_FILE).write_text(json.dumps({**address, "key": self._session.key.decode()}))
+        command = isolation.command("serve", workspace, scratch, preload)
         self._supervisor = subprocess.Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                _SUPERVISOR,
-                scratch,
-                *isolation.command("serve", workspace, scratch, preload),
-            ],
+            [sys.executable, "-I", "-S", _SUPERVISOR, scratch, *command],
             env=clean_environment(scratch),
             cwd=scratch.parent,
             bufsize=0,

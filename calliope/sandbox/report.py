@@ -1,6 +1,7 @@
 """What a kernel says of a cell. The guest keeps within these limits, so a report that breaks one is forged."""
 
 import json
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -46,8 +47,6 @@ class Report(BaseModel):
         """Less any that Arrow cannot hold, such as one with a date past the year 9999."""
         tables = []
         for columns in self.tables:
-            try:
+            with suppress(pa.ArrowException, OverflowError):
                 tables.append(_as_table(columns))
-            except (pa.ArrowException, OverflowError):
-                continue
         return tables

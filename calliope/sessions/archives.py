@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from calliope.charts.inert import inert_figure
 from calliope.core.errors import InvalidInput, NotFound, TooLarge
-from calliope.core.figures import inert_figure
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.sessions import Session

@@ -7,10 +7,10 @@ from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError
-from calliope.core.words import spelling_key
 from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema, quote
+from calliope.sql.words import spelling_key
 
 PROBE_SECONDS = 2
 MOST_CANDIDATES = 20_000

@@ -12,10 +12,10 @@ from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError
-from calliope.core.words import search_terms, singular, words
 from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import ColumnSchema, TableSchema
+from calliope.sql.words import search_terms, singular, words
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 import re
 
 from calliope.agents.briefing import retrieve_if_reachable, with_topic
-from calliope.core.words import search_terms
 from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Context
 from calliope.sessions.conversation import Conversation
+from calliope.sql.words import search_terms
 
 
 def likely_database(context: Context, conversation: Conversation) -> Retrieved | None:

@@ -3,7 +3,7 @@
 import re
 
 from calliope.core.runs import PlanStep
-from calliope.core.words import stems
+from calliope.sql.words import stems
 
 _LISTED = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+(.+)", re.MULTILINE)
 # The share of the shorter one's words that two wordings of one step have in common.

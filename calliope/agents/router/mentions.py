@@ -3,11 +3,11 @@
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from calliope.core.words import search_terms
 from calliope.knowledge.retrieval import Retrieved
 from calliope.sandbox.workspace import FileInfo
 from calliope.sessions.conversation import CHAT, Conversation
 from calliope.sessions.open_session import Frame
+from calliope.sql.words import search_terms
 
 MOST_MENTIONS = 3
 DATABASE, UPLOAD = "the database", "the uploaded file"

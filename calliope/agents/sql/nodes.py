@@ -18,12 +18,12 @@ from calliope.agents.sql.state import Draft, SqlState
 from calliope.agents.sql.writing import MOST_ATTEMPTS, QueryWriter, brief_for
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
 from calliope.core.training import TrainingItem
-from calliope.core.words import words
 from calliope.runs.context import Context
 from calliope.runs.figures import warn_of_unverified
 from calliope.sessions.conversation import Conversation, Turn, answer
 from calliope.sql.guard import UnknownName
 from calliope.sql.review import Review
+from calliope.sql.words import words
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
 

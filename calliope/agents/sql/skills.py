@@ -16,11 +16,11 @@ from calliope.agents.sql.profile import profile
 from calliope.agents.sql.state import Attempt, Brief
 from calliope.charts import Chart, default_spec, draw, parse_spec
 from calliope.core.errors import InvalidInput, ModelError, TooLarge
-from calliope.core.words import stems
 from calliope.models.gateway import ModelGateway
 from calliope.models.prompts import Messages
 from calliope.runs.context import Resources
 from calliope.sessions.conversation import Turn
+from calliope.sql.words import stems
 
 SQL_TOKENS = 1024
 SUMMARY_TOKENS = 300

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from calliope.core.words import stems
 from calliope.sql.advice import how_to_join
 from calliope.sql.doubts.doubt import Doubt
 from calliope.sql.probes import Probes
 from calliope.sql.repair.names import equated_columns
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema, own
+from calliope.sql.words import stems
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from calliope.core.words import spelling_key
 from calliope.sql.advice import how_to_join
 from calliope.sql.doubts.doubt import Doubt
 from calliope.sql.guard import Query
@@ -15,6 +14,7 @@ from calliope.sql.rewriting import Edit, apply_edits
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
 from calliope.sql.values import ValueIndex, holds_text
+from calliope.sql.words import spelling_key
 
 MOST_LITERALS = 20
 

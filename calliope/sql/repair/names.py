@@ -5,12 +5,12 @@ from typing import TypeVar
 
 from sqlglot import exp
 
-from calliope.core.words import singular, words
 from calliope.sql.dialects import traits_of
 from calliope.sql.repair.change import Change
 from calliope.sql.rewriting import is_compared_value
 from calliope.sql.schema import quote
 from calliope.sql.scopes import Schema, Source, cte_of, own, selects_around
+from calliope.sql.words import singular, words
 
 Candidate = TypeVar("Candidate")
 

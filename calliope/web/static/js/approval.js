@@ -6,7 +6,7 @@ export function approvalCard(asked, resume) {
   const decide = (decision) => () => resume("approve", { approval_id: asked.id, ...decision });
   const refuse = () => decide({ approved: false, reason: reason.value.trim() || undefined })();
   return h(
-    "section.card.approval",
+    "section.card.stack.approval",
     { role: "alert" },
     h("h3", null, asked.tool ? `Allow this call to ${asked.tool}?` : "Run this code?"),
     code(visible(asked.code ?? JSON.stringify(asked.arguments ?? {}, null, 2))),

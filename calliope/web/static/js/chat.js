@@ -1,6 +1,6 @@
 // One conversation: its heading, its turns, and the box to ask in.
 
-import { every, get, path, post } from "./api.js";
+import { every, filePath, get, path, post } from "./api.js";
 import { composer } from "./composer.js";
 import { fill, h } from "./dom.js";
 import { acceptDrops, fileView, showFiles, uploadCard } from "./files.js";
@@ -17,7 +17,7 @@ export function chatScreen(sessionId, signal) {
 
 class Chat {
   #heading = h("header.screen-heading");
-  #turns = h("div.turns");
+  #turns = h("div.stack.turns");
   #scroller = h("div.scroller", null, this.#turns);
   #composer = composer(this);
   #working = null;
@@ -104,11 +104,13 @@ class Chat {
       const run = unshown.get(run_id);
       unshown.delete(run_id);
       if (role !== "assistant") return [question(content), run && runTurn(this, run, run === runs[0])];
-      return run ? runTurn(this, run, run === runs[0]) : !run_id && h("article.turn", null, h("p", null, content));
+      return run
+        ? runTurn(this, run, run === runs[0])
+        : !run_id && h("article.stack.turn", null, h("p", null, content));
     });
     if (messages.length) return Promise.all(turns);
     const files = await every(path`/sessions/${id}/files`, "files");
-    return files.length ? files.map((file) => fileView(id, file)) : welcome(this);
+    return files.length ? files.map((file) => fileView({ ...file, url: filePath(id, file.path) })) : welcome(this);
   }
 
   async #showHeading() {

@@ -30,7 +30,7 @@ export function composer(chat) {
       null,
       filePicker("Upload files", (files) => chat.upload(files), look),
       h(
-        "div.options",
+        "div.actions.options",
         null,
         select("Agent", AGENTS, { name: "agent" }),
         sources,

@@ -15,7 +15,7 @@ export function feedback(chat, run) {
   };
   const tell = (words, ...actions) => {
     const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
-    fill(place, h("span.learnt", { role: "status" }, icon("check"), words, link), actions);
+    fill(place, h("span.actions.learnt", { role: "status" }, icon("check"), words, link), actions);
   };
   const learnt = () =>
     tell(status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.");

@@ -24,7 +24,7 @@ export function acceptDrops(zone, onFiles) {
 }
 
 export function uploadCard(sessionId, file) {
-  const element = h("section.card.upload", null, loading(`Uploading ${file.name}`));
+  const element = h("section.card.stack.upload", null, loading(`Uploading ${file.name}`));
   const preview = (table) => {
     const size = ` · ${count(table.row_count, "row")}, ${count(table.columns.length, "column")}`;
     return folded([h("code", null, table.variable), size], tableView(table));

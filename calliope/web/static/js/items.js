@@ -82,7 +82,7 @@ export function itemsTab(sources) {
     button("Import", importFile, { symbol: "upload" }),
     button("Export", exportFile, { symbol: "download" }),
   );
-  return [h("div.toolbar", null, filters, commands), list];
+  return [h("div.actions.toolbar", null, filters, commands), list];
 }
 
 export function itemCard(item, actions) {
@@ -95,7 +95,7 @@ export function itemCard(item, actions) {
     item.disputed && h("span.tag.pending", null, "marked wrong"),
   ];
   return h(
-    "article.card.item",
+    "article.card.stack.item",
     null,
     h("header", null, h("div.actions", null, tags), actions),
     (item.question ?? item.name) && h("h3", null, item.question ?? item.name),

@@ -37,7 +37,7 @@ export function schemaTab(sources) {
   search.oninput = draw;
   read(get, "schema");
   const refresh = button("Read again", () => read(post, "refresh"));
-  return [h("div.toolbar", null, h("div.actions.filters", null, search, source), refresh), holder];
+  return [h("div.actions.toolbar", null, h("div.actions.filters", null, search, source), refresh), holder];
 }
 
 function tableCard(table, open) {

@@ -40,7 +40,7 @@ export async function rename(session) {
 
 export function offerExports(id) {
   const choice = (label, text, action) =>
-    h("div.choice", null, h("p", null, text), button(label, action, { symbol: "download" }));
+    h("div.actions.choice", null, h("p", null, text), button(label, action, { symbol: "download" }));
   return dialog({
     title: "Export",
     content: [

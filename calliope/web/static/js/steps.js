@@ -29,7 +29,7 @@ export function liveSteps(known) {
   };
   draw();
   return {
-    element: h("div.live", null, list, tokens, state),
+    element: h("div.stack.live", null, list, tokens, state),
     say: (text) => fill(state, text),
     add({ type, data }) {
       fill(state);

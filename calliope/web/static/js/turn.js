@@ -21,12 +21,12 @@ export function question(text) {
 
 export function ownQuery(chat, table) {
   const caption = h("p.muted", null, "Your query");
-  return h("article.turn", null, caption, tableView(table, { chartable: true }), sqlEditor(chat, table, true));
+  return h("article.stack.turn", null, caption, tableView(table, { chartable: true }), sqlEditor(chat, table, true));
 }
 
 /** A later message sends it `superseded`, which ends the offer to approve or retry. */
 export function runTurn(chat, first, isLatest = true) {
-  const element = h("article.turn");
+  const element = h("article.stack.turn");
   const steps = liveSteps(first.steps);
   let [current, lastEvent] = [first, 0];
 
@@ -95,7 +95,7 @@ function outcome(chat, run, isLatest, resume) {
     run.agent === "sql" && ["completed", "failed"].includes(run.status) && feedback(chat, run),
     run.followups.length > 0 &&
       h(
-        "div.followups",
+        "div.actions.followups",
         null,
         run.followups.map((text) => button(text, () => chat.ask(text), { kind: "chip" })),
       ),
@@ -130,7 +130,7 @@ function headline(run, retry) {
   if (!run.answer) return null;
   // The server makes answer_html, with no tag, image or outside link of the model's. No other markup is let in.
   if (run.answer === run.stdout) return code(run.stdout);
-  return h("div.answer", { innerHTML: run.answer_html, onclick: followLink });
+  return h("div.stack.answer", { innerHTML: run.answer_html, onclick: followLink });
 }
 
 function planStep({ step, done }) {

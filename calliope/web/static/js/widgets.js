@@ -44,7 +44,7 @@ export function filePicker(label, onFiles, { multiple = false, accept, ...look }
 }
 
 export function field(label, control, help) {
-  return h("label.field", null, h("span", null, label), control, help && h("small", null, help));
+  return h("label.stack.field", null, h("span", null, label), control, help && h("small", null, help));
 }
 
 export function checkbox(label, props) {
