@@ -6,6 +6,7 @@ import { code, folded } from "./widgets.js";
 // Step names may change, so one that is not here is shown as it comes.
 const LABELS = {
   router: "Choose an agent",
+  summarize_conversation: "Summarise older turns",
   retrieve_context: "Find tables and examples",
   generate_sql: "Write the SQL",
   look_up: "Look at the data",
