@@ -1,8 +1,7 @@
 from calliope.api.current import principal, services
-from calliope.api.fields import Deleted, Page
-from calliope.api.routes import Routes
+from calliope.api.routes import Deleted, Routes
 from calliope.core.agents import AgentDefinition, AgentInfo, ModelOptions, ToolInfo
-from calliope.core.fields import Body
+from calliope.core.fields import Body, Page
 
 blueprint = Routes("agents", __name__)
 

@@ -5,10 +5,9 @@ from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Images
 from calliope.api.routes import Routes
 from calliope.core.agents import ModelOptions
-from calliope.core.fields import Text
+from calliope.core.fields import Images, Text
 from calliope.core.runs import Run, RunOptions
 from calliope.runs.output import schema_of
 

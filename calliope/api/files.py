@@ -8,9 +8,9 @@ from werkzeug.routing import PathConverter
 
 from calliope.api.current import principal, services
 from calliope.api.errors import invalid_fields
-from calliope.api.fields import Deleted, Page, Query
-from calliope.api.routes import Routes
+from calliope.api.routes import Deleted, Routes
 from calliope.core.errors import InvalidInput
+from calliope.core.fields import Page, Query
 from calliope.ingest import ReadOptions
 from calliope.sandbox.workspace import FileInfo
 from calliope.sessions.files import Uploaded

@@ -3,19 +3,15 @@ from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import last_event_id, stream_of
-from calliope.api.fields import Page, Query
 from calliope.api.routes import Routes
+from calliope.core.fields import Query
 from calliope.runs.history import ListedMessage, ListedRun, ListedStep
 from calliope.store.history import HistoryFilter
 
 blueprint = Routes("history", __name__)
 
 
-class Filtered(Page, HistoryFilter):
-    pass
-
-
-class AcrossSessions(Filtered):
+class AcrossSessions(HistoryFilter):
     session_id: str | None = None
 
 
@@ -26,31 +22,31 @@ class Subscription(Query):
 @blueprint.get("/runs")
 def list_runs(query: AcrossSessions) -> tuple[list[ListedRun], int]:
     """List runs, the newest first"""
-    return services().history.runs(principal(), query, query.limit, query.offset, session_id=query.session_id)
+    return services().history.runs(principal(), query, session_id=query.session_id)
 
 
 @blueprint.get("/steps")
 def list_steps(query: AcrossSessions) -> tuple[list[ListedStep], int]:
     """List the steps of all runs, the oldest first"""
-    return services().history.steps(principal(), query, query.limit, query.offset, session_id=query.session_id)
+    return services().history.steps(principal(), query, session_id=query.session_id)
 
 
 @blueprint.get("/runs/<run_id>/steps")
-def list_steps_of_run(run_id: str, query: Filtered) -> tuple[list[ListedStep], int]:
+def list_steps_of_run(run_id: str, query: HistoryFilter) -> tuple[list[ListedStep], int]:
     """List a run's steps, with the input and output of each"""
-    return services().history.steps(principal(), query, query.limit, query.offset, run_id=run_id)
+    return services().history.steps(principal(), query, run_id=run_id)
 
 
 @blueprint.get("/messages")
 def list_messages(query: AcrossSessions) -> tuple[list[ListedMessage], int]:
     """List the messages of all sessions, the oldest first"""
-    return services().history.messages(principal(), query, query.limit, query.offset, session_id=query.session_id)
+    return services().history.messages(principal(), query, session_id=query.session_id)
 
 
 @blueprint.get("/sessions/<session_id>/messages")
-def list_messages_of_session(session_id: str, query: Filtered) -> tuple[list[ListedMessage], int]:
+def list_messages_of_session(session_id: str, query: HistoryFilter) -> tuple[list[ListedMessage], int]:
     """Read the transcript, oldest first"""
-    return services().history.messages(principal(), query, query.limit, query.offset, session_id=session_id)
+    return services().history.messages(principal(), query, session_id=session_id)
 
 
 @blueprint.get("/sessions/<session_id>/events", waits=True)

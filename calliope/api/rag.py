@@ -8,10 +8,9 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from calliope.api.current import principal, services
 from calliope.api.errors import invalid_fields
-from calliope.api.fields import Deleted, MaxRows, Page, Params, Query
-from calliope.api.routes import Routes
+from calliope.api.routes import Deleted, Routes
 from calliope.core.errors import InvalidInput
-from calliope.core.fields import Body, Text
+from calliope.core.fields import Body, MaxRows, Page, Params, Query, Text
 from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.core.training import CheckedItem, ItemStatus, ListedStatus, Trained, TrainingItem

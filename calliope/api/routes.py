@@ -14,6 +14,10 @@ from calliope.api.current import principal
 _LOCATIONS = {"body": "json", "query": "query", "form": "files"}
 
 
+class Deleted(BaseModel):
+    deleted: bool = True
+
+
 class Routes(APIBlueprint):
     """A view's `body`, `query` or `form` argument is read from the request, and the model it returns is the reply.
 

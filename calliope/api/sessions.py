@@ -6,10 +6,9 @@ from pydantic import Field
 
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import Deleted, Images, Page, Query
-from calliope.api.routes import Routes
+from calliope.api.routes import Deleted, Routes
 from calliope.core.errors import InvalidInput
-from calliope.core.fields import Body, Bounded, Code, Text
+from calliope.core.fields import Body, Bounded, Code, Images, Page, Query, Text
 from calliope.core.runs import Run
 from calliope.core.sessions import MessageRole, Session
 from calliope.sessions.notebook import NOTEBOOK_NAME

@@ -5,11 +5,10 @@ from calliope.agents.sql.direct import AboutTable, DatasourceSchema, GeneratedSq
 from calliope.agents.sql.state import Attempt
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
-from calliope.api.fields import MaxRows, Page, Params
 from calliope.api.health_check import DatasourceStatus
 from calliope.api.routes import Routes
 from calliope.charts import Chart
-from calliope.core.fields import Body, Text
+from calliope.core.fields import Body, MaxRows, Page, Params, Text
 from calliope.core.runs import Run, RunOptions
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 

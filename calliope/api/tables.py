@@ -4,8 +4,8 @@ from flask import Response, send_file
 from pydantic import Field
 
 from calliope.api.current import principal, services
-from calliope.api.fields import MaxRows, Offset, Query
 from calliope.api.routes import Routes
+from calliope.core.fields import MaxRows, Offset, Query
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.sessions.export import export_table
 

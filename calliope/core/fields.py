@@ -1,13 +1,16 @@
-"""The base of request bodies, and the kinds of text that they hold."""
+"""The parts that request models are made of."""
 
 from contextvars import ContextVar
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from calliope.core.errors import TooLarge
 
 longest_text: ContextVar[int] = ContextVar("longest_text")  # set for each request
+
+MOST_IMAGES = 10
+MOST_ROWS_IN_A_PAGE = 1_000_000
 
 
 def _not_too_long(text: str) -> str:
@@ -22,10 +25,33 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _bindable(params: dict[str, Any]) -> dict[str, Any]:
+    for name, value in params.items():
+        if any(isinstance(each, list | dict) for each in (value if isinstance(value, list) else [value])):
+            raise ValueError(f"{name} must be a number, text, boolean or null, or a list of those")
+    return params
+
+
 Bounded = Annotated[str, AfterValidator(_not_too_long)]
 Code = Annotated[Bounded, AfterValidator(_not_blank)]
 Text = Annotated[Code, AfterValidator(str.strip)]
+Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
+Images = Annotated[list[str], Field(max_length=MOST_IMAGES, description="Data URLs.")]
+MaxRows = Annotated[int, Field(ge=0, le=MOST_ROWS_IN_A_PAGE)]
+Offset = Annotated[int, Field(ge=0, le=2**62)]
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Page(Query):
+    limit: int = Field(100, ge=0, le=1000)
+    offset: Offset = 0
+
+    def of(self, items: list[Any]) -> tuple[list[Any], int]:
+        return items[self.offset : self.offset + self.limit], len(items)

@@ -46,9 +46,9 @@ class History:
     _runs: Runs
 
     def runs(
-        self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, *, session_id: str | None = None
+        self, principal: Principal, wanted: HistoryFilter, *, session_id: str | None = None
     ) -> tuple[list[ListedRun], int]:
-        rows, total = self._store.runs(principal, wanted, limit, offset, **self._within(principal, session_id))
+        rows, total = self._store.runs(principal, wanted, **self._within(principal, session_id))
         listed = []
         for row in rows:
             with suppress(NotFound):
@@ -56,14 +56,7 @@ class History:
         return listed, total
 
     def steps(
-        self,
-        principal: Principal,
-        wanted: HistoryFilter,
-        limit: int,
-        offset: int,
-        *,
-        session_id: str | None = None,
-        run_id: str | None = None,
+        self, principal: Principal, wanted: HistoryFilter, *, session_id: str | None = None, run_id: str | None = None
     ) -> tuple[list[ListedStep], int]:
         @cache
         def read(run_id: str) -> tuple[RunRecord, dict[str, StepDetail]]:
@@ -73,7 +66,7 @@ class History:
         within = self._within(principal, session_id)
         if run_id is not None:
             within["id"] = self._run_store.get(principal, run_id).id
-        rows, total = self._store.steps(principal, wanted, limit, offset, **within)
+        rows, total = self._store.steps(principal, wanted, **within)
         listed = []
         for row in rows:
             with suppress(NotFound):
@@ -83,9 +76,9 @@ class History:
         return listed, total
 
     def messages(
-        self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, *, session_id: str | None = None
+        self, principal: Principal, wanted: HistoryFilter, *, session_id: str | None = None
     ) -> tuple[list[ListedMessage], int]:
-        rows, total = self._store.messages(principal, wanted, limit, offset, **self._within(principal, session_id))
+        rows, total = self._store.messages(principal, wanted, **self._within(principal, session_id))
         return [ListedMessage(**dict(row) | Message(**row).model_dump()) for row in rows], total
 
     def _within(self, principal: Principal, session_id: str | None) -> dict[str, str]:

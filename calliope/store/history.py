@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Field
 
+from calliope.core.fields import Page
 from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, Event, RunStatus
 from calliope.store.database import Store
@@ -28,7 +29,7 @@ def _in_utc(moment: datetime) -> datetime:
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
-class HistoryFilter(BaseModel):
+class HistoryFilter(Page):
     agent: str | None = None
     status: RunStatus | None = None
     since: Moment | None = Field(None, description="From this time on. With no offset, it is UTC.")
@@ -41,7 +42,7 @@ class HistoryStore(Store):
         super().__init__(engine)
         self._json = Json(engine)
 
-    def runs(self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, **within: str) -> Found:
+    def runs(self, principal: Principal, wanted: HistoryFilter, **within: str) -> Found:
         """The `id` and `message` of each, the newest first."""
         its_messages = sa.and_(messages.c.session_id == runs.c.session_id, messages.c.run_id == runs.c.id)
         asked = sa.select(messages.c.content).where(its_messages, messages.c.role == "user").order_by(messages.c.id)
@@ -55,9 +56,9 @@ class HistoryStore(Store):
                 self._json.contains(events.c.data, ("code", "answer", "error"), wanted.text),
             )
             query = query.where(sa.exists().where(its_messages, contains(messages.c.content, wanted.text)) | in_log)
-        return self._page(query.order_by(runs.c.created_at.desc(), runs.c.id), limit, offset)
+        return self._page(query.order_by(runs.c.created_at.desc(), runs.c.id), wanted.limit, wanted.offset)
 
-    def steps(self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, **within: str) -> Found:
+    def steps(self, principal: Principal, wanted: HistoryFilter, **within: str) -> Found:
         """The `run_id`, `step_id` and `agent` of each, in the order in which they first started."""
         of_runs = sa.select(runs.c.id).filter_by(owner=principal.user, **within)
         of_runs = _narrowed(of_runs, wanted, agent=self._agent(), status=None, time=runs.c.created_at)
@@ -76,9 +77,9 @@ class HistoryStore(Store):
         if wanted.text:
             found = (self._json.contains(each.c.data, _STEP_TEXT, wanted.text) for each in (started, last))
             query = query.where(sa.or_(*found))
-        return self._page(query.order_by(steps.c.first), limit, offset)
+        return self._page(query.order_by(steps.c.first), wanted.limit, wanted.offset)
 
-    def messages(self, principal: Principal, wanted: HistoryFilter, limit: int, offset: int, **within: str) -> Found:
+    def messages(self, principal: Principal, wanted: HistoryFilter, **within: str) -> Found:
         """Each with its run's `agent` and `status`, the oldest first."""
         # A query sent to `run_sql` has no run, and counts as a turn of the SQL agent.
         agent = sa.case((messages.c.table_id.is_not(None), "sql"), else_=self._agent())
@@ -88,7 +89,7 @@ class HistoryStore(Store):
         query = _narrowed(query, wanted, agent=agent, status=runs.c.status, time=messages.c.created_at)
         if wanted.text:
             query = query.where(contains(messages.c.content, wanted.text))
-        return self._page(query.order_by(messages.c.id), limit, offset)
+        return self._page(query.order_by(messages.c.id), wanted.limit, wanted.offset)
 
     def session_events(self, session_id: str, after: int, limit: int) -> list[Event]:
         """A session has one run at a time, so its events are committed in the order of their ids."""

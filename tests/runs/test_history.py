@@ -91,8 +91,8 @@ def test_another_principal_finds_nothing(server, past):
     with open_storage(server.settings) as storage:
         store = HistoryStore(storage.sessions)
         for find in (store.runs, store.steps, store.messages):
-            assert find(LOCAL_USER, HistoryFilter(), 10, 0)[1] > 0
-            assert find(Principal("other"), HistoryFilter(), 10, 0) == ([], 0)
+            assert find(LOCAL_USER, HistoryFilter())[1] > 0
+            assert find(Principal("other"), HistoryFilter()) == ([], 0)
 
 
 def test_the_client_gives_dataframes_whose_types_do_not_depend_on_the_rows(server, past):
