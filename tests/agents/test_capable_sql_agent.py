@@ -74,7 +74,7 @@ def test_look_ups_are_bounded_in_rows_characters_and_time_and_last_through_a_ret
     assert len(prompt) < 12_000
 
 
-@pytest.mark.parametrize("limit", [{"private": True}, {"hide": ["order.note"]}])
+@pytest.mark.parametrize("limit", [{"private": True}, {"index_values": False}, {"hide": ["order.note"]}])
 @pytest.mark.parametrize("route", ["ask", "generate_sql"])
 def test_a_look_up_shows_nothing_hidden_or_private(serve, shop_db, limit, route):
     server = serve(

@@ -43,7 +43,7 @@ class QueryWriter:
         self._resources, self._profile = self.skills.resources, self.skills.model.model_profile
         self._source = self._resources.datasources.get(self.brief["datasource"])
         self._schema = self._resources.retriever.schema(self._source)
-        self._most_lookups = self._profile.lookups if self._source.privacy.shows_values else 0
+        self._most_lookups = self._profile.lookups if self._source.privacy.shows_samples else 0
         self.looked_up = list(self.brief.get("looked_up", ()))
 
     def write(self) -> Draft:

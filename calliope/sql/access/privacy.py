@@ -14,8 +14,8 @@ class Privacy:
     """The defaults are for data that came from no datasource, such as an upload."""
 
     datasource: str = ""
-    shows_values: bool = True  # in rows, look-ups, mended literals, answers or DataFrames
-    shows_samples: bool = True  # beside the schema, before any query is written
+    shows_values: bool = True  # in rows, mended literals, answers or DataFrames
+    shows_samples: bool = True  # beside the schema or in look-ups, before the query is written
 
     @classmethod
     def of(cls, settings: DatasourceSettings) -> "Privacy":
