@@ -34,6 +34,7 @@ def describe_task(context: Context, conversation: Conversation, fetched: dict[st
         "codeact/task",
         conversation=conversation,
         earlier=recalled(context, conversation, "codeact"),
+        guided=is_guided(context),
         frames=frames,
         profiles={frame.variable: column_profiles(frame.table) for frame in frames},
         variables=session.variables(),

@@ -173,3 +173,12 @@ def test_an_invented_link_goes_back_and_is_dropped_if_it_stays(capable):
     assert ("href" in run["answer_html"], run["warnings"]) == (True, [])
     run = ask(capable, session, "Why?", cell, invented, invented)
     assert (run["answer"], warnings(run)) == ("See this.", ["unverified_link"])
+
+
+def test_a_capable_model_is_told_that_a_columns_gaps_may_come_after_the_rows_described(serve):
+    server = serve(model_profile="capable")
+    session = with_sales(server)
+    server.upload(session, "long.csv", "day,sun\n" + "1,5\n" * 1500 + "2,\n")
+    ask(server, session, "Hello", "Hello.")
+    assert re.search(r"1501 rows\) has the columns, as its first \d+ rows show them:", server.prompt())
+    assert server.prompt().count("rows show them") == 1
