@@ -57,5 +57,7 @@ def _readings(written: str) -> Iterator[tuple[float, float]]:
     digits = re.sub(r"[^\d.,]", "", written.replace("٫", "."))
     for point, mark in (".,", ",."):
         whole, _, fraction = digits.partition(point)
+        if fraction == "000" and whole not in ("0", "1"):  # Nobody writes three as 3,000.
+            continue
         if re.fullmatch(_GROUPED.replace("MARK", f"[{mark}]"), whole) and (fraction or "0").isdecimal():
             yield float(f"{whole.replace(mark, '')}.{fraction}"), 10.0 ** -len(fraction)

@@ -17,7 +17,8 @@ from calliope.models.tool_calls import GEMINI_SIGNATURES
 SIGNED_THINKING = "signed_thinking"
 
 _THINK, _END_THINK = "<think>", "</think>"
-_QUOTED_TAG = re.compile(r"""['"`%]</think>['"`%]""")
+# A closing tag that nothing opened. Among words, or in quotes, it is only being spoken of.
+_UNOPENED_END = re.compile(r"""(?<![ \t'"`%(])</think>|(?<=[ \t])</think>\r?\n""")
 # Some clients drop a model's thought, and leave an empty chunk for each token of it. A plain reply starts with a few.
 THOUGHT_FROM_TOKENS = 8
 
@@ -49,7 +50,7 @@ class Reply:
             return str(chunk.text)
         self.has_thought = self.has_thought or self._shows_thought(chunk)
         text = self._after_thinking()
-        if _THINK.startswith(text) or (self.starts_in_thought and _END_THINK not in self._raw):
+        if _THINK.startswith(text) or (self.starts_in_thought and not _UNOPENED_END.search(self._raw)):
             return ""
         self.started, self.text = True, text
         return text
@@ -62,15 +63,15 @@ class Reply:
 
     def drop_unopened_thought(self, call: Call) -> None:
         """Takes out thought that only its closing tag gave away, unless that tag may be the user's data."""
-        thought, tag, text = self.text.partition(_END_THINK)
-        is_quoted = not thought.endswith("\n") and (leaves_fence_open(thought) or _QUOTED_TAG.search(self.text))
-        if not tag or is_quoted or _THINK in thought or self.has_thought or self.starts_in_thought:
+        thought, *after = _UNOPENED_END.split(self.text, maxsplit=1)
+        is_code = not thought.endswith("\n") and leaves_fence_open(thought)
+        if not after or is_code or _THINK in thought or self.has_thought or self.starts_in_thought:
             return
         if not any(_END_THINK in message.text for message in call.messages):
             # LangChain joins the chunks only after the last, so the message that it returns is without them.
             while self.sent:
                 self.sent.pop().message.content = ""
-            self.text, self.has_thought, self.starts_in_thought = text.lstrip(), True, True
+            self.text, self.has_thought, self.starts_in_thought = after[0].lstrip(), True, True
 
     def tool_calls(self) -> list[ToolCallChunk]:
         parts = [
@@ -117,5 +118,6 @@ class Reply:
     def _after_thinking(self) -> str:
         # Only a block at the start is reasoning: further on, the same characters may be the user's data.
         text = self._raw.lstrip()
-        is_thought = text.startswith(_THINK) or (self.starts_in_thought and _END_THINK in text)
-        return text.partition(_END_THINK)[2].lstrip() if is_thought else text
+        if text.startswith(_THINK):
+            return text.partition(_END_THINK)[2].lstrip()
+        return _UNOPENED_END.split(text, maxsplit=1)[-1].lstrip() if self.starts_in_thought else text

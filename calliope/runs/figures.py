@@ -58,7 +58,10 @@ def warn_of_unverified(report: Report, answer: str, evidence: str) -> None:
 def _is_verified(number: Number, text: str, known: list[float]) -> bool:
     before = text[max(number.start - 4, 0) : number.start].rstrip(" =")[-1:]
     if re.fullmatch(_YEAR, number.text) and not (number.has_unit or before in ("$", "€", "£")):
-        return True
+        # Before a word it may be a count, unless a year near it was shown.
+        is_near_a_year = bisect_left(known, int(number.text) - 2) < bisect_left(known, int(number.text) + 3)
+        if is_near_a_year or not re.match(r" [^\W\d]{3}", text[number.start + 4 : number.start + 8]):
+            return True
     digits = re.sub(r"\D", "", number.text)
     zeros = min(len(digits) - len(digits.rstrip("0")), 15)
     for value, step in number.readings:

@@ -138,3 +138,17 @@ def test_assumptions_reach_every_view_as_text(server, monkeypatch):
     assert "Assumed: <b>All</b> count.\\x1b" in str(run)
     assert "<li>&lt;b&gt;All&lt;/b&gt; count." in shown[0]["text/html"]
     assert run_view(run, "page", 10)["assumptions"] == [assumed]
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [f"The naive\n{sql(BY_CITY)}\nwould be wrong, so:\n{final(COUNT, chart=False)}"],
+        [f"{final(COUNT, chart=False)}\nOr by city:\n{sql(BY_CITY)}"],
+        [f"The naive\n{sql(BY_CITY)}\nwould be wrong, so:\n{sql(COUNT)}", final(COUNT)],
+    ],
+)
+def test_of_several_queries_only_the_one_marked_as_final_is_run(server, replies):
+    server.model.script(*replies)
+    assert server.chat("How many?", agent="sql", summarize=False)["sql"] == COUNT
+    assert server.model.remaining == 0

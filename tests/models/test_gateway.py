@@ -40,6 +40,8 @@ def test_a_graph_sees_each_token_once_and_the_usage_last(make_models, scripted):
         ("SELECT '<think> x </think>'", "SELECT '<think> x </think>'"),
         ("First this, and then ```that.\n</think>\n\nThe answer", "The answer"),
         ("First this.</think>The answer", "The answer"),
+        ("First this. </think>\n\nThe answer", "The answer"),
+        ("It ends with the </think> tag.", "It ends with the </think> tag."),
         ("WHERE note LIKE '%</think>%'", "WHERE note LIKE '%</think>%'"),
         ("```python\nprint('a </think> b')\n```", "```python\nprint('a </think> b')\n```"),
         ("<th", "<th"),

@@ -97,11 +97,11 @@ def test_a_model_that_must_think_has_room_from_its_first_call(
 
 
 def test_thought_with_no_opening_tag_is_streamed_only_until_it_is_known(make_models, scripted):
-    scripted.script(*["Let me see.\n</think>\n\nIt is 4."] * 2, "No thought at all")
+    scripted.script(*["Let me see.\n</think>\n\nIt is 4."] * 2, "No thought: LIKE '%</think>%'")
     model = make_models().for_role("sql")
     assert model.invoke("How many?").text == "It is 4."
     assert [chunk.text for chunk in model.stream("How many?")] == ["It ", "is ", "4.", ""]
-    assert model.invoke("How many?").text == "No thought at all"
+    assert model.invoke("How many?").text == "No thought: LIKE '%</think>%'"
 
 
 def test_thought_with_no_opening_tag_stays_out_of_a_runs_answer(serve):

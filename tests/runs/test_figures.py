@@ -46,6 +46,8 @@ def test_a_figure_that_was_shown_may_be_told_in_any_usual_way(answer, evidence):
         ("It rose by 5% to €2019", "7", ["5", "2019"]),
         ("In March 45.5% left", "", ["45.5"]),
         ("35.", "", ["35"]),
+        ("3,000 customers paid €45.000", "3 rows 45", ["3,000", "45.000"]),
+        ("We sold 2019 units, and in 2024 less", "2025", ["2019"]),
     ],
 )
 def test_a_figure_that_nothing_rounds_to_is_flagged(answer, evidence, unverified):

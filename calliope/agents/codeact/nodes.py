@@ -26,6 +26,7 @@ from calliope.runs.figures import unverified_figures, warn_of_unverified
 from calliope.sessions.conversation import Conversation, answer
 
 REPEATED = "This same cell did not work before."
+JUST_RAN = "It is the cell that has just run. To answer, reply with no python block."
 # At temperature 0, a model that has repeated a cell goes on repeating it.
 UNSTICKING_TEMPERATURE = 0.8
 PLAN_TOKENS = 500
@@ -150,6 +151,8 @@ def _propose(state: CodeActState, context: Context, code: str, update: dict[str,
     code = repaired(code, uploads, grounding.request_of(state), session.workspace.is_as_uploaded)
     if _did_not_work(state, code):
         return _not_run(state, code, REPEATED)
+    if any(cell["code"] == code for cell in state["cells"][-1:]):  # It may only be showing its work.
+        return _not_run(state, code, JUST_RAN)
     return Command(
         update=update | {"code": code}, goto="approve" if _needs_approval(state, context) else "execute_code"
     )
@@ -164,7 +167,7 @@ def _conclude(state: CodeActState, context: Context) -> Command[Any]:
             message = f"All {len(cells)} cells (CODE_MAX_CELLS) were used, so the answer may be incomplete."
             context.report.warning("out_of_cells", message)
             return _check_answer(state, context, words)
-    output = next(cell["output"] for cell in reversed(cells) if cell["output"] != REPEATED)
+    output = next(cell["output"] for cell in reversed(cells) if cell["output"] not in (REPEATED, JUST_RAN))
     raise CalliopeError("step_limit", f"{ran_out} The last one ended with: {shorten(output, 600) or 'no output'}")
 
 
@@ -213,7 +216,9 @@ def _needs_approval(state: CodeActState, context: Context) -> bool:
 def _did_not_work(state: CodeActState, code: str) -> bool:
     """A cell that failed may work once another has run. One that was refused stays refused."""
     since_a_success = takewhile(lambda cell: cell["status"] != "ran", reversed(state["cells"]))
-    refused = (cell for cell in state["cells"] if cell["status"] == "not_run" and cell["output"] != REPEATED)
+    refused = (
+        cell for cell in state["cells"] if cell["status"] == "not_run" and cell["output"] not in (REPEATED, JUST_RAN)
+    )
     return any(cell["code"] == code for cell in (*since_a_success, *refused))
 
 

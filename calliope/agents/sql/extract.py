@@ -35,6 +35,11 @@ def lookups_in(reply: str) -> list[str]:
     return [body for language, body in fenced_blocks(reply) if language == "lookup"]
 
 
+def is_undecided(reply: str) -> bool:
+    """Whether it has several queries, and no details after one to mark it as final."""
+    return len(set(_blocks(reply, _READ))) > 1 and not _details(reply)
+
+
 def read_draft(reply: str, dialect: str, question: str) -> Draft:
     details = _details(reply)
     for key, outcome in (("ask", "needs_clarification"), ("cannot_answer", "cannot_answer")):
@@ -52,15 +57,18 @@ def read_draft(reply: str, dialect: str, question: str) -> Draft:
 
 
 def extract_sql(reply: str, dialect: str) -> str | None:
-    """The first block that reads, whatever comes before it, such as an echo of the schema. A look-up is never it."""
+    """The query just before the reply's details, or else its first. An echo of the schema, or a look-up, is not it."""
     if "sql" in (details := _details(reply)):
         return str(details["sql"] or "").strip() or None
-    blocks = [re.sub(r"(?i)^sql(ite)?\s+", "", body) for kind, body in fenced_blocks(reply) if kind != "lookup"]
-    for opening in (_READ, _WRITE):
-        for body in blocks:
-            if re.match(rf"[\s(]*(?:{opening})", _COMMENT.sub("", body), re.IGNORECASE):
-                return body
+    marked = _blocks(reply.partition("```json")[0], _READ)[-1:] if details else []
+    if found := marked or _blocks(reply, _READ) or _blocks(reply, _WRITE):
+        return found[0]
     return None if lookups_in(reply) else _from_prose(re.sub(r"(?m)^[ \t]*--.*", "", reply), dialect)
+
+
+def _blocks(reply: str, opening: str) -> list[str]:
+    blocks = [re.sub(r"(?i)^sql(ite)?\s+", "", body) for kind, body in fenced_blocks(reply) if kind != "lookup"]
+    return [body for body in blocks if re.match(rf"[\s(]*(?:{opening})", _COMMENT.sub("", body), re.IGNORECASE)]
 
 
 def _details(reply: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from calliope.agents.briefing import describe_database
-from calliope.agents.sql.extract import lookups_in, read_draft
+from calliope.agents.sql.extract import is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
@@ -18,6 +18,7 @@ from calliope.sql.advice import about_failures
 from calliope.sql.review import Review, review
 
 MOST_ATTEMPTS = 3
+ONE_QUERY = "Give one query only, and then its details."
 
 
 def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brief:
@@ -75,6 +76,9 @@ class QueryWriter:
         while True:
             left = self._most_lookups - len(self.looked_up)
             reply = self.skills.write_sql(self.brief, failures, advice, self.looked_up, left)
+            if not self._profile.guided and is_undecided(reply) and ONE_QUERY not in advice:
+                advice = [*advice, ONE_QUERY]
+                continue
             # A model that asks for one too many is told so, once.
             if left < 0 or not (wanted := lookups_in(reply)[: left + 1]):
                 draft = read_draft(reply, self._source.dialect, self.brief["question"])

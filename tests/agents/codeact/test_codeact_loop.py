@@ -182,3 +182,9 @@ def test_a_capable_model_is_told_that_a_columns_gaps_may_come_after_the_rows_des
     ask(server, session, "Hello", "Hello.")
     assert re.search(r"1501 rows\) has the columns, as its first \d+ rows show them:", server.prompt())
     assert server.prompt().count("rows show them") == 1
+
+
+def test_a_cell_that_is_quoted_with_the_answer_does_not_run_again(capable):
+    doubling = python("x = globals().get('x', 100) * 2\nprint(x)")
+    run = ask(capable, with_sales(capable), "Double it", doubling, f"It is 200. I ran:\n{doubling}", "It is 200.")
+    assert (run["stdout"], run["answer"]) == ("200\n", "It is 200.")
