@@ -5,7 +5,7 @@ from contextlib import suppress
 from html import escape
 
 from calliope.core.errors import CalliopeError
-from calliope.core.links import element_id
+from calliope.core.links import dead_links, element_id, without_links
 from calliope.core.markdown import text_as_html
 from calliope.core.runs import Approval, Run
 from calliope.core.table_views import table_as_html, table_as_text, without_mathjax
@@ -55,13 +55,19 @@ def show_run(run: Run, paths: list[str], pictures: Mapping[str, Callable[[], byt
         *_tables(run),
     ]
     publish({"text/html": without_mathjax("".join(top)), "text/plain": run_as_text(run, paths)})
-    for index, chart in enumerate(run.charts):
-        if _is_cited(run, anchor := element_id(run.run_id, "chart", index)):
+
+    def mark(kind: str, index: int) -> None:
+        if _is_cited(run, anchor := element_id(run.run_id, kind, index)):
             publish({"text/html": f'<div id="{escape(anchor)}"></div>', "text/plain": ""})
+
+    for index, chart in enumerate(run.charts):
+        mark("chart", index)
         plotly.io.show(chart["figure"], validate=False)
-    for path, read in pictures.items():
-        with suppress(CalliopeError):  # The run has no copy of it.
-            publish({"image/png": read(), "text/plain": printable(path)})
+    for index, path in enumerate(paths):
+        mark("file", index)
+        if path in pictures:
+            with suppress(CalliopeError):  # The run has no copy of it.
+                publish({"image/png": pictures[path](), "text/plain": printable(path)})
     bottom = [
         _folded("SQL", run.sql),
         _folded("Python", run.code),
@@ -97,7 +103,8 @@ def _headline(run: Run) -> str:
         return "\n".join(f"Left for you to execute: {call.name}({call.arguments})" for call in run.tool_calls)
     if run.answer is None:
         return run.error.message if run.error else f"The run is {run.status}."
-    return run.answer.rstrip()
+    anchors = dead_links(run.answer, ()) if "<a href" in (run.answer_html or "") else []  # Text has none to go to.
+    return without_links(run.answer, anchors).rstrip()
 
 
 def _output(run: Run) -> str:

@@ -22,7 +22,7 @@ def chart_anchor(figure: dict[str, Any]) -> str:
 
 
 def element_id(run_id: str, kind: str, index: int) -> str:
-    """The HTML id of one of a run's tables or charts, to which its `answer_html` links."""
+    """The HTML id of one of a run's tables, charts or files, to which its `answer_html` links."""
     return f"{kind}-{index}-of-{run_id}"
 
 

@@ -10,6 +10,7 @@ from calliope.charts.inert import inert_figure
 from calliope.core.errors import CalliopeError
 from calliope.core.ids import new_id
 from calliope.core.links import chart_anchor
+from calliope.core.notice import Notice
 from calliope.core.runs import Outcome, PlanStep, StepDetail
 
 
@@ -51,14 +52,16 @@ class Report:
     def query(self, sql: str, datasource: str) -> None:
         self._in_step("query", code=sql, datasource=datasource)
 
-    def cell(self, code: str, results: Mapping[str, str]) -> None:
+    def cell(self, code: str, results: Mapping[str, str], datasource: str | None) -> None:
         """Records a cell before it starts. Raises if a crash cut it off earlier, as half its work may be done.
 
-        `results` are the ids of the query results that the cell is handed, by variable.
+        `results` are the ids of the query results that the cell is handed, by variable. `datasource` is its default.
         """
         self._refuse_if_cut_off("a cell")
         handed = [{"variable": variable, "table_id": table_id} for variable, table_id in results.items()]
-        self._in_step("cell", code=code, results=handed, started_at=datetime.now(UTC).isoformat())
+        self._in_step(
+            "cell", code=code, results=handed, datasource=datasource, started_at=datetime.now(UTC).isoformat()
+        )
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> None:
         """Records a tool's call before it starts. Raises as `cell` does."""
@@ -75,11 +78,11 @@ class Report:
     def download(self, url: str, path: str) -> None:
         self._in_step("download", url=url, path=path)
 
-    def step(self, name: str, code: str, output: str) -> None:
+    def step(self, name: str, code: str, output: str, error: Notice | None = None) -> None:
         """Records finished work as a step within the current one."""
-        step = StepDetail(id=new_id(), parent_id=_current_step(), name=name, code=code, output=output)
+        step = StepDetail(id=new_id(), parent_id=_current_step(), name=name, code=code, output=output, error=error)
         self._write("step_started", step.model_dump())
-        self._write("step_finished", step.model_dump() | {"status": "completed"})
+        self._write("step_finished", step.model_dump() | {"status": "failed" if error else "completed"})
 
     def step_failed(self, code: str, message: str) -> None:
         """Marks the current step as failed, while the run goes on."""

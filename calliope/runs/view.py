@@ -1,7 +1,6 @@
 """Reads a Run out of its event log."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -25,7 +24,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
     fields: dict[str, Any] = {"stdout": "", "usage": Usage()}
     tables, cells, running, used_items, assumptions = [], [], {}, [], []
     # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
-    charts, files, warnings = {}, {}, {}
+    charts, files, warnings, tried = {}, {}, {}, {}
     for event in events:
         data = event.data
         match event.type:
@@ -34,7 +33,9 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
                 used_items += data.get("used_items", ())
                 assumptions += data.get("assumptions", ())
             case "query":
-                fields |= {"sql": data["code"], "datasource": data["datasource"]}
+                tried = {"sql": data["code"], "datasource": data["datasource"]}
+                # A query that failed explains a failed run, but is no part of an answer.
+                fields = {"datasource": data["datasource"]} | fields if record.status == "completed" else fields | tried
             case "cell":
                 running[data["step_id"]] = data["code"]
             case "cell_ended" if not data["failed"]:
@@ -42,10 +43,12 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
             case "stdout":
                 fields["stdout"] += data["text"]
             case "table":
-                with suppress(NotFound):  # a reset deletes the session's results
+                try:
                     tables.append(read_table(data["id"]))
                     if tables[-1].sql:
                         fields |= {"sql": tables[-1].sql, "datasource": tables[-1].datasource}
+                except NotFound:  # A reset deletes the session's results.
+                    fields |= tried
             case "chart":
                 charts[data.get("anchor") or repr(data["figure"])] = {"figure": data["figure"], "code": data["code"]}
             case "file":
@@ -62,6 +65,8 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
     fields |= {"used_items": list(dict.fromkeys(used_items)), "assumptions": list(dict.fromkeys(assumptions))}
     anchors: dict[str, Iterable[str]] = {"table": map(table_anchor, tables), "chart": charts}
     links = {each: element_id(record.id, kind, at) for kind in anchors for at, each in enumerate(anchors[kind])}
+    for at, path in enumerate(files):
+        links |= {folder + path: element_id(record.id, "file", at) for folder in ("", "./", "/data/")}
     if answer := fields.get("answer"):
         answer = text_as_html(answer) if fields.get("verbatim") else markdown_as_html(answer, links)
     fields["answer_html"] = answer

@@ -50,6 +50,9 @@ def test_look_ups_are_steps_whose_rows_only_the_model_sees(server):
     assert "ready at 12:30" in server.prompt(1)
     assert "no such column: nme" in server.prompt(1)
     assert looked_up(run) == looks
+    steps = [step for step in run["steps"] if step["name"] == "look_up"]
+    assert [step["status"] for step in steps] == ["completed", "failed", "failed"]
+    assert (steps[0]["error"], steps[2]["error"]["code"]) == (None, "sql_not_read_only")
     assert (run["sql"], [table["rows"] for table in run["tables"]]) == (COUNT, [[[4]]])
 
 

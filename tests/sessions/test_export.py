@@ -1,5 +1,8 @@
 import base64
 import io
+import json
+import sqlite3
+from contextlib import closing
 
 import nbformat
 import pandas as pd
@@ -86,7 +89,10 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_no_text_becomes_an_image_a_link_or_a_tag(text):
-    pages = [markdown_as_html(text), *(MarkdownIt().render(safe(text)) for safe in (inert_markdown, text_as_markdown))]
+    pages = [
+        markdown_as_html(text, {}),
+        *(MarkdownIt().render(safe(text)) for safe in (inert_markdown, text_as_markdown)),
+    ]
     assert not any(tag in page for page in pages for tag in ("<img", "<a"))
 
 
@@ -183,3 +189,27 @@ def test_what_later_cells_took_from_a_failed_one_is_done_again_exactly(server, t
         client.execute(code, check=False)
     last = client.execute("print(a, b, rows, repr(c), scaled(), read_file('f.txt'), d)")
     assert rerun(client, tmp_path / "out")[1] == last.stdout == "1 2 [1, 2, 7] 'x\\n y' 8 file 5\n"
+
+
+def test_a_notebook_says_what_was_assumed(serve):
+    server = serve(model_profile="capable")
+    server.model.script(sql("SELECT 1") + '\n{"assumptions": ["All <b>count</b>."]}')
+    session = server.post("/sql/ask", question="How many?")["session_id"]
+    cells = nbformat.reads(server.http.get(f"/sessions/{session}/notebook").text, 4).cells
+    pages = [MarkdownIt().render(cell.source) for cell in cells if "Assumed" in cell.source]
+    assert pages == ["<p><strong>Assumed:</strong> All &lt;b&gt;count&lt;/b&gt;.</p>\n"]
+
+
+def test_a_query_that_names_no_datasource_goes_to_the_one_shown_and_does_so_again(serve, shop_db, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "zoo.db")) as zoo:
+        zoo.execute("CREATE TABLE animals (name TEXT)")
+    sources = [{"name": "shop", "url": f"sqlite:///{shop_db}"}, {"name": "zoo", "url": f"sqlite:///{tmp_path}/zoo.db"}]
+    server = serve(model_profile="capable", sql_datasources_json=sources)
+    cell = "q = \"SELECT name FROM sqlite_master WHERE name = 'animals'\"\nprint(len(query(q, 'shop')), len(query(q)))"
+    server.model.script(python(cell), "Done.")
+    client = Client(server.url)
+    assert client.chat("Count the animals", agent="codeact").stdout == "0 1\n"
+    assert "query(sql, 'zoo')" in server.prompt(0)
+
+    (tmp_path / ".env").write_text(f"SQL_DATASOURCES_JSON='{json.dumps(sources)}'")
+    assert rerun(client, tmp_path / "out")[1] == "0 1\n"

@@ -104,7 +104,7 @@ def test_text_stays_text(server, page):
     expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
     expect(page.get_by_role("cell", name="9007199254740993")).to_be_visible()
     expect(page.get_by_role("columnheader", name="<b>x</b>")).to_be_visible()
-    expect(page.locator(".answer")).to_have_text(said)
+    expect(page.locator(".answer")).to_have_text(f"a (http://example.invalid/a.png) [b](javascript:alert(1)) {MARKUP}")
     expect(page.locator(".assumption")).to_have_text(f"Assumed: {MARKUP}")
 
     page.evaluate(DROP, [f"{MARKUP}.csv", "a\n1\n"])

@@ -11,12 +11,14 @@ def server(serve):
     return serve(model_profile="capable")
 
 
-def test_a_reports_links_lead_to_its_tables_and_charts(server, page):
-    cell = python(f"query('SELECT 1')\npx.bar(query({BY_CITY!r}), x='city', y='n').show()")
-    server.model.script(cell, citing("See [the cities]({table}) and [the bars]({chart})." + "\n\nMore." * 60))
+def test_a_reports_links_lead_to_its_tables_charts_and_files(server, page):
+    cell = python(f"query('SELECT 1')\npx.bar(query({BY_CITY!r}), x='city', y='n').show()\nplt.plot([1]);")
+    report = "See [the cities]({table}), [the bars]({chart}) and ![the line](figure-1.png)."
+    server.model.script(cell, citing(report + "\n\nMore." * 60))
     session = server.chat("Why?", agent="codeact")["session_id"]
     page.goto(f"/#/chat/{session}")
-    for label, target in (("the bars", page.locator(".chart")), ("the cities", page.get_by_role("cell", name="São"))):
+    targets = {"the bars": page.locator(".chart"), "the cities": page.get_by_role("cell", name="São")}
+    for label, target in (targets | {"the line": page.locator(".file")}).items():
         page.get_by_role("link", name=label).scroll_into_view_if_needed()
         expect(target).not_to_be_in_viewport()
         page.get_by_role("link", name=label).click()

@@ -24,6 +24,8 @@ from calliope.core.text import shorten
 from calliope.runs.context import Context
 from calliope.runs.figures import unverified_figures, warn_of_unverified
 from calliope.sessions.conversation import Conversation, answer
+from calliope.sessions.notebook.actions import Ran
+from calliope.sessions.notebook.failed_cells import trim_failed_cells
 
 REPEATED = "This same cell did not work before."
 JUST_RAN = "It is the cell that has just run. To answer, reply with no python block."
@@ -53,6 +55,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     start: dict[str, Any] = {
         "task": describe_task(context, conversation, fetched),
         "database": fetching.describe_database(context, retrieved) if is_shown else None,
+        "shown_datasource": retrieved.datasource.name if retrieved and is_shown else None,
         "about_data": is_meant or grounding.has_data(context),
         "fetched": fetched,
         "plan": [],
@@ -94,13 +97,14 @@ def approve(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
 
 
 def execute_code(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["reflector"]]:
-    context, database = runtime.context, state["database"]
-    if not database and _CALLS_QUERY.search(state["code"]):  # From now on the model has the schema and the rules.
+    context, shown = runtime.context, {}
+    if not state["database"] and _CALLS_QUERY.search(
+        state["code"]
+    ):  # From now on the model has the schema and the rules.
         conversation = Conversation.of(state["messages"], context.options.instructions)
-        database = fetching.describe_database(context, fetching.likely_database(context, conversation))
-    return Command(
-        update={"cells": [*state["cells"], run_cell(state, context)], "database": database}, goto="reflector"
-    )
+        if found := fetching.likely_database(context, conversation):
+            shown = {"database": fetching.describe_database(context, found), "shown_datasource": found.datasource.name}
+    return Command(update={"cells": [*state["cells"], run_cell(state, context)], **shown}, goto="reflector")
 
 
 def reflector(state: CodeActState, runtime: Runtime[Context]) -> _AfterAReply:
@@ -188,13 +192,23 @@ def _check_answer(state: CodeActState, context: Context, text: str) -> Command[A
     warn_of_unverified(context.report, text, evidence)
     if links:
         context.report.warning("unverified_link", "The answer cited a table or chart that this run did not make.")
-    text, code = without_links(text, links), "\n".join(cell["code"] for cell in cells if cell["status"] == "ran")
+    text, code = without_links(text, links), _code_to_rerun(cells)
     if cells and not code:
         return _give_up(context, text)
     if state["revised_plan"]:
         _show_plan(context, [PlanStep(step=each["step"], done=True) for each in state["revised_plan"]])
     datasource = next((cell["datasource"] for cell in reversed(cells) if cell.get("datasource")), None)
     return Command(update=answer(text, code=code or None, datasource=datasource), goto="__end__")
+
+
+def _code_to_rerun(cells: list[Cell]) -> str:
+    """The cells that worked, and whatever they took from one that failed."""
+    ran = []
+    for cell in (cell for cell in cells if cell["status"] != "not_run"):
+        error = cell["output"] if cell["status"] == "failed" else None
+        ran.append(Ran(cell["code"], {}, error=error, finished=True, files=[{"path": path} for path in cell["made"]]))
+    trim_failed_cells(ran)
+    return "\n".join(cell.code for cell in ran if cell.code)
 
 
 def _give_up(context: Context, reason: str) -> Command[Any]:

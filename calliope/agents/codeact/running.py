@@ -22,7 +22,7 @@ RECENT_MESSAGES = 20
 
 def run_cell(state: CodeActState, context: Context) -> Cell:
     """Runs the model's cell, and gives what the model is to be told of it."""
-    result, table_ids = _run(context, state["code"], state["fetched"])
+    result, table_ids = _run(context, state["code"], state["fetched"], state.get("shown_datasource"))
     tables = [context.resources.results.get(context.principal, each) for each in table_ids]
     # The task tells of a kernel that had ended before this run.
     losses = result.losses.message if result.losses and result.losses.message not in state["task"] else ""
@@ -48,13 +48,16 @@ def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str
     return answer(result.stdout, agent="codeact", code=state["code"], own_cell=True, verbatim=True)
 
 
-def _run(context: Context, code: str, fetched: dict[str, str] | None = None) -> tuple[CellResult, list[str]]:
+def _run(
+    context: Context, code: str, fetched: dict[str, str] | None = None, datasource: str | None = None
+) -> tuple[CellResult, list[str]]:
     """Also gives the ids of the tables that the cell queried or showed."""
     frames = context.session.frames_for(code, fetched)
-    context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None})
+    default = (context.options.datasource or datasource) if len(context.resources.datasources) > 1 else None
+    context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None}, default)
     # What another agent wrote, or a tool gave, is not the user's typing.
     said = context.transcript.recall(RECENT_MESSAGES)
-    tools = CellTools(context, [message.text for message in said if isinstance(message, HumanMessage)])
+    tools = CellTools(context, [message.text for message in said if isinstance(message, HumanMessage)], default)
     result = context.session.run(code, frames, context.cancel, tools.admit, tools.signatures)
     if result.losses:
         context.report.warning(result.losses.code, result.losses.message)

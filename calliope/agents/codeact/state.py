@@ -28,6 +28,7 @@ class SentBack(TypedDict):
 class CodeActState(MessagesState):
     task: str  # the first prompt: the data at hand, the earlier turns and the request
     database: str | None  # its schema and trained rules, if the request may be about one
+    shown_datasource: NotRequired[str | None]  # the name of that one
     about_data: NotRequired[bool]  # If not, the message may be only "hello".
     fetched: dict[str, str]  # the ids of tables read from datasources, by variable
     plan: list[dict[str, Any]]  # PlanSteps, as first written

@@ -73,6 +73,7 @@ _NETWORKED = ["download_dataset", "search"]
 class CellTools:
     context: Context
     typed: Iterable[str]  # what the user wrote in this conversation
+    datasource: str | None  # for a query that names none
     queried: list[str] = field(default_factory=list)  # the id of each query's result
 
     @property
@@ -84,6 +85,8 @@ class CellTools:
         if (tool := _BUILT_IN.get(name)) is None:
             return self._admit_registered(name, arguments)
         _refuse_unknown_options(arguments.get("options") if name == "load_table" else None)
+        if name == "query" and not arguments.get("datasource"):
+            arguments = arguments | {"datasource": self.datasource}
         checked = tool.check(arguments)
         if name in _NETWORKED:
             self._allow_network(name, checked)

@@ -10,6 +10,7 @@ from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
 from calliope.core.errors import InvalidInput, ModelError
+from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.text import shorten
 from calliope.knowledge.retrieval import Retrieved
@@ -38,7 +39,7 @@ class QueryWriter:
     skills: SqlSkills
     brief: Brief
     principal: Principal
-    on_step: Callable[[str, str, str], None] = lambda name, code, output: None
+    on_step: Callable[[str, str, str, Notice | None], None] = lambda name, code, output, error: None
 
     def __post_init__(self) -> None:
         self._resources, self._profile = self.skills.resources, self.skills.model.model_profile
@@ -59,7 +60,7 @@ class QueryWriter:
         """Mends the query, or raises the database's refusal. One that looks wrong is written once more."""
         first = self._review(draft)
         if first.advice:
-            self.on_step("reconsider", first.sql, " ".join(first.advice))
+            self.on_step("reconsider", first.sql, " ".join(first.advice), None)
             # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
             with suppress(InvalidInput, ModelError):
                 second = self._review(redraft := self._ask(first.advice, with_failures=False))
@@ -93,7 +94,9 @@ class QueryWriter:
         try:
             peek, cancel = self._resources.queries.peek, self.skills.model.cancel
             seen = first_rows(*peek(self.principal, self._source, sql, LOOKUP_ROWS + 1, cancel), room)
+            failure = None
         except InvalidInput as error:
             seen = shorten(f"It failed: {error.message}", room)
-        self.on_step("look_up", sql, seen)
+            failure = Notice(code=error.code, message=error.message)
+        self.on_step("look_up", sql, seen, failure)
         return seen

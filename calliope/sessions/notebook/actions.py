@@ -19,6 +19,7 @@ class Ran:
     code: str
     results: dict[str, str]  # the query results that it was handed: a table's id for each variable
     started_at: datetime | None = None
+    datasource: str | None = None  # of its queries that name none
     stdout: str = ""
     error: str | None = None
     finished: bool = False
@@ -40,8 +41,8 @@ def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
         match event.type:
             case "cell":
                 handed = {each["variable"]: each["table_id"] for each in data.get("results", ())}
-                started = data.get("started_at")
-                running[step] = Ran(data["code"], handed, datetime.fromisoformat(started) if started else None)
+                started = datetime.fromisoformat(data["started_at"]) if data.get("started_at") else None
+                running[step] = Ran(data["code"], handed, started, data.get("datasource"))
                 actions.append(running[step])
             case "query":
                 written[step] = data["code"]

@@ -56,6 +56,7 @@ class Composer:
         self.downloaded: dict[str, str | None] = {}  # the digest of each path
         self._downloads: dict[str, str] = {}
         self._queries = defaultdict[str, dict[str | None, str]](dict)
+        self._default_datasource: str | None = None
         self._written_files: set[str] = set()
         self._names_a_datasource = any(run.job.options.datasource for run in session.runs)
         own_cells = {run.id for run in session.runs if run.job.cell is not None}
@@ -94,6 +95,8 @@ class Composer:
             self._markdown(f"**{LABELS[message.role]}:** {text_as_markdown(message.content)}")
         events = self._events.pop(message.run_id or "", [])
         self._add_actions(self._actions.pop(message.run_id or "", []))
+        for sentence in dict.fromkeys(each for event in events for each in event.data.get("assumptions", ())):
+            self._markdown(f"**Assumed:** {text_as_markdown(sentence)}")
         answer = next((event.data.get("answer") for event in events if event.type == "done"), None)
         warnings = (event.data for event in events if event.type == "warning" and still_holds(event.data, answer))
         for warning in dict.fromkeys(each["message"] for each in warnings):
@@ -163,6 +166,9 @@ class Composer:
         for variable, table_id in cell.results.items():
             if self._holds.get(variable) != table_id:
                 self._add_query(Queried(table_id), variable)
+        if cell.queries and cell.datasource not in (None, self._default_datasource):
+            self._default_datasource = cell.datasource
+            self._code(f"_calliope.default_datasource = {cell.datasource!r}", [])
         self._downloads |= cell.downloads
         for file in (file for file in cell.files if file["path"] in cell.downloads.values()):
             self.downloaded.setdefault(file["path"], file.get("sha256"))

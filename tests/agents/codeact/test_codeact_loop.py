@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from calliope.client.display import show_run
+from calliope.client.display import run_as_text, show_run
 from calliope.core.runs import Run
 from tests.harness import citing, python, sql
 from tests.models.ollama_stand_in import OllamaStandIn
@@ -152,6 +152,12 @@ def test_a_why_question_gets_a_report_whose_links_resolve(capable, monkeypatch):
     links = re.findall(r'href="([^"]*)"', run["answer_html"])
     assert links == [f"#table-1-of-{run['run_id']}", f"#chart-0-of-{run['run_id']}"]
 
+    assert run_as_text(Run(**run), []).startswith("Nach Stadt, im Bild, ")
+    assert (
+        "Nach Stadt, im Bild, anderswo (https://example.com/x), leer."
+        in capable.http.get(f"/sessions/{run['session_id']}/notebook").text
+    )
+
     shown = []
     monkeypatch.setattr("IPython.display.publish_display_data", shown.append)
     monkeypatch.setattr("plotly.io.show", lambda *_, **__: None)
@@ -188,3 +194,36 @@ def test_a_cell_that_is_quoted_with_the_answer_does_not_run_again(capable):
     doubling = python("x = globals().get('x', 100) * 2\nprint(x)")
     run = ask(capable, with_sales(capable), "Double it", doubling, f"It is 200. I ran:\n{doubling}", "It is 200.")
     assert (run["stdout"], run["answer"]) == ("200\n", "It is 200.")
+
+
+def test_a_link_to_a_file_of_the_run_works_and_any_other_is_text(capable, monkeypatch):
+    cell = python("write_file('für mich.txt', 'x')\nplt.plot([1]);")
+    report = "[Notiz](/data/f%C3%BCr%20mich.txt) ![Bild](figure-1.png) [alt](old.xlsx) [![a](//x.invalid)](//y.invalid)"
+    run = ask(capable, None, "Write it", cell, report)
+    ids = {file["path"]: f"file-{at}-of-{run['run_id']}" for at, file in enumerate(run["files"])}
+    assert run["answer_html"] == (
+        f'<p><a href="#{ids["für mich.txt"]}">Notiz</a> <a href="#{ids["figure-1.png"]}">Bild</a> '
+        "alt (old.xlsx) a (//x.invalid) (//y.invalid)</p>\n"
+    )
+    shown = []
+    monkeypatch.setattr("IPython.display.publish_display_data", shown.append)
+    show_run(Run(**run), list(ids), {})
+    assert re.findall(r'id="([^"]*)"', "".join(each["text/html"] for each in shown)) == list(ids.values())
+
+
+@pytest.mark.parametrize("worked", [None, BY_CITY])
+def test_a_refused_query_is_not_the_sql_of_an_answer(capable, worked):
+    refused = "try: query('SELECT nope FROM customers')\nexcept Exception: display(pd.DataFrame({'a': [1]}))"
+    run = ask(capable, None, "Go", python(f"query({worked!r})\n" * bool(worked) + refused), "Done.")
+    assert (run["status"], run["sql"]) == ("completed", worked)
+    capable.post(f"/sessions/{run['session_id']}/reset")
+    assert capable.get(f"/runs/{run['run_id']}")["sql"] == worked
+
+
+def test_a_follow_up_sees_what_later_cells_took_from_a_failed_one(server):
+    session = with_sales(server)
+    cells = ["unused = 1\n1 / 0", "base = sales.amount.sum()\nprint(no_such_name)", "print(base)"]
+    ask(server, session, "Total?", *map(python, cells), "It is 75.")
+    ask(server, session, "Again", TOTAL, "It is 75.")
+    assert "base = sales.amount.sum()\nprint(base)" in server.prompt()
+    assert not any(name in server.prompt() for name in ("unused = 1", "no_such_name"))

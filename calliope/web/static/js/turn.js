@@ -82,7 +82,7 @@ function outcome(chat, run, isLatest, resume) {
     run.plan.length > 0 && h("ol.plan", null, run.plan.map(planStep)),
     run.charts.map(({ figure }, index) => Object.assign(chartView(figure), { id: idOf(run, "chart", index) })),
     tables(chat, run),
-    run.files.map(fileView),
+    run.files.map((file, index) => Object.assign(fileView(file), { id: idOf(run, "file", index) })),
     run.approvals.map((asked) => approvalCard(asked, resume)),
     h(
       "div.workings",
