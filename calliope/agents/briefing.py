@@ -7,13 +7,16 @@ from dataclasses import replace
 
 from calliope.agents.choosing import choose
 from calliope.core.errors import Unavailable
-from calliope.knowledge.retrieval import Retrieved
-from calliope.models.gateway import ModelGateway, estimate_tokens
+from calliope.knowledge.retrieval import Retrieved, fit_items
+from calliope.models.gateway import TOKENS_AROUND_A_MESSAGE, ModelGateway, estimate_tokens
 from calliope.models.prompts import Messages
+from calliope.models.tokens import IMAGE_TOKENS
 from calliope.runs.context import Context, Resources
 from calliope.sessions.conversation import Conversation
 
 AFTER_PRACTICE = "The practice is over. "
+# Of the prompt budget: the most that a follow-up's schema, trained items and own words may take together.
+TOPIC_SHARE = 0.8
 
 
 def retrieve(
@@ -39,12 +42,15 @@ def retrieve_if_reachable(context: Context, conversation: Conversation) -> Retri
 
 
 def with_topic(resources: Resources, retrieved: Retrieved, conversation: Conversation) -> Retrieved:
-    """Adds to what was found for a follow-up the tables and the rules of the questions before it."""
+    """Adds to what was found for a follow-up the tables and the rules of the questions before it, if they fit."""
     if not conversation.topic:
         return retrieved
     both = f"{conversation.topic}\n{conversation.message}"
     wider = retrieve(resources, both, retrieved.datasource.name, hint=conversation.hint)
-    return replace(wider, items=list({item.id: item for item in (*retrieved.items, *wider.items)}.values()))
+    told = f"{describe_database(resources, wider)}\n{conversation.hint}\n{conversation.message}"
+    room = prompt_budget(resources) * TOPIC_SHARE - estimate_tokens(told)
+    items = fit_items(list({item.id: item for item in (*retrieved.items, *wider.items)}.values()), room)
+    return replace(wider, items=items) if room > 0 and all(item in items for item in retrieved.items) else retrieved
 
 
 def choose_datasource(resources: Resources, model: ModelGateway, question: str, current: str | None = None) -> str:
@@ -66,6 +72,11 @@ def prompt_budget(resources: Resources) -> int:
 
 def tokens_left(model: ModelGateway, messages: Messages) -> int:
     return model.prompt_budget - sum(estimate_tokens(text) for _, text in messages)
+
+
+def tokens_to_spare(model: ModelGateway, messages: Messages) -> int:
+    """As the gateway counts them. It refuses the prompt if this is below zero."""
+    return tokens_left(model, messages) - TOKENS_AROUND_A_MESSAGE * len(messages) - IMAGE_TOKENS * len(model.images)
 
 
 def describe_database(resources: Resources, retrieved: Retrieved | None) -> str:

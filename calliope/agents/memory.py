@@ -1,36 +1,43 @@
 """The earlier conversation as prompt text: whole turns as far as they fit, after a summary of the older ones."""
 
 import hashlib
+import math
+import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from calliope.agents.briefing import tokens_to_spare
 from calliope.core.errors import ModelError, NotFound
 from calliope.core.settings import Role
 from calliope.core.table_views import row_as_text
 from calliope.core.text import shorten
+from calliope.models.gateway import ModelGateway
+from calliope.models.prompts import Messages
 from calliope.models.tokens import estimate_tokens
 from calliope.runs.context import Context
 from calliope.runs.delegation import start_step
 from calliope.sessions.conversation import Conversation, Turn
 
-# Of a role's prompt budget. The schema and the trained items may take three quarters.
-MEMORY_SHARE = 0.2
+# Of a role's prompt budget, and of what the rest of the prompt leaves. A long last turn can nearly double the memory.
+MEMORY_SHARE, SPARE_SHARE = 0.2, 0.4
+LEAST_TOKENS = 200
 # Of the memory. The last result's rows get whatever these leave.
 TURNS_SHARE, SUMMARY_SHARE, LAST_TURN_SHARE = 0.6, 0.2, 1.25
 LONGEST_SUMMARY_TOKENS = 1500
 
 
-def recalled(context: Context, conversation: Conversation, role: Role, *, rows: bool = True) -> str:
-    """What the model of `role` is told of the earlier turns. It is empty on a first turn.
+def recalled(context: Context, conversation: Conversation, role: Role, beside: Messages, *, rows: bool = True) -> str:
+    """What the model of `role` is told of the earlier turns, sized to go `beside` a prompt. Empty on a first turn.
 
     Call it within a node: when the turns outgrow their room, it has that model summarise the older ones.
     """
     if not conversation.earlier:
         return ""
-    render = context.resources.prompts.render
-    room = int(context.model(role).prompt_budget * MEMORY_SHARE)
+    render, model = context.resources.prompts.render, context.model(role)
+    room = int(min(model.prompt_budget * MEMORY_SHARE, max(tokens_to_spare(model, beside) * SPARE_SHARE, LEAST_TOKENS)))
     turns = [render("memory/turn", turn=turn) for turn in conversation.earlier]
     least = _room_to_follow_up(conversation, turns, room * LAST_TURN_SHARE)
     most = max(least, room * TURNS_SHARE)
@@ -39,10 +46,37 @@ def recalled(context: Context, conversation: Conversation, role: Role, *, rows: 
     summary, covered = _summary(context, role, turns[:goal], needed, room) if needed else ("", 0)
     if left_out := [turn.said for turn in conversation.earlier[covered:needed]]:  # The summary failed.
         summary = "\n".join([summary, "The user said:", *left_out]).strip()
-    whole = _fitted("\n\n".join(turns[max(covered, needed) :]), most)
-    text = render("memory/recalled", summary=_fitted(summary, room * (1 - TURNS_SHARE)), turns=whole)
+    whole = fitted("\n\n".join(turns[max(covered, needed) :]), most)
+    text = render("memory/recalled", summary=fitted(summary, room * (1 - TURNS_SHARE)), turns=whole)
     left = max(room - _size(text), room * SUMMARY_SHARE)
     return f"{text}\n\n{_last_result(context, conversation.earlier, left)}".strip() if rows else text
+
+
+def with_memory(model: ModelGateway, prompt: Callable[[str], Messages], memory: str) -> Messages:
+    """The prompt with as much of the memory as still fits, since look-ups, failures and outputs make it grow."""
+    while memory and (spare := tokens_to_spare(model, prompt(memory))) < 0:
+        memory = fitted(memory, estimate_tokens(memory) + spare)
+    return prompt(memory)
+
+
+def fitted(text: str, room: float) -> str:
+    """The text with its middle cut to fit that many tokens, or nothing if none of it does."""
+    cut, length = text, len(text)
+    while cut and (tokens := estimate_tokens(cut)) > room:
+        length = int(0.9 * length * room / max(tokens, 1))
+        cut = shorten(text, length) if length > 1 else ""
+    return cut
+
+
+def earlier_evidence(context: Context, conversation: Conversation) -> str:
+    """What the earlier turns vouch for. The memory will not do, as it repeats figures that nothing gave."""
+    texts = [_last_result(context, conversation.earlier, math.inf)]
+    for turn in conversation.earlier:
+        answer = turn.answer
+        for figure in sorted(turn.unverified, key=len, reverse=True):
+            answer = re.sub(rf"(?<!\d)(?<!\d[.,]){re.escape(figure)}(?![.,]?\d)", "", answer)
+        texts.append(context.resources.prompts.render("memory/turn", turn=replace(turn, question="", answer=answer)))
+    return "\n".join(texts)
 
 
 def _room_to_follow_up(conversation: Conversation, turns: list[str], most: float) -> float:
@@ -63,7 +97,7 @@ def _summary(context: Context, role: Role, turns: list[str], needed: int, room: 
     summary, readable = stored[digests[covered]], context.model(role).prompt_budget // 2
     while covered < needed:
         end = covered + max(_how_many_fit(turns[covered:], readable), 1)
-        work = partial(_summarise, context, role, summary, _fitted("\n\n".join(turns[covered:end]), readable), room)
+        work = partial(_summarise, context, role, summary, fitted("\n\n".join(turns[covered:end]), readable), room)
         if not (newer := start_step("summarize_conversation", work, digests[end]).result()):
             message = "The older turns could not be summarised, so the model saw only part of them."
             context.report.warning("memory_cut", f"{message} Repeat any instruction that it missed.")
@@ -109,11 +143,6 @@ def _how_many_fit(texts: Sequence[str], room: float) -> int:
 def _overflow(turns: Sequence[str], room: float) -> int:
     """How many of the oldest turns must go for the rest to fit. The last one always stays."""
     return len(turns) - max(_how_many_fit(turns[::-1], room), 1)
-
-
-def _fitted(text: str, room: float) -> str:
-    tokens = estimate_tokens(text)
-    return text if tokens <= room else shorten(text, max(int(0.9 * len(text) * room / tokens), 2))
 
 
 def _digest(earlier: str, turn: str) -> str:

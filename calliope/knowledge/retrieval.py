@@ -126,7 +126,7 @@ class Retriever:
         ranked = self._rank_items(corpus, question, datasource)
         # SQL that was written under a hint obeys it, and a model would copy that for someone who gave none.
         best = _best_of_each_kind(item for item in ranked if not item.hint or phrase(item.hint) == phrase(hint))
-        items = _fit_items(best, budget * ITEM_SHARE)
+        items = fit_items(best, budget * ITEM_SHARE)
 
         broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}
         tables = [table for name, table in schema.tables.items() if name not in broken]
@@ -156,7 +156,7 @@ class Retriever:
         left_out = {item.id for item in (*retrieved.always, *retrieved.items)}.union(self._indexer.problems)
         notes = (item for item in corpus.items if item.kind == "documentation" and item.id not in left_out)
         notes = (item for item in notes if item.datasource in (retrieved.datasource.name, None))
-        return replace(retrieved, items=_fit_items([*retrieved.items, *notes], budget * ITEM_SHARE))
+        return replace(retrieved, items=fit_items([*retrieved.items, *notes], budget * ITEM_SHARE))
 
     def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[TrainingItem]:
         """The items that match the question by meaning or by words, best first by reciprocal rank."""
@@ -208,7 +208,7 @@ def _best_of_each_kind(ranked: Iterable[TrainingItem]) -> list[TrainingItem]:
     return best
 
 
-def _fit_items(items: list[TrainingItem], room: float) -> list[TrainingItem]:
+def fit_items(items: list[TrainingItem], room: float) -> list[TrainingItem]:
     kept = []
     for item in items:
         if (size := estimate_tokens(f"{item.question or item.description or ''} {item.content}")) <= room:

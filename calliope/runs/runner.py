@@ -28,7 +28,7 @@ from calliope.runs.recorder import Recorder, notice_of
 from calliope.runs.report import Report
 from calliope.sessions.conversation import turn_of
 from calliope.sessions.opener import SessionOpener
-from calliope.sessions.transcript import Transcript
+from calliope.sessions.transcript import RESTRICTIONS, Transcript
 from calliope.store.leases import LEASE_SECONDS
 from calliope.store.runs import RunRecord, RunStore
 from calliope.store.sessions import Message, SessionStore
@@ -169,6 +169,8 @@ class Runner:
         principal = self._resources.settings.principal_of(record.owner)
         transcript = Transcript(self._sessions, self._resources.datasources, principal, record.session_id)
         messages = transcript.recall(None)
+        if record.job.reason == "new" and (restrictions := transcript.restrictions()):
+            recorder.write(RESTRICTIONS, {RESTRICTIONS: restrictions})
         self._if_abandoned.pop(record.id, None)
         config = RunnableConfig(
             configurable={"thread_id": record.id},

@@ -32,9 +32,10 @@ class Turn:
     code: str | None = None
     own_cell: bool = False  # the user ran `code`, and asked nothing
     verbatim: bool = False  # the answer is not Markdown
-    # The transcript fills in these two.
+    # The transcript fills in these.
     said: str = ""  # the user's own words
     queries: list[Query] = field(default_factory=list)  # all that its run made
+    unverified: list[str] = field(default_factory=list)  # the answer's figures that the user was warned of
 
 
 class Answer(AIMessage):

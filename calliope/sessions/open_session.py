@@ -20,6 +20,7 @@ from calliope.core.table import Table
 from calliope.sandbox.calls import AdmitCall, Signatures
 from calliope.sandbox.kernels import CellResult, Folders, Kernels
 from calliope.sandbox.workspace import Workspace
+from calliope.sessions.transcript import Transcript
 from calliope.sql.catalog import Datasources
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore, Upload
@@ -80,7 +81,8 @@ class OpenSession:
     def last_result(self, of_branch: str | None = None) -> dict[str, str]:
         """The id of the table behind `sql_result`. An agent gives its own branch's, as others may work meanwhile."""
         table_id = of_branch or self.results.latest_query(self.session_id)
-        return {SQL_RESULT: table_id} if table_id else {}
+        transcript = Transcript(self.sessions, self.datasources, self.principal, self.session_id)
+        return {SQL_RESULT: table_id} if table_id and (of_branch or not transcript.withholds(table_id)) else {}
 
     def variables(self) -> dict[str, str]:
         return self.kernels.variables(self.session_id, self.workspace)

@@ -1,7 +1,8 @@
 """The configured datasources, by name."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
 
 import sqlalchemy as sa
 
@@ -17,6 +18,7 @@ ONE_LAYER = (
     "The second read-only layer is missing for this engine: only the SQL parser's guard refuses a write. "
     "Use an account that can only read."
 )
+_CLOSED = None  # the rule of a datasource that is private, or not granted
 
 
 class Datasources:
@@ -60,6 +62,21 @@ class Datasources:
         """Whether this user's models may read stored rows that came from that datasource."""
         return principal.may_use(name) and self.privacy(name).shows_values
 
+    def restrictions(self, principal: Principal, name: str) -> set[str]:
+        """A mark for each rule that keeps some of that datasource from this user's models, to compare with later."""
+        rules: list[object] = [] if self.may_show(principal, name) else [_CLOSED]
+        if name in self:
+            settings = self.get(name).settings
+            rules += settings.hide
+            rules += [{"safe": sorted(settings.safe)}] if settings.hide else []
+            rules += [{"schemas": sorted(settings.schemas)}] if settings.schemas else []
+        return {_mark(name, rule) for rule in rules}
+
+    @staticmethod
+    def was_closed(name: str, restrictions: Collection[str]) -> bool:
+        """Whether no model could see any value of it under those restrictions."""
+        return _mark(name, _CLOSED) in restrictions
+
     def close(self) -> None:
         for source in self:
             source.close()
@@ -71,6 +88,11 @@ def problem_with(datasource: Datasource) -> str | None:
     except CalliopeError as error:
         return error.message
     return None
+
+
+def _mark(name: str, rule: object) -> str:
+    """A digest, since marks go into the user's archives, where a hidden name must not."""
+    return hashlib.sha256(ascii((name, rule)).encode()).hexdigest()[:16]
 
 
 def _open(settings: DatasourceSettings, timeout_seconds: float, result_mb: float) -> Datasource:

@@ -121,10 +121,10 @@ class SessionStore(Store):
         with self._engine.connect() as connection:
             return connection.execute(query).all()
 
-    def query_events(self, session_id: str) -> list[Event]:
-        """The queries and the tables of all its runs, in order."""
+    def events_of(self, session_id: str, *types: str) -> list[Event]:
+        """The events of those types from all its runs, in order."""
         query = sa.select(events).join(runs).where(runs.c.session_id == session_id)
-        query = query.where(events.c.type.in_(("query", "table"))).order_by(events.c.id)
+        query = query.where(events.c.type.in_(types)).order_by(events.c.id)
         return [Event(**row) for row in self._rows(query)]
 
     def amend_event(self, event_id: int, data: Mapping[str, Any]) -> None:

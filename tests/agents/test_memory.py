@@ -1,5 +1,8 @@
 import json
+import random
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
@@ -210,6 +213,140 @@ def test_what_a_model_may_no_longer_see_leaves_the_turns_and_the_summary(serve, 
     talk.say("And?", "chat", "Hm.")
     talk.say("And?", "codeact", "Hm.")
     assert not any("Wanda" in server.prompt(call) for call in range(first, len(server.model.calls)))
+
+
+KEY = {"user": "a", "key": "a-0123456789abcdef0123"}
+
+
+def restrict(server, shop_db, change):
+    shop = {"private": {"private": True}, "hidden": {"hide": ["customers.name"]}}.get(change, {})
+    grant = {"datasources": ["other"]} if change == "revoked" else {}
+    server.restart(sql_datasources_json=sources(shop_db, **shop), api_keys_json=[KEY | grant])
+    server.http.headers["Authorization"] = f"Bearer {KEY['key']}"
+
+
+@pytest.mark.parametrize("change", ["private", "revoked", "hidden"])
+@pytest.mark.parametrize("asked", ["by a run", "directly"])
+def test_a_new_restriction_withholds_every_turn_that_could_see_the_rows(serve, shop_db, change, asked):
+    server = serve(model_profile="capable", code_approval="auto")
+    if server.get("/health")["sandbox"]["mode"] == "none":
+        missing("no sandbox works here")
+    restrict(server, shop_db, None)
+    talk, everything = Talk(server), "SELECT * FROM customers"
+    talk.say(RULE, "chat", "Gladly.")
+    if asked == "directly":
+        server.post("/sql/run_sql", sql=everything, datasource="shop", session_id=talk.session)
+    else:
+        talk.query("Who?", everything, datasource="shop")
+    assert "Neil" in talk.say("Say it nicely", "chat", "It is Neil.")
+    assert "Neil" in talk.say("Show it", "codeact", python("sql_result[['name']]  # Neil"), "Done.")
+
+    restrict(server, shop_db, change)
+    first = len(server.model.calls)
+    prompt = talk.say("Hello", "chat", "Good day.")
+    assert all(kept in prompt for kept in (RULE, "Gladly.", "Say it nicely"))
+    assert "Good day." in talk.say("And?", "codeact", "Hm.")
+    talk.query("And?", "SELECT 1", datasource="other")
+    assert not any("Neil" in server.prompt(call) for call in range(first, len(server.model.calls)))
+
+
+def test_the_result_of_a_run_that_gave_no_answer_is_withheld_too(serve, shop_db):
+    server = serve(model_profile="capable")
+    talk = Talk(server)
+    server.model.script(sql(SECRET), ModelError("model_refused", "Not today."))
+    assert server.http.post("/chat", json={"message": "Who?", "session_id": talk.session, "agent": "sql"}).is_error
+    assert "Neil" in talk.say("And?", "codeact", "Hm.")
+    server.restart(sql_datasources_json=sources(shop_db, hide=["customers.name"])[:1])
+    assert "Neil" not in talk.say("And?", "codeact", "Hm.")
+
+
+@pytest.mark.parametrize("shop", [{"private": True}, {"hide": ["customers.name"]}])
+def test_a_restriction_that_held_all_along_costs_no_other_turn(serve, shop_db, shop):
+    server = serve(model_profile="capable", sql_datasources_json=sources(shop_db, **shop))
+    talk = Talk(server)
+    server.post("/sql/run_sql", sql="SELECT 1 + 1", datasource="shop", session_id=talk.session)
+    talk.query("How many?", COUNT, datasource="shop")
+    talk.query("Who?", SECRET, datasource="other")
+    server.restart()
+    shop_db.unlink()
+    prompt = talk.say("And?", "chat", "Hm.")
+    assert all(kept in prompt for kept in ("SQL, on shop: SELECT 1 + 1", COUNT, "name: O'Neil"))
+
+
+@pytest.mark.parametrize("agent", ["chat", "sql", "codeact"])
+def test_an_earlier_answer_vouches_only_for_the_figures_that_were_verified(cramped, agent):
+    def flagged(text):
+        before = {"sql": [sql(COUNT)], "codeact": [text] if "98" in text else []}.get(agent, [])
+        cramped.say("Sure?", agent, *before, text, chart=False)
+        return [each["message"].rpartition(": ")[2] for each in cramped.run["warnings"]]
+
+    cramped.say("Costs?", "sql", sql("SELECT 111 * 37 AS costs"), "Costs were 4,107, revenue 987,654.", chart=False)
+    cramped.query("How many?", COUNT)
+    assert flagged("Costs were 4,107.") == []
+    assert flagged("Costs were 4,107, revenue 987,654.") == ["987,654."]
+    cramped.summary = "Revenue: 987654."
+    assert cramped.summary in cramped.chatter(7)
+    assert flagged("Revenue was 988,000.") == ["988,000."]
+
+
+def worker(agent):
+    """A model that takes every long way: look-ups, failed queries, a summary, and cells that print much."""
+    tried = []
+
+    def reply(messages):
+        task = messages[-1].text
+        for cue, said in {"Write notes": "Notes on it. " * 25, "Who handles": "chat", "Rewrite to": "Sales?"}.items():
+            if cue in task:
+                return said
+        if agent in (None, "chat") or "Answer the question" in task:
+            return "Steady."
+        tried.append(task)
+        if agent == "codeact":
+            return python(f"print('sales ' * 900, {len(tried)})") if len(tried) < 3 else "Steady."
+        if "left." in task:
+            return f"```lookup\n{MONTHS}\n```"
+        return sql(MONTHS if task.count("This query failed") else f"SELECT {'amount_1 + ' * 60}nil FROM sales_0")
+
+    return reply
+
+
+@pytest.mark.parametrize("profile", ["small", "capable"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_follow_up_fits_wherever_a_first_message_does(serve, tmp_path, profile, seed):
+    chance, columns = random.Random(seed), ", ".join(f"amount_{number} REAL" for number in range(8))
+    with closing(sqlite3.connect(tmp_path / "wide.db")) as database:
+        for number in range(chance.choice([30, 120])):
+            database.execute(f"CREATE TABLE sales_{number} (id INTEGER PRIMARY KEY, {columns})")
+    wide = [{"name": "wide", "url": f"sqlite:///{tmp_path / 'wide.db'}"}]
+    server = serve(model_profile=profile, context_tokens=6144, sql_datasources_json=wide)
+    for topic in ("sales amount", "sales amount net", "refunds", "refunds paid"):
+        server.post("/rag/train", documentation=f"On {topic}: " + "it is booked when goods ship. " * 60)
+    server.indexed()
+
+    def ask(agent, message, **session):
+        reply = worker(agent)
+        server.model._replies.clear()
+        server.model.script(*[reply] * 40)
+        body = {"message": message, "agent": agent, "chart": False, **session}
+        response = server.http.post("/chat", json=body)
+        assert response.status_code == 413 or response.json()["status"] == "completed", response.text
+        server.model._replies.clear()
+        return response.is_success
+
+    for agent in (None, "chat", "sql", "codeact"):
+        session = server.new_session()
+        for role in ("user", "assistant") * chance.randint(1, 6):
+            text = "The refunds were steady, with few changes. " * chance.choice([1, 30, 150])
+            server.post(f"/sessions/{session}/messages", role=role, content=text)
+        names = ", ".join(f"n AS refunds_{number}" for number in range(chance.choice([1, 150])))
+        server.post("/sql/run_sql", sql=MONTHS.replace("n, n * 7 AS sold", names), session_id=session)
+        # The longest message that a new session takes, to within a few words.
+        fits, too_long = 0, 6144
+        while too_long - fits > 24:
+            length = (fits + too_long) // 2
+            fits, too_long = (length, too_long) if ask(agent, "Sales amount" + " so" * length) else (fits, length)
+        for length in (0, chance.randint(0, fits), fits):
+            assert ask(agent, "Sales amount" + " so" * length, session_id=session), (agent, length, fits)
 
 
 def test_an_answers_details_pass_through_a_users_graph_and_a_cached_step(serve):

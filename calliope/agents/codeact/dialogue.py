@@ -1,11 +1,13 @@
 """The messages that the model sees. Each call extends the last one's, so a provider's cache covers all but the end."""
 
-from calliope.agents.briefing import tokens_left
+from functools import partial
+
+from calliope.agents.briefing import tokens_to_spare
 from calliope.agents.codeact.profiles import column_profiles
 from calliope.agents.codeact.running import KEPT_OUTPUT_CHARACTERS
 from calliope.agents.codeact.state import CodeActState
 from calliope.agents.codeact.tools import describe_tools
-from calliope.agents.memory import recalled
+from calliope.agents.memory import earlier_evidence, recalled, with_memory
 from calliope.core.table import DEFAULT_PAGE_ROWS
 from calliope.core.text import shorten
 from calliope.models.prompts import Messages
@@ -16,6 +18,8 @@ from calliope.tools.folders import folder_files
 # The last few cells are shown at four times the length of the others.
 RECENT_CELLS = 3
 SHORTEST_OUTPUT_CHARACTERS = 100
+# Before outputs are cut shorter than this, the earlier turns give way.
+USEFUL_OUTPUT_CHARACTERS = 1000
 
 
 def is_guided(context: Context) -> bool:
@@ -27,13 +31,14 @@ def cells_left(state: CodeActState, context: Context) -> int:
     return max(most - len(state["cells"]), 0)
 
 
-def describe_task(context: Context, conversation: Conversation, fetched: dict[str, str]) -> str:
+def describe_task(state: CodeActState, context: Context, conversation: Conversation) -> dict[str, str]:
+    """The state's `task`, `past` and `evidence`."""
     session = context.session
-    frames, settings = session.frames(fetched, rows=DEFAULT_PAGE_ROWS), context.resources.settings
-    return context.resources.prompts.render(
+    frames, settings = session.frames(state["fetched"], rows=DEFAULT_PAGE_ROWS), context.resources.settings
+    task = partial(
+        context.resources.prompts.render,
         "codeact/task",
         conversation=conversation,
-        earlier=recalled(context, conversation, "codeact"),
         guided=is_guided(context),
         frames=frames,
         profiles={frame.variable: column_profiles(frame.table) for frame in frames},
@@ -46,16 +51,23 @@ def describe_task(context: Context, conversation: Conversation, fetched: dict[st
         },
         files=session.workspace.list_files(),
     )
+    earlier = recalled(context, conversation, "codeact", dialogue(state | {"task": task(earlier="")}, context, None))
+    whole = task(earlier=earlier)
+    past = "".join(whole.partition(earlier)[:2]) if earlier else ""
+    return {"task": whole, "past": past, "evidence": task(earlier=earlier_evidence(context, conversation))}
 
 
 def dialogue(state: CodeActState, context: Context, closing: str | None) -> Messages:
     """The run so far, with outputs cut until it fits. `closing` names a template that says what to write now."""
-    model = context.model()
+    model, past = context.model(), state.get("past", "")
     room = model.prompt_budget // (2 * RECENT_CELLS) if is_guided(context) else 4 * KEPT_OUTPUT_CHARACTERS
+
+    def prompt(kept: str) -> Messages:
+        return _messages(state | {"task": kept + state["task"].removeprefix(past)}, context, closing, room)
+
     while True:
-        messages = _messages(state, context, closing, room)
-        # The gateway adds a few tokens for each message.
-        if tokens_left(model, messages) >= 8 * len(messages) or room < SHORTEST_OUTPUT_CHARACTERS:
+        messages = with_memory(model, prompt, past) if room < USEFUL_OUTPUT_CHARACTERS else prompt(past)
+        if tokens_to_spare(model, messages) >= 0 or room < SHORTEST_OUTPUT_CHARACTERS:
             return messages
         room = room * 2 // 3
 

@@ -13,7 +13,7 @@ from calliope.tools.folders import folder_files
 
 def would_replace_real_data(state: CodeActState, context: Context, code: str) -> str | None:
     """Why the cell must not run: it makes up a table where the real one is missing, and nobody asked for that."""
-    if not makes_up_data(code, _shown(state)) or not (lack := _lack_of_data(state, context, code)):
+    if not makes_up_data(code, _shown(state, state["task"])) or not (lack := _lack_of_data(state, context, code)):
         return None
     question = context.resources.prompts.render("codeact/invent", request=request_of(state))
     return None if choose(context.model(), [("user", question)], ["real", "invent"]) == "invent" else lack
@@ -77,11 +77,10 @@ def request_of(state: CodeActState) -> str:
 def evidence_of(state: CodeActState) -> str:
     """Where an answer's figures may come from. The code has its periods and thresholds."""
     ran = (cell for cell in state["cells"] if cell["status"] == "ran")
-    return "\n".join(
-        [_shown(state), *(text for cell in ran for text in (cell["code"], *cell.get("anchors", {}).values()))]
-    )
+    shown = _shown(state, state.get("evidence", state["task"]))
+    return "\n".join([shown, *(text for cell in ran for text in (cell["code"], *cell.get("anchors", {}).values()))])
 
 
-def _shown(state: CodeActState) -> str:
+def _shown(state: CodeActState, task: str) -> str:
     outputs = (f"{cell['output']} {' '.join(cell['made'])}" for cell in state["cells"])
-    return "\n".join([state["task"], state["database"] or "", *outputs])
+    return "\n".join([task, state["database"] or "", *outputs])

@@ -53,7 +53,6 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     # Fixed now, since a cell's own query would become the last result.
     fetched = fetched or context.session.last_result(context.latest_result.get("id"))
     start: dict[str, Any] = {
-        "task": describe_task(context, conversation, fetched),
         "database": fetching.describe_database(context, retrieved) if is_shown else None,
         "shown_datasource": retrieved.datasource.name if retrieved and is_shown else None,
         "about_data": is_meant or grounding.has_data(context),
@@ -61,6 +60,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
         "plan": [],
         "cells": [],
     }
+    start |= describe_task(state | start, context, conversation)  # type: ignore[arg-type]
     if is_guided(context) and needs_plan(conversation.message):
         messages = dialogue(state | start, context, "plan")  # type: ignore[arg-type]
         reply = context.model().invoke(messages, stop=["```"], max_tokens=PLAN_TOKENS, allow_cut_off=True)

@@ -27,6 +27,8 @@ class SentBack(TypedDict):
 
 class CodeActState(MessagesState):
     task: str  # the first prompt: the data at hand, the earlier turns and the request
+    past: NotRequired[str]  # the start of a follow-up's task, up to the end of the earlier turns, which may be cut
+    evidence: NotRequired[str]  # the task, with only what the earlier turns vouch for
     database: str | None  # its schema and trained rules, if the request may be about one
     shown_datasource: NotRequired[str | None]  # the name of that one
     about_data: NotRequired[bool]  # If not, the message may be only "hello".

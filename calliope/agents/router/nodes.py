@@ -1,5 +1,6 @@
 """The router's nodes: choosing an agent, the plain answer, and putting an answer in the caller's format."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,13 +8,14 @@ from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
-from calliope.agents.briefing import briefed, describe_database, retrieve_if_reachable
+from calliope.agents.briefing import briefed, describe_database, retrieve_if_reachable, tokens_to_spare
 from calliope.agents.choosing import choose
-from calliope.agents.memory import recalled
+from calliope.agents.memory import earlier_evidence, recalled, with_memory
 from calliope.agents.router.mentions import DATABASE, file_followed, mentioned_names, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
 from calliope.core.errors import CalliopeError, NotFound
 from calliope.knowledge.retrieval import Retrieved
+from calliope.models.prompts import Messages
 from calliope.runs.context import Context
 from calliope.runs.delegation import HIDDEN, answer_of, final_answer, in_format, start_step
 from calliope.runs.figures import warn_of_unverified
@@ -55,16 +57,17 @@ def format_answer(state: MessagesState, runtime: Runtime[Context]) -> dict[str, 
 
 
 def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
-    context, resources = runtime.context, runtime.context.resources
+    context = runtime.context
     conversation = _conversation(state, context)
     retrieved = _retrieve(context, conversation)
-    model, database = context.model("router"), describe_database(resources, retrieved)
-    task = _render(context, "chat", conversation, retrieved=retrieved, memory=recalled(context, conversation, "router"))
-    said = model.invoke(briefed(resources, model, database, task), allow_cut_off=True)
+    model, prompt = context.model("router"), partial(_prompt, context, "chat", conversation, retrieved)
+    memory = recalled(context, conversation, "router", prompt())
+    said = model.invoke(with_memory(model, prompt, memory), allow_cut_off=True)
     if said.response_metadata["finish_reason"] == "length":
         context.report.warning("reply_cut_off", "The answer was cut off at its length limit. max_tokens sets it.")
     reply = said.text.strip()
-    warn_of_unverified(context.report, reply, f"{database}\n{task}")
+    told = [text for _, text in prompt()[-3:]]  # from the database on: the practice before it is made up
+    warn_of_unverified(context.report, reply, "\n".join([*told, earlier_evidence(context, conversation)]))
     if retrieved:
         context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "sql")
     return answer(reply)
@@ -92,12 +95,17 @@ def _ask_model(context: Context, conversation: Conversation, names: list[str]) -
         if followed and "codeact" in names:
             # SQL cannot read the file, and a small model would answer from some table instead.
             names = [name for name in names if name != "sql"]
-        hints = {"mentioned": mentioned, "followed": followed, "only_about_database": only_about_database}
-        task = _render(context, "route", conversation, **hints)
+        hints: dict[str, Any] = {
+            "mentioned": mentioned,
+            "followed": followed,
+            "only_about_database": only_about_database,
+        }
+        messages = _prompt(context, "route", conversation, retrieved, **hints)
+        if tokens_to_spare(model, messages) < 0:
+            messages = _prompt(context, "route", replace(conversation, earlier=[]), retrieved, **hints)
     else:
-        memory = recalled(context, conversation, "router", rows=False)
-        task = _render(context, "route_plainly", conversation, memory=memory)
-    messages = briefed(context.resources, model, describe_database(context.resources, retrieved), task)
+        prompt = partial(_prompt, context, "route_plainly", conversation, retrieved)
+        messages = with_memory(model, prompt, recalled(context, conversation, "router", prompt(), rows=False))
     if name := choose(model, messages, names):
         return name
     # Plain chat would answer a question about data without looking at any. CodeAct reads both files and databases.
@@ -116,17 +124,22 @@ def _retrieve(context: Context, conversation: Conversation) -> Retrieved | None:
     return retrieve_if_reachable(context, conversation) if context.resources.settings.sql_agent_enabled else None
 
 
-def _render(context: Context, template: str, conversation: Conversation, **more: object) -> str:
+def _prompt(
+    context: Context, template: str, conversation: Conversation, found: Retrieved | None, memory: str = "", **more: Any
+) -> Messages:
     resources = context.resources
-    return resources.prompts.render(
+    task = resources.prompts.render(
         f"router/{template}",
         conversation=conversation,
+        retrieved=found,
+        memory=memory,
         datasources=list(resources.datasources) if resources.settings.sql_agent_enabled else [],
         files=context.session.workspace.list_files(),
         uploads=_uploads(context),
         **more,
     )
+    return briefed(resources, context.model("router"), describe_database(resources, found), task)
 
 
 def _uploads(context: Context) -> list[Frame]:
-    return [frame for frame in context.session.frames() if frame.path]
+    return [frame for frame in context.session.frames({}) if frame.path]

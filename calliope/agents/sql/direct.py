@@ -23,6 +23,7 @@ from calliope.runs.context import Resources
 from calliope.runs.figures import unverified_notices
 from calliope.runs.runs import Runs, sql_agent_disabled
 from calliope.sessions.conversation import Turn
+from calliope.sessions.transcript import RESTRICTIONS
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.schema import TableSchema
@@ -90,7 +91,8 @@ class Sql:
         if session_id is not None:
             self._runs.make_way(principal, session_id)
             said = plain_answer(self._resources.results.get(principal, table_id))
-            details = {"agent": "sql", "sql": sql, "datasource": source.name}
+            restrictions = sorted(self._resources.datasources.restrictions(principal, source.name))
+            details = {"agent": "sql", "sql": sql, "datasource": source.name, RESTRICTIONS: restrictions}
             self._sessions.add_messages(
                 principal,
                 session_id,

@@ -10,11 +10,11 @@ from langgraph.graph import END
 from langgraph.runtime import Runtime
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve, with_topic
-from calliope.agents.memory import recalled
+from calliope.agents.memory import earlier_evidence, fitted, recalled
 from calliope.agents.sql.extract import NoQuery
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.skills import SqlSkills
-from calliope.agents.sql.state import Draft, SqlState
+from calliope.agents.sql.state import Brief, Draft, SqlState
 from calliope.agents.sql.writing import MOST_ATTEMPTS, QueryWriter, brief_for
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
 from calliope.core.training import TrainingItem
@@ -26,6 +26,8 @@ from calliope.sql.review import Review
 from calliope.sql.words import words
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
+# Of the prompt budget. A longer message is too long to rewrite, and a longer earlier question is cut.
+REWRITE_SHARE = 0.05
 
 Update = dict[str, Any]
 
@@ -46,12 +48,12 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     conversation = _conversation(state, context)
     question = conversation.message
     # Each earlier question was itself made to stand alone, so the last one is enough.
-    previous = conversation.last_question
-    if previous is None or recall(context, conversation, question):
+    previous, room = conversation.last_question, context.model("sql").prompt_budget * REWRITE_SHARE
+    if previous is None or fitted(question, room) != question or recall(context, conversation, question):
         return {"question": question}
     retrieved = retrieve(context.resources, question, context.options.datasource, conversation.datasource)
     skills = SqlSkills(context.model("sql"), context.resources, describe_database(context.resources, retrieved))
-    standalone = skills.rewrite_question(question, [previous])
+    standalone = skills.rewrite_question(question, [replace(previous, question=fitted(previous.question, room))])
     builds_on_it = words(standalone) != words(question) and _still_holds(previous, conversation)
     return {"question": standalone, "previous_sql": previous.sql if builds_on_it else None}
 
@@ -69,11 +71,12 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     context.report.question(question, name, conversation.hint or None)
     # A definition counts only if the query comes to use it.
     item_ids = [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"]
-    brief = {**brief_for(resources, question, retrieved), "message": conversation.message, "item_ids": item_ids}
+    brief = brief_for(resources, question, retrieved)
+    brief["message"] = conversation.message
     # Any other earlier message may hold a rule that the trained query does not keep. The pair is then an example.
     in_words = (turn.said for turn in conversation.earlier if not turn.own_cell and turn.said != turn.sql)
     if trained and all(recall(context, conversation, said) for said in in_words):
-        return {**brief, "recalled_id": trained.id, "sql": trained.content}
+        return {**brief, "item_ids": item_ids, "recalled_id": trained.id, "sql": trained.content}
     if retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out:
         context.report.warning(
             "context_cut",
@@ -81,10 +84,10 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
             f"{retrieved.columns_left_out} columns of the others, and {retrieved.items_left_out} matching training "
             "items. CONTEXT_TOKENS sets the budget.",
         )
-    return {**brief, "recalled_id": None, "earlier": _earlier(context, conversation)}
+    return {**brief, "item_ids": item_ids, "recalled_id": None, "earlier": _earlier(context, conversation, brief)}
 
 
-def _earlier(context: Context, conversation: Conversation) -> str:
+def _earlier(context: Context, conversation: Conversation, brief: Brief) -> str:
     """A small model copies what it sees, so it gets only the user's words, and another agent's last turn."""
     guided, last = _is_guided(context), conversation.last_question
 
@@ -92,7 +95,9 @@ def _earlier(context: Context, conversation: Conversation) -> str:
         is_whole = _still_holds(turn, conversation) and (not guided or (turn is last and turn.agent != "sql"))
         return turn if is_whole else Turn(turn.said, said=turn.said, own_cell=turn.own_cell)
 
-    return recalled(context, replace(conversation, earlier=list(map(shown, conversation.earlier))), "sql")
+    skills = SqlSkills(context.model("sql"), context.resources, brief["database"], conversation.instructions)
+    turns = list(map(shown, conversation.earlier))
+    return recalled(context, replace(conversation, earlier=turns), "sql", skills.first_prompt(brief))
 
 
 def _still_holds(turn: Turn, conversation: Conversation) -> bool:
@@ -187,7 +192,9 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
         context.resources.datasources.privacy(state["datasource"]).require_values("a summary")
         result = skills.describe(_frame(state, context), state)
         if summary := skills.summarize(state["question"], result, state):
-            shown = [state["question"], state["sql"], result, state.get("earlier", ""), *state.get("assumptions", ())]
+            conversation = _conversation(state, context)
+            earlier = earlier_evidence(context, conversation)
+            shown = [conversation.message, state["sql"], result, earlier, *state.get("assumptions", ())]
             warn_of_unverified(context.report, summary, "\n".join(shown))
             update |= _answer(state, context, summary)
     # A guided model's query comes with no word of a chart, so it is asked, unless there is only one row.

@@ -12,6 +12,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from calliope.agents.briefing import briefed, tokens_left
 from calliope.agents.choosing import choose
+from calliope.agents.memory import LEAST_TOKENS, with_memory
 from calliope.agents.sql.profile import profile
 from calliope.agents.sql.state import Attempt, Brief
 from calliope.charts import Chart, default_spec, draw, parse_spec
@@ -50,14 +51,7 @@ class SqlSkills:
         self, brief: Brief, failures: list[Attempt], advice: list[str], looked_up: list[tuple[str, str]], left: int
     ) -> str:
         """The model's whole reply. `left` is the number of look-ups that it may still make."""
-        told = {
-            "earlier": "",
-            "message": brief["question"],
-            "previous_sql": None,
-            **brief,
-            "failures": failures,
-            "advice": advice,
-        }
+        told = {"message": brief["question"], **brief, "failures": failures, "advice": advice}
         if not self.model.model_profile.guided:
             return self._ask("work_out_sql", {}, **told | {"looked_up": looked_up, "lookups_left": left})
         aids = {"prefill": "```sql\n", "max_tokens": SQL_TOKENS}
@@ -66,17 +60,23 @@ class SqlSkills:
         is_echo = reply.count("```") == 1 and re.match(r"(?i)```sql\s+(--.*\s+)*CREATE\s", reply)
         return self._ask("generate_sql", aids, **told) if is_echo else reply
 
+    def first_prompt(self, brief: Brief) -> Messages:
+        """What `write_sql` would send, before any look-up or failure."""
+        template = "generate_sql" if self.model.model_profile.guided else "work_out_sql"
+        return self._prompt(template, **{**brief, "failures": [], "advice": [], "looked_up": [], "lookups_left": 1})
+
     def room_for_rows(self, brief: Brief | None) -> int:
         """In tokens: a share of what the rest of the prompt leaves, and no more than the model reads in good time."""
-        beside = brief["knowledge"] + brief.get("earlier", "") if brief else ""
-        left = tokens_left(self.model, briefed(self.resources, self.model, self.database, beside))
+        beside = self.first_prompt(brief) if brief else briefed(self.resources, self.model, self.database, "")
+        left = max(tokens_left(self.model, beside), LEAST_TOKENS)
         return min(int(left * ROWS_SHARE), GUIDED_ROWS_TOKENS if self.model.model_profile.guided else ROWS_TOKENS)
 
     def describe(self, frame: pd.DataFrame, brief: Brief | None = None) -> str:
         return profile(frame, self.room_for_rows(brief))
 
     def summarize(self, question: str | None, result: str, brief: Brief | None = None) -> str:
-        return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, question=question, result=result, brief=brief)
+        told = {"question": question, "result": result, "brief": brief, "earlier": brief and brief.get("earlier")}
+        return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, **told)
 
     def wants_chart(self, message: str) -> bool:
         return choose(self.model, self._prompt("wants_chart", message=message), ["yes", "no"]) == "yes"
@@ -108,8 +108,13 @@ class SqlSkills:
 
     def _prompt(self, template: str, **values: object) -> Messages:
         values |= {"instructions": self.instructions, "guided": self.model.model_profile.guided}
-        task = self.resources.prompts.render(f"sql/{template}", **values)
-        return briefed(self.resources, self.model, self.database, task)
+
+        def prompt(earlier: str) -> Messages:
+            past = {"earlier": earlier, "previous_sql": earlier and values.get("previous_sql")}
+            task = self.resources.prompts.render(f"sql/{template}", **values | past)
+            return briefed(self.resources, self.model, self.database, task)
+
+        return with_memory(self.model, prompt, str(values.get("earlier") or ""))
 
 
 def _groups_in_no_order(sql: str) -> bool:
