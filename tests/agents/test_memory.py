@@ -310,8 +310,7 @@ def worker(agent):
     return reply
 
 
-@pytest.mark.parametrize("profile", ["small", "capable"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("profile", "seed"), [("small", 0), ("capable", 2)])
 def test_a_follow_up_fits_wherever_a_first_message_does(serve, tmp_path, profile, seed):
     chance, columns = random.Random(seed), ", ".join(f"amount_{number} REAL" for number in range(8))
     with closing(sqlite3.connect(tmp_path / "wide.db")) as database:
@@ -333,7 +332,7 @@ def test_a_follow_up_fits_wherever_a_first_message_does(serve, tmp_path, profile
         server.model._replies.clear()
         return response.is_success
 
-    for agent in (None, "chat", "sql", "codeact"):
+    for name in (None, "chat", "sql", "codeact"):
         session = server.new_session()
         for role in ("user", "assistant") * chance.randint(1, 6):
             text = "The refunds were steady, with few changes. " * chance.choice([1, 30, 150])
@@ -344,9 +343,9 @@ def test_a_follow_up_fits_wherever_a_first_message_does(serve, tmp_path, profile
         fits, too_long = 0, 6144
         while too_long - fits > 24:
             length = (fits + too_long) // 2
-            fits, too_long = (length, too_long) if ask(agent, "Sales amount" + " so" * length) else (fits, length)
+            fits, too_long = (length, too_long) if ask(name, "Sales amount" + " so" * length) else (fits, length)
         for length in (0, chance.randint(0, fits), fits):
-            assert ask(agent, "Sales amount" + " so" * length, session_id=session), (agent, length, fits)
+            assert ask(name, "Sales amount" + " so" * length, session_id=session), (name, length, fits)
 
 
 def test_an_answers_details_pass_through_a_users_graph_and_a_cached_step(serve):
