@@ -10,6 +10,7 @@ from calliope.core.errors import CalliopeError
 from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema, quote
+from calliope.sql.values import holds_integers
 from calliope.sql.words import spelling_key
 
 PROBE_SECONDS = 2
@@ -24,8 +25,9 @@ class Probes:
 
     def holds(self, table: TableSchema, column: str, value: str) -> bool | None:
         found = table.column(column)
-        # To compare an enum with a label that it lacks is an error.
-        name = self._as_text(column) if found and found.type == "ENUM" else self._name(column)
+        # To compare an enum with a label that it lacks is an error, and MySQL takes any word for the number 0.
+        is_coded = (found and found.type == "ENUM") or holds_integers(table, column)
+        name = self._as_text(column) if is_coded else self._name(column)
         return self._any(f"{table.sql_name} WHERE {name} = {self._text(value)}")
 
     def holds_unequal(self, table: TableSchema, column: str, value: str, others: list[str]) -> bool | None:

@@ -103,6 +103,10 @@ def holds_text(table: TableSchema, name: str) -> bool:
     return not _NOT_TEXT.search(kind) and (traits_of(table.dialect).dates_are_text or not _TIME.search(kind))
 
 
+def holds_integers(table: TableSchema, name: str) -> bool:
+    return bool((column := table.column(name)) and re.match(r"[a-z]*int(eger)?\b(?<!point)", column.type, re.I))
+
+
 def _key(text: str) -> tuple[str, ...]:
     """A text's words, in the singular. A short one keeps its "s", or the code 'ATS' would be found in every "at"."""
     return tuple(singular(word) if len(word) > 3 else word for word in words(text))

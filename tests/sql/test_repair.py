@@ -30,6 +30,7 @@ MENDED = {
     "SELECT pupils.name FROM pupils p WHERE p.pupil_id = 1": ([["Ann"]], []),
     "SELECT pupil_id FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id WHERE fee = 4": ([[2]], []),
     "SELECT pocket_money FROM pupil WHERE pupil.pupil_id = 1": ([[5]], []),
+    "SELECT name FROM clubs WHERE id = 12": ([["Eels"]], []),
     "SELECT TOP 1 [Pocket Money] FROM [pupils] ORDER BY [Pocket Money] DESC": ([[9]], []),
     'SELECT "Pocket Money" FROM pupils WHERE name = "Bo"': ([[7]], []),
     "SELECT COUNT(*) FROM pupils WHERE YEAR(born) = 2011 AND name ILIKE 'b%'": ([[1]], []),
@@ -115,6 +116,16 @@ def test_a_query_is_mended_only_where_it_has_one_reading(serve, make_database, e
         server.model.script(*[sql(written)] * 3)
         run = server.post("/sql/ask", question="Q")
         assert (run["status"], run["sql"]) == ("failed", written)
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "mysql"])
+def test_words_that_are_sought_among_numbers_go_back_to_the_model(serve, make_database, engine):
+    server = serve(sql_datasources_json=[{"name": "school", "url": make_database(engine, SCHOOL).url}])
+    server.indexed()
+    server.model.script(*[sql("SELECT COUNT(*) FROM members WHERE club_id = 'Eels'")] * 2)
+    run = server.post("/sql/ask", question="How many are there?")
+    assert [each["code"] for each in run["warnings"]] == ["value_not_found"]
+    assert "'Eels' is in clubs.name, and not in members.club_id" in server.prompt()
 
 
 def test_each_repair_is_a_step_and_costs_no_model_call(server):

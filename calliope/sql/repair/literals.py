@@ -13,7 +13,7 @@ from calliope.sql.repair.change import Change
 from calliope.sql.rewriting import Edit, apply_edits
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
-from calliope.sql.values import ValueIndex, holds_text
+from calliope.sql.values import ValueIndex, holds_integers, holds_text
 from calliope.sql.words import spelling_key
 
 MOST_LITERALS = 20
@@ -71,7 +71,10 @@ def _comparisons(query: Query, schema: Schema) -> Iterator[_Comparison]:
             written = value.this if is_quoted_text else value
             if (value.is_string or is_quoted_text) and "start" in written.meta and (origin := schema.origin(column)):
                 _, table, name = origin
-                if table.kind != "definition" and holds_text(table, name) and value.name.strip():
+                # SQLite and MySQL compare a column of numbers with words, and give no error.
+                is_words = not any(map(str.isdigit, value.name))
+                is_checked = holds_text(table, name) or (is_words and holds_integers(table, name))
+                if table.kind != "definition" and is_checked and value.name.strip():
                     yield _Comparison(table, name, value.name, written)
 
 

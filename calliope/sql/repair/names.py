@@ -129,7 +129,7 @@ def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
         if source.table
         for name in ([source.spelling(column.name)] if owners else source.columns or ())
         if name and _letters(name) == _letters(column.name)
-    ]
+    ] or _with_table_in_front(column, sources)
     if found := _only(set(alike)):
         if not _reads_as(column.this, name := identifier(*found), found[1]):
             column.set("this", name)
@@ -137,6 +137,15 @@ def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
     elif not owners and not column.table and column.this.quoted and is_compared_value(column):
         column.replace(exp.Literal.string(column.name))
         yield Change("dialect", f"Read {before} as text.")
+
+
+def _with_table_in_front(column: exp.Column, sources: list[Source]) -> list[tuple[str, str]]:
+    """`pupils.id` for `pupil_id`. Among several tables, the column must say which is meant."""
+    meant = _only(each for each in sources if column.table.casefold() in ("", each.alias.casefold()))
+    if not (meant and (table := meant.table)):
+        return []
+    wanted = singular(_letters(table.bare_name)) + _letters(column.name)
+    return [(name, table.dialect) for name in meant.columns or () if _letters(name) == wanted]
 
 
 def _only_reading(column: exp.Column, holders: list[Source], select: exp.Select) -> Source | None:
