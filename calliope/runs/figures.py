@@ -45,14 +45,18 @@ def unverified_figures(answer: str, evidence: str) -> list[str]:
 
 
 def unverified_notices(answer: str, evidence: str) -> list[Notice]:
-    figures = "; ".join(unverified_figures(answer, evidence))
-    message = f"No query or cell gave these figures in the answer, so check them: {figures}."
+    return _notices(unverified_figures(answer, evidence))
+
+
+def _notices(figures: list[str]) -> list[Notice]:
+    message = f"No query or cell gave these figures in the answer, so check them: {'; '.join(figures)}."
     return [Notice(code="unverified_figure", message=message)] if figures else []
 
 
 def warn_of_unverified(report: Report, answer: str, evidence: str) -> None:
-    for notice in unverified_notices(answer, evidence):
-        report.warning(notice.code, notice.message, about=unverified_figures(answer, evidence))
+    figures = unverified_figures(answer, evidence)
+    for notice in _notices(figures):
+        report.warning(notice.code, notice.message, about=figures)
 
 
 def _is_verified(number: Number, text: str, known: list[float]) -> bool:

@@ -22,11 +22,13 @@ def likely_database(context: Context, conversation: Conversation) -> Retrieved |
     return context.resources.retriever.with_every_note(retrieved, model.prompt_budget)
 
 
-def describe_database(context: Context, retrieved: Retrieved | None) -> str | None:
+def describe_database(context: Context, retrieved: Retrieved | None) -> dict[str, str | None]:
+    """The state's `database` and `shown_datasource`."""
     if retrieved is None:
-        return None
+        return {"database": None, "shown_datasource": None}
     context.report.used_items(item.id for item in (*retrieved.always, *retrieved.items))
-    return context.resources.prompts.render("codeact/database", retrieved=retrieved)
+    database = context.resources.prompts.render("codeact/database", retrieved=retrieved)
+    return {"database": database, "shown_datasource": retrieved.datasource.name}
 
 
 def is_meant(context: Context, conversation: Conversation, retrieved: Retrieved) -> bool:

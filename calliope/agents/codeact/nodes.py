@@ -29,6 +29,7 @@ from calliope.sessions.notebook.failed_cells import trim_failed_cells
 
 REPEATED = "This same cell did not work before."
 JUST_RAN = "It is the cell that has just run. To answer, reply with no python block."
+_ABOUT_A_REPEAT = (REPEATED, JUST_RAN)
 # At temperature 0, a model that has repeated a cell goes on repeating it.
 UNSTICKING_TEMPERATURE = 0.8
 PLAN_TOKENS = 500
@@ -53,8 +54,7 @@ def planner(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
     # Fixed now, since a cell's own query would become the last result.
     fetched = fetched or context.session.last_result(context.latest_result.get("id"))
     start: dict[str, Any] = {
-        "database": fetching.describe_database(context, retrieved) if is_shown else None,
-        "shown_datasource": retrieved.datasource.name if retrieved and is_shown else None,
+        **fetching.describe_database(context, retrieved if is_shown else None),
         "about_data": is_meant or grounding.has_data(context),
         "fetched": fetched,
         "plan": [],
@@ -98,12 +98,10 @@ def approve(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["
 
 def execute_code(state: CodeActState, runtime: Runtime[Context]) -> Command[Literal["reflector"]]:
     context, shown = runtime.context, {}
-    if not state["database"] and _CALLS_QUERY.search(
-        state["code"]
-    ):  # From now on the model has the schema and the rules.
+    if not state["database"] and _CALLS_QUERY.search(state["code"]):
+        # From now on the model has the schema and the rules.
         conversation = Conversation.of(state["messages"], context.options.instructions)
-        if found := fetching.likely_database(context, conversation):
-            shown = {"database": fetching.describe_database(context, found), "shown_datasource": found.datasource.name}
+        shown = fetching.describe_database(context, fetching.likely_database(context, conversation))
     return Command(update={"cells": [*state["cells"], run_cell(state, context)], **shown}, goto="reflector")
 
 
@@ -171,7 +169,7 @@ def _conclude(state: CodeActState, context: Context) -> Command[Any]:
             message = f"All {len(cells)} cells (CODE_MAX_CELLS) were used, so the answer may be incomplete."
             context.report.warning("out_of_cells", message)
             return _check_answer(state, context, words)
-    output = next(cell["output"] for cell in reversed(cells) if cell["output"] not in (REPEATED, JUST_RAN))
+    output = next(cell["output"] for cell in reversed(cells) if cell["output"] not in _ABOUT_A_REPEAT)
     raise CalliopeError("step_limit", f"{ran_out} The last one ended with: {shorten(output, 600) or 'no output'}")
 
 
@@ -230,9 +228,7 @@ def _needs_approval(state: CodeActState, context: Context) -> bool:
 def _did_not_work(state: CodeActState, code: str) -> bool:
     """A cell that failed may work once another has run. One that was refused stays refused."""
     since_a_success = takewhile(lambda cell: cell["status"] != "ran", reversed(state["cells"]))
-    refused = (
-        cell for cell in state["cells"] if cell["status"] == "not_run" and cell["output"] not in (REPEATED, JUST_RAN)
-    )
+    refused = (cell for cell in state["cells"] if cell["status"] == "not_run" and cell["output"] not in _ABOUT_A_REPEAT)
     return any(cell["code"] == code for cell in (*since_a_success, *refused))
 
 
