@@ -9,9 +9,9 @@ from sqlglot import exp
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.sql.dialects import traits_of
-from calliope.sql.doubts import doubts_about
-from calliope.sql.doubts.doubt import Doubt
-from calliope.sql.doubts.wording import doubt_wording
+from calliope.sql.checks import doubts_about
+from calliope.sql.checks.doubt import Doubt
+from calliope.sql.checks.wording import doubt_wording
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.mysql_pipes import without_pipes
 from calliope.sql.guard import check_query

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from calliope.sql.advice import how_to_join
-from calliope.sql.doubts.doubt import Doubt
+from calliope.sql.checks.doubt import Doubt
 from calliope.sql.guard import Query
 from calliope.sql.probes import Probes
 from calliope.sql.repair.change import Change

@@ -6,7 +6,7 @@ from itertools import combinations
 from sqlglot import exp
 
 from calliope.sql.advice import how_to_join
-from calliope.sql.doubts.doubt import Doubt
+from calliope.sql.checks.doubt import Doubt
 from calliope.sql.scopes import Schema, own
 
 USE_INTERSECT = "To find what has both of two values, write one SELECT for each value, with INTERSECT between them."

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from calliope.sql.doubts.doubt import Doubt
-from calliope.sql.doubts.filters import USE_INTERSECT, USE_NOT_IN
-from calliope.sql.doubts.joins import joined_sides, repeating_table
+from calliope.sql.checks.doubt import Doubt
+from calliope.sql.checks.filters import USE_INTERSECT, USE_NOT_IN
+from calliope.sql.checks.joins import joined_sides, repeating_table
 from calliope.sql.probes import Probes
 from calliope.sql.scopes import Schema, own
 

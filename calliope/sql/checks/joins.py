@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from calliope.sql.advice import how_to_join
-from calliope.sql.doubts.doubt import Doubt
+from calliope.sql.checks.doubt import Doubt
 from calliope.sql.probes import Probes
 from calliope.sql.repair.names import equated_columns
 from calliope.sql.schema import TableSchema

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from calliope.sql.doubts.doubt import Doubt
-from calliope.sql.doubts.filters import doubt_filters
-from calliope.sql.doubts.joins import doubt_joins
+from calliope.sql.checks.doubt import Doubt
+from calliope.sql.checks.filters import doubt_filters
+from calliope.sql.checks.joins import doubt_joins
 from calliope.sql.probes import Probes
 from calliope.sql.scopes import Schema
 
