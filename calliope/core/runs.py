@@ -65,6 +65,15 @@ class StepDetail(Step):
     output: Any = None
 
 
+class Reading(BaseModel):
+    """One of the ways to read a question, where they give different results."""
+
+    description: str
+    sql: str
+    table_id: str
+    chosen: bool
+
+
 class PlanStep(BaseModel):
     step: str
     done: bool
@@ -103,6 +112,7 @@ class Run(BaseModel):
     answer: str | None = None
     answer_html: str | None = None
     assumptions: list[str] = []
+    readings: list[Reading] = []
     output: Any = None
     sql: str | None = None
     code: str | None = None

@@ -84,6 +84,7 @@ def _definition_tables(tables: list[TableSchema], items: Sequence[TrainingItem],
                     kind="definition",
                     dialect=dialect,
                     comment=item.description,
+                    definition=item.content,
                     columns=[ColumnSchema(name=each, type="") for each in dict.fromkeys(columns[name] or ())],
                     foreign_keys=list(_inherited_keys(tree, schema)),
                 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,9 +10,9 @@ from langchain_core.caches import BaseCache
 
 from calliope.core.agents import ModelOptions
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import NotFound
+from calliope.core.errors import InvalidInput, NotFound
 from calliope.core.principal import Principal
-from calliope.core.runs import Decision, RunOptions
+from calliope.core.runs import Decision, Reading, RunOptions
 from calliope.core.settings import Role, Settings
 from calliope.knowledge.retrieval import Retriever
 from calliope.models.catalog import Models
@@ -23,7 +24,12 @@ from calliope.runs.report import Report
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.transcript import Transcript
 from calliope.sql.catalog import Datasources
+from calliope.sql.checker import Checked, Checker
+from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import check_query
 from calliope.sql.query import Executed, QueryTool
+from calliope.sql.rewriting import with_values
+from calliope.sql.trial import Trial
 from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
 
@@ -50,6 +56,10 @@ class Resources:
         """A copy with only the datasources and folders that the user's key grants."""
         datasources, settings = self.datasources.seen_by(principal), self.settings.seen_by(principal)
         return replace(self, settings=settings, datasources=datasources, retriever=self.retriever.within(datasources))
+
+    def checker(self, principal: Principal, source: Datasource, cancel: CancelToken) -> Checker:
+        schema, values = self.retriever.schema(source), self.retriever.values(source.name)
+        return Checker(self.queries, principal, source, schema, values, cancel)
 
     @property
     def routed_agents(self) -> dict[str, str]:
@@ -127,11 +137,66 @@ class Context:
         source.privacy.require_values("handing rows to an agent")
         return self.execute_sql(sql, source.name, params)
 
-    def execute_sql(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None = None) -> Executed:
+    def execute_checked(
+        self, sql: str, datasource: str | None, question: str = "", params: Mapping[str, Any] | None = None
+    ) -> tuple[Executed, Checked]:
+        """Runs a query that a model wrote, once its doubts are settled. Of two readings it takes the safe one."""
+        source = self.resources.datasources.get(datasource)
+        try:
+            plain = with_values(check_query(sql, source.dialect), params or {}, source.dialect)
+            checked = self.resources.checker(self.principal, source, self.cancel).check(plain, question)
+            if checked.settled.ask:
+                raise InvalidInput("matches_nothing", " ".join(checked.settled.advice) or checked.settled.ask)
+        except InvalidInput:
+            self.report.query(sql, source.name)
+            raise
+        if params and checked.sql == check_query(plain, source.dialect).sql:
+            executed = self.execute_sql(sql, source.name, params)
+            self._report_checks(checked)
+            return executed, checked
+        return self.execute_settled(checked, source.name), checked
+
+    def execute_settled(self, checked: Checked, datasource: str) -> Executed:
+        """Runs a checked query, and reports how it was read."""
+        for repair in checked.repairs:
+            self.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
+        source, session_id = self.resources.datasources.get(datasource), self.session.session_id
+        store = partial(self.resources.queries.run, self.principal, source, session_id=session_id, cancel=self.cancel)
+        # Stored first, since a session's latest result is the one that later work builds on.
+        readings = [
+            Reading(
+                description=said, sql=sql, table_id=store(sql, tried=checked.trials.get(sql)).table_id, chosen=False
+            )
+            for said, sql in checked.settled.others.items()
+        ]
+        executed = self.execute_sql(checked.sql, datasource, tried=checked.trials.get(checked.sql))
+        if readings:
+            chosen = Reading(
+                description=checked.settled.reading, sql=checked.sql, table_id=executed.table_id, chosen=True
+            )
+            self.report.readings([chosen, *readings])
+        self._report_checks(checked)
+        return executed
+
+    def _report_checks(self, checked: Checked) -> None:
+        for notice in checked.warnings:
+            self.report.warning(notice.code, notice.message)
+        if checked.assumptions:
+            self.report.assumptions(checked.assumptions)
+
+    def execute_sql(
+        self, sql: str, datasource: str | None, params: Mapping[str, Any] | None = None, tried: Trial | None = None
+    ) -> Executed:
         source = self.resources.datasources.get(datasource)
         self.report.query(sql, source.name)
         executed = self.resources.queries.run(
-            self.principal, source, sql, params=params, session_id=self.session.session_id, cancel=self.cancel
+            self.principal,
+            source,
+            sql,
+            params=params,
+            session_id=self.session.session_id,
+            cancel=self.cancel,
+            tried=tried,
         )
         self.report.table(executed.table_id)
         self.latest_result["id"] = executed.table_id

@@ -11,7 +11,7 @@ from calliope.core.errors import CalliopeError
 from calliope.core.ids import new_id
 from calliope.core.links import chart_anchor
 from calliope.core.notice import Notice
-from calliope.core.runs import Outcome, PlanStep, StepDetail
+from calliope.core.runs import Outcome, PlanStep, Reading, StepDetail
 
 
 def step_id_of(checkpoint_namespace: str) -> str:
@@ -31,7 +31,7 @@ class Report:
         def write(event_type: str, data: dict[str, Any]) -> None:
             if data.get("outcome") in ("cannot_answer", "needs_clarification"):
                 self.warning("step_unanswered", "An agent that was asked could not answer, so a part may be missing.")
-            elif event_type not in ("result", "question") or data.keys() & {"used_items", "assumptions"}:
+            elif event_type not in ("result", "question") or data.keys() & {"used_items", "assumptions", "readings"}:
                 self._write(event_type, data)
 
         return Report(write, self._cut_off_steps)
@@ -113,6 +113,9 @@ class Report:
 
     def assumptions(self, sentences: list[str]) -> None:
         self._write("result", {"assumptions": sentences})
+
+    def readings(self, readings: Iterable[Reading]) -> None:
+        self._write("result", {"readings": [each.model_dump() for each in readings]})
 
     def used_items(self, ids: Iterable[str]) -> None:
         self._write("result", {"used_items": list(dict.fromkeys(ids))})

@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
-from sqlglot import Dialect
+from sqlglot import Dialect, ErrorLevel, exp
 
 _SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
 
@@ -56,6 +56,11 @@ def engine_for(dialect: str) -> Any:
     """The dialect's own `Datasource` class, or None. It is imported only now, since it loads its driver."""
     module = f"calliope.sql.engines.{dialect}"
     return import_module(module).ENGINE if dialect and find_spec(module) else None
+
+
+def written(tree: exp.Expr, dialect: str) -> str:
+    """A parsed query as SQL that means the same. Raises `SqlglotError` if the dialect cannot say it."""
+    return tree.sql(dialect, unsupported_level=ErrorLevel.RAISE)
 
 
 @cache

@@ -1,27 +1,82 @@
-"""Small queries that test what a model's query assumes. They share a short time limit, and then give None."""
+"""The queries that checks run. Each gets the datasource's time limit, and none is run twice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
-from calliope.core.cancel import CancelToken
-from calliope.core.errors import CalliopeError
-from calliope.sql.dialects import traits_of
-from calliope.sql.engines.base import Datasource
+from calliope.core.errors import InvalidInput
+from calliope.core.table import Column
+from calliope.sql.dialects import traits_of, written
+from calliope.sql.engines.base import Batches
 from calliope.sql.schema import TableSchema, quote
-from calliope.sql.values import holds_integers
+from calliope.sql.trial import Trial
+from calliope.sql.values import Sample, ValueIndex, holds_integers
 from calliope.sql.words import spelling_key
 
-PROBE_SECONDS = 2
 MOST_CANDIDATES = 20_000
+SAMPLED_ROWS = 1000
+
+
+class Unfinished(Exception):
+    """A check's query failed, or ran out of time. The user is warned, so a check need not catch it."""
 
 
 class Probes:
-    def __init__(self, source: Datasource) -> None:
-        self.dialect = source.dialect
-        self._source = source
-        self._limit = CancelToken(seconds=PROBE_SECONDS)
+    def __init__(
+        self, read: Callable[[str], tuple[list[Column], Batches]], dialect: str, values: ValueIndex | None = None
+    ) -> None:
+        self.dialect = dialect
+        self.trials: dict[str, Trial] = {}
+        self._read, self._values = read, values
+        self._found: dict[str, list[Sequence[Any]]] = {}
+        self._timed_out = False
+
+    def trial(self, sql: str) -> Trial:
+        """Runs a whole query. Raises what the database says of it."""
+        if sql not in self.trials:
+            self.trials[sql] = self._run(sql, Trial.of)
+        return self.trials[sql]
+
+    def rows(self, query: exp.Expr | str, at: exp.Expr | None = None) -> list[Sequence[Any]]:
+        """Up to `MOST_CANDIDATES` rows. With `at`, the query may use the CTEs that this node of another can."""
+        sql = query if isinstance(query, str) else self.written(_with_ctes(query, at) if at else query)
+        if sql not in self._found:
+            try:
+                self._found[sql] = self._run(sql, lambda _, batches: _first(batches, MOST_CANDIDATES))
+            except InvalidInput as error:
+                raise Unfinished(error.message) from error
+        return self._found[sql]
+
+    def any(self, query: exp.Select, at: exp.Expr | None = None) -> bool:
+        return bool(self.rows(query.limit(1), at))
+
+    def sample(self, table: TableSchema, column: str) -> Sample:
+        """Some of a column's values, without NULL. It costs no query where they were sampled in the background."""
+        if self._values and (known := self._values.samples.get((table.name, column))):
+            return known
+        name = self._name(column)
+        rows = self.rows(f"SELECT {name} FROM {table.sql_name} WHERE {name} IS NOT NULL LIMIT {SAMPLED_ROWS}")
+        return Sample(list({repr(row[0]): row[0] for row in rows}.values()), len(rows) < SAMPLED_ROWS)
+
+    def written(self, tree: exp.Expr) -> str:
+        try:
+            return written(tree, self.dialect)
+        except SqlglotError as error:
+            raise Unfinished(str(error)) from error
+
+    def _run(self, sql: str, use: Callable[[list[Column], Batches], Any]) -> Any:
+        # One wait for the time limit is enough for an answer.
+        if self._timed_out:
+            raise Unfinished("an earlier check ran out of time")
+        try:
+            return use(*self._read(sql))
+        except InvalidInput as error:
+            self._timed_out |= error.code == "sql_timeout"
+            raise
 
     def holds(self, table: TableSchema, column: str, value: str) -> bool | None:
         found = table.column(column)
@@ -39,9 +94,9 @@ class Probes:
         """Candidates for the same value in another spelling. No engine folds accents, so this goes by length."""
         length, cast = len(spelling_key(value)), self._as_text(column)
         letters = f"{traits_of(self.dialect).length_function}(REPLACE({cast}, ' ', ''))"
-        rows = self._rows(
+        rows = self.rows(
             f"SELECT DISTINCT {cast} FROM {table.sql_name} WHERE LOWER(TRIM({cast})) = {self._text(value.lower())}"
-        ) or self._rows(
+        ) or self.rows(
             f"SELECT DISTINCT {cast} FROM {table.sql_name} WHERE {letters} BETWEEN {length - 1} AND {length + 2} "
             f"LIMIT {MOST_CANDIDATES}"
         )
@@ -56,15 +111,8 @@ class Probes:
         filled = " AND ".join(f"{name} IS NOT NULL" for name in names)
         return self._any(f"{table.sql_name} WHERE {filled} GROUP BY {', '.join(names)} HAVING COUNT(*) > 1")
 
-    def _any(self, rows: str) -> bool | None:
-        found = self._rows(f"SELECT 1 FROM {rows} LIMIT 1")
-        return None if found is None else bool(found)
-
-    def _rows(self, sql: str) -> list[Sequence[Any]] | None:
-        try:
-            return None if self._limit.cancelled else self._source.rows(sql, self._limit)
-        except CalliopeError:
-            return None
+    def _any(self, rows: str) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
 
     def _name(self, column: str) -> str:
         return quote(column, self.dialect)
@@ -74,3 +122,21 @@ class Probes:
 
     def _text(self, value: str) -> str:
         return exp.Literal.string(value).sql(self.dialect)
+
+
+def _first(batches: Batches, count: int) -> list[Sequence[Any]]:
+    with closing(batches):
+        return list(islice(chain.from_iterable(batches), count))
+
+
+def _with_ctes(query: exp.Expr, at: exp.Expr) -> exp.Expr:
+    ctes = {cte.alias.casefold(): cte for cte in getattr(query, "ctes", [])}
+    around: exp.Expr | None = at
+    while around:
+        outer = {cte.alias.casefold(): cte for cte in getattr(around, "ctes", [])}
+        ctes, around = outer | ctes, around.parent
+    query = query.copy()
+    if ctes:
+        is_recursive = any(cte.parent and cte.parent.args.get("recursive") for cte in ctes.values())
+        query.set("with_", exp.With(expressions=[cte.copy() for cte in ctes.values()], recursive=is_recursive))
+    return query

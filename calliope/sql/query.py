@@ -9,11 +9,12 @@ from typing import Any
 from calliope.core.cancel import CancelToken
 from calliope.core.logs import audit
 from calliope.core.principal import Principal
-from calliope.core.table import json_value
+from calliope.core.table import Column, json_value
 from calliope.core.training import TrainingItem
-from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.base import Batches, Datasource
 from calliope.sql.guard import Query, check_query
 from calliope.sql.rewriting import with_definitions
+from calliope.sql.trial import Trial
 from calliope.store.results import ResultStore
 
 
@@ -39,10 +40,15 @@ class QueryTool:
         params: Mapping[str, Any] | None = None,
         session_id: str | None = None,
         cancel: CancelToken | None = None,
+        tried: Trial | None = None,
     ) -> Executed:
+        """Runs a query and stores its result. `tried` is an earlier run of it, whose rows are used if it kept them."""
         audit("sql", principal.user, datasource=datasource.name, sql=sql, params=params)
         query, definition_ids = self._with_definitions(datasource, sql)
-        columns, batches = datasource.execute(query, params, cancel or CancelToken())
+        if tried and tried.rows is not None:
+            columns, batches = tried.columns, tried.batches()
+        else:
+            columns, batches = datasource.execute(query, params, cancel or CancelToken())
         origin = {"sql": query.sql, "params": json_value(dict(params)) if params else None}
         table_id = self._results.store_query(
             principal, columns, batches, **origin, datasource=datasource.name, session_id=session_id
@@ -53,10 +59,16 @@ class QueryTool:
         self, principal: Principal, datasource: Datasource, sql: str, most_rows: int, cancel: CancelToken
     ) -> tuple[list[str], list[Sequence[Any]]]:
         """A query's column names and first rows. Nothing is stored."""
-        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=None)
-        columns, batches = datasource.execute(self._with_definitions(datasource, sql)[0], None, cancel)
+        columns, batches = self.read(principal, datasource, sql, cancel)
         with closing(batches):
             return [column.name for column in columns], list(islice(chain.from_iterable(batches), most_rows))
+
+    def read(
+        self, principal: Principal, datasource: Datasource, sql: str, cancel: CancelToken
+    ) -> tuple[list[Column], Batches]:
+        """A query's columns and rows, which the caller must close. Nothing is stored."""
+        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=None)
+        return datasource.execute(self._with_definitions(datasource, sql)[0], None, cancel)
 
     def check(self, datasource: Datasource, sql: str) -> None:
         """Raises what `run` would, as far as that can be told without running it."""

@@ -1,21 +1,19 @@
-"""What a program can do for a model's query before it runs: check it, mend it, and say what looks wrong."""
+"""Has the engine check a model's query before it runs, and mends what it refuses."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
-from calliope.core.notice import Notice
-from calliope.sql.dialects import traits_of
-from calliope.sql.checks import doubts_about
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.wording import doubt_wording
+from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.mysql_pipes import without_pipes
 from calliope.sql.guard import check_query
-from calliope.sql.probes import Probes
+from calliope.sql.probes import Probes, Unfinished
 from calliope.sql.query import QueryTool
 from calliope.sql.repair import Repair, repair_structure
 from calliope.sql.repair.change import Change
@@ -32,46 +30,26 @@ class Review:
     repairs: list[Repair] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
 
-    @property
-    def warnings(self) -> list[Notice]:
-        changes = (repair.change for repair in self.repairs)
-        notices = [Notice(code=each.warning, message=each.message) for each in changes if each.warning]
-        notices += [Notice(code=doubt.code, message=doubt.message) for doubt in self.doubts]
-        return list({notice.message: notice for notice in notices}.values())
-
-    @property
-    def advice(self) -> list[str]:
-        return list(dict.fromkeys(doubt.advice for doubt in self.doubts if doubt.advice))
-
     def add(self, *repairs: Repair) -> None:
         self.repairs += repairs
         self.sql = repairs[-1].sql if repairs else self.sql
 
 
 def review(
-    queries: QueryTool,
-    source: Datasource,
-    schema: Schema,
-    values: ValueIndex | None,
-    question: str,
-    sql: str,
-    *,
-    wording: bool,
+    queries: QueryTool, source: Datasource, schema: Schema, values: ValueIndex | None, probes: Probes, sql: str
 ) -> Review:
-    """Raises what the guard or the engine says of the query as written, if it cannot be mended.
-
-    With `wording`, its shape is also held against the question's English words, as an aid to a small model.
-    """
-    reviewed, probes = Review(sql), Probes(source)
+    """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
+    reviewed = Review(sql)
     check = partial(queries.check, source)
     parsed = cache(partial(check_query, dialect=source.dialect))
 
     def review_literals() -> None:
         # A mended literal is a cell value, and the SQL goes into later prompts.
         if source.privacy.shows_values:
-            mended, changes, doubts = mend_literals(parsed(reviewed.sql), schema, probes, values)
-            reviewed.add(*(Repair(change, mended) for change in changes))
-            reviewed.doubts += doubts
+            with suppress(Unfinished):
+                mended, changes, doubts = mend_literals(parsed(reviewed.sql), schema, probes, values)
+                reviewed.add(*(Repair(change, mended) for change in changes))
+                reviewed.doubts += doubts
 
     try:
         reviewed.add(*_with_names_in_backticks(reviewed.sql, schema, source.dialect))
@@ -90,11 +68,7 @@ def review(
         reviewed.add(*repairs)
         review_literals()  # of the columns whose tables are known only now
 
-    query = parsed(reviewed.sql)
-    reviewed.sql = query.sql
-    reviewed.doubts += doubts_about(query.tree, question, schema, probes)
-    if wording and isinstance(query.tree, exp.Select):
-        reviewed.doubts += doubt_wording(query.tree, question, schema, probes)
+    reviewed.sql = parsed(reviewed.sql).sql
     return reviewed
 
 

@@ -57,6 +57,21 @@ def with_blank_parameters(query: Query) -> Query:
     return Query(apply_edits(query.sql, edits), [], query.tree)
 
 
+def with_values(query: Query, params: Mapping[str, Any], dialect: str) -> str:
+    """The SQL with each parameter written out as a literal, which is the form that checks can read."""
+    edits: list[Edit] = []
+    for each in query.parameters:
+        if each.name not in params:
+            raise InvalidInput("sql_parameter_missing", f"params: the SQL uses :{each.name}, which has no value.")
+        given = params[each.name]
+        values = [exp.convert(one).sql(dialect) for one in (given if isinstance(given, list) else [given])]
+        text = ", ".join(f"({one})" if one.startswith("-") else one for one in values) or _empty_list(
+            query, each, dialect
+        )
+        edits.append((each.start, each.end, f"({text})" if each.after == TokenType.IN else f" {text} "))
+    return apply_edits(query.sql, edits)
+
+
 def with_strict_quotes(query: Query) -> str:
     """Requotes "name" as `name`, so that a misspelt column fails. SQLite would read the first as a string.
 

@@ -50,6 +50,8 @@ class TableSchema(BaseModel):
     dialect: str = Field("", exclude=True)
     # The schema that it is in, if its name needs one.
     namespace: str | None = Field(None, exclude=True)
+    # The query behind a view or a definition, where it is known and names nothing hidden.
+    definition: str | None = Field(None, exclude=True)
 
     @property
     def bare_name(self) -> str:

@@ -1,11 +1,13 @@
 """Which table each column of a query belongs to. Unlike sqlglot's optimizer, it carries on past a wrong name."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
-from sqlglot import exp
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
 
 from calliope.sql.joins import JoinGraph
 from calliope.sql.schema import TableSchema
@@ -75,6 +77,46 @@ class Schema:
             return owners[0], table, column.name
         return None
 
+    def body_of(self, source: Source) -> exp.Query | None:
+        """The query behind a subquery, a CTE, a view or a definition. A view's is shared, so copy it to change it."""
+        if source.table:
+            return _parsed(source.table.definition, source.table.dialect) if source.table.definition else None
+        inner = (
+            cte.this if isinstance(source.node, exp.Table) and (cte := cte_of(source.node)) else source.node.unnest()
+        )
+        return inner if isinstance(inner, exp.Query) else None
+
+    def behind(self, column: exp.Expr) -> exp.Expr | None:
+        """What a column of a subquery, a CTE, a view or a definition is made of, one level down."""
+        owners = self.owners(column) if isinstance(column, exp.Column) else []
+        if len(owners) != 1 or not isinstance(body := self.body_of(owners[0]), exp.Select):
+            return None
+        outputs: list[exp.Expr] = []
+        for selected in body.expressions:
+            starred = [s for s in self.sources(body) if selected.text("table").casefold() in ("", s.alias.casefold())]
+            made = (
+                [exp.column(name, s.alias or None, quoted=True) for s in starred for name in s.columns or ()]
+                if selected.is_star
+                else []
+            )
+            for each in made:
+                each.parent = body  # so that it is looked up there
+            outputs += made if selected.is_star else [selected]
+        names = owners[0].columns or []
+        names = names if len(names) == len(outputs) else [each.output_name for each in outputs]
+        named = (each for name, each in zip(names, outputs, strict=True) if name.casefold() == column.name.casefold())
+        return next((each.unalias() for each in named), None)
+
+    def trace(self, node: exp.Expr) -> tuple[TableSchema, str] | None:
+        """Follows a column to its table. Where a view or a definition computes it, that is the table."""
+        found, column = None, node.unnest()
+        for _ in range(DEEPEST_NESTING):
+            found = origin[1:] if (origin := self.origin(column)) else found
+            if (inner := self.behind(column)) is None:
+                break
+            column = inner.unnest()
+        return found
+
     def is_off_keys(self, left: TableSchema, left_column: str, right: TableSchema, right_column: str) -> bool:
         """Whether a join on these columns ignores the keys that connect the tables. One on a shared `year` is fine."""
         is_a_primary_key = [left_column] == left.primary_key or [right_column] == right.primary_key
@@ -111,6 +153,15 @@ class Schema:
             return cte.alias_column_names or self.output_columns(cte.this, depth + 1)
         table = self.table_of(node)
         return [column.name for column in table.columns] if table else None
+
+
+@lru_cache(maxsize=1000)
+def _parsed(definition: str, dialect: str) -> exp.Query | None:
+    with suppress(SqlglotError, RecursionError):
+        tree = parse_one(definition, dialect)
+        query = tree.expression if isinstance(tree, exp.Create) else tree
+        return query.unnest() if isinstance(query, exp.Query) else None  # type: ignore[return-value]
+    return None
 
 
 def cte_of(table: exp.Table) -> exp.CTE | None:

@@ -5,7 +5,9 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from pydantic import BaseModel
 from sqlglot import exp
@@ -43,10 +45,17 @@ class CellValue(BaseModel):
     value: str
 
 
+@dataclass(frozen=True)
+class Sample:
+    values: list[Any]  # each once
+    is_complete: bool  # whether the column held no others, when it was read
+
+
 class ValueIndex:
     def __init__(self, source: Datasource, tables: list[TableSchema], stopping: Callable[[], bool]) -> None:
         self.tables = tables
         self.made_at = time.monotonic()
+        self.samples: dict[tuple[str, str], Sample] = {}  # of text columns, by table and column
         self._by_phrase: dict[tuple[str, ...], list[Place]] = {}
         self._by_first_word: dict[str, list[Place]] = {}
         self._examples: dict[tuple[str, str], str] = {}
@@ -56,9 +65,12 @@ class ValueIndex:
         for table in sampled if source.privacy.shows_samples else ():
             if stopping():
                 return
-            columns = _sample(source, table)
-            for column, counts in columns.items():
+            columns, is_whole = _sample(source, table)
+            for column, found in columns.items():
+                counts = Counter({value: count for value, count in found.items() if 0 < len(value) <= LONGEST_VALUE})
                 room = min(MOST_VALUES_IN_A_COLUMN, MOST_VALUES // (len(sampled) * len(columns)) + FEW_VALUES)
+                is_complete = is_whole and len(found) <= room and max(map(len, found), default=0) <= LONGEST_VALUE
+                self.samples[table.name, column] = Sample([each for each, _ in found.most_common(room)], is_complete)
                 for value, _ in counts.most_common(room):
                     self._add((table.name, column, value))
                 self._examples[table.name, column] = _examples(counts)
@@ -125,11 +137,11 @@ def _phrases(question: str) -> tuple[list[tuple[str, ...]], list[str]]:
     return list(dict.fromkeys(runs)), list(dict.fromkeys(key[0] for word in capitalised if (key := _key(word))))
 
 
-def _sample(source: Datasource, table: TableSchema) -> dict[str, Counter[str]]:
-    """Counts the short text values in a table's first rows. The database cuts long ones, so they do not travel."""
+def _sample(source: Datasource, table: TableSchema) -> tuple[dict[str, Counter[str]], bool]:
+    """Counts the text values in a table's first rows, and tells whether those are all. Long values come cut."""
     names = [column.name for column in table.columns if holds_text(table, column.name)]
     if not names:
-        return {}
+        return {}, False
     as_text = (exp.cast(exp.column(name, quoted=True), "TEXT") for name in names)
     cut = (exp.Substring(this=text, start=exp.convert(1), length=exp.convert(LONGEST_VALUE + 1)) for text in as_text)
     select = exp.select(*cut).from_(exp.table_(table.bare_name, table.namespace, quoted=True)).limit(SAMPLED_ROWS)
@@ -137,11 +149,11 @@ def _sample(source: Datasource, table: TableSchema) -> dict[str, Counter[str]]:
         rows = source.rows(select.sql(source.dialect), CancelToken(seconds=SAMPLE_SECONDS))
     except CalliopeError as error:
         log.warning("No values were sampled from %s.%s (%s).", source.name, table.name, error.code)
-        return {}
+        return {}, False
     return {
-        name: Counter(value for value in values if isinstance(value, str) and 0 < len(value) <= LONGEST_VALUE)
+        name: Counter(value for value in values if isinstance(value, str))
         for name, values in zip(names, zip(*rows, strict=True), strict=False)
-    }
+    }, len(rows) < SAMPLED_ROWS
 
 
 def _examples(counts: Counter[str]) -> str:

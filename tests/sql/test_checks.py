@@ -11,24 +11,6 @@ ON_KEYS = "SELECT town FROM towns WHERE id NOT IN (SELECT town_id FROM pupils)"
 DOUBTED = [
     ("Which towns are empty?", OFF_KEYS, "join_off_keys", "towns joins pupils on towns.id = pupils.town_id."),
     (
-        "Who does not have chess as a sport?",
-        f"SELECT p.name {IN_CLUBS} WHERE c.sport <> 'chess'",
-        "none_read_as_some",
-        "NOT IN",
-    ),
-    (
-        "Who does both chess and swimming?",
-        f"SELECT p.name {IN_CLUBS} WHERE sport IN ('chess', 'swimming')",
-        "both_read_as_either",
-        "INTERSECT",
-    ),
-    (
-        "Who is the youngest?",
-        "SELECT name, MAX(born) FROM pupils GROUP BY name",
-        "one_read_as_each",
-        "LIMIT 1",
-    ),
-    (
         "Which clubs?",
         "SELECT name FROM clubs WHERE sport = 'chess' AND sport = 'swimming'",
         "filter_never_true",

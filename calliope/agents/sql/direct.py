@@ -116,7 +116,7 @@ class Sql:
         hint: str | None,
         failures: Sequence[Attempt] = (),
     ) -> GeneratedSql:
-        """Writes, checks and mends a query, but does not run it."""
+        """Writes, checks and mends a query. It is run only to settle a doubt, and no result is kept."""
         resources = self._resources.seen_by(principal)
         model = self._skills(None).model
         if not failures and (trained := resources.retriever.recall(question, hint or "", datasource, None)):
@@ -128,13 +128,13 @@ class Sql:
         writer = QueryWriter(self._skills(retrieved, hint), brief, principal)
         draft = writer.write()
         try:
-            draft, reviewed = writer.check(draft)
-            sql, warnings = reviewed.sql, reviewed.warnings
+            draft, checked = writer.check(draft)
+            sql, warnings, assumptions = checked.sql, checked.warnings, draft["assumptions"] + checked.assumptions
         except InvalidInput as error:
             # The caller may pass it to fix_sql. One that does not only read is refused here.
-            sql = check_query(draft["sql"], source.dialect).sql
+            sql, assumptions = check_query(draft["sql"], source.dialect).sql, draft["assumptions"]
             warnings = [Notice(code=error.code, message=error.message)]
-        return GeneratedSql(sql=sql, datasource=source.name, assumptions=draft["assumptions"], warnings=warnings)
+        return GeneratedSql(sql=sql, datasource=source.name, assumptions=assumptions, warnings=warnings)
 
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
         if not previous:

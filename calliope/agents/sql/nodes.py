@@ -21,8 +21,8 @@ from calliope.core.training import TrainingItem
 from calliope.runs.context import Context
 from calliope.runs.figures import warn_of_unverified
 from calliope.sessions.conversation import Conversation, Turn, answer
+from calliope.sql.checker import Checked
 from calliope.sql.guard import UnknownName
-from calliope.sql.review import Review
 from calliope.sql.words import words
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
@@ -131,28 +131,29 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context, source = runtime.context, runtime.context.resources.datasources.get(state["datasource"])
     draft: Draft = state
     recalled_id, writer = state["recalled_id"], _writer(state, context)
-    reviewed = Review(state["sql"]) if recalled_id else None
+    checked: Checked | None = None
     try:
-        if reviewed is None:
-            draft, reviewed = writer.check(draft)
-        for repair in reviewed.repairs:
-            context.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
-        executed = context.execute_sql(reviewed.sql, source.name)
+        if recalled_id:
+            sql, executed = state["sql"], context.execute_sql(state["sql"], source.name)
+        else:
+            draft, checked = writer.check(draft)
+            if checked.settled.ask:
+                return _ask_back(state, context, checked.settled.ask)
+            sql, executed = checked.sql, context.execute_settled(checked, source.name)
     except InvalidInput as error:
-        if reviewed is None:
+        if is_unchecked := checked is None and not recalled_id:
             context.report.query(state["sql"], source.name)
         # Only an error about a name, from before any row was read, is sure to quote no cell.
-        is_safe = reviewed is None and isinstance(error, UnknownName)
+        is_safe = is_unchecked and isinstance(error, UnknownName)
         retry = _try_again(
             state, context, error, source.privacy.error_for_model(error.message, quotes_no_value=is_safe)
         )
         return retry | {"looked_up": writer.looked_up}
 
-    for notice in reviewed.warnings:
-        context.report.warning(notice.code, notice.message)
     context.report.used_items([*([recalled_id] if recalled_id else state["item_ids"]), *executed.definition_ids])
-    if assumptions := draft.get("assumptions", []):
-        context.report.assumptions(assumptions)
+    if draft.get("assumptions"):
+        context.report.assumptions(draft["assumptions"])
+    assumptions = [*draft.get("assumptions", []), *(checked.assumptions if checked else [])]
     table = context.resources.results.get(context.principal, executed.table_id)
     options = context.options
     summarize = not recalled_id if options.summarize is None else options.summarize
@@ -160,8 +161,14 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     # With no rows there is nothing to word, and a small model would be tempted to invent.
     wanted = [summarize and (table.rows or not _is_guided(context)), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
-    result = {"table_id": table.id, "sql": reviewed.sql, "assumptions": assumptions}
+    result = {"table_id": table.id, "sql": sql, "assumptions": assumptions}
     return result | {"extras": extras} | _answer({**state, **result}, context, plain_answer(table), verbatim=True)
+
+
+def _ask_back(state: SqlState, context: Context, question: str) -> Update:
+    """A filter that matches nothing is not a zero, so there is no table."""
+    context.report.outcome("needs_clarification")
+    return {"sql": None, "table_id": None, **answer(question, verbatim=True, question=state["question"])}
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:
@@ -180,7 +187,7 @@ def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_m
 
 def next_step(state: SqlState) -> str:
     if state["table_id"] is None:
-        return "generate_sql"
+        return "generate_sql" if state["sql"] else END
     return state["extras"][0] if state["extras"] else END
 
 

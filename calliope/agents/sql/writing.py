@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-from calliope.agents.briefing import describe_database
+from calliope.agents.briefing import briefed, describe_database
+from calliope.agents.choosing import choose
 from calliope.agents.sql.extract import is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
 from calliope.agents.sql.skills import SqlSkills
@@ -16,7 +18,7 @@ from calliope.core.text import shorten
 from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Resources
 from calliope.sql.advice import about_failures
-from calliope.sql.review import Review, review
+from calliope.sql.checker import Checked
 
 MOST_ATTEMPTS = 3
 ONE_QUERY = "Give one query only, and then its details."
@@ -46,6 +48,8 @@ class QueryWriter:
         self._source = self._resources.datasources.get(self.brief["datasource"])
         self._schema = self._resources.retriever.schema(self._source)
         self._most_lookups = self._profile.lookups if self._source.privacy.shows_samples else 0
+        self._checker = self._resources.checker(self.principal, self._source, self.skills.model.cancel)
+        self._choices: dict[tuple[str, str], bool] = {}
         self.looked_up = list(self.brief.get("looked_up", ()))
 
     def write(self) -> Draft:
@@ -56,21 +60,36 @@ class QueryWriter:
         afresh = self._profile.guided and advice and len(failures) == MOST_ATTEMPTS - 1
         return self._ask(advice, with_failures=not afresh)
 
-    def check(self, draft: Draft) -> tuple[Draft, Review]:
-        """Mends the query, or raises the database's refusal. One that looks wrong is written once more."""
-        first = self._review(draft)
-        if first.advice:
-            self.on_step("reconsider", first.sql, " ".join(first.advice), None)
+    def check(self, draft: Draft) -> tuple[Draft, Checked]:
+        """Mends the query and settles its doubts, or raises the database's refusal.
+
+        One with a doubt that no counter-query settles is written once more.
+        """
+        first = self._check(draft)
+        if advice := first.settled.advice:
+            self.on_step("reconsider", first.sql, " ".join(advice), None)
             # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
             with suppress(InvalidInput, ModelError):
-                second = self._review(redraft := self._ask(first.advice, with_failures=False))
-                if len(set(second.doubts)) < len(set(first.doubts)):
+                second = self._check(redraft := self._ask(advice, with_failures=False))
+                if len(second.settled.warnings) < len(first.settled.warnings):
                     return redraft, second
         return draft, first
 
-    def _review(self, draft: Draft) -> Review:
-        known = self._source, self._schema, self._resources.retriever.values(self._source.name)
-        return review(self._resources.queries, *known, draft["question"], draft["sql"], wording=self._profile.guided)
+    def _check(self, draft: Draft) -> Checked:
+        told = "\n".join([self.brief["knowledge"], self.brief.get("earlier", ""), *self.skills.instructions])
+        prefers = partial(self._prefers, draft["question"])
+        return self._checker.check(draft["sql"], draft["question"], told=told, choose=prefers)
+
+    def _prefers(self, question: str, safe: str, other: str) -> bool:
+        """Whether the model clearly picks the other reading."""
+        if (safe, other) not in self._choices:
+            values = {"question": question, "knowledge": self.brief["knowledge"], "safe": safe, "other": other}
+            task = self._resources.prompts.render("sql/choose_reading", instructions=self.skills.instructions, **values)
+            self._choices[safe, other] = False
+            with suppress(ModelError):
+                prompt = briefed(self._resources, self.skills.model, self.brief["database"], task)
+                self._choices[safe, other] = choose(self.skills.model, prompt, ["first", "second"]) == "second"
+        return self._choices[safe, other]
 
     def _ask(self, advice: list[str], *, with_failures: bool) -> Draft:
         failures = self.brief["failures"] if with_failures else []

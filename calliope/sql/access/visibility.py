@@ -14,7 +14,7 @@ from calliope.sql.schema import TableSchema, quote, with_sound_keys
 
 
 class VisibleSchema:
-    """The tables that a query may read. Without `objects`, which only restrictions need, that is all of them."""
+    """The tables that a query may read. Restrictions need `objects`, and so do the definitions of views."""
 
     def __init__(
         self,
@@ -23,8 +23,8 @@ class VisibleSchema:
         default_namespace: str = "",
         objects: DatabaseObjects | None = None,
     ) -> None:
-        self._restricted = objects is not None
-        self._objects = objects or DatabaseObjects("", [], [])
+        self._restricted = objects is not None and bool(settings.hide or settings.schemas)
+        self._objects = objects if objects and self._restricted else DatabaseObjects("", [], [])
         self._hiding = Hiding(self._objects, settings.hide, settings.safe)
         by_key = {(table.namespace or default_namespace, table.bare_name): table for table in listed}
         # Where `schemas` is not given, the engine has chosen which ones to list.
@@ -33,8 +33,19 @@ class VisibleSchema:
         self.hidden_names: set[str] = set()
         # What no pattern names and is hidden all the same, with the reason.
         self.also_hidden: dict[str, str] = {}
-        self._by_key = {key: self._visible_part(key, table) if objects else table for key, table in by_key.items()}
+        self._by_key = {
+            key: self._visible_part(key, table) if self._restricted else table for key, table in by_key.items()
+        }
         self.tables = with_sound_keys(sorted(filter(None, self._by_key.values()), key=lambda table: table.name))
+        for at, table in enumerate(self.tables):
+            key = table.namespace or default_namespace, table.bare_name
+            view = objects.relations.get(key) if objects and table.kind == "view" else None
+            if (
+                view
+                and view.definition
+                and not (self.hidden_names and self.is_revealed_by(view.definition, even_by_shared_names=True))
+            ):
+                self.tables[at] = table.changed(definition=view.definition)
 
     def confine(self, query: Query) -> Query:
         """Allows only visible tables, and swaps each that has hidden columns for a subquery of the others.

@@ -1,17 +1,24 @@
-"""Looks for the mistakes that let a query run and be wrong. None is certain, so none is mended by program."""
+"""Checks look for the mistakes that let a query run and be wrong. `sql/settling.py` settles what they doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.filters import doubt_filters
 from calliope.sql.checks.joins import doubt_joins
-from calliope.sql.probes import Probes
-from calliope.sql.scopes import Schema
+from calliope.sql.checks.subject import Subject
+
+Check = Callable[[Subject], Iterator[Doubt]]
 
 
-def doubts_about(tree: exp.Expr, question: str, schema: Schema, probes: Probes) -> Iterator[Doubt]:
-    for select in tree.find_all(exp.Select):
-        yield from doubt_joins(select, question, schema, probes)
-        yield from doubt_filters(select, schema)
+def _joins_and_filters(subject: Subject) -> Iterator[Doubt]:
+    for select in subject.tree.find_all(exp.Select):
+        yield from doubt_joins(select, subject.question, subject.schema, subject.probes)
+        yield from doubt_filters(select, subject.schema)
+
+
+# In order: which rows are read, how they are joined, what is computed of them, and last how that is ranked.
+CHECKS: list[Check] = [
+    _joins_and_filters,
+]

@@ -19,10 +19,12 @@ def doubt_filters(select: exp.Select, schema: Schema) -> Iterator[Doubt]:
     equalities = [test for test in required if isinstance(test, exp.EQ) and isinstance(test.expression, exp.Literal)]
     for first, second in combinations(equalities, 2):
         if first.this == second.this and first.expression != second.expression:
-            yield Doubt("filter_never_true", f"No row has both {first.sql()} and {second.sql()}.", USE_INTERSECT)
+            yield Doubt("filter_never_true", f"No row has both {first.sql()} and {second.sql()}.", advice=USE_INTERSECT)
     for test in required:
         if isinstance(test, exp.Is) and not test.args.get("negate") and _is_never_null(test, select, schema):
-            yield Doubt("filter_never_true", f"{test.this.sql()} is a primary key, and is never NULL here.", USE_NOT_IN)
+            yield Doubt(
+                "filter_never_true", f"{test.this.sql()} is a primary key, and is never NULL here.", advice=USE_NOT_IN
+            )
     for exists in own(select, exp.Exists):
         yield from _doubt_exists(exists, select, schema)
 
@@ -43,4 +45,4 @@ def _doubt_exists(exists: exp.Exists, select: exp.Select, schema: Schema) -> Ite
     if outer and all(id(owner.node) in inside and owner.columns is not None for owner in owners):
         inner = [table.name for node in exists.find_all(exp.Table) if (table := schema.table_of(node))]
         message = "The EXISTS does not refer to the row that it tests, so it keeps all rows or none."
-        yield Doubt("filter_ignores_row", message, how_to_join(schema, outer, inner))
+        yield Doubt("filter_ignores_row", message, advice=how_to_join(schema, outer, inner))

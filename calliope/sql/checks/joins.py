@@ -55,14 +55,14 @@ def _doubt_join(left: _Side, right: _Side, schema: Schema, probes: Probes) -> It
     is_off_keys = schema.is_off_keys(left.table, left.column, right.table, right.column)
     if probes.join_matches(left.table, right.table, (left.column, right.column)) is False:
         advice = _off_keys(left, right, schema).advice if is_off_keys else None
-        yield Doubt("join_matches_nothing", f"The join {left} = {right} matches no rows.", advice)
+        yield Doubt("join_matches_nothing", f"The join {left} = {right} matches no rows.", advice=advice)
     elif is_off_keys:
         yield _off_keys(left, right, schema)
 
 
 def _off_keys(left: _Side, right: _Side, schema: Schema) -> Doubt:
     message = f"Matching {left} with {right} does not follow the foreign keys between these tables."
-    return Doubt("join_off_keys", message, how_to_join(schema, [left.table.name], [right.table.name]))
+    return Doubt("join_off_keys", message, advice=how_to_join(schema, [left.table.name], [right.table.name]))
 
 
 def _doubt_totals(
@@ -80,7 +80,7 @@ def _doubt_totals(
                 yield Doubt(
                     "join_multiplies_rows",
                     f"{repeats}, so {total.sql()} counts some of them more than once.",
-                    f"Do not join {found[0]} to {summed[0].table.name}. If you need it, put it in a subquery with IN.",
+                    advice=f"Do not join {found[0]} to {summed[0].table.name}.",
                 )
 
 
@@ -108,7 +108,7 @@ def _doubt_idle_tables(
             yield Doubt(
                 "join_unused",
                 f"The query joins {side.table.name} and uses nothing of it, which repeats or drops rows.",
-                f"The table {only.name} has all the columns, so use no join." if only else None,
+                advice=f"The table {only.name} has all the columns, so use no join." if only else None,
             )
 
 

@@ -130,7 +130,8 @@ class Datasource(ABC):
                 try:
                     if (version := self._schema_version()) != self._version:
                         tables = self._read_schema()
-                        objects = self._read_objects() if self._is_restricted else None
+                        has_views = any(table.kind == "view" for table in tables)
+                        objects = self._read_objects() if self._is_restricted or has_views else None
                         self.known = VisibleSchema(tables, self.settings, self.default_namespace, objects)
                     self._version, self._failure, self._read_at = version, None, started
                 except Unavailable as failure:

@@ -6,3 +6,4 @@ class Change:
     kind: str  # the step is named repair_<kind>
     message: str
     warning: str | None = None  # its code, where the change could alter the meaning
+    told: str = ""  # a sentence for the user's assumptions, where the change is settled but bears on the meaning

@@ -55,7 +55,7 @@ def mend_literals(
                 doubts.append(Doubt("several_spellings", message))
         elif is_held is False:
             message = f"{compared.place} has no value {_listed([value])}."
-            doubts.append(Doubt("value_not_found", message, _where_it_is(compared, schema, index)))
+            doubts.append(Doubt("value_not_found", message, advice=_where_it_is(compared, schema, index)))
     return apply_edits(query.sql, edits), changes, doubts
 
 

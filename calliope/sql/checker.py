@@ -1,0 +1,76 @@
+"""What every query that a model wrote goes through: it is mended, and its doubts are settled."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from calliope.core.cancel import CancelToken
+from calliope.core.notice import Notice
+from calliope.core.principal import Principal
+from calliope.sql.checks import CHECKS, Check
+from calliope.sql.checks.subject import Subject
+from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import check_query
+from calliope.sql.probes import Probes
+from calliope.sql.query import QueryTool
+from calliope.sql.repair import Repair
+from calliope.sql.review import review
+from calliope.sql.scopes import Schema
+from calliope.sql.settling import Choose, Settled, settle
+from calliope.sql.trial import Trial
+from calliope.sql.values import ValueIndex
+
+
+@dataclass(frozen=True)
+class Checked:
+    settled: Settled
+    repairs: list[Repair]
+    trials: dict[str, Trial]  # what was run on the way, by its SQL
+
+    @property
+    def sql(self) -> str:
+        return self.settled.sql
+
+    @property
+    def assumptions(self) -> list[str]:
+        return [
+            *dict.fromkeys(each.change.told for each in self.repairs if each.change.told),
+            *self.settled.assumptions,
+        ]
+
+    @property
+    def warnings(self) -> list[Notice]:
+        changes = {repair.change.message: repair.change for repair in self.repairs}.values()
+        return [Notice(code=c.warning, message=c.message) for c in changes if c.warning] + self.settled.warnings
+
+
+class Checker:
+    """Checks the queries that are written for one answer. It remembers what it ran, so it is not for a later one."""
+
+    def __init__(
+        self,
+        queries: QueryTool,
+        principal: Principal,
+        source: Datasource,
+        schema: Schema,
+        values: ValueIndex | None,
+        cancel: CancelToken,
+    ) -> None:
+        self._queries, self._source, self._schema, self._values = queries, source, schema, values
+        self._probes = Probes(partial(queries.read, principal, source, cancel=cancel), source.dialect, values)
+
+    def check(
+        self,
+        sql: str,
+        question: str = "",
+        *,
+        told: str = "",
+        choose: Choose | None = None,
+        checks: list[Check] = CHECKS,
+    ) -> Checked:
+        """Raises what the guard or the engine says of the query, if it cannot be mended."""
+        reviewed = review(self._queries, self._source, self._schema, self._values, self._probes, sql)
+        tree, shows_values = check_query(reviewed.sql, self._source.dialect).tree, self._source.privacy.shows_values
+        subject = Subject(tree, question, self._schema, self._probes, self._values, shows_values, told)
+        settled = settle(reviewed.sql, subject, choose, checks)
+        settled.open[:0] = reviewed.doubts
+        return Checked(settled, reviewed.repairs, self._probes.trials)

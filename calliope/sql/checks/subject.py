@@ -1,0 +1,38 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from calliope.sql.probes import Probes
+from calliope.sql.scopes import Node, Schema
+from calliope.sql.values import ValueIndex
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a check looks at: a query, the question that it is to answer, and what is known of the data."""
+
+    tree: exp.Expr
+    question: str  # may be empty
+    schema: Schema
+    probes: Probes
+    values: ValueIndex | None = None
+    shows_values: bool = True  # whether a doubt may quote what the database holds
+    told: str = ""  # all else that the query's writer was told: rules, examples and the conversation
+
+    @property
+    def dialect(self) -> str:
+        return self.probes.dialect
+
+    def rewritten(self, node: Node, edit: Callable[[Node], exp.Expr | None]) -> exp.Expr:
+        """A copy of the tree. `edit` gets the copy of `node`, and changes it in place or returns its replacement."""
+        tree = self.tree.copy()
+        twin = next(copy for each, copy in zip(self.tree.walk(), tree.walk(), strict=True) if each is node)
+        parent, key, index = twin.parent, twin.arg_key, twin.index
+        replacement = edit(twin)  # type: ignore[arg-type]
+        if replacement is None or replacement is twin:
+            return tree
+        if parent is None:
+            return replacement
+        parent.set(str(key), replacement, index)
+        return tree

@@ -1,0 +1,142 @@
+"""Settles each doubt about a query by running its counter-query, and comparing the two results."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from calliope.core.errors import InvalidInput
+from calliope.core.notice import Notice
+from calliope.sql.checks import CHECKS, Check
+from calliope.sql.checks.doubt import Doubt
+from calliope.sql.checks.subject import Subject
+from calliope.sql.guard import check_query
+from calliope.sql.probes import Unfinished
+
+MOST_CHANGES = 12
+UNFINISHED = Doubt("check_unfinished", "A check of this result could not be finished, so a mistake may have passed.")
+
+# Given the safe reading and the other, whether the other is clearly the one that is meant.
+Choose = Callable[[str, str], bool]
+
+
+@dataclass
+class Settled:
+    sql: str
+    changes: list[Doubt] = field(default_factory=list)  # whose counter was taken
+    kept: list[Doubt] = field(default_factory=list)  # whose counter differs, and was not chosen
+    facts: list[Doubt] = field(default_factory=list)
+    open: list[Doubt] = field(default_factory=list)
+    others: dict[str, str] = field(default_factory=dict)  # the SQL of each reading that was not taken, by its sentence
+
+    @property
+    def assumptions(self) -> list[str]:
+        said = [each.change for each in (*self.changes, *self.facts)] + [each.as_written for each in self.kept]
+        return list(dict.fromkeys(filter(None, said)))
+
+    @property
+    def reading(self) -> str:
+        """The choices that set this apart from `others`."""
+        taken = [each.change for each in self.changes if each.as_written] + [each.as_written for each in self.kept]
+        return " ".join(dict.fromkeys(taken))
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return list({each.risk: Notice(code=each.code, message=each.risk) for each in self.open}.values())
+
+    @property
+    def advice(self) -> list[str]:
+        return list(dict.fromkeys(each.advice for each in self.open if each.advice))
+
+    @property
+    def ask(self) -> str:
+        """What the user must be asked before there can be an answer. Empty if nothing."""
+        return " ".join(dict.fromkeys(each.ask for each in self.open if each.ask))
+
+
+def settle(sql: str, subject: Subject, choose: Choose | None = None, checks: list[Check] = CHECKS) -> Settled:
+    """Gives the query to answer with, and what to say of it. Raises if a doubted query does not run itself."""
+    as_written: dict[str, bool] = {}
+
+    def decide(doubt: Doubt) -> bool:
+        if doubt.risk not in as_written:
+            as_written[doubt.risk] = bool(choose and choose(doubt.change, doubt.as_written))
+        return as_written[doubt.risk]
+
+    settled = _Settling(sql, subject, checks, decide).run()
+    for fork in [*(each for each in settled.changes if each.as_written), *settled.kept]:
+        # Settled afresh, so that the other reading has every other change too.
+        flipped = as_written | {fork.risk: not as_written[fork.risk]}
+        other = _Settling(sql, subject, checks, lambda doubt, given=flipped: given.get(doubt.risk, False)).run()  # type: ignore[misc]
+        if other.sql != settled.sql and not other.ask:
+            settled.others[fork.change if as_written[fork.risk] else fork.as_written] = other.sql
+    return settled
+
+
+class _Settling:
+    def __init__(self, sql: str, subject: Subject, checks: list[Check], keeps: Callable[[Doubt], bool]) -> None:
+        self._subject, self._checks, self._keeps, self._probes = subject, checks, keeps, subject.probes
+        self._settled = Settled(sql)
+        self._decided: set[str] = set()
+
+    def run(self) -> Settled:
+        while self._take_a_counter():
+            pass
+        return self._settled
+
+    def _take_a_counter(self) -> bool:
+        """Goes through the doubts about the present query, until one changes its result."""
+        self._settled.open, self._settled.facts, idle = [], [], []
+        for doubt in self._doubts(self._subject):
+            if doubt.counter is None:
+                (self._settled.facts if doubt.change else self._settled.open).append(doubt)
+            elif doubt.risk in self._decided:
+                continue
+            elif (differs := self._differs(doubt.counter, doubt.reorders)) is None:
+                self._settled.open.append(replace(doubt, counter=None))
+            elif not differs:
+                idle += [] if doubt.as_written else [doubt]
+            elif doubt.as_written and self._keeps(doubt):
+                self._settled.kept.append(doubt)
+                self._decided.add(doubt.risk)
+            else:
+                return self._take(doubt.counter, [doubt])
+        return len(idle) > 1 and self._take_together(idle)
+
+    def _take_together(self, idle: list[Doubt]) -> bool:
+        """Two faults can each hide the other, as when either one alone leaves no rows."""
+        tree, taken, risks = self._subject.tree, [], {each.risk for each in idle}
+        for _ in idle:
+            found = (each for each in self._doubts(replace(self._subject, tree=tree)) if each.risk in risks)
+            if (doubt := next(found, None)) is None or doubt.counter is None:
+                break
+            tree = doubt.counter
+            taken.append(doubt)
+        return bool(self._differs(tree, any(each.reorders for each in taken))) and self._take(tree, taken)
+
+    def _take(self, counter: exp.Expr, doubts: list[Doubt]) -> bool:
+        self._settled.sql = self._probes.written(counter)
+        self._settled.changes += doubts
+        self._subject = replace(self._subject, tree=check_query(self._settled.sql, self._subject.dialect).tree)
+        return True
+
+    def _differs(self, counter: exp.Expr, minds_order: bool) -> bool | None:
+        """None if that cannot be told."""
+        try:
+            sql = self._probes.written(counter)
+            if len(self._settled.changes) >= MOST_CHANGES:
+                return None
+            before = self._probes.trial(self._settled.sql)
+            try:
+                return before.differs_from(self._probes.trial(sql), minds_order=minds_order)
+            except InvalidInput:
+                return None
+        except Unfinished:
+            return None
+
+    def _doubts(self, subject: Subject) -> Iterator[Doubt]:
+        for check in self._checks:
+            try:
+                yield from check(subject)
+            except Unfinished:
+                yield UNFINISHED
