@@ -6,7 +6,7 @@ The last three run in turn, each only when wanted: a local model serves one call
 
 from langgraph.graph import END, START, MessagesState, StateGraph
 
-from calliope.agents.sql import nodes
+from calliope.agents.sql import extras, nodes
 from calliope.agents.sql.state import SqlState
 from calliope.runs.context import Context
 from calliope.runs.kinds import Graph
@@ -17,8 +17,8 @@ DESCRIPTION = "looks up, counts, ranks, totals or charts the records in the data
 def build_sql_agent() -> Graph:
     graph = StateGraph(SqlState, context_schema=Context, input_schema=MessagesState, output_schema=MessagesState)
     graph.add_sequence([nodes.rewrite_question, nodes.retrieve_context])
-    extras = (nodes.summarize, nodes.generate_chart, nodes.generate_followups)
-    for node in (nodes.generate_sql, nodes.execute_sql, *extras):
+    on_the_result = (extras.summarize, extras.generate_chart, extras.generate_followups)
+    for node in (nodes.generate_sql, nodes.execute_sql, *on_the_result):
         graph.add_node(node)
 
     graph.add_conditional_edges(START, nodes.first_step, ["rewrite_question", "retrieve_context"])

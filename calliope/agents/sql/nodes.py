@@ -1,25 +1,22 @@
 """The SQL agent's steps, in the order in which they run."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 from langgraph.graph import END
 from langgraph.runtime import Runtime
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve, with_topic
-from calliope.agents.memory import earlier_evidence, fitted, recalled
+from calliope.agents.memory import fitted, recalled
 from calliope.agents.sql.extract import NoQuery
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft, SqlState
 from calliope.agents.sql.writing import MOST_ATTEMPTS, QueryWriter, brief_for
-from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError
+from calliope.core.errors import InvalidInput
 from calliope.core.training import TrainingItem
 from calliope.runs.context import Context
-from calliope.runs.figures import warn_of_unverified
 from calliope.sessions.conversation import Conversation, Turn, answer
 from calliope.sql.checker import Checked
 from calliope.sql.guard import UnknownName
@@ -39,13 +36,13 @@ def recall(context: Context, conversation: Conversation, question: str) -> Train
 
 def first_step(state: SqlState, runtime: Runtime[Context]) -> str:
     """A model that is not guided reads the conversation itself, and says what the question is with its query."""
-    follows = _conversation(state, runtime.context).last_question
-    return "rewrite_question" if follows and _is_guided(runtime.context) else "retrieve_context"
+    follows = conversation_of(state, runtime.context).last_question
+    return "rewrite_question" if follows and is_guided(runtime.context) else "retrieve_context"
 
 
 def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    conversation = _conversation(state, context)
+    conversation = conversation_of(state, context)
     question = conversation.message
     # Each earlier question was itself made to stand alone, so the last one is enough.
     previous, room = conversation.last_question, context.model("sql").prompt_budget * REWRITE_SHARE
@@ -60,13 +57,13 @@ def rewrite_question(state: SqlState, runtime: Runtime[Context]) -> Update:
 
 def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     context, resources = runtime.context, runtime.context.resources
-    conversation = _conversation(state, context)
+    conversation = conversation_of(state, context)
     question = state.get("question", conversation.message)
     trained = recall(context, conversation, question)
     name = trained.datasource if trained else context.options.datasource
     name = name or choose_datasource(resources, context.model("sql"), question, conversation.datasource)
     retrieved = retrieve(resources, question, name, hint=conversation.hint)
-    if not _is_guided(context):
+    if not is_guided(context):
         retrieved = with_topic(resources, retrieved, conversation)
     context.report.question(question, name, conversation.hint or None)
     # A definition counts only if the query comes to use it.
@@ -89,7 +86,7 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
 
 def _earlier(context: Context, conversation: Conversation, brief: Brief) -> str:
     """A small model copies what it sees, so it gets only the user's words, and another agent's last turn."""
-    guided, last = _is_guided(context), conversation.last_question
+    guided, last = is_guided(context), conversation.last_question
 
     def shown(turn: Turn) -> Turn:
         is_whole = _still_holds(turn, conversation) and (not guided or (turn is last and turn.agent != "sql"))
@@ -111,13 +108,13 @@ def after_retrieving(state: SqlState) -> str:
 
 def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    conversation, writer = _conversation(state, context), _writer(state, context)
+    conversation, writer = conversation_of(state, context), _writer(state, context)
     try:
         draft = writer.write()
     except NoQuery as said:
         declines = said.code == "cannot_answer"
         context.report.outcome("cannot_answer" if declines else "needs_clarification")
-        lead = f"I cannot answer that from {state['datasource']}: " if declines and _is_guided(context) else ""
+        lead = f"I cannot answer that from {state['datasource']}: " if declines and is_guided(context) else ""
         return {"sql": None, **answer(lead + said.message, question=state["question"])}
     context.report.question(draft["question"], state["datasource"], conversation.hint or None)
     return {**draft, "looked_up": writer.looked_up}
@@ -159,10 +156,10 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     summarize = not recalled_id if options.summarize is None else options.summarize
     chart = draft.get("wants_chart") if options.chart is None else options.chart
     # With no rows there is nothing to word, and a small model would be tempted to invent.
-    wanted = [summarize and (table.rows or not _is_guided(context)), chart, options.followups]
+    wanted = [summarize and (table.rows or not is_guided(context)), chart, options.followups]
     extras = [name for name, is_wanted in zip(EXTRAS, wanted, strict=True) if is_wanted]
     result = {"table_id": table.id, "sql": sql, "assumptions": assumptions}
-    return result | {"extras": extras} | _answer({**state, **result}, context, plain_answer(table), verbatim=True)
+    return result | {"extras": extras} | answered({**state, **result}, context, plain_answer(table), verbatim=True)
 
 
 def _ask_back(state: SqlState, context: Context, question: str) -> Update:
@@ -191,82 +188,24 @@ def next_step(state: SqlState) -> str:
     return state["extras"][0] if state["extras"] else END
 
 
-def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context = runtime.context
-    skills = _skills(state, context)
-    update: Update = {"extras": state["extras"][1:]}
-    with _optional(context, "summary"):
-        context.resources.datasources.privacy(state["datasource"]).require_values("a summary")
-        result = skills.describe(_frame(state, context), state)
-        if summary := skills.summarize(state["question"], result, state):
-            conversation = _conversation(state, context)
-            earlier = earlier_evidence(context, conversation)
-            shown = [conversation.message, state["sql"], result, earlier, *state.get("assumptions", ())]
-            warn_of_unverified(context.report, summary, "\n".join(shown))
-            update |= _answer(state, context, summary)
-    # A guided model's query comes with no word of a chart, so it is asked, unless there is only one row.
-    if context.options.chart is None and _is_guided(context):
-        with suppress(ModelError):
-            rows = context.resources.results.get(context.principal, str(state["table_id"])).rows
-            if len(rows) > 1 and skills.wants_chart(state.get("message", state["question"])):
-                update["extras"] = ["generate_chart", *update["extras"]]
-    return update
-
-
-def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context = runtime.context
-    with _optional(context, "chart"):
-        privacy = context.resources.datasources.privacy(state["datasource"])
-        by_rule = bool(state["recalled_id"]) or not privacy.shows_values
-        skills, frame = _skills(state, context), _frame(state, context)
-        chart = skills.chart(state["question"], frame, sql=state["sql"], by_rule=by_rule)
-        context.report.chart(chart.figure, chart.code, state["table_id"])
-    return {"extras": state["extras"][1:]}
-
-
-def generate_followups(state: SqlState, runtime: Runtime[Context]) -> Update:
-    context = runtime.context
-    skills = _skills(state, context)
-    with _optional(context, "followups"):
-        context.resources.datasources.privacy(state["datasource"]).require_values("suggesting questions")
-        context.report.followups(skills.followups(state["question"], skills.describe(_frame(state, context))))
-    return {"extras": state["extras"][1:]}
-
-
-@contextmanager
-def _optional(context: Context, extra: str) -> Iterator[None]:
-    """The table is the answer. An extra that the result does not allow is a warning, not a failed run."""
-    try:
-        yield
-    except CalliopeError as error:
-        context.cancel.raise_if_cancelled()
-        if isinstance(error, ModelError | StoreError) and error.code != "model_cut_off":
-            raise
-        context.report.warning(f"no_{extra}", f"No {extra} could be made. {error.message}")
-
-
-def _conversation(state: SqlState, context: Context) -> Conversation:
+def conversation_of(state: SqlState, context: Context) -> Conversation:
     return Conversation.of(state["messages"], context.options.instructions)
 
 
-def _is_guided(context: Context) -> bool:
+def is_guided(context: Context) -> bool:
     return context.model("sql").model_profile.guided
 
 
 def _writer(state: SqlState, context: Context) -> QueryWriter:
-    return QueryWriter(_skills(state, context), state, context.principal, context.report.step)
+    return QueryWriter(skills_for(state, context), state, context.principal, context.report.step)
 
 
-def _skills(state: SqlState, context: Context) -> SqlSkills:
-    instructions = _conversation(state, context).instructions
+def skills_for(state: SqlState, context: Context) -> SqlSkills:
+    instructions = conversation_of(state, context).instructions
     return SqlSkills(context.model("sql"), context.resources, state["database"], instructions)
 
 
-def _frame(state: SqlState, context: Context) -> pd.DataFrame:
-    return context.resources.results.frame(context.principal, str(state["table_id"]))
-
-
-def _answer(state: Mapping[str, Any], context: Context, text: str, *, verbatim: bool = False) -> Update:
+def answered(state: Mapping[str, Any], context: Context, text: str, *, verbatim: bool = False) -> Update:
     details: Update = {name: state.get(name) for name in ("question", "datasource", "sql", "assumptions", "table_id")}
     instructions = Conversation.of(state["messages"], context.options.instructions).instructions
     return answer(text, verbatim=verbatim, instructions=instructions, **details)
