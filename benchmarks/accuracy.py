@@ -8,8 +8,7 @@ from benchmarks.common import arguments, read_lines, server, sqlite_datasources
 from calliope.cli import main as command_line
 from calliope.client import Client
 from calliope.core.errors import CalliopeError
-from calliope.evals.evaluation import all_rows
-from calliope.evals.scoring import is_ordered, judge
+from calliope.evals.gold import Gold, all_rows
 
 
 def score_peer(client: Client, questions: Path, answers: Path) -> None:
@@ -17,10 +16,10 @@ def score_peer(client: Client, questions: Path, answers: Path) -> None:
     verdicts, seconds = [], []
     for answer in (answer for answer in read_lines(answers) if answer["id"] in cases):
         case = cases[answer["id"]]
-        gold = all_rows(client, client.run_sql(case["sql"], datasource=case["datasource"]))
+        gold = Gold(client, case["sql"], case["datasource"])
         try:
             rows = all_rows(client, client.run_sql(answer["sql"], datasource=case["datasource"]))
-            verdicts.append(judge(rows, gold, ordered=is_ordered(case["sql"])))
+            verdicts.append(gold.judge(rows))
         except CalliopeError:
             verdicts.append("failed")
         seconds.append(answer["seconds"])

@@ -18,7 +18,7 @@ from benchmarks.common import arguments, read_lines, server, sqlite_datasources
 from benchmarks.defog import gold_queries, load, read_questions
 from calliope.client import Client
 from calliope.core.errors import CalliopeError
-from calliope.evals.evaluation import all_rows
+from calliope.evals.gold import all_rows
 from calliope.models.scripted import ScriptedModel
 from tests import databases
 

@@ -5,7 +5,6 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,10 +13,9 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from calliope.client import Client
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.runs import Run, Usage
-from calliope.core.table import Table
-from calliope.evals.scoring import Rows, Verdict, is_ordered, judge, wilson_interval
+from calliope.evals.gold import Gold, all_rows
+from calliope.evals.scoring import Verdict, wilson_interval
 
-MOST_ROWS = 1_000_000
 # With these the model did answer, but too long or not at all. Any other provider failure stops the evaluation.
 FAILURES_OF_THE_ANSWER = ("model_cut_off", "model_timeout", "model_blocked", "prompt_too_long")
 
@@ -68,6 +66,7 @@ class Result(BaseModel):
     answer: str | None = None
     problem: str | None = None  # why there was no result to compare
     difference: str | None = None  # between the stated values and the right ones
+    assumptions: list[str] = []
     warnings: list[str] = []
     seconds: float = 0
     usage: Usage = Usage()
@@ -142,9 +141,7 @@ def evaluate(client: Client, cases: Sequence[Task], path: Path, done: dict[str, 
 def _ask(client: Client, case: Case, turn: Turn) -> Result:
     golds = [turn.sql] if isinstance(turn.sql, str) else turn.sql or []
     try:
-        expected = [
-            (all_rows(client, client.run_sql(sql, datasource=case.datasource)), is_ordered(sql)) for sql in golds
-        ]
+        expected = [Gold(client, sql, case.datasource) for sql in golds]
     except CalliopeError as error:
         if error.status not in (413, 422):
             raise
@@ -162,6 +159,7 @@ def _ask(client: Client, case: Case, turn: Turn) -> Result:
         question=turn.question,
         verdict="wrong",
         sql=run.sql,
+        assumptions=run.assumptions,
         warnings=[warning.code for warning in run.warnings],
         seconds=time.perf_counter() - started,
         usage=run.usage,
@@ -169,7 +167,7 @@ def _ask(client: Client, case: Case, turn: Turn) -> Result:
     return result.model_copy(update=_compare(client, run, expected))
 
 
-def _compare(client: Client, run: Run, expected: list[tuple[Rows, bool]]) -> dict[str, Any]:
+def _compare(client: Client, run: Run, expected: list[Gold]) -> dict[str, Any]:
     if not expected and run.outcome == "cannot_answer":
         return {"verdict": "exact"}
     if not run.tables:
@@ -178,16 +176,5 @@ def _compare(client: Client, run: Run, expected: list[tuple[Rows, bool]]) -> dic
         rows = all_rows(client, run.tables[-1])
     except CalliopeError as error:
         return {"problem": error.message}
-    verdicts = {judge(rows, gold, ordered=ordered) for gold, ordered in expected}
+    verdicts = {gold.judge(rows) for gold in expected}
     return {"verdict": next((verdict for verdict in ("exact", "right") if verdict in verdicts), "wrong")}
-
-
-def all_rows(client: Client, table: Table) -> Rows:
-    if table.truncated:
-        table = client.table(table.id, max_rows=MOST_ROWS)
-    if table.truncated:
-        raise CalliopeError("too_many_rows", "The result is too large to compare.", status=413)
-    is_decimal = [column.type == "decimal" for column in table.columns]
-    return [
-        [Decimal(v) if d and v is not None else v for d, v in zip(is_decimal, row, strict=True)] for row in table.rows
-    ]

@@ -54,7 +54,7 @@ class FileTask(Task):
             result.problem = error.message
         else:
             result.usage, result.warnings = run.usage, [warning.code for warning in run.warnings]
-            result.code, result.answer = run.code, run.answer
+            result.code, result.answer, result.assumptions = run.code, run.answer, run.assumptions
             if run.outcome != "answered":
                 result.problem = run.error.message if run.error else run.answer or f"The run is {run.status}."
             elif mismatches := differences(run.answer or "", self.answers):

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ SPARE_COLUMNS = 2
 _Z = 1.96  # for 95%
 
 Rows = Sequence[Sequence[Any]]
+_Rows = list[tuple[Any, ...]]
 Verdict = Literal["exact", "right", "wrong"]
 
 
@@ -21,10 +22,28 @@ def judge(rows: Rows, gold: Rows, *, ordered: bool) -> Verdict:
     """Exact: the same rows, in any column order. Right: exact once up to two columns are left out."""
     if len(rows) != len(gold) or not gold:
         return "exact" if len(rows) == len(gold) else "wrong"
-    given, wanted = _columns(rows), _columns(gold)
-    if not 0 <= len(given) - len(wanted) <= SPARE_COLUMNS or not any(_matchings(given, wanted, [], ordered)):
+    gather, wanted = list if ordered else Counter, _comparable_rows(gold)
+
+    def fits(given: _Rows) -> bool:
+        return gather(given) == gather(row[: len(given[0])] for row in wanted)
+
+    if not _has_columns(rows, len(gold[0]), fits):
         return "wrong"
-    return "exact" if len(given) == len(wanted) else "right"
+    return "exact" if len(rows[0]) == len(gold[0]) else "right"
+
+
+def adds_only_ties(rows: Rows, gold: Rows, ranks: Sequence[Rows]) -> bool:
+    """Whether the rows are all of the gold's and others from `ranks`, rank by rank, in any order within a rank."""
+    ranked = [(rank, row) for rank, tied in enumerate(ranks) for row in _comparable_rows(tied)]
+    wanted = _comparable_rows(gold)
+
+    def fits(given: _Rows) -> bool:
+        width = len(given[0])
+        placed = Counter((rank, row) for (rank, _), row in zip(ranked, given, strict=False))
+        allowed = Counter((rank, row[:width]) for rank, row in ranked)
+        return placed <= allowed and Counter(row[:width] for row in wanted) <= Counter(given)
+
+    return len(gold) < len(rows) <= len(ranked) and _has_columns(rows, len(gold[0]), fits)
 
 
 def is_ordered(gold_sql: str) -> bool:
@@ -44,21 +63,24 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     return max(0, middle - spread) / (1 + _Z**2 / trials), min(1, (middle + spread) / (1 + _Z**2 / trials))
 
 
-def _matchings(given: Rows, wanted: Rows, chosen: list[int], ordered: bool) -> Iterator[bool]:
-    """Picks a column for each gold column in turn, and gives up on a choice as soon as the rows so far differ."""
-    if len(chosen) == len(wanted):
-        yield True
-        return
-    gather = list if ordered else Counter
-    so_far = gather(zip(*wanted[: len(chosen) + 1], strict=True))
-    # Of columns that are the same, one is enough to try.
-    for index in {column: index for index, column in enumerate(given) if index not in chosen}.values():
-        if gather(zip(*(given[each] for each in [*chosen, index]), strict=True)) == so_far:
-            yield from _matchings(given, wanted, [*chosen, index], ordered)
+def _has_columns(rows: Rows, count: int, fits: Callable[[_Rows], bool]) -> bool:
+    """Whether `count` of the columns fit, in some order. A choice is given up as soon as its first columns do not."""
+    columns = list(zip(*_comparable_rows(rows), strict=True))
+
+    def choices(chosen: list[int]) -> Iterator[bool]:
+        if len(chosen) == count:
+            yield True
+            return
+        # Of columns that are the same, one is enough to try.
+        for index in {column: index for index, column in enumerate(columns) if index not in chosen}.values():
+            if fits(list(zip(*(columns[each] for each in [*chosen, index]), strict=True))):
+                yield from choices([*chosen, index])
+
+    return 0 <= len(columns) - count <= SPARE_COLUMNS and any(choices([]))
 
 
-def _columns(rows: Rows) -> list[tuple[Any, ...]]:
-    return [tuple(map(_comparable, column)) for column in zip(*rows, strict=True)]
+def _comparable_rows(rows: Rows) -> _Rows:
+    return [tuple(map(_comparable, row)) for row in rows]
 
 
 def _comparable(value: object) -> object:
