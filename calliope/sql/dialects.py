@@ -12,7 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
-from sqlglot import Dialect, ErrorLevel, exp
+from sqlglot import Dialect, exp
+
+from calliope.sql.verbatim import write
 
 _SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
 
@@ -60,7 +62,7 @@ def engine_for(dialect: str) -> Any:
 
 def written(tree: exp.Expr, dialect: str) -> str:
     """A parsed query as SQL that means the same. Raises `SqlglotError` if the dialect cannot say it."""
-    return tree.sql(dialect, unsupported_level=ErrorLevel.RAISE)
+    return write(tree, dialect)
 
 
 @cache

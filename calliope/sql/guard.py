@@ -11,6 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from calliope.core.errors import InvalidInput
 from calliope.sql.dialects import traits_of
+from calliope.sql.verbatim import parser_for
 
 # sqlglot warns of every statement that it does not know; those are refused here.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -57,7 +58,7 @@ def check_query(sql: str, dialect: str) -> Query:
         tokens = _only_statement(grammar.tokenize(sql))
         _check_words(sql, tokens, dialect)
         parameters = _find_parameters(tokens)
-        (tree,) = grammar.parser().parse(_with_numbers_for(parameters, tokens), sql)
+        (tree,) = parser_for(dialect).parse(_with_numbers_for(parameters, tokens), sql)
     except TokenError:
         raise invalid_sql("a quote or comment is never closed") from None
     except ParseError as error:

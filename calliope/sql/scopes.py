@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
-from sqlglot import exp, parse_one
+from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from calliope.sql.joins import JoinGraph
 from calliope.sql.schema import TableSchema
+from calliope.sql.verbatim import parse
 
 DEEPEST_NESTING = 20
 Node = TypeVar("Node", bound=exp.Expr)
@@ -158,7 +159,7 @@ class Schema:
 @lru_cache(maxsize=1000)
 def _parsed(definition: str, dialect: str) -> exp.Query | None:
     with suppress(SqlglotError, RecursionError):
-        tree = parse_one(definition, dialect)
+        tree = parse(definition, dialect)
         query = tree.expression if isinstance(tree, exp.Create) else tree
         return query.unnest() if isinstance(query, exp.Query) else None  # type: ignore[return-value]
     return None
