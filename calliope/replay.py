@@ -33,6 +33,8 @@ from calliope.tools import search as web
 downloads: dict[str, str] = {}
 # For a query as a cell wrote it: by datasource, the query that ran, with its definitions in front.
 queries: dict[str, dict[str, str]] = {}
+# The calls whose query a check changed: the SQL and params as written, the datasource, and the SQL that ran.
+corrections: list[tuple[str, dict[str, Any] | None, str, str]] = []
 # For a query that names none.
 default_datasource: str | None = None
 
@@ -58,10 +60,11 @@ def place_upload(waiting: str, path: str) -> None:
 
 def query(sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
     with _as_the_server() as settings, closing(_datasources(settings)) as sources:
-        ran_as = queries.get(sql, {})
+        bound = to_jsonable_python(params, fallback=plain) or None
+        corrected = {name: ran for *call, name, ran in corrections if call == [sql, bound]}
+        ran_as = queries.get(sql, {}) | corrected
         source = sources.get(datasource or default_datasource or next(iter(ran_as), None))
         checked = check_query(ran_as.get(source.name, sql), source.dialect)
-        bound = to_jsonable_python(params, fallback=plain)
         columns, batches = source.execute(checked, bound, CancelToken())
         with tempfile.TemporaryDirectory() as folder, closing(batches):
             writer = SnapshotWriter(columns, path := Path(folder, "result.parquet"))

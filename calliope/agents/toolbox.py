@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from calliope.agents.sql.tool_queries import run_checked
 from calliope.core.settings import Settings
 from calliope.runs.context import Context
 from calliope.runs.kinds import Tool
+from calliope.runs.results import QueryResult
 from calliope.runs.toolmaking import of_function, of_remote
-from calliope.sql.query import Executed
 from calliope.tools import search as web
 from calliope.tools.mcp import McpServers
 
@@ -18,10 +19,14 @@ _Value = str | int | float | bool | None
 _Params = dict[str, _Value | list[_Value]] | None
 
 
-# Cells call these two as well.
-def query(sql: str, context: Context, datasource: str | None = None, params: _Params = None) -> Executed:
+def query(sql: str, context: Context, datasource: str | None = None, params: _Params = None) -> QueryResult:
     """Runs one SELECT on the database, and gives the first rows."""
-    return context.execute_for_agent(sql, datasource, params)
+    return run_checked(context, sql, context.readable(datasource), params)
+
+
+def own_query(sql: str, context: Context, datasource: str | None = None, params: _Params = None) -> QueryResult:
+    """What `query` is in the user's own cell: it runs as written."""
+    return QueryResult(context.execute_sql(sql, context.readable(datasource).name, params).table_id)
 
 
 def search(

@@ -18,6 +18,10 @@ class ApproveRequest(Delivery):
     rest_of_run: bool = Field(False, description="With an approval: do not ask again during this run.")
 
 
+class ReadingRequest(Delivery):
+    index: int | None = Field(None, description="Its place in `readings`. By default, the first that was not chosen.")
+
+
 class Learnt(Trained):
     status: ListedStatus = Field(description="`pending` until an admin approves or restores it.")
 
@@ -61,6 +65,12 @@ def retry(run_id: str, body: Delivery) -> Run | Response:
     after = services().runs.last_event_id(principal(), run_id)
     services().runs.retry(principal(), run_id)
     return deliver(run_id, body, after=after)
+
+
+@blueprint.post("/runs/<run_id>/take_reading", waits=True)
+def take_reading(run_id: str, body: ReadingRequest) -> Run | Response:
+    """Answer with another of a run's readings, as a new turn and with no model"""
+    return deliver(services().runs.take_reading(principal(), run_id, body.index), body)
 
 
 @blueprint.post("/runs/<run_id>/feedback", waits=True)

@@ -1,7 +1,7 @@
 from flask import Response
 from pydantic import BaseModel, Field
 
-from calliope.agents.sql.direct import AboutTable, DatasourceSchema, GeneratedSql, Summary
+from calliope.agents.sql.direct import AboutTable, CheckedSql, DatasourceSchema, GeneratedSql, Summary
 from calliope.agents.sql.state import Attempt
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
@@ -33,10 +33,13 @@ class FixRequest(QuestionRequest):
     error: Text
 
 
-class RunSqlRequest(Body):
+class SqlRequest(Body):
     sql: Text
     datasource: str | None = None
     params: Params | None = Field(None, description="Values for `:name`; a list for `IN`.")
+
+
+class RunSqlRequest(SqlRequest):
     max_rows: MaxRows = DEFAULT_PAGE_ROWS
     session_id: str | None = Field(None, description="Records the query as a turn of this session.")
 
@@ -82,6 +85,12 @@ def fix_sql(body: FixRequest) -> GeneratedSql:
 def run_sql(body: RunSqlRequest) -> Table:
     """Run one read-only query, as written"""
     return services().sql.run(principal(), body.sql, body.datasource, body.params, body.max_rows, body.session_id)
+
+
+@blueprint.post("/sql/check_sql", waits=True, example={"sql": "SELECT COUNT(*) FROM customers"})
+def check_sql(body: SqlRequest) -> CheckedSql:
+    """Put a query through the checks that a model's gets, and give the one to run"""
+    return services().sql.check(principal(), body.sql, body.datasource, body.params)
 
 
 @blueprint.post("/sql/rewrite_question", waits=True)

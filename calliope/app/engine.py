@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from calliope.agents.catalog import Agents
 from calliope.agents.codeact import graph as codeact
 from calliope.agents.router.graph import build_router
+from calliope.agents.sql.other_reading import build_reading_taker
 from calliope.agents.toolbox import Toolbox
 from calliope.app.data_dir import ensure_demo
 from calliope.app.periodic import Periodic
@@ -115,6 +116,7 @@ class Engine:
             self.metrics,
             router=build_router(registry.agents, storage.checkpointer),
             cell_runner=codeact.build_cell_runner(storage.checkpointer),
+            reading_taker=build_reading_taker(storage.checkpointer),
         )
         self.threads = stack.enter_context(closing(ThreadExecutor(runner.execute, settings.max_concurrent_runs)))
         stack.callback(runner.stop)

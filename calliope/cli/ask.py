@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from calliope.cli.connection import connect
+from calliope.client import Result
 from calliope.client.display import describe_approval, printable
 
 
@@ -32,6 +33,21 @@ def ask(question: tuple[str, ...], files: tuple[Path, ...], session: str | None,
             click.echo(describe_approval(asked), err=True)
             approved = click.confirm("Allow this call?" if asked.tool else "Run this code?", err=True)
             run = client.approve(run, approved, check=False)
+    _print(run, as_json)
+
+
+@click.command()
+@click.argument("run_id")
+@click.argument("number", type=int, required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the whole run as JSON.")
+def reading(run_id: str, number: int | None, as_json: bool) -> None:
+    """Take another reading of an answer: the one with that NUMBER, or else the first."""
+    with connect() as client:
+        run = client.take_reading(run_id, number, check=False)
+    _print(run, as_json)
+
+
+def _print(run: Result, as_json: bool) -> None:
     if as_json:
         click.echo(run.model_dump_json(indent=2))
     else:
@@ -39,5 +55,7 @@ def ask(question: tuple[str, ...], files: tuple[Path, ...], session: str | None,
         for warning in run.warnings:
             click.echo(printable(f"Warning: {warning.message}"), err=True)
         click.echo(f"\nTo follow up: --session {run.session_id}", err=True)
+        for index in run.other_readings:
+            click.echo(f"To use reading {index}: calliope-agents reading {run.run_id} {index}", err=True)
     if run.status != "completed":
         raise SystemExit(1)

@@ -7,7 +7,7 @@ from html import escape
 from calliope.core.errors import CalliopeError
 from calliope.core.links import dead_links, element_id, without_links
 from calliope.core.markdown import text_as_html
-from calliope.core.runs import Approval, Run
+from calliope.core.runs import Approval, Reading, Run
 from calliope.core.table_views import table_as_html, table_as_text, without_mathjax
 
 _ASIDE = '<p style="border-left: 3px solid {colour}; padding-left: 0.6em; white-space: pre-wrap">{text}</p>'
@@ -31,6 +31,7 @@ def run_as_text(run: Run, paths: list[str]) -> str:
         "\n".join(f"Assumed: {sentence}" for sentence in run.assumptions),
         *map(describe_approval, run.approvals),
         *map(table_as_text, run.tables),
+        *(_reading_as_text(index, reading) for index, reading in run.other_readings.items()),
         run.code or run.sql,
         _output(run),
         "\n".join(made),
@@ -53,6 +54,7 @@ def show_run(run: Run, paths: list[str], pictures: Mapping[str, Callable[[], byt
         *(f"<pre>{escape(describe_approval(asked))}</pre>" for asked in run.approvals),
         *(_ASIDE.format(colour="#d97706", text=escape(warning.message)) for warning in run.warnings),
         *_tables(run),
+        *(_reading_as_html(index, reading) for index, reading in run.other_readings.items()),
     ]
     publish({"text/html": without_mathjax("".join(top)), "text/plain": run_as_text(run, paths)})
 
@@ -90,6 +92,17 @@ def _tables(run: Run) -> list[str]:
     if cited and others:
         return [*cited, "<details><summary>Other tables</summary>", *others, "</details>"]
     return cited + others
+
+
+def _reading_as_text(index: int, reading: Reading) -> str:
+    rows = table_as_text(reading.table) if reading.table else ""
+    return f"Another reading ({index}): {reading.description}\n{rows}"
+
+
+def _reading_as_html(index: int, reading: Reading) -> str:
+    rows = table_as_html(reading.table) if reading.table else ""
+    how = f"<code>%calliope_reading {index}</code> or <code>client.take_reading(result, {index})</code>"
+    return f"<p><b>Another reading:</b> {escape(reading.description)}</p>{rows}<p><small>To use it: {how}</small></p>"
 
 
 def _is_cited(run: Run, anchor: str) -> bool:

@@ -105,6 +105,10 @@ class RunCalls:
     def retry(self, run: Run | str, **delivery: Unpack[Delivery]) -> Result:
         return self._start(route("runs", run_id_of(run), "retry"), **delivery)
 
+    def take_reading(self, run: Run | str, index: int | None = None, **delivery: Unpack[Delivery]) -> Result:
+        """Answers with `run.readings[index]`, by default the first that was not chosen. It calls no model."""
+        return self._start(route("runs", run_id_of(run), "take_reading"), index=index, **delivery)
+
     def cancel(self, run: Run | str) -> Result:
         return self._result(self._transport.post(route("runs", run_id_of(run), "cancel")))
 

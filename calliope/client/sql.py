@@ -32,6 +32,10 @@ class SqlCalls:
     def fix_sql(self, question: str, sql: str, error: str, **options: Any) -> str:
         return str(self._transport.post("/sql/fix_sql", question=question, sql=sql, error=error, **options)["sql"])
 
+    def check_sql(self, sql: str, **options: Any) -> dict[str, Any]:
+        """Puts a query through the checks that a model's gets. Gives the `sql` to run, and what they say of it."""
+        return dict(self._transport.post("/sql/check_sql", sql=sql, **options))
+
     def rewrite_question(self, question: str, previous: str | list[str]) -> str:
         return str(self._transport.post("/sql/rewrite_question", question=question, previous=previous)["question"])
 

@@ -72,6 +72,9 @@ class Reading(BaseModel):
     sql: str
     table_id: str
     chosen: bool
+    assumptions: list[str] = []  # what the checks say of the query, read this way
+    warnings: list[Notice] = []
+    table: Table | None = None  # its first rows
 
 
 class PlanStep(BaseModel):
@@ -130,6 +133,11 @@ class Run(BaseModel):
     tool_calls: list[ToolCall] = []
     usage: Usage = Usage()
     error: Notice | None = None
+
+    @property
+    def other_readings(self) -> dict[int, Reading]:
+        """Those that were not chosen, by their place in `readings`."""
+        return {index: reading for index, reading in enumerate(self.readings) if not reading.chosen}
 
 
 def still_holds(warning: dict[str, Any], answer: str | None) -> bool:

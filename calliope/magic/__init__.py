@@ -36,6 +36,10 @@ class _Magics:
         """Run your own read-only query, as a turn of the conversation. Takes --datasource, --out and --new."""
         return self._conversation.run_sql(line, cell)
 
+    def calliope_reading(self, line: str) -> Any:
+        """Take the last answer's other reading, or the one with that number. Takes --out."""
+        return self._conversation.take_reading(line)
+
     def calliope_code(self, line: str) -> None:
         """Put the last answer's SQL or Python in a new cell."""
         self._shell.set_next_input(self._conversation.last_code())
@@ -56,7 +60,7 @@ def register(shell: Any) -> None:
     magics = _Magics(shell)
     for function in (magics.calliope, magics.calliope_sql):
         shell.register_magic_function(function, "line_cell")
-    for line_function in (magics.calliope_code, magics.calliope_client):
+    for line_function in (magics.calliope_reading, magics.calliope_code, magics.calliope_client):
         shell.register_magic_function(line_function, "line")
     if _keep_question_marks not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.append(_keep_question_marks)

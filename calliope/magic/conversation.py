@@ -25,6 +25,7 @@ class Conversation:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._code: str | None = None
+        self._run_id: str | None = None  # of the last answer
         self._was_given_a_client = False
 
     @cached_property
@@ -42,11 +43,16 @@ class Conversation:
                 self._send(name, frame)
             if not question:
                 return None
-            result = self._chat(question, options)
-            self._remember(result.code, result.sql, result.datasource)
-            if out := _last(options, "out"):
-                self._put_out(out, result)
-        return result
+            return self._keep(self._chat(question, options), options)
+
+    def take_reading(self, line: str) -> Result:
+        options, number = self._read(line, "", ("out",))
+        if number and not number.isdecimal():
+            raise UsageError("Give a reading's number, as in: %calliope_reading 1")
+        if self._run_id is None:
+            raise UsageError("There is no answer yet.")
+        with self._short_errors():
+            return self._keep(self._client.take_reading(self._run_id, int(number) if number else None), options)
 
     def run_sql(self, line: str, cell: str) -> ResultTable:
         options, sql = self._read(line, cell, SQL_OPTIONS)
@@ -66,7 +72,7 @@ class Conversation:
     def use_client(self, name: str) -> Client:
         if name:
             self._client = self._variable(name, "calliope.Client", "chat")
-            self._was_given_a_client = True
+            self._was_given_a_client, self._run_id = True, None
         return self._client
 
     def _read(self, line: str, cell: str, known: tuple[str, ...]) -> tuple[dict[str, list[str]], str]:
@@ -74,7 +80,7 @@ class Conversation:
         if (out := _last(options, "out")) is not None and not out.isidentifier():
             raise UsageError(f"--out needs a variable's name, and {out!r} is not one.")
         if "new" in options:
-            self._client.session_id = None
+            self._client.session_id = self._run_id = None
         return options, f"{rest}\n{cell}".strip()
 
     def _variable(self, name: str, kind: str, mark: str) -> Any:
@@ -118,6 +124,13 @@ class Conversation:
         if said.lower() in ("y", "yes", "a", "all"):
             return {"approved": True, "rest_of_run": said.lower() in ("a", "all")}
         return {"approved": False, "reason": None if said.lower() in ("", "n", "no") else said}
+
+    def _keep(self, result: Result, options: dict[str, list[str]]) -> Result:
+        self._run_id = result.run_id
+        self._remember(result.code, result.sql, result.datasource)
+        if out := _last(options, "out"):
+            self._put_out(out, result)
+        return result
 
     def _remember(self, code: str | None, sql: str | None, datasource: str | None) -> None:
         if code:

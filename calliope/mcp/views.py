@@ -11,6 +11,7 @@ LONGEST_VALUE = 2_000
 LONGEST_TEXT = 8_000
 LONGEST_LIST = 40_000  # characters of rows in one reply, or of any other list
 MOST_TABLES = 3
+READING_ROWS = 10
 
 T = TypeVar("T")
 
@@ -48,6 +49,8 @@ def run_view(run: Result, page: str, max_rows: int) -> dict[str, Any]:
         view["tables_cut"] = f"Only the last {len(tables)} of {len(run.tables)} tables are shown."
     view |= list_view("warnings", [clipped(warning.message, LONGEST_VALUE) for warning in run.warnings])
     view |= list_view("assumptions", [clipped(sentence, LONGEST_VALUE) for sentence in run.assumptions])
+    if others := [dict(reading, index=index) for index, reading in run.other_readings.items()]:
+        view |= _readings_view(others)
     if run.files or run.charts:
         view |= list_view("files", [file.path for file in run.files])
         view |= {"charts": len(run.charts), "note": "The user can open the files and charts at `page`."}
@@ -61,10 +64,29 @@ def run_view(run: Result, page: str, max_rows: int) -> dict[str, Any]:
     return view
 
 
+def checks_view(checked: dict[str, Any], other_readings: list[dict[str, Any]]) -> dict[str, Any]:
+    """What the checks said of the assistant's own query. It is empty if they had no doubt."""
+    view = {"sql": clipped(checked["sql"])} if checked["changed"] else {}
+    said = {"assumptions": checked["assumptions"], "warnings": [each["message"] for each in checked["warnings"]]}
+    for name in filter(said.get, said):
+        view |= list_view(name, [clipped(sentence, LONGEST_VALUE) for sentence in said[name]])
+    return view | (_readings_view(other_readings) if other_readings else {})
+
+
 def private_run_view(run: Result, page: str) -> dict[str, Any]:
     """The answer, a warning, an error and even the number of rows can each tell of a value."""
     note = "A datasource is private, so the result or error is withheld from you. The user can read it at `page`."
     return _about(run, page) | {"sql": run.sql and clipped(run.sql), "note": note}
+
+
+def _readings_view(readings: list[dict[str, Any]]) -> dict[str, Any]:
+    shown = [
+        ({"index": each["index"]} if "index" in each else {})
+        | {"description": clipped(each["description"], LONGEST_VALUE), "sql": clipped(each["sql"])}
+        | table_view(each["table"], READING_ROWS, LONGEST_TEXT)
+        for each in readings
+    ]
+    return list_view("other_readings", shown)
 
 
 def _about(run: Result, page: str) -> dict[str, Any]:

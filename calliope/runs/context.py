@@ -12,7 +12,7 @@ from calliope.core.agents import ModelOptions
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput, NotFound
 from calliope.core.principal import Principal
-from calliope.core.runs import Decision, Reading, RunOptions
+from calliope.core.runs import Decision, RunOptions
 from calliope.core.settings import Role, Settings
 from calliope.knowledge.retrieval import Retriever
 from calliope.models.catalog import Models
@@ -20,15 +20,15 @@ from calliope.models.gateway import ModelGateway
 from calliope.models.prompts import Prompts
 from calliope.runs.kinds import Agent, AgentLike, Errand, Request, Tool, requests_of
 from calliope.runs.output import ResponseFormat, Schema, schema_of
+from calliope.runs.readings import readings_of
 from calliope.runs.report import Report
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.transcript import Transcript
 from calliope.sql.catalog import Datasources
 from calliope.sql.checker import Checked, Checker
 from calliope.sql.engines.base import Datasource
-from calliope.sql.guard import check_query
 from calliope.sql.query import Executed, QueryTool
-from calliope.sql.rewriting import with_values
+from calliope.sql.settling import Choose
 from calliope.sql.trial import Trial
 from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
@@ -88,6 +88,8 @@ class Context:
     allowed_tools: Collection[str]
     # Called if the run is cancelled while it is paused.
     if_abandoned: list[Callable[[], None]] = field(default_factory=list)
+    # For each pair of readings that a tool's query had, whether the second was chosen.
+    choices: dict[tuple[str, str], bool] = field(default_factory=dict)
 
     # These differ between the parts of one run.
     depth: int = 0
@@ -129,60 +131,50 @@ class Context:
         return self.ask_all(self, jobs, concurrency, schema)
 
     def query(self, sql: str, datasource: str | None = None, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """Runs read-only SQL and gives the whole result. The run shows the query and its table."""
-        return self.resources.results.frame(self.principal, self.execute_for_agent(sql, datasource, params).table_id)
+        """Runs read-only SQL as it is written, and gives the whole result. The run shows the query and its table."""
+        executed = self.execute_sql(sql, self.readable(datasource).name, params)
+        return self.resources.results.frame(self.principal, executed.table_id)
 
-    def execute_for_agent(self, sql: str, datasource: str | None, params: Mapping[str, Any] | None) -> Executed:
+    def readable(self, datasource: str | None) -> Datasource:
+        """The datasource of that name, or else the request's. Raises unless an agent may be handed its rows."""
         source = self.resources.datasources.get(datasource or self.options.datasource)
         source.privacy.require_values("handing rows to an agent")
-        return self.execute_sql(sql, source.name, params)
+        return source
 
     def execute_checked(
-        self, sql: str, datasource: str | None, question: str = "", params: Mapping[str, Any] | None = None
+        self, sql: str, source: Datasource, params: Mapping[str, Any] | None, choose: Choose
     ) -> tuple[Executed, Checked]:
-        """Runs a query that a model wrote, once its doubts are settled. Of two readings it takes the safe one."""
-        source = self.resources.datasources.get(datasource)
+        """Runs a query that a model sent to a tool, once its doubts are settled."""
         try:
-            plain = with_values(check_query(sql, source.dialect), params or {}, source.dialect)
-            checked = self.resources.checker(self.principal, source, self.cancel).check(plain, question)
-            if checked.settled.ask:
-                raise InvalidInput("matches_nothing", " ".join(checked.settled.advice) or checked.settled.ask)
+            checked = self.resources.checker(self.principal, source, self.cancel).check_call(sql, params, choose)
         except InvalidInput:
             self.report.query(sql, source.name)
             raise
-        if params and checked.sql == check_query(plain, source.dialect).sql:
-            executed = self.execute_sql(sql, source.name, params)
-            self._report_checks(checked)
-            return executed, checked
-        return self.execute_settled(checked, source.name), checked
+        if checked.is_as_given:
+            return self.execute_settled(checked, source.name, sql, params), checked
+        executed = self.execute_settled(checked, source.name)
+        self.report.corrected(sql, params, executed.table_id)
+        return executed, checked
 
-    def execute_settled(self, checked: Checked, datasource: str) -> Executed:
-        """Runs a checked query, and reports how it was read."""
+    def execute_settled(
+        self, checked: Checked, datasource: str, sql: str | None = None, params: Mapping[str, Any] | None = None
+    ) -> Executed:
+        """Runs a checked query, and reports how it was read. `sql` and `params` are the same query in other words."""
         for repair in checked.repairs:
             self.report.step(f"repair_{repair.change.kind}", repair.sql, repair.change.message)
         source, session_id = self.resources.datasources.get(datasource), self.session.session_id
         store = partial(self.resources.queries.run, self.principal, source, session_id=session_id, cancel=self.cancel)
         # Stored first, since a session's latest result is the one that later work builds on.
-        readings = [
-            Reading(
-                description=said, sql=sql, table_id=store(sql, tried=checked.trials.get(sql)).table_id, chosen=False
-            )
-            for said, sql in checked.settled.others.items()
-        ]
-        executed = self.execute_sql(checked.sql, datasource, tried=checked.trials.get(checked.sql))
-        if readings:
-            chosen = Reading(
-                description=checked.settled.reading, sql=checked.sql, table_id=executed.table_id, chosen=True
-            )
-            self.report.readings([chosen, *readings])
-        self._report_checks(checked)
-        return executed
-
-    def _report_checks(self, checked: Checked) -> None:
+        others = [each.sql for each in checked.settled.others.values()]
+        table_ids = {other: store(other, tried=checked.trials.get(other)).table_id for other in others}
+        executed = self.execute_sql(sql or checked.sql, datasource, params, checked.trials.get(checked.sql))
+        if others:
+            self.report.readings(readings_of(checked, table_ids | {checked.sql: executed.table_id}))
         for notice in checked.warnings:
             self.report.warning(notice.code, notice.message)
         if checked.assumptions:
             self.report.assumptions(checked.assumptions)
+        return executed
 
     def execute_sql(
         self, sql: str, datasource: str | None, params: Mapping[str, Any] | None = None, tried: Trial | None = None

@@ -12,6 +12,7 @@ from calliope.core.ids import new_id
 from calliope.core.links import chart_anchor
 from calliope.core.notice import Notice
 from calliope.core.runs import Outcome, PlanStep, Reading, StepDetail
+from calliope.core.table import json_value
 
 
 def step_id_of(checkpoint_namespace: str) -> str:
@@ -51,6 +52,10 @@ class Report:
 
     def query(self, sql: str, datasource: str) -> None:
         self._in_step("query", code=sql, datasource=datasource)
+
+    def corrected(self, sql: str, params: Mapping[str, Any] | None, table_id: str) -> None:
+        """Records the call that a checked query took the place of, so that a rerun can do the same."""
+        self._in_step("corrected", sql=sql, params=json_value(dict(params)) if params else None, table_id=table_id)
 
     def cell(self, code: str, results: Mapping[str, str], datasource: str | None) -> None:
         """Records a cell before it starts. Raises if a crash cut it off earlier, as half its work may be done.

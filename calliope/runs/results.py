@@ -1,6 +1,7 @@
 """What a model is told of a tool's result, or of another agent's answer."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -12,13 +13,18 @@ from calliope.core.table_views import table_as_text
 from calliope.runs.context import Context
 from calliope.sessions.conversation import turn_of
 from calliope.sql.access.privacy import WITHHELD_ANSWER
-from calliope.sql.query import Executed
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    table_id: str
+    note: str = ""  # what the checks changed or doubt, for the model that wrote the query
 
 
 def as_text(context: Context, value: Any) -> str:
     """A result as text for a model. A DataFrame is also stored whole, as one of the run's tables."""
-    if isinstance(value, Executed):
-        return rows_of(context, value.table_id)
+    if isinstance(value, QueryResult):
+        return "\n".join(filter(None, [value.note, rows_of(context, value.table_id)]))
     if isinstance(value, pd.DataFrame | pd.Series):
         table_id = context.session.store(as_arrow(value))
         context.report.table(table_id)

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, cast
 
-from langchain_core.messages import AnyMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphRecursionError
@@ -30,7 +30,7 @@ from calliope.sessions.conversation import turn_of
 from calliope.sessions.opener import SessionOpener
 from calliope.sessions.transcript import RESTRICTIONS, Transcript
 from calliope.store.leases import LEASE_SECONDS
-from calliope.store.runs import RunRecord, RunStore
+from calliope.store.runs import Job, RunRecord, RunStore
 from calliope.store.sessions import Message, SessionStore
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,7 @@ class Runner:
         *,
         router: Graph,
         cell_runner: Graph,
+        reading_taker: Graph,
     ) -> None:
         self._resources = resources
         self._agents = agents
@@ -62,6 +63,7 @@ class Runner:
         self._metrics = metrics
         self._router = router
         self._cell_runner = cell_runner
+        self._reading_taker = reading_taker
         self._held = HeldRuns(runs)
         self._if_abandoned: dict[str, list[Callable[[], None]]] = {}  # of paused runs
         self._unrecorded: dict[str, tuple[float, CalliopeError]] = {}
@@ -159,8 +161,14 @@ class Runner:
         finally:
             self._held.drop(record)
 
+    def _graph_for(self, job: Job) -> tuple[Graph, dict[str, Any]]:
+        """Also gives what the graph starts with, beside the messages."""
+        if job.reading:
+            return self._reading_taker, {"reading": job.reading.model_dump()}
+        return (self._router, {}) if job.cell is None else (self._cell_runner, {"code": job.cell})
+
     def _run_graph(self, record: RunRecord, cancel: CancelToken) -> None:
-        graph = self._router if record.job.cell is None else self._cell_runner
+        graph, given = self._graph_for(record.job)
         earlier = [] if record.job.reason == "new" else self._runs.events(record.id, tokens=False)
         finished = (event.data for event in earlier if event.type == "step_finished")
         recorder = Recorder(
@@ -196,7 +204,7 @@ class Runner:
             allowed_tools=record.job.allowed_tools,
         )
         for part in graph.stream(
-            _input(record, graph, config, messages),
+            _input(record, graph, config, {"messages": messages} | given),
             config,
             context=context,
             stream_mode=["tasks", "messages"],
@@ -227,10 +235,10 @@ class Runner:
             self.forget_checkpoints(record.id)
 
 
-def _input(record: RunRecord, graph: Graph, config: RunnableConfig, messages: list[AnyMessage]) -> Any:
+def _input(record: RunRecord, graph: Graph, config: RunnableConfig, start: dict[str, Any]) -> Any:
     saved = None if record.job.reason == "new" else graph.get_state(config)
     if saved is None or saved.created_at is None:
-        return {"messages": messages} | ({} if record.job.cell is None else {"code": record.job.cell})
+        return start
     decisions = record.job.decisions
     decided = {asked.id: decisions[asked.id].model_dump() for asked in saved.interrupts if asked.id in decisions}
     return Command(resume=decided) if decided else None

@@ -11,11 +11,13 @@ from calliope.core.runs import UNFINISHED, WORKING, Asked, Decision, Event, Run,
 from calliope.runs.context import Resources
 from calliope.runs.executor import Executor
 from calliope.runs.kinds import AgentCatalog
+from calliope.runs.readings import to_take
 from calliope.runs.runner import Runner
 from calliope.runs.view import STEP_EVENTS, build_run, build_steps, find_asked
 from calliope.sessions.conversation import CHAT
 from calliope.sessions.images import Picture, decode_images, save_images
 from calliope.sessions.opener import SessionOpener
+from calliope.sessions.transcript import Transcript
 from calliope.store.runs import Job, RunRecord, RunStore, session_busy
 from calliope.store.sessions import Message, SessionStore
 from calliope.store.signals import ending_of, events_of
@@ -27,6 +29,8 @@ CANCEL_GRACE_SECONDS = 5
 PUBLIC_EVENTS = (*STEP_EVENTS, "token", "approval", "done")
 # The step that failed would only fail in the same way.
 FINAL_ERRORS = ("sql_invalid", "sql_not_read_only", "step_limit", "depth_limit", "no_route", "nested_tool_calls")
+# It names no reading, since a user's words stay in the memory when the values that they quote are restricted.
+TAKE_A_READING = "Use the other reading."
 
 
 def sql_agent_disabled() -> NotFound:
@@ -62,6 +66,20 @@ class Runs:
 
     def execute(self, principal: Principal, session_id: str, code: str) -> str:
         return self._start(principal, session_id, Job(cell=code), f"```python\n{code}\n```")
+
+    def take_reading(self, principal: Principal, run_id: str, index: int | None) -> str:
+        """Starts a run that answers with one of that run's other readings, as the next turn of its session."""
+        record = self._store.get(principal, run_id)
+        run, datasources = self._view(record), self._resources.datasources.seen_by(principal)
+        turn = [each for each in self._sessions.recent_messages(run.session_id, None) if each.run_id == run_id]
+        question = (turn[-1].details.get("question") or turn[0].content) if turn else ""
+        reading = to_take(run, index, question).model_copy(update={"asked": self.asked(principal, run_id)})
+        datasources.get(reading.datasource)
+        transcript = Transcript(self._sessions, datasources, principal, run.session_id)
+        if any(transcript.withholds(each.table_id) for each in reading.readings):
+            raise Conflict("reading_stale", "What may be read of the data has changed since this answer. Ask again.")
+        job = Job(options=RunOptions(instructions=record.job.options.instructions), reading=reading)
+        return self._start(principal, run.session_id, job, TAKE_A_READING)
 
     def approve(self, principal: Principal, run_id: str, approval_id: str, decision: Decision) -> None:
         record = self._store.get(principal, run_id)

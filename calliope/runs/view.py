@@ -11,6 +11,7 @@ from calliope.core.notice import Notice
 from calliope.core.runs import WORKING, Asked, Event, Run, Step, StepDetail, Usage, still_holds
 from calliope.core.table import Table
 from calliope.core.text import shorten
+from calliope.runs.readings import logged_readings
 from calliope.store.runs import RunRecord
 
 STEP_EVENTS = ("step_started", "step_finished")
@@ -63,6 +64,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         warnings[message] = {"code": "file_not_kept", "message": message}
     fields["outcome"] = fields.get("outcome", "answered") if record.status == "completed" else None
     fields |= {"used_items": list(dict.fromkeys(used_items)), "assumptions": list(dict.fromkeys(assumptions))}
+    fields["readings"] = logged_readings(events, read_table)
     anchors: dict[str, Iterable[str]] = {"table": map(table_anchor, tables), "chart": charts}
     links = {each: element_id(record.id, kind, at) for kind in anchors for at, each in enumerate(anchors[kind])}
     for at, path in enumerate(files):

@@ -28,6 +28,7 @@ class Turn:
     datasource: str | None = None
     assumptions: list[str] | None = None
     instructions: list[str] | None = None  # that `sql` was written under
+    reading: str | None = None  # the one that the user took, in place of the first answer's
     table_id: str | None = None  # of its result
     code: str | None = None
     own_cell: bool = False  # the user ran `code`, and asked nothing
@@ -88,6 +89,11 @@ class Conversation:
         """The last few questions, since a follow-up seldom names the tables and the terms that it is about."""
         asked = [turn.question for turn in self.earlier if not turn.own_cell and turn.agent != CHAT]
         return "\n".join(asked[-TOPIC_QUESTIONS:])
+
+    @property
+    def readings(self) -> list[str]:
+        """Those that the user took, the latest first."""
+        return [turn.reading for turn in reversed(self.earlier) if turn.reading]
 
     @property
     def datasource(self) -> str | None:

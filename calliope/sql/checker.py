@@ -1,9 +1,12 @@
 """What every query that a model wrote goes through: it is mended, and its doubts are settled."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from calliope.core.cancel import CancelToken
+from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.sql.checks import CHECKS, Check
@@ -14,6 +17,7 @@ from calliope.sql.probes import Probes
 from calliope.sql.query import QueryTool
 from calliope.sql.repair import Repair
 from calliope.sql.review import review
+from calliope.sql.rewriting import with_values
 from calliope.sql.scopes import Schema
 from calliope.sql.settling import Choose, Settled, settle
 from calliope.sql.trial import Trial
@@ -25,6 +29,7 @@ class Checked:
     settled: Settled
     repairs: list[Repair]
     trials: dict[str, Trial]  # what was run on the way, by its SQL
+    is_as_given: bool = False  # so it can be run in its own words, with its parameters bound
 
     @property
     def sql(self) -> str:
@@ -74,3 +79,15 @@ class Checker:
         settled = settle(reviewed.sql, subject, choose, checks)
         settled.open[:0] = reviewed.doubts
         return Checked(settled, reviewed.repairs, self._probes.trials)
+
+    def check_call(self, sql: str, params: Mapping[str, Any] | None, choose: Choose | None = None) -> Checked:
+        """Checks a query that a model sent to a tool. What would be put to the user is raised, for the model to mend.
+
+        It is held against no question, since it may be only one step towards the answer.
+        """
+        dialect = self._source.dialect
+        plain = check_query(with_values(check_query(sql, dialect), params or {}, dialect), dialect).sql
+        checked = self.check(plain, choose=choose)
+        if checked.settled.ask:
+            raise InvalidInput("matches_nothing", " ".join(checked.settled.advice) or checked.settled.ask)
+        return replace(checked, is_as_given=checked.sql == plain)

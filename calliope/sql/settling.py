@@ -27,7 +27,7 @@ class Settled:
     kept: list[Doubt] = field(default_factory=list)  # whose counter differs, and was not chosen
     facts: list[Doubt] = field(default_factory=list)
     open: list[Doubt] = field(default_factory=list)
-    others: dict[str, str] = field(default_factory=dict)  # the SQL of each reading that was not taken, by its sentence
+    others: dict[str, "Settled"] = field(default_factory=dict)  # each reading that was not taken, by its sentence
 
     @property
     def assumptions(self) -> list[str]:
@@ -69,7 +69,7 @@ def settle(sql: str, subject: Subject, choose: Choose | None = None, checks: lis
         flipped = as_written | {fork.risk: not as_written[fork.risk]}
         other = _Settling(sql, subject, checks, lambda doubt, given=flipped: given.get(doubt.risk, False)).run()  # type: ignore[misc]
         if other.sql != settled.sql and not other.ask:
-            settled.others[fork.change if as_written[fork.risk] else fork.as_written] = other.sql
+            settled.others[fork.change if as_written[fork.risk] else fork.as_written] = other
     return settled
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from calliope.core.errors import Cancelled, Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.runs import UNFINISHED, WORKING, Decision, Event, RunOptions, RunStatus
+from calliope.core.runs import UNFINISHED, WORKING, Asked, Decision, Event, Reading, RunOptions, RunStatus
 from calliope.store.database import Store
 from calliope.store.leases import clock, new_lease
 from calliope.store.schema import events, messages, runs
@@ -28,11 +28,24 @@ _APPEND = events.insert().from_select(
 )
 
 
+class ReadingToTake(BaseModel):
+    """Another reading of an earlier run's query, with what its answer keeps of that run."""
+
+    readings: list[Reading]  # the one to take comes first
+    assumptions: list[str]
+    datasource: str
+    question: str
+    agent: str
+    used_items: list[str]
+    asked: Asked | None = None
+
+
 class Job(BaseModel):
     """All that a worker needs to start a run, or to take it up again."""
 
     options: RunOptions = RunOptions()
     cell: str | None = None  # the user's own code, in place of a question
+    reading: ReadingToTake | None = None  # in place of a question
     reason: Literal["new", "decided", "retried", "recovered"] = "new"
     decisions: dict[str, Decision] = {}  # by approval id
     allowed_tools: list[str] = []  # those that a person approved for the rest of the run

@@ -16,17 +16,19 @@ from calliope.sandbox.kernels import CellResult
 from calliope.sessions.conversation import answer
 
 KEPT_OUTPUT_CHARACTERS = 20_000
+NOTE_CHARACTERS = 3000
 LABEL_CHARACTERS = 160
 RECENT_MESSAGES = 20
 
 
 def run_cell(state: CodeActState, context: Context) -> Cell:
     """Runs the model's cell, and gives what the model is to be told of it."""
-    result, table_ids = _run(context, state["code"], state["fetched"], state.get("shown_datasource"))
+    result, table_ids, notes = _run(context, state["code"], state["fetched"], state.get("shown_datasource"))
     tables = [context.resources.results.get(context.principal, each) for each in table_ids]
     # The task tells of a kernel that had ended before this run.
     losses = result.losses.message if result.losses and result.losses.message not in state["task"] else ""
-    output = "\n".join(filter(None, [losses, result.stdout.strip(), result.error.message if result.error else ""]))
+    told = [losses, shorten("\n".join(notes), NOTE_CHARACTERS), result.stdout.strip()]
+    output = "\n".join(filter(None, [*told, result.error.message if result.error else ""]))
     charts = {chart_anchor(figure): f"chart {place} of this cell" for place, figure in enumerate(result.charts, 1)}
     return Cell(
         code=state["code"],
@@ -42,22 +44,28 @@ def run_cell(state: CodeActState, context: Context) -> Cell:
 
 def execute_own_code(state: OwnCellState, runtime: Runtime[Context]) -> dict[str, Any]:
     runtime.context.report.agent("codeact")
-    result, _ = _run(runtime.context, state["code"])
+    result, _, _ = _run(runtime.context, state["code"], is_own=True)
     if result.error:
         raise CalliopeError(result.error.code, result.error.message)
     return answer(result.stdout, agent="codeact", code=state["code"], own_cell=True, verbatim=True)
 
 
 def _run(
-    context: Context, code: str, fetched: dict[str, str] | None = None, datasource: str | None = None
-) -> tuple[CellResult, list[str]]:
-    """Also gives the ids of the tables that the cell queried or showed."""
+    context: Context,
+    code: str,
+    fetched: dict[str, str] | None = None,
+    datasource: str | None = None,
+    *,
+    is_own: bool = False,
+) -> tuple[CellResult, list[str], list[str]]:
+    """Also gives the ids of the tables that the cell queried or showed, and what the checks said of its queries."""
     frames = context.session.frames_for(code, fetched)
     default = (context.options.datasource or datasource) if len(context.resources.datasources) > 1 else None
     context.report.cell(code, {frame.variable: frame.table.id for frame in frames if frame.path is None}, default)
     # What another agent wrote, or a tool gave, is not the user's typing.
     said = context.transcript.recall(RECENT_MESSAGES)
-    tools = CellTools(context, [message.text for message in said if isinstance(message, HumanMessage)], default)
+    typed = [message.text for message in said if isinstance(message, HumanMessage)]
+    tools = CellTools(context, typed, default, is_own)
     result = context.session.run(code, frames, context.cancel, tools.admit, tools.signatures)
     if result.losses:
         context.report.warning(result.losses.code, result.losses.message)
@@ -72,7 +80,8 @@ def _run(
     for file in result.files:
         context.report.file(file.model_dump())
     context.report.cell_ended(failed=result.error is not None)
-    return result, tools.queried + shown
+    notes = dict.fromkeys(each.note for each in tools.queried if each.note)
+    return result, [each.table_id for each in tools.queried] + shown, list(notes)
 
 
 def _label(table: Table) -> str:

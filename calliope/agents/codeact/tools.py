@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field, JsonValue
 
-from calliope.agents.toolbox import has_network, query, search
+from calliope.agents.toolbox import has_network, own_query, query, search
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput
 from calliope.core.logs import audit
@@ -20,11 +20,10 @@ from calliope.ingest import ReadOptions
 from calliope.runs.calls import authorize, perform
 from calliope.runs.context import Context
 from calliope.runs.kinds import Tool
-from calliope.runs.results import as_arrow, as_json
+from calliope.runs.results import QueryResult, as_arrow, as_json
 from calliope.runs.toolmaking import of_function
 from calliope.sandbox.calls import Work, refuse_every_call
 from calliope.sandbox.guest.tools import NAMES, Tools
-from calliope.sql.query import Executed
 from calliope.tools import loading
 from calliope.tools.download import download
 
@@ -66,6 +65,7 @@ def download_dataset(url: Annotated[str, Field(max_length=8000)], context: Conte
 
 
 _BUILT_IN = {each.__name__: of_function(each) for each in (load_table, query, download_dataset, search)}
+_IN_OWN_CELL = _BUILT_IN | {"query": of_function(own_query)}
 _NETWORKED = ["download_dataset", "search"]
 
 
@@ -74,7 +74,8 @@ class CellTools:
     context: Context
     typed: Iterable[str]  # what the user wrote in this conversation
     datasource: str | None  # for a query that names none
-    queried: list[str] = field(default_factory=list)  # the id of each query's result
+    is_own: bool  # the user wrote the cell
+    queried: list[QueryResult] = field(default_factory=list)
 
     @property
     def signatures(self) -> dict[str, list[str]]:
@@ -82,7 +83,7 @@ class CellTools:
         return {name: list(tool.parameters.get("properties", ())) for name, tool in _registered(self.context).items()}
 
     def admit(self, name: str, arguments: dict[str, Any]) -> Work:
-        if (tool := _BUILT_IN.get(name)) is None:
+        if (tool := (_IN_OWN_CELL if self.is_own else _BUILT_IN).get(name)) is None:
             return self._admit_registered(name, arguments)
         _refuse_unknown_options(arguments.get("options") if name == "load_table" else None)
         if name == "query" and not arguments.get("datasource"):
@@ -95,9 +96,9 @@ class CellTools:
 
         def work(cancel: CancelToken) -> Any:
             value = tool.run(replace(self.context, cancel=cancel), arguments)
-            if not isinstance(value, Executed):
+            if not isinstance(value, QueryResult):
                 return value
-            self.queried.append(value.table_id)
+            self.queried.append(value)
             return self.context.session.lend_result(value.table_id).name
 
         return work

@@ -11,6 +11,7 @@ from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Attempt
 from calliope.agents.sql.writing import QueryWriter, brief_for
 from calliope.charts import Chart
+from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
@@ -42,6 +43,16 @@ class GeneratedSql(BaseModel):
     datasource: str
     assumptions: list[str] = []
     warnings: list[Notice] = []
+
+
+class OtherReading(BaseModel):
+    description: str
+    sql: str
+
+
+class CheckedSql(GeneratedSql):
+    changed: bool
+    other_readings: list[OtherReading]
 
 
 class Summary(BaseModel):
@@ -135,6 +146,23 @@ class Sql:
             sql, assumptions = check_query(draft["sql"], source.dialect).sql, draft["assumptions"]
             warnings = [Notice(code=error.code, message=error.message)]
         return GeneratedSql(sql=sql, datasource=source.name, assumptions=assumptions, warnings=warnings)
+
+    def check(
+        self, principal: Principal, sql: str, datasource: str | None, params: Mapping[str, Any] | None
+    ) -> CheckedSql:
+        """Settles the doubts about a query that an outside model wrote. Of two readings it takes the safe one."""
+        source = self._resources.datasources.seen_by(principal).get(datasource)
+        checked = self._resources.checker(principal, source, CancelToken()).check_call(sql, params)
+        return CheckedSql(
+            sql=sql if checked.is_as_given else checked.sql,
+            datasource=source.name,
+            assumptions=checked.assumptions,
+            warnings=checked.warnings,
+            changed=not checked.is_as_given,
+            other_readings=[
+                OtherReading(description=said, sql=each.sql) for said, each in checked.settled.others.items()
+            ],
+        )
 
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
         if not previous:

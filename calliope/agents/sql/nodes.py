@@ -69,7 +69,7 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     # A definition counts only if the query comes to use it.
     item_ids = [item.id for item in (*retrieved.always, *retrieved.items) if item.kind != "definition"]
     brief = brief_for(resources, question, retrieved)
-    brief["message"] = conversation.message
+    brief["message"], brief["readings"] = conversation.message, conversation.readings
     # Any other earlier message may hold a rule that the trained query does not keep. The pair is then an example.
     in_words = (turn.said for turn in conversation.earlier if not turn.own_cell and turn.said != turn.sql)
     if trained and all(recall(context, conversation, said) for said in in_words):

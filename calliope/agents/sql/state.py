@@ -27,6 +27,7 @@ class Brief(Draft):
     failures: list[Attempt]
     message: NotRequired[str]  # the user's own words
     earlier: NotRequired[str]  # the conversation so far
+    readings: NotRequired[list[str]]  # that the user took, the latest first
     previous_sql: NotRequired[str | None]  # set when the question follows up on the last one
     looked_up: NotRequired[list[tuple[str, str]]]  # each look-up, and what it gave
 

@@ -36,6 +36,18 @@ def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brie
     )
 
 
+def prefers_other(skills: SqlSkills, brief: Brief, question: str, safe: str, other: str) -> bool:
+    """Whether the user has taken the other reading earlier in the conversation, or else the model clearly picks it."""
+    if taken := next((each for each in brief.get("readings", ()) if safe in each or other in each), None):
+        return other in taken
+    values = {"question": question, "knowledge": brief["knowledge"], "safe": safe, "other": other}
+    task = skills.resources.prompts.render("sql/choose_reading", instructions=skills.instructions, **values)
+    with suppress(ModelError):
+        prompt = briefed(skills.resources, skills.model, brief["database"], task)
+        return choose(skills.model, prompt, ["first", "second"]) == "second"
+    return False
+
+
 @dataclass
 class QueryWriter:
     skills: SqlSkills
@@ -81,14 +93,8 @@ class QueryWriter:
         return self._checker.check(draft["sql"], draft["question"], told=told, choose=prefers)
 
     def _prefers(self, question: str, safe: str, other: str) -> bool:
-        """Whether the model clearly picks the other reading."""
         if (safe, other) not in self._choices:
-            values = {"question": question, "knowledge": self.brief["knowledge"], "safe": safe, "other": other}
-            task = self._resources.prompts.render("sql/choose_reading", instructions=self.skills.instructions, **values)
-            self._choices[safe, other] = False
-            with suppress(ModelError):
-                prompt = briefed(self._resources, self.skills.model, self.brief["database"], task)
-                self._choices[safe, other] = choose(self.skills.model, prompt, ["first", "second"]) == "second"
+            self._choices[safe, other] = prefers_other(self.skills, self.brief, question, safe, other)
         return self._choices[safe, other]
 
     def _ask(self, advice: list[str], *, with_failures: bool) -> Draft:

@@ -27,6 +27,7 @@ class Ran:
     files: list[dict[str, Any]] = field(default_factory=list)
     downloads: dict[str, str] = field(default_factory=dict)
     queries: list[tuple[str, str]] = field(default_factory=list)  # each as it was written, with its table's id
+    corrected: list[dict[str, Any]] = field(default_factory=list)  # the calls whose query a check changed
     tools: list[str] = field(default_factory=list)  # the deployer's, that it called
 
 
@@ -50,6 +51,8 @@ def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
                 cell.queries.append((written.get(step, ""), data["id"]))
             case "table":
                 actions.append(Queried(data["id"]))
+            case "corrected" if cell:
+                cell.corrected.append(data)
             case "chart" if cell:
                 cell.charts.append(data)
             case "chart":

@@ -57,6 +57,7 @@ class Composer:
         self._downloads: dict[str, str] = {}
         self._queries = defaultdict[str, dict[str | None, str]](dict)
         self._default_datasource: str | None = None
+        self._corrections: list[tuple[Any, ...]] = []
         self._written_files: set[str] = set()
         self._names_a_datasource = any(run.job.options.datasource for run in session.runs)
         own_cells = {run.id for run in session.runs if run.job.cell is not None}
@@ -97,6 +98,10 @@ class Composer:
         self._add_actions(self._actions.pop(message.run_id or "", []))
         for sentence in dict.fromkeys(each for event in events for each in event.data.get("assumptions", ())):
             self._markdown(f"**Assumed:** {text_as_markdown(sentence)}")
+        readings = (each for event in events for each in event.data.get("readings", ()) if not each["chosen"])
+        for reading in {each["sql"]: each for each in readings}.values():
+            self._markdown(f"**Another reading:** {text_as_markdown(reading['description'])}")
+            self._add_query(Queried(reading["table_id"]), "_other_reading")
         answer = next((event.data.get("answer") for event in events if event.type == "done"), None)
         warnings = (event.data for event in events if event.type == "warning" and still_holds(event.data, answer))
         for warning in dict.fromkeys(each["message"] for each in warnings):
@@ -169,6 +174,7 @@ class Composer:
         if cell.queries and cell.datasource not in (None, self._default_datasource):
             self._default_datasource = cell.datasource
             self._code(f"_calliope.default_datasource = {cell.datasource!r}", [])
+        self._add_corrections(cell)
         self._downloads |= cell.downloads
         for file in (file for file in cell.files if file["path"] in cell.downloads.values()):
             self.downloaded.setdefault(file["path"], file.get("sha256"))
@@ -185,6 +191,19 @@ class Composer:
         # The sandbox shows a chart that the cell forgot to.
         unshown = [name for name in _ASSIGNS_A_CHART.findall(code) if cell.charts and f"{name}.show(" not in code]
         self._code("\n".join([code, *(f"{name}.show()" for name in dict.fromkeys(unshown))]), outputs)
+
+    def _add_corrections(self, cell: Ran) -> None:
+        """They are set for each cell, since the user's own cell runs the same query as it is written."""
+        corrections = [
+            (call["sql"], call["params"], table.datasource, table.sql)
+            for call in cell.corrected
+            if (table := self._tables.get(call["table_id"]))
+        ]
+        if cell.queries and corrections != self._corrections:
+            self._corrections = corrections
+            listed = "".join(f"    {each!r},\n" for each in corrections)
+            about = "# Queries of the next cell that a check changed: as written, params, datasource, and as run."
+            self._code(f"{about}\n_calliope.corrections = [\n{listed}]", [])
 
     def _warn(self, text: str) -> None:
         self._markdown(f"> **Warning:** {text_as_markdown(text)}")

@@ -39,15 +39,18 @@ class Chat {
     const options = this.#composer.options();
     await this.#uploading;
     const run = await post("/chat", { message, session_id: await this.#session(), background: true, ...options });
-    for (const turn of this.#turns.children) turn.dispatchEvent(new Event("superseded"));
-    this.#append(question(message), runTurn(this, run));
+    this.#addTurn(question(message), runTurn(this, run));
     this.#refresh();
+  }
+
+  async takeReading({ run_id }, index) {
+    const run = await post(path`/runs/${run_id}/take_reading`, { index, background: true });
+    this.#addTurn(question("Use the other reading."), runTurn(this, run));
   }
 
   async runSql(sql, datasource, params) {
     const table = await post("/sql/run_sql", { sql, datasource, params, session_id: this.sessionId });
-    for (const turn of this.#turns.children) turn.dispatchEvent(new Event("superseded"));
-    this.#append(ownQuery(this, table));
+    this.#addTurn(ownQuery(this, table));
   }
 
   upload(files) {
@@ -130,6 +133,11 @@ class Chat {
   #refresh() {
     showSessions();
     this.#showHeading().catch((error) => toast(error.message, "error"));
+  }
+
+  #addTurn(...elements) {
+    for (const turn of this.#turns.children) turn.dispatchEvent(new Event("superseded"));
+    this.#append(...elements);
   }
 
   #append(...elements) {

@@ -6,6 +6,7 @@ import { chartView } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { feedback } from "./feedback.js";
 import { fileView } from "./files.js";
+import { assumptions, otherReadings } from "./readings.js";
 import { sqlEditor } from "./sql.js";
 import { liveSteps, stepList } from "./steps.js";
 import { tableView } from "./table.js";
@@ -77,11 +78,12 @@ function outcome(chat, run, isLatest, resume) {
   const query = run.tables.findLast((table) => table.sql) ?? run;
   return [
     headline(run, isLatest && (() => resume("retry"))),
-    run.assumptions.map((sentence) => h("p.assumption.muted", null, `Assumed: ${sentence}`)),
+    assumptions(run),
     run.warnings.map(({ message }) => notice("warning", message)),
     run.plan.length > 0 && h("ol.plan", null, run.plan.map(planStep)),
     run.charts.map(({ figure }, index) => Object.assign(chartView(figure), { id: idOf(run, "chart", index) })),
     tables(chat, run),
+    run.status === "completed" && otherReadings(chat, run),
     run.files.map((file, index) => Object.assign(fileView(file), { id: idOf(run, "file", index) })),
     run.approvals.map((asked) => approvalCard(asked, resume)),
     h(
