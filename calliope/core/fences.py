@@ -17,23 +17,30 @@ _LONG_STRING_OR_COMMENT = r"""'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|
 
 def fenced_blocks(reply: str) -> list[tuple[str, str]]:
     """Each block's language, in lower case or empty, and its text. The last may be left open, as by a stop sequence."""
-    return [(language, body) for language, body, _ in _blocks(reply) if body]
+    return [(language, body) for language, body, _ in _pieces(reply) if body and language is not None]
+
+
+def blocks_and_prose(reply: str) -> list[tuple[str | None, str]]:
+    """The blocks, and in its place the text around them, whose language is None."""
+    return [(language, body) for language, body, _ in _pieces(reply) if body.strip()]
 
 
 def leaves_fence_open(reply: str) -> bool:
-    return any(is_open for _, _, is_open in _blocks(reply))
+    return any(is_open for _, _, is_open in _pieces(reply))
 
 
-def _blocks(reply: str) -> Iterator[tuple[str, str, bool]]:
-    position = 0
+def _pieces(reply: str) -> Iterator[tuple[str | None, str, bool]]:
+    position = prose_start = 0
     while opening := _OPENING.search(reply, position):
         language, position = (opening["language"] or "").lower(), opening.end()
         closing = _closing(reply, opening, is_python=language in (*PYTHON, ""))
         is_only_mentioned = not opening["header"] and reply[: opening.start()].rpartition("\n")[2].strip()
         if is_only_mentioned and (closing is None or "\n" in reply[position : closing.start()]):
             continue
+        yield None, reply[prose_start : opening.start()], False
         yield language, dedent(reply[position : closing.start() if closing else None]).strip(), closing is None
-        position = closing.end() if closing else len(reply)
+        position = prose_start = closing.end() if closing else len(reply)
+    yield None, reply[prose_start:], False
 
 
 def _closing(reply: str, opening: re.Match[str], *, is_python: bool) -> re.Match[str] | None:

@@ -102,7 +102,7 @@ class QueryWriter:
         while True:
             left = self._most_lookups - len(self.looked_up)
             reply = self.skills.write_sql(self.brief, failures, advice, self.looked_up, left)
-            if not self._profile.guided and is_undecided(reply) and ONE_QUERY not in advice:
+            if is_undecided(reply, self._source.dialect) and ONE_QUERY not in advice:
                 advice = [*advice, ONE_QUERY]
                 continue
             # A model that asks for one too many is told so, once.
