@@ -42,8 +42,11 @@ class Traits:
     recursive_ctes_see_later_ones: bool = False
     selects_ungrouped_columns: bool = False
     dates_are_text: bool = False
+    columns_hold_any_type: bool = False  # whatever was declared
+    fetches_with_ties: bool = False
     bare_null_is_text: bool = False  # in a subquery
     merges_subqueries_into_rollup: bool = False
+    half_day_pattern: str = "%p"  # which reads AM or PM
     length_function: str = "LENGTH"  # in characters
 
 

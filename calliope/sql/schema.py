@@ -30,6 +30,7 @@ class ColumnSchema(BaseModel):
     name: str
     type: str
     comment: str | None = None
+    nullable: bool = Field(True, exclude=True)
 
 
 class ForeignKey(BaseModel):

@@ -12,6 +12,7 @@ from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.subject import Subject
 from calliope.sql.guard import check_query
 from calliope.sql.probes import Unfinished
+from calliope.sql.trial import Trial
 
 MOST_CHANGES = 12
 UNFINISHED = Doubt("check_unfinished", "A check of this result could not be finished, so a mistake may have passed.")
@@ -115,7 +116,8 @@ class _Settling:
         return bool(self._differs(tree, any(each.reorders for each in taken))) and self._take(tree, taken)
 
     def _take(self, counter: exp.Expr, doubts: list[Doubt]) -> bool:
-        self._settled.sql = self._probes.written(counter)
+        before, after = (self._probes.trial(sql) for sql in (self._settled.sql, self._probes.written(counter)))
+        self._settled.sql = self._probes.written(_named_as_before(counter, before, after))
         self._settled.changes += doubts
         self._subject = replace(self._subject, tree=check_query(self._settled.sql, self._subject.dialect).tree)
         return True
@@ -140,3 +142,14 @@ class _Settling:
                 yield from check(subject)
             except Unfinished:
                 yield UNFINISHED
+
+
+def _named_as_before(counter: exp.Expr, before: Trial, after: Trial) -> exp.Expr:
+    """An engine names a column that has no alias by its text, which a counter may have changed."""
+    counter = counter.copy()
+    outputs = list(counter.selects) if isinstance(counter, exp.Query) else []
+    if len(outputs) == len(before.columns) == len(after.columns):
+        for output, old, new in zip(outputs, before.columns, after.columns, strict=True):
+            if old.name != new.name and not output.is_star and (output.alias or not isinstance(output, exp.Column)):
+                output.replace(output.unalias().as_(old.name, quoted=True))
+    return counter

@@ -17,6 +17,7 @@ from calliope.core.errors import CalliopeError
 from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import ColumnSchema, TableSchema
+from calliope.sql.strays import stray_text
 from calliope.sql.words import search_terms, singular, words
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class ValueIndex:
         self.tables = tables
         self.made_at = time.monotonic()
         self.samples: dict[tuple[str, str], Sample] = {}  # of text columns, by table and column
+        self.stray_text: dict[tuple[str, str], bool] = {}  # of the other columns
         self._by_phrase: dict[tuple[str, ...], list[Place]] = {}
         self._by_first_word: dict[str, list[Place]] = {}
         self._examples: dict[tuple[str, str], str] = {}
@@ -65,6 +67,8 @@ class ValueIndex:
         for table in sampled if source.privacy.shows_samples else ():
             if stopping():
                 return
+            others = [column.name for column in table.columns if not holds_text(table, column.name)]
+            self.stray_text |= stray_text(source, table, others)
             columns, is_whole = _sample(source, table)
             for column, found in columns.items():
                 counts = Counter({value: count for value, count in found.items() if 0 < len(value) <= LONGEST_VALUE})

@@ -4,10 +4,16 @@ from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
+from calliope.sql.checks.dates import day_against_moment, time_in_another_form
+from calliope.sql.checks.division import whole_division
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.filters import doubt_filters
 from calliope.sql.checks.joins import doubt_joins
+from calliope.sql.checks.nulls import null_in_a_list, null_left_out, null_ranked_first
+from calliope.sql.checks.periods import period_without_year
+from calliope.sql.checks.stored_text import kept_as_text
 from calliope.sql.checks.subject import Subject
+from calliope.sql.checks.ties import cut_ties
 
 Check = Callable[[Subject], Iterator[Doubt]]
 
@@ -20,5 +26,14 @@ def _joins_and_filters(subject: Subject) -> Iterator[Doubt]:
 
 # In order: which rows are read, how they are joined, what is computed of them, and last how that is ranked.
 CHECKS: list[Check] = [
+    null_in_a_list,
+    null_left_out,
+    day_against_moment,
+    time_in_another_form,
     _joins_and_filters,
+    kept_as_text,
+    whole_division,
+    period_without_year,
+    null_ranked_first,
+    cut_ties,
 ]

@@ -77,7 +77,7 @@ class DuckDatasource(Datasource):
                 f"SELECT schema_name, table_name, 'table', comment FROM duckdb_tables() WHERE {_OWN} UNION ALL "
                 f"SELECT schema_name, view_name, 'view', comment FROM duckdb_views() WHERE {_OWN} AND NOT internal"
             ).fetchall()
-            columns = connection.execute(_COLUMNS.format("data_type, comment")).fetchall()
+            columns = connection.execute(_COLUMNS.format("data_type, comment, is_nullable")).fetchall()
             keys = connection.execute(
                 "SELECT schema_name, table_name, constraint_column_names, referenced_table, referenced_column_names "
                 f"FROM duckdb_constraints() WHERE {_OWN} AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')"
@@ -90,9 +90,10 @@ class DuckDatasource(Datasource):
             (schema, name): {"kind": kind, "comment": comment, "columns": [], "foreign_keys": []}
             for schema, name, kind, comment in relations
         }
-        for schema, table, name, kind, comment in columns:
+        for schema, table, name, kind, comment, nullable in columns:
             # An enum's labels are cell values.
-            column = ColumnSchema(name=name, type=re.sub(r"ENUM\(.*\)", "ENUM", kind, flags=re.DOTALL), comment=comment)
+            kind = re.sub(r"ENUM\(.*\)", "ENUM", kind, flags=re.DOTALL)
+            column = ColumnSchema(name=name, type=kind, comment=comment, nullable=nullable)
             tables[schema, table]["columns"].append(column)
         for schema, table, own, target, references in keys:
             if target:

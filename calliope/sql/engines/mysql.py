@@ -45,7 +45,7 @@ _READ_ONLY_ERROR = 1792
 _QUOTING_MODES = {"ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "ORACLE", "MSSQL", "DB2", "MAXDB", "POSTGRESQL"}
 _WRITING_GRANT = re.compile(r"GRANT .*\b(ALL|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|FILE|SUPER)\b.* ON ")
 _DESCRIBED_BY = {
-    "columns": "table_name, column_name, column_type, column_comment, generation_expression",
+    "columns": "table_name, column_name, column_type, is_nullable, column_comment, generation_expression",
     "tables": "table_name, table_comment, engine",
     "views": "table_name, view_definition",
     "key_column_usage": "table_name, column_name, referenced_table_name",
@@ -126,7 +126,13 @@ class MysqlDatasource(ServerDatasource):
 
     def _plan(self, query: Query) -> None:
         with self._connected() as connection, closing(connection.connection.cursor()) as cursor:
-            cursor.execute(f"EXPLAIN {query.sql}")
+            try:
+                cursor.execute(f"EXPLAIN {query.sql}")
+            except pymysql.MySQLError as error:
+                # An account with only SELECT may read a view, and may not see its plan.
+                if error.args[0] != ER.VIEW_NO_EXPLAIN:
+                    raise
+                cursor.execute("PREPARE planned FROM %s", (query.sql,))
 
     def _connect_args(self) -> dict[str, Any]:
         # A TIME may be a duration, such as -838:59:59, so it stays as it was sent.

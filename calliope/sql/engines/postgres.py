@@ -86,6 +86,8 @@ class PostgresDatasource(ServerDatasource):
         lowercases_names=True,
         recursive_ctes_see_later_ones=True,
         bare_null_is_text=True,
+        fetches_with_ties=True,
+        half_day_pattern="AM",
     )
 
     def can_write(self) -> bool:

@@ -56,7 +56,12 @@ def _tables_in(inspector: sa.Inspector, namespace: str | None, dialect: str, wit
             dialect=dialect,
             kind="view" if name in views else "table",
             columns=[
-                ColumnSchema(name=c["name"], type=_type_name(c["type"], inspector), comment=c.get("comment") or None)
+                ColumnSchema(
+                    name=c["name"],
+                    type=_type_name(c["type"], inspector),
+                    comment=c.get("comment") or None,
+                    nullable=c.get("nullable", True),
+                )
                 for c in columns
             ],
             primary_key=primary_key.get("constrained_columns") or [],

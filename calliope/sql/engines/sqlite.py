@@ -55,6 +55,7 @@ class SqliteDatasource(Datasource):
         recursive_ctes_see_later_ones=True,
         selects_ungrouped_columns=True,
         dates_are_text=True,
+        columns_hold_any_type=True,
     )
 
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:

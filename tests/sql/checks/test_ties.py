@@ -1,0 +1,77 @@
+import pytest
+
+from tests.databases import ENGINES
+from tests.sql.checks.ledger import Case, failures
+
+ALL, SOME = "3 rows tie on", "Not all of them are used"
+TOP = "FROM invoices ORDER BY total DESC"
+NUMBERED = "(SELECT id, total, ROW_NUMBER() OVER (PARTITION BY client_id ORDER BY total DESC) AS n FROM invoices) t"
+CASES = [
+    Case(f"SELECT id {TOP} LIMIT 1", [1, 2, 6], ALL),
+    Case(f"SELECT id, total + 1 {TOP} LIMIT 2", [(1, 101), (2, 101), (6, 101)], ALL),
+    Case(f"SELECT id {TOP} FETCH FIRST 1 ROW ONLY", [1, 2, 6], ALL, "postgresql duckdb mysql"),
+    Case(f"SELECT id {TOP} LIMIT 1 OFFSET 1", [1, 2, 6], ALL),
+    Case(
+        "SELECT paid, total FROM invoices ORDER BY 2 LIMIT 4",
+        [(0, 20), (0, 30), (1, 50), (0, 100), (0, 100), (1, 100)],
+        ALL,
+    ),
+    Case("SELECT DISTINCT paid, total FROM invoices ORDER BY total DESC LIMIT 1", [(0, 100), (1, 100)], "2 rows tie"),
+    Case(
+        "SELECT * FROM (SELECT id, amount FROM bills) b ORDER BY amount DESC LIMIT 1",
+        [(1, 100), (2, 100), (6, 100)],
+        ALL,
+    ),
+    Case("SELECT id FROM sales ORDER BY amount DESC LIMIT 1", [1, 2, 6], ALL),
+    Case(
+        "SELECT i.id, c.id FROM invoices i JOIN clients c ON c.id = i.client_id ORDER BY i.total DESC LIMIT 1",
+        [(1, 1), (2, 2), (6, 2)],
+        ALL,
+    ),
+    Case(
+        "SELECT total, COUNT(*) AS n FROM invoices GROUP BY total ORDER BY n LIMIT 1", [(20, 1), (30, 1), (50, 1)], ALL
+    ),
+    Case("SELECT total FROM invoices GROUP BY 1 ORDER BY COUNT(*) LIMIT 1", [20, 30, 50], ALL),
+    Case(
+        "SELECT id, total FROM invoices UNION SELECT 9, 1 ORDER BY total DESC LIMIT 1",
+        [(1, 100), (2, 100), (6, 100)],
+        ALL,
+    ),
+    Case(f"WITH top AS (SELECT * {TOP} LIMIT 1) SELECT id FROM top", [1, 2, 6], ALL),
+    Case("WITH b AS (SELECT * FROM invoices) SELECT id FROM b ORDER BY total DESC LIMIT 1", [1, 2, 6], ALL),
+    Case(f"SELECT name FROM clients WHERE id = (SELECT client_id {TOP} LIMIT 1)", ["Alder", "Birch"], ALL),
+    Case(f"SELECT name FROM clients WHERE (SELECT client_id {TOP} LIMIT 1) = id", ["Alder", "Birch"], ALL),
+    Case(
+        "SELECT a.id FROM invoices a WHERE a.id = "
+        "(SELECT b.id FROM invoices b WHERE b.client_id = a.client_id ORDER BY b.total DESC LIMIT 1)",
+        [1, 2, 5, 6],
+        "tie on total",
+    ),
+    Case(f"SELECT id FROM {NUMBERED} WHERE n = 1", [1, 2, 4, 5, 6], "2 rows tie"),
+    Case(f"SELECT id FROM {NUMBERED} WHERE 2 > n", [1, 2, 4, 5, 6], "2 rows tie"),
+    Case("SELECT id FROM invoices QUALIFY ROW_NUMBER() OVER (ORDER BY total DESC) = 1", [1, 2, 6], ALL, "duckdb"),
+    Case(f"SELECT id FROM {NUMBERED} WHERE n <= 2"),
+    Case(f"SELECT SUM(total) FROM {NUMBERED} WHERE n = 1"),
+    Case(f"SELECT COUNT(id) FROM (SELECT id {TOP} LIMIT 2) t", said=SOME),
+    Case(f"SELECT SUM(total) FROM (SELECT * {TOP} LIMIT 2) t"),
+    Case(f"SELECT total {TOP} LIMIT 1", is_free=True),
+    Case(f"SELECT id {TOP}, id LIMIT 1", is_free=True),
+    Case(f"SELECT id {TOP} LIMIT 3"),
+    Case(f"SELECT id FROM invoices WHERE total = (SELECT total {TOP} LIMIT 1)", is_free=True),
+    Case("SELECT client_id FROM invoices WHERE client_id = 2 ORDER BY total DESC LIMIT 1"),
+    Case("SELECT id FROM invoices LIMIT 1", is_free=True),
+]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_ties(engine, make_database, settled, open_source):
+    assert failures(CASES, engine, make_database, settled, open_source) == ""
+
+
+def test_very_many_tied_rows_are_counted_and_a_ranking_keeps_its_order(make_database, settled):
+    rows = ", ".join(f"({n}, {max(n, 1200) // 2}, 1)" for n in range(1, 1207))
+    settle = settled(make_database("sqlite", f"CREATE TABLE t (id INT, a INT, b INT); INSERT INTO t VALUES {rows}").url)
+    outcome = settle("SELECT id FROM t ORDER BY b LIMIT 1")
+    assert (len(outcome.rows), outcome.warnings) == (1, [])
+    assert outcome.checked.assumptions[0].startswith("1,206 rows tie on b")
+    assert [a for _, a in settle("SELECT id, a FROM t ORDER BY a DESC LIMIT 4").rows] == [603, 602, 602, 601, 601]
