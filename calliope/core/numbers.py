@@ -28,15 +28,43 @@ _UNITS = {
     scale: re.compile(rf"(?:\s?(?:[-–—→]|\w{{1,3}} )\s?\d[\d.,]*)?[\s*$€£-]{{0,3}}(?:{starts})", re.IGNORECASE)
     for scale, starts in _SCALES.items()
 }
+# The words and signs that can be nothing but a scale. "12 m" may be metres, and "3 points" a score.
+_SURE_SCALES = {
+    1e-2: r"[%％٪]|p[oe]u?r.?cent(?!il)|por.?cien|pro[cz]ent|процент",
+    1e3: r"(?<=\d)k\b|thousand|tsd|tausend|тыс",
+    1e4: r"[万萬]",
+    1e5: r"lakh",
+    1e6: r"(?<=\d)(?-i:M)\b|mio\b|mln|mil+[hij]+[oóõã]|млн|миллион|百万",
+    1e7: r"crore|千万",
+    1e8: r"[亿億]",
+    1e9: r"(?<=\d)(?-i:B)\b|bn\b|billion|mrd|mld|mil+[ij]+ard|млрд|миллиард",
+    1e12: r"trillion|兆",
+}
+_SURE_UNITS = {scale: re.compile(rf"[\s*]{{0,3}}(?:{starts})", re.IGNORECASE) for scale, starts in _SURE_SCALES.items()}
+# How the name of a column shortens them.
+_SHORT_SCALES = {1e-2: "pct", 1e3: r"[_(](?:k|000s?)\b", 1e6: r"[_(](?:m[mn]?|mil)\b", 1e9: r"[_(]bn?\b"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A value that a written number may stand for."""
+
+    value: float
+    step: float  # the worth of its last digit
+    scale: float  # what the word or sign beside it was taken to multiply by
 
 
 @dataclass(frozen=True)
 class Number:
     text: str
     start: int
-    # Each value that it may stand for, with the worth of its last digit. "1,234" has two.
-    readings: list[tuple[float, float]]
+    readings: list[Reading]  # "1,234" has two
     has_unit: bool
+    sure_scale: float | None  # set where the unit can mean nothing else
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
 
 
 def numbers_in(text: str) -> Iterator[Number]:
@@ -46,11 +74,17 @@ def numbers_in(text: str) -> Iterator[Number]:
         scales += [1e-2] * text.endswith("%", 0, match.start())
         power = 10.0 ** int((match["power"] or "0").replace("−", "-"))
         readings = [
-            (value * power * scale, step * power * scale)
+            Reading(value * power * scale, step * power * scale, scale)
             for value, step in _readings(re.split(r"[eE×x]", match[0])[0])
             for scale in (1, *scales)
         ]
-        yield Number(match[0], match.start(), readings, has_unit=bool(scales))
+        sure = next((scale for scale, unit in _SURE_UNITS.items() if unit.match(text, match.end())), None)
+        yield Number(match[0], match.start(), readings, has_unit=bool(scales), sure_scale=sure)
+
+
+def names_scale(text: str, scale: float) -> bool:
+    """Whether a note or a column's name speaks of that scale, as "in millions" and `revenue_m` do."""
+    return bool(re.search(f"{_SURE_SCALES[scale]}|{_SHORT_SCALES.get(scale, '(?!)')}", text, re.IGNORECASE))
 
 
 def _readings(written: str) -> Iterator[tuple[float, float]]:

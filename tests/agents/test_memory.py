@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -276,17 +277,22 @@ def test_a_restriction_that_held_all_along_costs_no_other_turn(serve, shop_db, s
 @pytest.mark.parametrize("agent", ["chat", "sql", "codeact"])
 def test_an_earlier_answer_vouches_only_for_the_figures_that_were_verified(cramped, agent):
     def flagged(text):
+        """Whether it is warned of or, as a summary, not taken."""
+        text = f"There are 4. {text}" if agent == "sql" else text
         before = {"sql": [sql(COUNT)], "codeact": [text] if "98" in text else []}.get(agent, [])
         cramped.say("Sure?", agent, *before, text, chart=False)
-        return [each["message"].rpartition(": ")[2] for each in cramped.run["warnings"]]
+        told = [each["message"] for each in cramped.run["warnings"]]
+        told += [cramped.server.prompt().partition("An earlier answer was wrong.")[2]]
+        return re.findall(r"\d+,\d+", " ".join(told))
 
-    cramped.say("Costs?", "sql", sql("SELECT 111 * 37 AS costs"), "Costs were 4,107, revenue 987,654.", chart=False)
+    cramped.query("Costs?", "SELECT 111 * 37 AS costs")
+    cramped.say("So?", "chat", "Costs were 4,107, revenue 987,654.")
     cramped.query("How many?", COUNT)
     assert flagged("Costs were 4,107.") == []
-    assert flagged("Costs were 4,107, revenue 987,654.") == ["987,654."]
+    assert flagged("Costs were 4,107, revenue 987,654.") == ["987,654"]
     cramped.summary = "Revenue: 987654."
     assert cramped.summary in cramped.chatter(7)
-    assert flagged("Revenue was 988,000.") == ["988,000."]
+    assert flagged("Revenue was 988,000.") == ["988,000"]
 
 
 def worker(agent):

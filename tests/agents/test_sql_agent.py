@@ -114,13 +114,13 @@ def test_usual_replies_give_the_right_rows_and_change_nothing(server, shop_db):
 
 def test_a_summary_sees_figures_over_all_rows_but_not_all_rows(server):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000) SELECT i FROM n"
-    server.model.script(sql(numbers), "They add up to 12,502,500, and the median is 77.")
+    server.model.script(sql(numbers), "They add up to 12,502,500.")
 
     run = server.post("/sql/ask", question="Numbers", summarize=True)
 
     assert "5,000 rows" in server.prompt()
     assert "4321" not in server.prompt()
-    assert [warning["message"].rpartition(": ")[2] for warning in run["warnings"]] == ["77."]
+    assert (run["answer"], run["warnings"]) == ("They add up to 12,502,500.", [])
 
 
 def test_a_capped_result_is_not_summarised_as_if_it_were_whole(serve):

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Attempt
+from calliope.agents.sql.summary.writing import SummaryWriter
 from calliope.agents.sql.writing import QueryWriter, brief_for
 from calliope.charts import Chart
 from calliope.core.cancel import CancelToken
@@ -21,7 +23,6 @@ from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Resources
-from calliope.runs.figures import unverified_notices
 from calliope.runs.runs import Runs, sql_agent_disabled
 from calliope.sessions.conversation import Turn
 from calliope.sessions.transcript import RESTRICTIONS
@@ -57,7 +58,7 @@ class CheckedSql(GeneratedSql):
 
 class Summary(BaseModel):
     summary: str
-    warnings: list[Notice]
+    warnings: list[Notice] = []
 
 
 class DatasourceSchema(BaseModel):
@@ -170,36 +171,41 @@ class Sql:
         return self._skills(None).rewrite_question(question, [Turn(each) for each in previous])
 
     def summary(self, principal: Principal, about: AboutTable) -> Summary:
-        skills = self._table_skills(principal, about)
-        result = self._describe(principal, about, skills)
-        summary = skills.summarize(about.question, result)
-        return Summary(summary=summary, warnings=unverified_notices(summary, f"{about.question}\n{result}"))
+        table, retrieved = self._table(principal, about)
+        skills = self._skills(retrieved, about.instructions)
+        described, notes = self._describe(principal, about, skills), self._notes(retrieved)
+        writer = SummaryWriter(skills, table, self._frame(principal, about), about.question or "", notes)
+        return Summary(summary=writer.write(about.question, described).text)
 
     def chart(self, principal: Principal, about: AboutTable) -> Chart:
-        frame = self._resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
-        table = self._resources.results.get(principal, about.table_id)
+        frame, (table, retrieved) = self._frame(principal, about), self._table(principal, about)
         by_rule = not self._resources.datasources.privacy(table.datasource).shows_values
-        return self._table_skills(principal, about).chart(about.question, frame, sql=table.sql, by_rule=by_rule)
+        return self._skills(retrieved, about.instructions).chart(about.question, frame, sql=table.sql, by_rule=by_rule)
 
     def followups(self, principal: Principal, about: AboutTable) -> list[str]:
-        skills = self._table_skills(principal, about)
+        skills = self._skills(self._table(principal, about)[1], about.instructions)
         return skills.followups(about.question, self._describe(principal, about, skills))
 
     def _describe(self, principal: Principal, about: AboutTable, skills: SqlSkills) -> str:
         results = self._resources.results
         name = results.get(principal, about.table_id).datasource
         self._resources.datasources.privacy(name).require_values("showing this table to a model")
-        described = skills.describe(results.frame(principal, about.table_id, allow_partial=about.allow_partial))
+        described = skills.describe(self._frame(principal, about))
         capped = results.get(principal, about.table_id).snapshot == "capped"
         return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described
 
-    def _table_skills(self, principal: Principal, about: AboutTable) -> SqlSkills:
+    def _frame(self, principal: Principal, about: AboutTable) -> pd.DataFrame:
+        return self._resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
+
+    def _table(self, principal: Principal, about: AboutTable) -> tuple[Table, Retrieved | None]:
+        """The table, and what is known of its database, if it comes from one."""
         table = self._resources.results.get(principal, about.table_id)
-        from_database = table.datasource in self._resources.datasources.seen_by(principal)
-        retrieved = (
-            retrieve(self._resources, about.question or str(table.sql), table.datasource) if from_database else None
-        )
-        return self._skills(retrieved, about.instructions)
+        if table.datasource not in self._resources.datasources.seen_by(principal):
+            return table, None
+        return table, retrieve(self._resources, about.question or str(table.sql), table.datasource)
+
+    def _notes(self, retrieved: Retrieved | None) -> str:
+        return self._resources.prompts.render("knowledge", retrieved=retrieved)
 
     def _skills(self, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
         if not self._resources.settings.sql_agent_enabled:

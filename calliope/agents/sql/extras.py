@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pandas as pd
 from langgraph.runtime import Runtime
 
 from calliope.agents.memory import earlier_evidence
 from calliope.agents.sql.nodes import Update, answered, conversation_of, is_guided, skills_for
+from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import SqlState
+from calliope.agents.sql.summary.writing import SummaryWriter, Worded
 from calliope.core.errors import CalliopeError, ModelError, StoreError
 from calliope.runs.context import Context
-from calliope.runs.figures import warn_of_unverified
 
 
 def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
@@ -20,13 +22,9 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
     update: Update = {"extras": state["extras"][1:]}
     with _optional(context, "summary"):
         context.resources.datasources.privacy(state["datasource"]).require_values("a summary")
-        result = skills.describe(_frame(state, context), state)
-        if summary := skills.summarize(state["question"], result, state):
-            conversation = conversation_of(state, context)
-            earlier = earlier_evidence(context, conversation)
-            shown = [conversation.message, state["sql"], result, earlier, *state.get("assumptions", ())]
-            warn_of_unverified(context.report, summary, "\n".join(shown))
-            update |= answered(state, context, summary)
+        summary = _summary(state, context, skills)
+        if summary.text:
+            update |= answered(state, context, summary.text, verbatim=summary.is_plain)
     # A guided model's query comes with no word of a chart, so it is asked, unless there is only one row.
     if context.options.chart is None and is_guided(context):
         with suppress(ModelError):
@@ -34,6 +32,18 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
             if len(rows) > 1 and skills.wants_chart(state.get("message", state["question"])):
                 update["extras"] = ["generate_chart", *update["extras"]]
     return update
+
+
+def _summary(state: SqlState, context: Context, skills: SqlSkills) -> Worded:
+    conversation, frame = conversation_of(state, context), _frame(state, context)
+    table = context.resources.results.get(context.principal, str(state["table_id"]))
+    asked = "\n".join(dict.fromkeys([conversation.message, state["question"]]))
+    notes = [state["knowledge"], earlier_evidence(context, conversation), *state.get("assumptions", ())]
+    writer = SummaryWriter(skills, table, frame, asked, "\n".join(notes))
+    # A new step also clears the tokens that a page or a notebook has shown of the wrong summary.
+    return writer.write(
+        state["question"], skills.describe(frame, state), state, partial(context.report.step, "check_summary", "")
+    )
 
 
 def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:

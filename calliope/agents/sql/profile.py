@@ -47,11 +47,24 @@ def first_rows(columns: list[str], rows: Sequence[Sequence[object]], most_charac
 def plain_answer(table: Table) -> str:
     """The answer when no model is asked to word one."""
     if table.row_count == 1:
-        cells = zip(table.columns, table.rows[0], strict=True)
-        return "; ".join(f"{column.name}: {_cell(value)}" for column, value in cells)
+        return _named_cells(table, table.rows[0])
     if table.row_count is None:
         return f"The query returned more than {_count(len(table.rows), 'row')}."
     return f"The query returned {_count(table.row_count, 'row')}."
+
+
+def stated_result(table: Table, most_rows: int) -> str:
+    """The result's first rows in words, for when a model's summary cannot be trusted."""
+    if len(table.rows) < 2:
+        return plain_answer(table)
+    shown = table.rows[:most_rows]
+    count = plain_answer(table).removesuffix(".")
+    lead = f"{count}:" if len(shown) == table.row_count else f"{count}. The first {len(shown)}:"
+    return "\n".join([lead, *(_named_cells(table, row) for row in shown)])
+
+
+def _named_cells(table: Table, row: Sequence[object]) -> str:
+    return "; ".join(f"{column.name}: {_cell(value)}" for column, value in zip(table.columns, row, strict=True))
 
 
 def _rows(frame: pd.DataFrame) -> list[str]:

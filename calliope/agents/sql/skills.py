@@ -74,9 +74,19 @@ class SqlSkills:
     def describe(self, frame: pd.DataFrame, brief: Brief | None = None) -> str:
         return profile(frame, self.room_for_rows(brief))
 
-    def summarize(self, question: str | None, result: str, brief: Brief | None = None) -> str:
+    def summarize(
+        self, question: str | None, result: str, brief: Brief | None = None, faults: Sequence[str] = ()
+    ) -> str:
+        """`faults` say what was wrong with an earlier summary."""
         told = {"question": question, "result": result, "brief": brief, "earlier": brief and brief.get("earlier")}
-        return self._ask("summarize", {"max_tokens": SUMMARY_TOKENS}, **told)
+        return self._ask(
+            "summarize_again" if faults else "summarize", {"max_tokens": SUMMARY_TOKENS}, faults=faults, **told
+        )
+
+    def read_summary(self, summary: str, kind: str, subject: str, measure: str, choices: list[str]) -> str | None:
+        """What a summary's words say of a row's rank or a figure's sign. The model is not shown the result."""
+        prompt = self._prompt("read_summary", summary=summary, kind=kind, subject=subject, measure=measure)
+        return choose(self.model, prompt, choices)
 
     def wants_chart(self, message: str) -> bool:
         return choose(self.model, self._prompt("wants_chart", message=message), ["yes", "no"]) == "yes"

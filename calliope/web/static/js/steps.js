@@ -12,6 +12,7 @@ const LABELS = {
   look_up: "Look at the data",
   execute_sql: "Check and run the query",
   summarize: "Summarise",
+  check_summary: "Hold the summary against the table",
   generate_chart: "Draw a chart",
   generate_followups: "Suggest follow-ups",
   planner: "Plan",

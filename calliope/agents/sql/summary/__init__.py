@@ -1,0 +1,1 @@
+"""Has a model put a result into words, and holds those words against the result."""
