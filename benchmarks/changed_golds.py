@@ -13,6 +13,8 @@ from calliope.core.principal import Principal
 from calliope.core.settings import DatasourceSettings
 from calliope.sql.catalog import Datasources
 from calliope.sql.checker import Checked, Checker
+from calliope.sql.checks import CHECKS
+from calliope.sql.checks.question import QUESTION_CHECKS
 from calliope.sql.query import QueryTool
 from calliope.sql.scopes import Schema
 from calliope.sql.values import ValueIndex
@@ -36,7 +38,12 @@ def checked_golds(data: Path, every: int) -> Iterator[tuple[dict[str, Any], Chec
         for case in cases.values():
             with suppress(InvalidInput):
                 checker = Checker(queries, Principal("benchmark"), source, *known, CancelToken())
-                yield case, checker.check(case["sql"], case["question"], told=case.get("hint") or "")
+                yield (
+                    case,
+                    checker.check(
+                        case["sql"], case["question"], told=case.get("hint") or "", checks=[*QUESTION_CHECKS, *CHECKS]
+                    ),
+                )
 
 
 def main() -> None:
@@ -47,7 +54,11 @@ def main() -> None:
     counts: Counter[str] = Counter()
     for case, checked in checked_golds(given.data, given.every):
         settled = checked.settled
-        found = {"changed": settled.changes, "asked" if settled.ask else "warned": settled.open}
+        found = {
+            "changed": settled.changes,
+            "asked" if settled.ask else "warned": [each for each in settled.open if not each.is_slight],
+            "tried again": [each for each in settled.open if each.is_slight],
+        }
         counts.update(["all", *(what for what, doubts in found.items() if doubts)])
         counts.update({f"{what}: {doubt.code}" for what, doubts in found.items() for doubt in doubts})
         for what, doubt in ((what, doubt) for what, doubts in found.items() for doubt in doubts):

@@ -1,6 +1,7 @@
 """What every query that a model wrote goes through: it is mended, and its doubts are settled."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from calliope.sql.checks import CHECKS, Check
 from calliope.sql.checks.subject import Subject
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
-from calliope.sql.probes import Probes
+from calliope.sql.probes import Probes, Unfinished
 from calliope.sql.query import QueryTool
 from calliope.sql.repair import Repair
 from calliope.sql.review import review
@@ -63,6 +64,15 @@ class Checker:
         self._queries, self._source, self._schema, self._values = queries, source, schema, values
         self._probes = Probes(partial(queries.read, principal, source, cancel=cancel), source.dialect, values)
 
+    def agree(self, first: Checked, second: Checked) -> bool:
+        """Whether two queries give the same rows."""
+        with suppress(InvalidInput, Unfinished):
+            return (
+                first.sql == second.sql
+                or self._probes.trial(first.sql).differs_from(self._probes.trial(second.sql)) is False
+            )
+        return False
+
     def check(
         self,
         sql: str,
@@ -71,12 +81,13 @@ class Checker:
         told: str = "",
         choose: Choose | None = None,
         checks: list[Check] = CHECKS,
+        may_retry: bool = False,
     ) -> Checked:
         """Raises what the guard or the engine says of the query, if it cannot be mended."""
         reviewed = review(self._queries, self._source, self._schema, self._values, self._probes, sql)
         tree, shows_values = check_query(reviewed.sql, self._source.dialect).tree, self._source.privacy.shows_values
         subject = Subject(tree, question, self._schema, self._probes, self._values, shows_values, told)
-        settled = settle(reviewed.sql, subject, choose, checks)
+        settled = settle(reviewed.sql, subject, choose, checks, may_retry=may_retry)
         settled.open[:0] = reviewed.doubts
         return Checked(settled, reviewed.repairs, self._probes.trials)
 

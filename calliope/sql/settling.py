@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -43,7 +44,9 @@ class Settled:
 
     @property
     def warnings(self) -> list[Notice]:
-        return list({each.risk: Notice(code=each.code, message=each.risk) for each in self.open}.values())
+        return list(
+            {each.risk: Notice(code=each.code, message=each.risk) for each in self.open if not each.is_slight}.values()
+        )
 
     @property
     def advice(self) -> list[str]:
@@ -55,27 +58,42 @@ class Settled:
         return " ".join(dict.fromkeys(each.ask for each in self.open if each.ask))
 
 
-def settle(sql: str, subject: Subject, choose: Choose | None = None, checks: list[Check] = CHECKS) -> Settled:
-    """Gives the query to answer with, and what to say of it. Raises if a doubted query does not run itself."""
+def settle(
+    sql: str, subject: Subject, choose: Choose | None = None, checks: list[Check] = CHECKS, *, may_retry: bool = False
+) -> Settled:
+    """Gives the query to answer with, and what to say of it. Raises if a doubted query does not run itself.
+
+    With `may_retry`, a doubt that has advice is left open for the model's second try, even if it has a counter.
+    """
     as_written: dict[str, bool] = {}
 
     def decide(doubt: Doubt) -> bool:
         if doubt.risk not in as_written:
-            as_written[doubt.risk] = bool(choose and choose(doubt.change, doubt.as_written))
+            if doubt.is_slight:
+                as_written[doubt.risk] = not (choose and choose(doubt.as_written, doubt.change))
+            else:
+                as_written[doubt.risk] = bool(choose and choose(doubt.change, doubt.as_written))
         return as_written[doubt.risk]
 
-    settled = _Settling(sql, subject, checks, decide).run()
+    settled = _Settling(sql, subject, checks, decide, may_retry).run()
     for fork in [*(each for each in settled.changes if each.as_written), *settled.kept]:
         # Settled afresh, so that the other reading has every other change too.
         flipped = as_written | {fork.risk: not as_written[fork.risk]}
-        other = _Settling(sql, subject, checks, lambda doubt, given=flipped: given.get(doubt.risk, False)).run()  # type: ignore[misc]
+        other = _Settling(sql, subject, checks, partial(_as_decided, flipped)).run()
         if other.sql != settled.sql and not other.ask:
             settled.others[fork.change if as_written[fork.risk] else fork.as_written] = other
     return settled
 
 
+def _as_decided(as_written: dict[str, bool], doubt: Doubt) -> bool:
+    return as_written.get(doubt.risk, doubt.is_slight)
+
+
 class _Settling:
-    def __init__(self, sql: str, subject: Subject, checks: list[Check], keeps: Callable[[Doubt], bool]) -> None:
+    def __init__(
+        self, sql: str, subject: Subject, checks: list[Check], keeps: Callable[[Doubt], bool], may_retry: bool = False
+    ) -> None:
+        self._may_retry = may_retry
         self._subject, self._checks, self._keeps, self._probes = subject, checks, keeps, subject.probes
         self._settled = Settled(sql)
         self._decided: set[str] = set()
@@ -97,8 +115,10 @@ class _Settling:
                 self._settled.open.append(replace(doubt, counter=None))
             elif not differs:
                 idle += [] if doubt.as_written else [doubt]
+            elif doubt.advice and self._may_retry:
+                self._settled.open.append(doubt)
             elif doubt.as_written and self._keeps(doubt):
-                self._settled.kept.append(doubt)
+                self._settled.kept += [] if doubt.is_slight else [doubt]
                 self._decided.add(doubt.risk)
             else:
                 return self._take(doubt.counter, [doubt])

@@ -36,6 +36,11 @@ def readable(name: str) -> str:
     return _CAMEL_HUMP.sub(" ", name).replace("_", " ")
 
 
+def plain(name: str) -> str:
+    """A table's or a column's name, for a sentence."""
+    return readable(name).lower()
+
+
 def spelling_key(value: str) -> str:
     """Equal for two values that differ only in case, accents or spacing."""
     letters = unicodedata.normalize("NFD", value)

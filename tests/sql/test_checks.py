@@ -11,7 +11,7 @@ ON_KEYS = "SELECT town FROM towns WHERE id NOT IN (SELECT town_id FROM pupils)"
 DOUBTED = [
     ("Which towns are empty?", OFF_KEYS, "join_off_keys", "towns joins pupils on towns.id = pupils.town_id."),
     (
-        "Which clubs?",
+        "Which clubs have chess and swimming?",
         "SELECT name FROM clubs WHERE sport = 'chess' AND sport = 'swimming'",
         "filter_never_true",
         "INTERSECT",

@@ -132,13 +132,13 @@ def test_each_repair_is_a_step_and_costs_no_model_call(server):
     written = "SELECT o.name FROM \"order\" o WHERE city = 'sao paulo'"
     server.model.script(sql(written), sql(written))
 
-    run = server.post("/sql/ask", question="Who ordered from there?")
+    run = server.post("/sql/ask", question="Who ordered from sao paulo?")
 
     repairs = [step for step in run["steps"] if step["name"].startswith("repair_")]
     assert [step["name"] for step in repairs] == ["repair_join", "repair_literal"]
     assert (repairs[-1]["code"], run["tables"][0]["rows"]) == (run["sql"], [["Ana; Lda"]])
     assert run["usage"]["model_calls"] == 1
-    generated = server.post("/sql/generate_sql", question="Who ordered from there?")
+    generated = server.post("/sql/generate_sql", question="Who ordered from sao paulo?")
     assert (generated["sql"], generated["warnings"]) == (run["sql"], run["warnings"])
     server.error(422, "POST", "/sql/run_sql", json={"sql": written})
 

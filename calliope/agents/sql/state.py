@@ -25,6 +25,7 @@ class Brief(Draft):
     database: str  # its schema, as the model is shown it
     knowledge: str  # what was retrieved for this question
     failures: list[Attempt]
+    rules: NotRequired[str]  # the items that hold for every question, which `database` shows
     message: NotRequired[str]  # the user's own words
     earlier: NotRequired[str]  # the conversation so far
     readings: NotRequired[list[str]]  # that the user took, the latest first

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from calliope.agents.briefing import briefed, describe_database
@@ -19,6 +19,8 @@ from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Resources
 from calliope.sql.advice import about_failures
 from calliope.sql.checker import Checked
+from calliope.sql.checks import CHECKS
+from calliope.sql.checks.question import QUESTION_CHECKS
 
 MOST_ATTEMPTS = 3
 ONE_QUERY = "Give one query only, and then its details."
@@ -32,6 +34,7 @@ def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brie
         datasource=retrieved.datasource.name,
         database=describe_database(resources, retrieved),
         knowledge=resources.prompts.render("knowledge", retrieved=retrieved),
+        rules="\n".join(item.content for item in retrieved.always),
         failures=[],
     )
 
@@ -77,20 +80,41 @@ class QueryWriter:
 
         One with a doubt that no counter-query settles is written once more.
         """
-        first = self._check(draft)
-        if advice := first.settled.advice:
-            self.on_step("reconsider", first.sql, " ".join(advice), None)
-            # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
-            with suppress(InvalidInput, ModelError):
-                second = self._check(redraft := self._ask(advice, with_failures=False))
-                if len(second.settled.warnings) < len(first.settled.warnings):
-                    return redraft, second
+        first = self._check(draft, may_retry=True)
+        # A capable model is seldom wrong where a doubt is slight, and would pay a call each time that it is right.
+        doubts = [each for each in first.settled.open if each.advice and (self._profile.guided or not each.is_slight)]
+        if not doubts:
+            return draft, first
+        advice = list(dict.fromkeys(str(each.advice) for each in doubts))
+        self.on_step("reconsider", first.sql, " ".join(advice), None)
+        disagrees = False
+        # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
+        with suppress(InvalidInput, ModelError):
+            second = self._check(redraft := self._ask(advice, with_failures=False), may_retry=True)
+            if len(second.settled.open) < len(first.settled.open):
+                return redraft, self._finished(redraft, second)
+            disagrees = not self._checker.agree(first, second)
+        first = self._finished(draft, first)
+        if disagrees:
+            first.settled.open = [replace(each, is_slight=False) for each in first.settled.open]
         return draft, first
 
-    def _check(self, draft: Draft) -> Checked:
-        told = "\n".join([self.brief["knowledge"], self.brief.get("earlier", ""), *self.skills.instructions])
-        prefers = partial(self._prefers, draft["question"])
-        return self._checker.check(draft["sql"], draft["question"], told=told, choose=prefers)
+    def _finished(self, draft: Draft, checked: Checked) -> Checked:
+        """Takes the counter-queries that were waiting for the second try."""
+        return self._check(draft) if any(each.counter for each in checked.settled.open) else checked
+
+    def _check(self, draft: Draft, *, may_retry: bool = False) -> Checked:
+        brief = self.brief
+        told = [brief["knowledge"], brief.get("rules"), brief.get("earlier"), brief.get("previous_sql")]
+        told += [brief.get("message"), *self.skills.instructions, *draft.get("assumptions", ())]
+        return self._checker.check(
+            draft["sql"],
+            draft["question"],
+            told="\n".join(filter(None, told)),
+            choose=partial(self._prefers, draft["question"]),
+            checks=[*QUESTION_CHECKS, *CHECKS],
+            may_retry=may_retry,
+        )
 
     def _prefers(self, question: str, safe: str, other: str) -> bool:
         if (safe, other) not in self._choices:
@@ -114,11 +138,17 @@ class QueryWriter:
             self.looked_up += [(sql, "It was not run.") for sql in wanted[left:]]
 
     def _look_up(self, sql: str) -> str:
-        """Its first rows, or its error. They are not stored as a table, so they cannot pass for the result."""
+        """Its first rows once checked, or its error. They are not stored, so they cannot pass for the result."""
         room = self.skills.room_for_rows(self.brief) // (self._most_lookups + 1)
         try:
             peek, cancel = self._resources.queries.peek, self.skills.model.cancel
-            seen = first_rows(*peek(self.principal, self._source, sql, LOOKUP_ROWS + 1, cancel), room)
+            checked = self._checker.check(sql)
+            sql, notes = (
+                checked.sql,
+                [*checked.assumptions, *(each.advice or each.risk for each in checked.settled.open)],
+            )
+            rows = first_rows(*peek(self.principal, self._source, sql, LOOKUP_ROWS + 1, cancel), room)
+            seen = "\n".join([rows, *(f"A check says: {note}" for note in notes)])
             failure = None
         except InvalidInput as error:
             seen = shorten(f"It failed: {error.message}", room)

@@ -11,6 +11,7 @@ from calliope.sql.checks.filters import doubt_filters
 from calliope.sql.checks.joins import doubt_joins
 from calliope.sql.checks.nulls import null_in_a_list, null_left_out, null_ranked_first
 from calliope.sql.checks.periods import period_without_year
+from calliope.sql.checks.slips import compared_with_itself, unlike_sets
 from calliope.sql.checks.stored_text import kept_as_text
 from calliope.sql.checks.subject import Subject
 from calliope.sql.checks.ties import cut_ties
@@ -26,6 +27,8 @@ def _joins_and_filters(subject: Subject) -> Iterator[Doubt]:
 
 # In order: which rows are read, how they are joined, what is computed of them, and last how that is ranked.
 CHECKS: list[Check] = [
+    compared_with_itself,
+    unlike_sets,
     null_in_a_list,
     null_left_out,
     day_against_moment,

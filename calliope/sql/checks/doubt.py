@@ -13,5 +13,7 @@ class Doubt:
     change: str = ""  # how the counter reads the question. With no counter: a fact to tell, in place of a warning
     as_written: str = ""  # how the query itself reads it, where that makes sense too
     reorders: bool = False  # the same rows in another order are a different result
-    advice: str | None = None  # for the model, where there is no counter and a second try could do better
+    advice: str | None = None  # for the model, where a second try could do better. That is tried before a counter
+    # Right queries often raise it. So it is no warning, and its counter is taken only if the model picks that.
+    is_slight: bool = False
     ask: str | None = None  # for the user, where the query must not be answered as it is

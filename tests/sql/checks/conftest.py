@@ -7,6 +7,7 @@ from calliope.core.principal import Principal
 from calliope.core.training import TrainingItem
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.checker import Checked, Checker
+from calliope.sql.checks import CHECKS
 from calliope.sql.query import QueryTool
 from calliope.sql.values import ValueIndex
 
@@ -52,10 +53,10 @@ def settled(open_source):
         schema = trained_schema(source.tables(), items, source.dialect)
         values, queries = ValueIndex(source, source.tables(), lambda: False), CountedQueries(lambda _: items, None)
 
-        def settle(sql, question="", *, picks_as_written=False, told=""):
+        def settle(sql, question="", *, picks_as_written=False, told="", checks=CHECKS):
             queries.ran = []
             checker = Checker(queries, user, source, schema, values, CancelToken())
-            checked = checker.check(sql, question, told=told, choose=lambda *_: picks_as_written)
+            checked = checker.check(sql, question, told=told, choose=lambda *_: picks_as_written, checks=checks)
             ran = list(queries.ran)
             columns, rows = queries.peek(user, source, checked.sql, 100_000, CancelToken())
             return Outcome(checked, columns, list(map(tuple, rows)), ran)

@@ -1,0 +1,20 @@
+"""Checks that hold a query against its question, by the names and stored values that both use.
+
+They are for a query that is the whole answer. One step of a longer analysis rightly leaves much of the question out.
+"""
+
+from calliope.sql.checks import Check
+from calliope.sql.checks.question.columns import columns_left_out, stand_ins
+from calliope.sql.checks.question.filters import filters_not_asked_for, values_left_out
+from calliope.sql.checks.question.shape import groups_not_asked_for
+from calliope.sql.checks.question.tables import tables_left_out, tables_not_asked_for
+
+QUESTION_CHECKS: list[Check] = [
+    values_left_out,
+    filters_not_asked_for,
+    tables_left_out,
+    tables_not_asked_for,
+    columns_left_out,
+    stand_ins,
+    groups_not_asked_for,
+]
