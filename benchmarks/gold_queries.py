@@ -52,8 +52,8 @@ def outcome(client: Client, model: ScriptedModel, datasource: str, gold: str) ->
         return f"REFUSED: {mended['warnings']}", []
     if mended["sql"] == gold.strip().rstrip(";").strip():
         return "unchanged", warnings
-    if "literal_changed" in warnings:
-        return "changed by a reported literal", warnings
+    if mended["assumptions"]:
+        return "changed, and said so", warnings
     before, after = (all_rows(client, client.run_sql(sql, datasource=datasource)) for sql in (gold, mended["sql"]))
     return "rewritten, with the same rows" if before == after else "CHANGED IN SILENCE", warnings
 

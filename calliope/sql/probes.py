@@ -10,12 +10,11 @@ from sqlglot.errors import SqlglotError
 
 from calliope.core.errors import InvalidInput
 from calliope.core.table import Column
-from calliope.sql.dialects import traits_of, written
+from calliope.sql.dialects import written
 from calliope.sql.engines.base import Batches
 from calliope.sql.schema import TableSchema, quote
 from calliope.sql.trial import Trial
-from calliope.sql.values import Sample, ValueIndex, holds_integers
-from calliope.sql.words import spelling_key
+from calliope.sql.values import Sample, ValueIndex
 
 MOST_CANDIDATES = 20_000
 SAMPLED_ROWS = 1000
@@ -78,30 +77,6 @@ class Probes:
             self._timed_out |= error.code == "sql_timeout"
             raise
 
-    def holds(self, table: TableSchema, column: str, value: str) -> bool | None:
-        found = table.column(column)
-        # To compare an enum with a label that it lacks is an error, and MySQL takes any word for the number 0.
-        is_coded = (found and found.type == "ENUM") or holds_integers(table, column)
-        name = self._as_text(column) if is_coded else self._name(column)
-        return self._any(f"{table.sql_name} WHERE {name} = {self._text(value)}")
-
-    def holds_unequal(self, table: TableSchema, column: str, value: str, others: list[str]) -> bool | None:
-        """False where the column's collation already takes `others` for `value`."""
-        name, listed = self._name(column), ", ".join(map(self._text, others))
-        return self._any(f"{table.sql_name} WHERE {name} IN ({listed}) AND {name} <> {self._text(value)}")
-
-    def spellings(self, table: TableSchema, column: str, value: str) -> list[str] | None:
-        """Candidates for the same value in another spelling. No engine folds accents, so this goes by length."""
-        length, cast = len(spelling_key(value)), self._as_text(column)
-        letters = f"{traits_of(self.dialect).length_function}(REPLACE({cast}, ' ', ''))"
-        rows = self.rows(
-            f"SELECT DISTINCT {cast} FROM {table.sql_name} WHERE LOWER(TRIM({cast})) = {self._text(value.lower())}"
-        ) or self.rows(
-            f"SELECT DISTINCT {cast} FROM {table.sql_name} WHERE {letters} BETWEEN {length - 1} AND {length + 2} "
-            f"LIMIT {MOST_CANDIDATES}"
-        )
-        return None if rows is None else [row[0] for row in rows if isinstance(row[0], str)]
-
     def join_matches(self, left: TableSchema, right: TableSchema, columns: tuple[str, str]) -> bool | None:
         on = f"a.{self._name(columns[0])} = b.{self._name(columns[1])}"
         return self._any(f"{left.sql_name} a JOIN {right.sql_name} b ON {on}")
@@ -116,12 +91,6 @@ class Probes:
 
     def _name(self, column: str) -> str:
         return quote(column, self.dialect)
-
-    def _as_text(self, column: str) -> str:
-        return exp.cast(exp.column(column, quoted=True), "TEXT").sql(self.dialect)
-
-    def _text(self, value: str) -> str:
-        return exp.Literal.string(value).sql(self.dialect)
 
 
 def _first(batches: Batches, count: int) -> list[Sequence[Any]]:

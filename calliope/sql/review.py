@@ -1,61 +1,43 @@
 """Has the engine check a model's query before it runs, and mends what it refuses."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
-from calliope.sql.checks.doubt import Doubt
 from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.mysql_pipes import without_pipes
 from calliope.sql.guard import check_query
-from calliope.sql.probes import Probes, Unfinished
 from calliope.sql.query import QueryTool
 from calliope.sql.repair import Repair, repair_structure
 from calliope.sql.repair.change import Change
-from calliope.sql.repair.literals import mend_literals
 from calliope.sql.rewriting import apply_edits, is_compared_value
 from calliope.sql.schema import quote
 from calliope.sql.scopes import Schema, selects_around
-from calliope.sql.values import ValueIndex
 
 
 @dataclass
 class Review:
     sql: str
     repairs: list[Repair] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
 
     def add(self, *repairs: Repair) -> None:
         self.repairs += repairs
         self.sql = repairs[-1].sql if repairs else self.sql
 
 
-def review(
-    queries: QueryTool, source: Datasource, schema: Schema, values: ValueIndex | None, probes: Probes, sql: str
-) -> Review:
+def review(queries: QueryTool, source: Datasource, schema: Schema, sql: str) -> Review:
     """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
     reviewed = Review(sql)
     check = partial(queries.check, source)
-    parsed = cache(partial(check_query, dialect=source.dialect))
-
-    def review_literals() -> None:
-        # A mended literal is a cell value, and the SQL goes into later prompts.
-        if source.privacy.shows_values:
-            with suppress(Unfinished):
-                mended, changes, doubts = mend_literals(parsed(reviewed.sql), schema, probes, values)
-                reviewed.add(*(Repair(change, mended) for change in changes))
-                reviewed.doubts += doubts
 
     try:
         reviewed.add(*_with_names_in_backticks(reviewed.sql, schema, source.dialect))
         reviewed.add(*_without_pipes(reviewed.sql, source.dialect))
         reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))
-        review_literals()  # before the check, since an enum's label in the wrong case fails it
         check(reviewed.sql)
     except InvalidInput as error:
         # Another table's column of the same name must not stand in for a hidden one.
@@ -66,9 +48,8 @@ def review(
         if not (mendable and (repairs := repair_structure(reviewed.sql, schema, source.dialect, check))):
             raise
         reviewed.add(*repairs)
-        review_literals()  # of the columns whose tables are known only now
 
-    reviewed.sql = parsed(reviewed.sql).sql
+    reviewed.sql = check_query(reviewed.sql, source.dialect).sql
     return reviewed
 
 

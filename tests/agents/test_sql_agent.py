@@ -108,7 +108,7 @@ def test_usual_replies_give_the_right_rows_and_change_nothing(server, shop_db):
         run = server.post("/sql/ask", question="A question")
         assert [table["rows"] for table in run["tables"]] == ([case["rows"]] if case["rows"] else []), case["kind"]
         assert run["answer"]
-        assert ("literal_changed" in str(run["warnings"])) == case.get("warns", False), case["kind"]
+        assert ("to mean" in str(run["assumptions"])) == case.get("warns", False), case["kind"]
     assert shop_db.read_bytes() == before
 
 

@@ -29,12 +29,6 @@ DOUBTED = [
         "pupils.pupil_id = members.pupil_id",
     ),
     ("Who is there?", f"SELECT p.name {IN_CLUBS}", "join_unused", "pupils has all the columns"),
-    (
-        "Who plays chess?",
-        "SELECT name FROM pupils WHERE name = 'chess'",
-        "value_not_found",
-        "'chess' is in clubs.sport, and not in pupils.name. pupils joins clubs on pupils.pupil_id = members.pupil_id",
-    ),
 ]
 SOUND = [
     ("Which towns are empty?", ON_KEYS),

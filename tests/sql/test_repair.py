@@ -80,13 +80,6 @@ MENDED = {
         [],
         ["join_off_keys"],
     ),
-    "SELECT COUNT(*) FROM towns WHERE town = 'Osloo'": ([[0]], ["value_not_found"]),
-}
-# MySQL's usual collations match these as they are.
-LITERALS = {
-    "SELECT id FROM towns WHERE town IN ('evora', 'Oslo') ORDER BY id": ([[1], [4]], ["literal_changed"] * 2),
-    "SELECT COUNT(*) FROM towns WHERE town <> 'new york'": ([[2]], ["literal_changed", "several_spellings"]),
-    "SELECT id FROM towns WHERE town = 'New York'": ([[2]], ["several_spellings"]),
 }
 TWO_READINGS = [
     "SELECT name FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id JOIN clubs c ON c.club_id = m.club_id",
@@ -103,14 +96,14 @@ def test_a_query_is_mended_only_where_it_has_one_reading(serve, make_database, e
     server = serve(sql_datasources_json=[{"name": "school", "url": make_database(engine, SCHOOL).url}])
     server.indexed()
     got = {}
-    for written in (expected := MENDED | (LITERALS if engine != "mysql" else {})):
+    for written in MENDED:
         server.model.script(sql(written))
         run = server.http.post("/sql/ask", json={"question": "Q"}).json()
         got[written] = (
             run.get("tables") and run["tables"][0]["rows"],
             [each["code"] for each in run.get("warnings", [])],
         )
-    assert {query: result for query, result in got.items() if result != expected[query]} == {}
+    assert {query: result for query, result in got.items() if result != MENDED[query]} == {}
 
     for written in TWO_READINGS:
         server.model.script(*[sql(written)] * 3)
@@ -124,18 +117,19 @@ def test_words_that_are_sought_among_numbers_go_back_to_the_model(serve, make_da
     server.indexed()
     server.model.script(*[sql("SELECT COUNT(*) FROM members WHERE club_id = 'Eels'")] * 2)
     run = server.post("/sql/ask", question="How many are there?")
-    assert [each["code"] for each in run["warnings"]] == ["value_not_found"]
+    assert (run["outcome"], run["tables"]) == ("needs_clarification", [])
+    assert run["answer"].startswith("Nothing in members has the club id 'Eels'.")
     assert "'Eels' is in clubs.name, and not in members.club_id" in server.prompt()
 
 
 def test_each_repair_is_a_step_and_costs_no_model_call(server):
-    written = "SELECT o.name FROM \"order\" o WHERE city = 'sao paulo'"
+    written = "SELECT o.name FROM \"order\" o WHERE city = 'São Paulo'"
     server.model.script(sql(written), sql(written))
 
     run = server.post("/sql/ask", question="Who ordered from sao paulo?")
 
     repairs = [step for step in run["steps"] if step["name"].startswith("repair_")]
-    assert [step["name"] for step in repairs] == ["repair_join", "repair_literal"]
+    assert [step["name"] for step in repairs] == ["repair_join"]
     assert (repairs[-1]["code"], run["tables"][0]["rows"]) == (run["sql"], [["Ana; Lda"]])
     assert run["usage"]["model_calls"] == 1
     generated = server.post("/sql/generate_sql", question="Who ordered from sao paulo?")

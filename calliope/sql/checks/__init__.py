@@ -8,6 +8,7 @@ from calliope.sql.checks.dates import day_against_moment, time_in_another_form
 from calliope.sql.checks.division import whole_division
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.filters import doubt_filters
+from calliope.sql.checks.groups import doubt_groups
 from calliope.sql.checks.joins import doubt_joins
 from calliope.sql.checks.nulls import null_in_a_list, null_left_out, null_ranked_first
 from calliope.sql.checks.periods import period_without_year
@@ -15,6 +16,7 @@ from calliope.sql.checks.slips import compared_with_itself, unlike_sets
 from calliope.sql.checks.stored_text import kept_as_text
 from calliope.sql.checks.subject import Subject
 from calliope.sql.checks.ties import cut_ties
+from calliope.sql.checks.values import doubt_values
 
 Check = Callable[[Subject], Iterator[Doubt]]
 
@@ -33,7 +35,9 @@ CHECKS: list[Check] = [
     null_left_out,
     day_against_moment,
     time_in_another_form,
+    doubt_values,
     _joins_and_filters,
+    doubt_groups,
     kept_as_text,
     whole_division,
     period_without_year,

@@ -13,6 +13,7 @@ from calliope.core.errors import InvalidInput
 from calliope.sql.dialects import traits_of
 from calliope.sql.repair.change import Change
 from calliope.sql.repair.dialects import readings, with_native_functions
+from calliope.sql.repair.enums import compare_enums_as_text
 from calliope.sql.repair.joins import add_missing_tables, rebuild_joins
 from calliope.sql.repair.names import complete_grouping, keep_aggregates_inside, mend_qualifiers, mend_spelling
 from calliope.sql.scopes import Schema
@@ -48,6 +49,10 @@ def repair_structure(sql: str, schema: Schema, dialect: str, check: Callable[[st
 def _repairs(tree: exp.Expr, translation: Change | None, schema: Schema, dialect: str) -> Iterator[Repair]:
     for change in filter(None, [translation, *with_native_functions(tree, dialect)]):
         yield Repair(change, tree.sql(dialect))
-    for mend in [*PASSES, *([] if traits_of(dialect).selects_ungrouped_columns else [complete_grouping])]:
+    for mend in [
+        *PASSES,
+        compare_enums_as_text,
+        *([] if traits_of(dialect).selects_ungrouped_columns else [complete_grouping]),
+    ]:
         for change in mend(tree, schema):
             yield Repair(change, tree.sql(dialect))

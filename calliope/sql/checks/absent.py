@@ -1,0 +1,147 @@
+"""A value or a pattern that matches nothing, which would be answered as 0 or as no rows."""
+
+import re
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from calliope.sql.advice import how_to_join
+from calliope.sql.checks.comparisons import Comparison, is_coded
+from calliope.sql.checks.doubt import Doubt
+from calliope.sql.checks.places import Place, as_text, place_of, places_of, quoted
+from calliope.sql.checks.subject import Subject
+from calliope.sql.nearness import nearest
+from calliope.sql.probes import MOST_CANDIDATES
+from calliope.sql.values import holds_text
+from calliope.sql.words import spelling_key, words
+
+MOST_LISTED = 12
+MOST_EXAMPLES = 3
+MOST_ELSEWHERE = 3
+LONGEST_COMPARED = 200
+WORD_START = 4
+KEEP_IT = "Use another value only if it means the same. If none does, keep {} and its condition."
+# These mean something else in every column that holds them.
+_FLAG = re.compile(r".|yes|no|true|false|none|other|unknown|n/a|[\d.]+", re.I)
+
+
+def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subject: Subject) -> Iterator[Doubt]:
+    """`texts` match nothing. Where the answer does not hang on them alone (`decides`), it is still given."""
+    place, sought = comparison.place, quoted((text.strip("%") or text for text in texts), "or")
+    stored = _stored(comparison, texts, subject)
+    if not stored and not any(subject.probes.any(each.select(exp.convert(1))) for each in comparison.places):
+        yield Doubt("value_not_found", empty := f"There is nothing at all in {place.table.name}.", change=empty)
+        return
+    what = f"the {place.noun} {sought}" if comparison.is_equality else f"{sought} in its {place.noun}"
+    risk = f"Nothing in {place.table.name} has {what}."
+    near = list(dict.fromkeys(value for text in texts for value in nearest(text, stored)))
+    beside = _beside(comparison, texts, subject) if comparison.is_equality else []
+    hints = _elsewhere(comparison, texts, [other for _, other in beside], subject)
+    if not (decides or near or hints):
+        yield Doubt("value_not_found", risk, change=risk)
+        return
+
+    instead = ""
+    if not subject.shows_values:
+        instead = "It has something like it. How exactly is it written?" if near else ""
+    elif near:
+        instead = f"Did you mean {quoted(near, 'or')}?"
+        hints.insert(0, f"The nearest values are {quoted(near)}.")
+    elif len(stored) > MOST_LISTED:
+        instead = f"Its values include {quoted(stored[:MOST_EXAMPLES])}, and none is close."
+    elif stored:
+        instead = f"The {place.noun} is always {quoted(sorted(stored), 'or', MOST_LISTED)}."
+        hints.insert(0, f"Its only values are {quoted(sorted(stored), most=MOST_LISTED)}.")
+    if beside:
+        nouns = " and ".join(f"the {other.noun} in {other.table.name}" for _, other in beside[:MOST_ELSEWHERE])
+        instead = f"{instead} It is found as {nouns}.".strip()
+    said = f"{risk} {instead or 'Which ' + place.noun + ' do you mean?'}"
+    advice = " ".join([f"{place} has no match for {quoted(texts, 'or')}.", *hints, KEEP_IT.format(quoted(texts))])
+    counter, change = None, ""
+    is_alone = len(texts) == len(comparison.values) and (decides or not comparison.test.find_ancestor(exp.Or))
+    if is_alone and len(beside) == 1 and not near and _is_mistaken(comparison, beside[0][1], subject):
+        column, other = beside[0]
+        counter = comparison.rewritten(lambda _, operand, __: operand.replace(column.copy()), subject.schema)
+        change = f"{risk} It was taken as the {other.noun} in {other.table.name}, which has it."
+    warning = risk if decides or not instead else f"{risk} {instead}"
+    yield Doubt(
+        "value_not_found", warning, counter, change, advice=advice if hints else None, ask=said if decides else None
+    )
+
+
+def is_referred_to(text: str, comparison: Comparison, subject: Subject) -> bool:
+    """Whether the value is a real one of the table that its column refers to, and only has no rows here."""
+    place = comparison.place
+    for key in place.table.foreign_keys:
+        if place.column in key.columns and (table := subject.schema.named(key.table)):
+            target = place_of(table, key.references[key.columns.index(place.column)])
+            shaped = place.shaped.transform(lambda n, to=target: to.shaped.copy() if isinstance(n, exp.Column) else n)
+            test = comparison.condition(as_text(shaped), comparison.values[text])
+            if subject.probes.any(target.select(exp.convert(1)).where(test)):
+                return True
+    return False
+
+
+def _stored(comparison: Comparison, texts: list[str], subject: Subject) -> list[str]:
+    """The column's values. Where it has too many, some of them, and those that have a part of a word sought."""
+    rows = []
+    for place in comparison.places:
+        text = as_text(place.shaped)
+        cut = exp.Substring(this=text, start=exp.convert(1), length=exp.convert(LONGEST_COMPARED))
+        query = place.select(cut).distinct().where(text.neq("")).limit(MOST_CANDIDATES)
+        rows += (found := subject.probes.rows(query))
+        parts = {part for each in texts for word in words(each) for part in (word[:WORD_START], word[-WORD_START:])}
+        if len(found) == MOST_CANDIDATES and parts:
+            has = [exp.case().when(exp.Lower(this=text).like(f"%{part}%"), "1").else_("0") for part in sorted(parts)]
+            count = sum(has[1:], start=exp.paren(has[0]))
+            rows += subject.probes.rows(query.select(count).order_by("2 DESC").limit(MOST_CANDIDATES // 10))
+    return list(dict.fromkeys(row[0] for row in rows if isinstance(row[0], str)))
+
+
+def _beside(comparison: Comparison, texts: list[str], subject: Subject) -> list[tuple[exp.Column, Place]]:
+    """The other columns of the query's tables that hold all these values, each as the query would name it."""
+    select, found = comparison.test.find_ancestor(exp.Select), []
+    if select is None or any(map(_FLAG.fullmatch, texts)):
+        return []
+    for source in subject.schema.sources(select):
+        columns: list[tuple[exp.Column, Place]] = []
+        for name in source.columns or ():
+            column = exp.column(name, quoted=bool(source.table and source.table.kind != "definition") or None)
+            alias = source.node.args.get("alias")
+            column.set("table", (alias.this if alias else source.node.this).copy() if source.alias else None)
+            column.parent = select  # so that it is looked up there
+            places = places_of(column, subject.schema)
+            if len(places) == 1 and holds_text(places[0].table, places[0].column):
+                columns += [(column, places[0])] if str(places[0]) != str(comparison.place) else []
+        for table in dict.fromkeys(place.table.name for _, place in columns):
+            own = [(column, place) for column, place in columns if place.table.name == table]
+            held = [
+                exp.Max(this=exp.case().when(as_text(p.shaped).eq(t), "1").else_("0")) for _, p in own for t in texts
+            ]
+            flags = iter(subject.probes.rows(own[0][1].select(*held))[0])
+            found += [each for each in own if all([next(flags) for _ in texts])]  # noqa: C419 - each flag must be read
+    return found
+
+
+def _is_mistaken(comparison: Comparison, other: Place, subject: Subject) -> bool:
+    """Whether the query can only have meant the other column. No flight from Paris is not a flight to Paris."""
+    place = comparison.place
+    if is_coded(place):
+        return True
+    ours, theirs = (set(map(str, subject.probes.sample(p.table, p.column).values)) for p in (place, other))
+    are_twins = not set(words(place.noun)).isdisjoint(words(other.noun)[-1:]) and words(other.noun)[-1:] != ["name"]
+    return bool(ours) and ours.isdisjoint(theirs) and not are_twins
+
+
+def _elsewhere(comparison: Comparison, texts: list[str], beside: list[Place], subject: Subject) -> list[str]:
+    """Advice on the other columns that hold a value."""
+    hints = [f"{quoted(texts)} is in {other}, and not in {comparison.place}." for other in beside]
+    known = {str(comparison.place), *map(str, beside)}
+    for text in texts if subject.values and subject.shows_values else ():
+        for found in subject.values.mentioned_in(text) if subject.values else ():
+            is_same = spelling_key(found.value) == spelling_key(text.strip("%")) and not _FLAG.fullmatch(text)
+            if is_same and f"{found.table}.{found.column}" not in known and found.table in subject.schema.tables:
+                said = f"{quoted([found.value])} is in {found.table}.{found.column}, and not in {comparison.place}."
+                way = how_to_join(subject.schema, [comparison.place.table.name], [found.table])
+                hints.append(" ".join(filter(None, [said, way])))
+    return hints[:MOST_ELSEWHERE]
