@@ -13,7 +13,7 @@ from calliope.client.frames import read_frame
 from calliope.client.transport import StrPath, Transport, route
 from calliope.core.errors import CalliopeError, NotFound
 from calliope.core.notice import Notice
-from calliope.core.runs import Run
+from calliope.core.runs import Reading, Run
 from calliope.core.table import Table
 from calliope.core.table_views import table_as_html, table_as_text
 
@@ -88,10 +88,15 @@ class File(_Remote):
         return route("sessions", self.session_id, "files", *self.path.split("/"))
 
 
+class ResultReading(Reading):
+    table: ResultTable | None = None
+
+
 class Result(Run):
     """A run, with the fields that docs/api.md lists."""
 
     tables: list[ResultTable] = Field([])  # type: ignore[assignment]
+    readings: list[ResultReading] = Field([])  # type: ignore[assignment]
     files: list[File] = Field([])  # type: ignore[assignment]
 
     @classmethod

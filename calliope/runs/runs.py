@@ -70,11 +70,11 @@ class Runs:
     def take_reading(self, principal: Principal, run_id: str, index: int | None) -> str:
         """Starts a run that answers with one of that run's other readings, as the next turn of its session."""
         record = self._store.get(principal, run_id)
-        run, datasources = self._view(record), self._resources.datasources.seen_by(principal)
+        run, datasources = self._view(record), self._resources.datasources
         turn = [each for each in self._sessions.recent_messages(run.session_id, None) if each.run_id == run_id]
         question = (turn[-1].details.get("question") or turn[0].content) if turn else ""
         reading = to_take(run, index, question).model_copy(update={"asked": self.asked(principal, run_id)})
-        datasources.get(reading.datasource)
+        datasources.seen_by(principal).get(reading.datasource)
         transcript = Transcript(self._sessions, datasources, principal, run.session_id)
         if any(transcript.withholds(each.table_id) for each in reading.readings):
             raise Conflict("reading_stale", "What may be read of the data has changed since this answer. Ask again.")

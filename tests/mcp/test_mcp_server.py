@@ -13,6 +13,7 @@ from calliope.core.errors import ModelError, StartupError
 from calliope.core.settings import Settings
 from calliope.mcp.folders import Folders
 from tests.harness import Gate, python, sql
+from tests.readings import NOT_DISCOUNTED, QUESTION, SHARE_DELETED, script_two_readings
 from tests.support import ROOT, wait_for
 
 NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500) SELECT {} FROM n"
@@ -85,6 +86,23 @@ def test_it_starts_a_server_gives_rows_and_refuses_a_write(assistant, tmp_path, 
         assert mcp.call("ask", question="Which number?")["tables"][0]["rows"] == [[7]]
 
 
+def check_readings(mcp, server):
+    script_two_readings(server)
+    asked = mcp.call("ask", question=QUESTION)
+    (other,) = asked["other_readings"]
+    assert (asked["tables"][0]["rows"], other["rows"]) == ([[3]], [[2]])
+    taken = mcp.call("take_reading", run_id=asked["run_id"], index=other["index"])
+    assert (taken["tables"][0]["rows"], taken["assumptions"]) == ([[2]], [other["description"]])
+
+    own = mcp.call("run_sql", sql=NOT_DISCOUNTED.replace("'10% off'", ":note"), params={"note": "10% off"})
+    assert (own["rows"], own["assumptions"], own["other_readings"][0]["rows"]) == ([[3]], asked["assumptions"], [[2]])
+    assert mcp.call("run_sql", sql=own["sql"]).keys() == {"columns", "rows", "row_count"}
+    assert [mcp.call("run_sql", sql=SHARE_DELETED, as_written=each)["rows"] for each in (False, True)] == [
+        [[0.25]],
+        [[0]],
+    ]
+
+
 def test_results_are_bounded_errors_are_tool_errors_and_a_cancel_reaches_the_run(assistant, server):
     with assistant(CALLIOPE_URL=server.url) as mcp:
         many = mcp.call("run_sql", sql=NUMBERS.format("i"))
@@ -106,6 +124,8 @@ def test_results_are_bounded_errors_are_tool_errors_and_a_cancel_reaches_the_run
         assert mended["warnings"] == [each["message"] for each in server.get(f"/runs/{mended['run_id']}")["warnings"]]
         assert mended["warnings"]
 
+        check_readings(mcp, server)
+
         server.model.script(gate := Gate(sql("SELECT 1")))
         asking = mcp.start("ask", question="Slowly?")
         assert gate.reached.wait(60)
@@ -121,6 +141,11 @@ def test_values_of_a_private_datasource_do_not_reach_the_assistant(assistant, se
     with assistant(CALLIOPE_URL=server.url) as mcp:
         for named in ({}, {"datasource": "shop"}):
             assert mcp.call("run_sql", sql=query, fails=True, **named)["error"]["code"] == "datasource_private"
+
+        script_two_readings(server)
+        forked = mcp.call("ask", question=QUESTION)
+        assert forked.keys().isdisjoint({"other_readings", "assumptions"})
+        assert mcp.call("take_reading", run_id=forked["run_id"], fails=True)["error"]["code"] == "datasource_private"
 
         server.model.script(sql(query))
         asked = mcp.call("ask", question="Who is first?")

@@ -12,6 +12,7 @@ from jupyter_client.manager import start_new_kernel
 from calliope.magic.conversation import OPTIONS
 from calliope.magic.options import parse
 from tests.harness import Gate, python, sql
+from tests.readings import QUESTION, script_two_readings
 from tests.support import ROOT
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -61,6 +62,13 @@ def test_a_question_keeps_its_marks_and_its_conversation(server, cell):
     (new_cell,) = cell("%calliope_code").payload
     assert new_cell["text"].startswith("%%calliope_sql --datasource shop\nSELECT")
     assert "<td>2</td>" in cell(new_cell["text"]).html
+
+    server.model.script(QUESTION)
+    script_two_readings(server)
+    server.model.script("Three.")
+    shown = cell(f"%calliope --agent sql {QUESTION}").html
+    assert shown.index("<td>3</td>") < shown.index("Another reading") < shown.index("<td>2</td>")
+    assert cell("%calliope_reading 1 --out other\nprint(other.n[0])").text == "2\n"
 
     for value in (5, 7):
         server.model.script(python("print(mine.a.sum())"), "Done.")
