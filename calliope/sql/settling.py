@@ -122,18 +122,21 @@ class _Settling:
                 self._decided.add(doubt.risk)
             else:
                 return self._take(doubt.counter, [doubt])
-        return len(idle) > 1 and self._take_together(idle)
+        return bool(idle) and self._take_together(idle)
 
     def _take_together(self, idle: list[Doubt]) -> bool:
         """Two faults can each hide the other, as when either one alone leaves no rows."""
-        tree, taken, risks = self._subject.tree, [], {each.risk for each in idle}
-        for _ in idle:
-            found = (each for each in self._doubts(replace(self._subject, tree=tree)) if each.risk in risks)
+        tree, taken, passed = self._subject.tree, [], {each.risk for each in self._settled.open}
+        # One more than were idle, for a doubt that only their counters raise, as of a tie on a range's last day.
+        for _ in range(len(idle) + 1):
+            doubts = self._doubts(replace(self._subject, tree=tree))
+            found = (each for each in doubts if each.counter and not each.as_written and each.risk not in passed)
             if (doubt := next(found, None)) is None or doubt.counter is None:
                 break
             tree = doubt.counter
             taken.append(doubt)
-        return bool(self._differs(tree, any(each.reorders for each in taken))) and self._take(tree, taken)
+        differs = len(taken) > 1 and self._differs(tree, any(each.reorders for each in taken))
+        return bool(differs) and self._take(tree, taken)
 
     def _take(self, counter: exp.Expr, doubts: list[Doubt]) -> bool:
         before, after = (self._probes.trial(sql) for sql in (self._settled.sql, self._probes.written(counter)))

@@ -15,7 +15,7 @@ from calliope.sql.checks.periods import period_without_year
 from calliope.sql.checks.slips import compared_with_itself, unlike_sets
 from calliope.sql.checks.stored_text import kept_as_text
 from calliope.sql.checks.subject import Subject
-from calliope.sql.checks.ties import cut_ties
+from calliope.sql.checks.ties import cut_ties, tie_beside_an_extreme
 from calliope.sql.checks.values import doubt_values
 
 Check = Callable[[Subject], Iterator[Doubt]]
@@ -43,4 +43,5 @@ CHECKS: list[Check] = [
     period_without_year,
     null_ranked_first,
     cut_ties,
+    tie_beside_an_extreme,
 ]

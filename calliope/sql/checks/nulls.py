@@ -78,8 +78,9 @@ def null_left_out(subject: Subject) -> Iterator[Doubt]:
 def null_ranked_first(subject: Subject) -> Iterator[Doubt]:
     """Engines sort NULL as the lowest value or as the highest, so it wins one ranking or the other."""
     schema, ordering = subject.schema, Dialect.get_or_raise(subject.dialect).NULL_ORDERING
-    for order in filter(is_a_ranking, subject.tree.find_all(exp.Order)):
-        key = order.expressions[0]
+    for key in subject.tree.find_all(exp.Ordered):
+        if not (isinstance(key.parent, exp.Order) and is_a_ranking(key.parent)):
+            continue
         # Where they would not come first anyway, the query has asked for it.
         is_by_default = ordering == ("nulls_are_large" if key.args.get("desc") else "nulls_are_small")
         if not (is_by_default and key.args.get("nulls_first") and _may_rank_null(schema, key)):
@@ -103,7 +104,8 @@ def null_ranked_first(subject: Subject) -> Iterator[Doubt]:
 def is_a_ranking(order: exp.Order) -> bool:
     """Whether an order decides which rows are kept, or their ranks, and not just how they are listed."""
     if isinstance(owner := order.parent, exp.Window):
-        return isinstance(owner.this, _RANKINGS)
+        users = [each for each in order.root().find_all(exp.Window) if each.alias and each.alias == owner.name]
+        return any(isinstance(each.this, _RANKINGS) for each in (owner, *users))
     distinct = owner.args.get("distinct") if owner else None
     return isinstance(owner, exp.Query) and bool(owner.args.get("limit") or (distinct and distinct.args.get("on")))
 
@@ -124,6 +126,9 @@ def put_nulls_last(subject: Subject, key: exp.Ordered) -> None:
 
 
 def _may_rank_null(schema: Schema, key: exp.Ordered) -> bool:
+    earlier = key.parent.expressions[: key.index] if key.parent else []
+    if earlier and isinstance(earlier[-1].this, exp.Is):
+        return False
     return not isinstance(key.find_ancestor(exp.Query), exp.Select) or may_be_null(schema, key.this)
 
 

@@ -127,10 +127,7 @@ def _converted(subject: Subject, uses: list[Use], reading: Reading) -> exp.Expr 
     for use in uses:
         texts = [other for other in use.others if other.is_string]
         literals = [reading.form.literal(text.name) for text in texts]
-        is_own_form = isinstance(reading.form, DateForm) and all(reading.form.parse(text.name) for text in texts)
-        if all(literals) and not (
-            use.kind == "equal" and texts and (is_own_form or isinstance(reading.form, NumberForm))
-        ):
+        if all(literals):
             has_time = isinstance(reading.form, DateForm) and reading.form.has_time
             is_by_day = has_time and texts and all(each and written_day(each) for each in literals)
             value = reading.of(use.value)

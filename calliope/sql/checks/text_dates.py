@@ -40,10 +40,10 @@ class DateForm:
             text, pattern = exp.DPipe(this=exp.Literal.string("1 "), expression=text), f"%d {pattern}"
         if traits_of(self.dialect).dates_are_text:
             return parse_one(_cut_up(text.sql(self.dialect), pattern), self.dialect)
-        reader = exp.StrToTime if self.has_time else exp.StrToDate
-        return reader(
-            this=text, format=exp.Literal.string(pattern.replace("%p", traits_of(self.dialect).half_day_pattern))
-        )
+        form = exp.Literal.string(pattern.replace("%p", traits_of(self.dialect).half_day_pattern))
+        if self.has_time:
+            return exp.cast(exp.StrToTime(this=text, format=form), "DATETIME")
+        return exp.StrToDate(this=text, format=form)
 
     def literal(self, text: str) -> exp.Expr | None:
         if moment := self.parse(text):

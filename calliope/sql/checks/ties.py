@@ -18,12 +18,13 @@ from calliope.sql.checks.cuts import (
     tied_rows,
 )
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.expressions import aggregates, is_within, label, outermost
+from calliope.sql.checks.expressions import aggregates, bare, is_within, label, outermost
 from calliope.sql.checks.subject import Subject
 from calliope.sql.dialects import traits_of
 from calliope.sql.scopes import Source, own
 
 MOST_TIED_ROWS = 25
+_ARBITRARY = "Only some of them are used, in no particular order."
 
 
 def cut_ties(subject: Subject) -> Iterator[Doubt]:
@@ -49,12 +50,36 @@ def cut_ties(subject: Subject) -> Iterator[Doubt]:
                 yield _doubt(subject, cut, ranking, risk, f"{sum(sizes):,} rows tie on {name}", max(sizes))
 
 
+def tie_beside_an_extreme(subject: Subject) -> Iterator[Doubt]:
+    """`SELECT name, MAX(total)` gives the name from one row that has the highest total, on an engine that runs it."""
+    select = subject.tree
+    if not (traits_of(subject.dialect).selects_ungrouped_columns and isinstance(select, exp.Select)):
+        return
+    found, outputs = aggregates(select), list(map(bare, select.expressions))
+    if len(found) != 1 or not isinstance(extreme := found[0], exp.Min | exp.Max) or extreme not in outputs:
+        return
+    if len(outputs) == 1 or any(select.args.get(clause) for clause in ("group", "having", "order", "limit")):
+        return
+    highest = select.select(extreme.copy(), append=False)
+    highest.set("with_", None)
+    counter = select.copy()
+    shown = counter.expressions[outputs.index(extreme)]
+    shown.replace(extreme.this.as_(shown.alias or shown.sql(), quoted=True))
+    counter = counter.where(exp.paren(extreme.this).eq(highest.subquery()))
+    if len(set(map(repr, rows := subject.probes.rows(counter)))) > 1:
+        tie = f"{len(rows):,} rows tie on {label(subject.schema, extreme)}"
+        if len(rows) > MOST_TIED_ROWS:
+            yield Doubt("tie_cut", f"{tie}.", change=f"{tie}. {_ARBITRARY}")
+        else:
+            yield Doubt("tie_cut", f"{tie}, and only one is given.", counter, f"{tie}, so all of them are included.")
+
+
 def _doubt(subject: Subject, cut: Cut, ranking: Ranking, risk: str, tie: str, largest: int) -> Doubt:
     tie += (
         " with others of their group" if ranking.partition else "" if cut.last == 1 else " at the edge of the ranking"
     )
     if largest > MOST_TIED_ROWS or _is_merged(subject, cut) or not (cut.numbering or _takes_many(cut.query)):
-        return Doubt("tie_cut", risk, change=f"{tie}. Not all of them are used, and which are is arbitrary.")
+        return Doubt("tie_cut", risk, change=f"{tie}. {_ARBITRARY}")
     if cut.numbering:
         counter = subject.rewritten(cut.numbering.this, lambda _: exp.Rank())
     else:

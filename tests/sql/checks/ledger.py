@@ -80,5 +80,4 @@ def failures(cases, engine, make_database, settled, open_source):
         }
         if wrong := [name for name, holds in checks.items() if not holds]:
             found.append(f"{wrong}: {case.sql}\n  {outcome.checked.sql}\n  {outcome.rows} {said} {outcome.warnings}")
-    print(*found, sep="\n")
     return "\n".join(found)

@@ -42,6 +42,10 @@ CASES = [
         "SELECT name FROM (SELECT name, RANK() OVER (ORDER BY score) AS r FROM clients) t WHERE r = 1", ["Cedar"], LAST
     ),
     Case("SELECT score FROM clients UNION SELECT total FROM invoices ORDER BY score LIMIT 1", [3], LAST),
+    Case(
+        "SELECT RANK() OVER w FROM clients WINDOW w AS (ORDER BY score) ORDER BY id", [3, 4, 1, 2], LAST, in_order=True
+    ),
+    Case(f"{NAMES} ORDER BY id > 0, score DESC LIMIT 1", ["Alder"], LAST),
     Case(f"{NAMES} ORDER BY score NULLS FIRST LIMIT 1", on="postgresql duckdb"),
     Case(f"{NAMES} ORDER BY score", in_order=True, is_free=True),
 ]
@@ -49,7 +53,8 @@ CASES = [
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_missing_values(engine, make_database, settled, open_source):
-    assert failures(CASES, engine, make_database, settled, open_source) == ""
+    found = failures(CASES, engine, make_database, settled, open_source)
+    assert not found, found
 
 
 def test_rows_with_no_value_stay_out_if_that_is_the_reading_chosen(make_database, settled):

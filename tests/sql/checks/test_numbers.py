@@ -51,6 +51,11 @@ CASES = [
     Case(f"{NAMES} ORDER BY owed DESC LIMIT 1", ["Alder"], NUMBERS),
     Case(f"{NAMES} ORDER BY owed LIMIT 1", ["Birch"], NUMBERS),
     Case(f"{NAMES} ORDER BY euros LIMIT 1", ["Birch"], NUMBERS),
+    Case(f"{NAMES} GROUP BY name HAVING MAX(credit) > '1000'", ["Birch", "Elm"], NUMBERS),
+    Case(f"{NAMES} WHERE credit > (SELECT credit FROM clients WHERE id = 1)", ["Birch", "Elm"], NUMBERS),
+    Case(f"{NAMES} ORDER BY COALESCE(TRIM(credit), '0') DESC LIMIT 1", ["Birch"], NUMBERS),
+    Case("SELECT SUM(CAST(REPLACE(owed, '$', '') AS DECIMAL(9, 2))) FROM clients", [1235.5], NUMBERS, LENIENT),
+    Case("SELECT SUM(CAST(REPLACE(REPLACE(NULLIF(owed, 'n/a'), '$', ''), ',', '') AS DECIMAL(9, 2))) FROM clients"),
     Case("SELECT MAX(credit) FROM clients WHERE id IN (1, 3)"),
     Case("SELECT SUM(credit) FROM clients", on=LENIENT),
     Case(f"{NAMES} ORDER BY zip", in_order=True, is_free=True),
@@ -62,7 +67,8 @@ CASES = [
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_numbers(engine, make_database, settled, open_source):
-    assert failures(CASES, engine, make_database, settled, open_source) == ""
+    found = failures(CASES, engine, make_database, settled, open_source)
+    assert not found, found
 
 
 @pytest.mark.parametrize("options", [{}, {"private": True}])

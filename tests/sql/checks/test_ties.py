@@ -3,7 +3,7 @@ import pytest
 from tests.databases import ENGINES
 from tests.sql.checks.ledger import Case, failures
 
-ALL, SOME = "3 rows tie on", "Not all of them are used"
+ALL, SOME = "3 rows tie on", "Only some of them are used"
 TOP = "FROM invoices ORDER BY total DESC"
 NUMBERED = "(SELECT id, total, ROW_NUMBER() OVER (PARTITION BY client_id ORDER BY total DESC) AS n FROM invoices) t"
 CASES = [
@@ -50,6 +50,9 @@ CASES = [
     Case(f"SELECT id FROM {NUMBERED} WHERE n = 1", [1, 2, 4, 5, 6], "2 rows tie"),
     Case(f"SELECT id FROM {NUMBERED} WHERE 2 > n", [1, 2, 4, 5, 6], "2 rows tie"),
     Case("SELECT id FROM invoices QUALIFY ROW_NUMBER() OVER (ORDER BY total DESC) = 1", [1, 2, 6], ALL, "duckdb"),
+    Case("SELECT id, max(total) FROM invoices WHERE paid = 0", [(2, 100), (6, 100)], "2 rows tie", "sqlite"),
+    Case("SELECT id, MIN(total) FROM invoices", on="sqlite"),
+    Case("SELECT id FROM invoices WHERE issued_at <= '2026-03-31' ORDER BY total DESC LIMIT 1", [1, 2], "2 rows tie"),
     Case(f"SELECT id FROM {NUMBERED} WHERE n <= 2"),
     Case(f"SELECT SUM(total) FROM {NUMBERED} WHERE n = 1"),
     Case(f"SELECT COUNT(id) FROM (SELECT id {TOP} LIMIT 2) t", said=SOME),
@@ -65,7 +68,8 @@ CASES = [
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_ties(engine, make_database, settled, open_source):
-    assert failures(CASES, engine, make_database, settled, open_source) == ""
+    found = failures(CASES, engine, make_database, settled, open_source)
+    assert not found, found
 
 
 def test_very_many_tied_rows_are_counted_and_a_ranking_keeps_its_order(make_database, settled):
