@@ -84,7 +84,7 @@ class Checker:
         may_retry: bool = False,
     ) -> Checked:
         """Raises what the guard or the engine says of the query, if it cannot be mended."""
-        reviewed = review(self._queries, self._source, self._schema, sql)
+        reviewed = review(self._queries, self._source, self._schema, self._probes, sql)
         tree, shows_values = check_query(reviewed.sql, self._source.dialect).tree, self._source.privacy.shows_values
         subject = Subject(tree, question, self._schema, self._probes, self._values, shows_values, told)
         settled = settle(reviewed.sql, subject, choose, checks, may_retry=may_retry)

@@ -7,12 +7,13 @@ from functools import partial
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
-from calliope.sql.dialects import traits_of
+from calliope.sql.dialects import traits_of, written
 from calliope.sql.engines.base import Datasource
 from calliope.sql.engines.mysql_pipes import without_pipes
 from calliope.sql.guard import check_query
+from calliope.sql.probes import Probes
 from calliope.sql.query import QueryTool
-from calliope.sql.repair import Repair, repair_structure
+from calliope.sql.repair import Repair, repair_structure, without_misreadings
 from calliope.sql.repair.change import Change
 from calliope.sql.rewriting import apply_edits, is_compared_value
 from calliope.sql.schema import quote
@@ -29,7 +30,7 @@ class Review:
         self.sql = repairs[-1].sql if repairs else self.sql
 
 
-def review(queries: QueryTool, source: Datasource, schema: Schema, sql: str) -> Review:
+def review(queries: QueryTool, source: Datasource, schema: Schema, probes: Probes, sql: str) -> Review:
     """Raises what the guard or the engine says of the query as written, if it cannot be mended."""
     reviewed = Review(sql)
     check = partial(queries.check, source)
@@ -39,13 +40,14 @@ def review(queries: QueryTool, source: Datasource, schema: Schema, sql: str) -> 
         reviewed.add(*_without_pipes(reviewed.sql, source.dialect))
         reviewed.add(*_without_retyped_definitions(reviewed.sql, schema, source.dialect))
         check(reviewed.sql)
+        reviewed.add(*without_misreadings(schema, probes, reviewed.sql))
     except InvalidInput as error:
         # Another table's column of the same name must not stand in for a hidden one.
         names_hidden = not {name.casefold() for name in source.known.hidden_names}.isdisjoint(
             re.findall(r"\w+", sql.casefold())
         )
         mendable = error.code == "sql_invalid" and not names_hidden
-        if not (mendable and (repairs := repair_structure(reviewed.sql, schema, source.dialect, check))):
+        if not (mendable and (repairs := repair_structure(reviewed.sql, schema, probes, check))):
             raise
         reviewed.add(*repairs)
 
@@ -63,7 +65,7 @@ def _without_retyped_definitions(sql: str, schema: Schema, dialect: str) -> list
         (cte.parent if cte.parent and len(cte.parent.expressions) == 1 else cte).pop()
     names = ", ".join(cte.alias for cte in retyped)
     message = f"The model wrote its own {names}. The trained one was used, without any condition that the model added."
-    return [Repair(Change("definition", message, "definition_restored"), tree.sql(dialect))] if retyped else []
+    return [Repair(Change("definition", message, "definition_restored"), written(tree, dialect))] if retyped else []
 
 
 def _without_pipes(sql: str, dialect: str) -> list[Repair]:

@@ -38,11 +38,13 @@ def parser_for(dialect: str, *, knows_functions: bool = True) -> Parser:
 
 
 def parse(sql: str, dialect: str, *, knows_functions: bool = True) -> exp.Expr:
-    """The first statement. Raises `SqlglotError`."""
+    """Raises `SqlglotError` unless it is one statement."""
     tokens = Dialect.get_or_raise(dialect).tokenize(sql)
-    if (tree := parser_for(dialect, knows_functions=knows_functions).parse(tokens, sql)[0]) is None:
-        raise SqlglotError("there is no statement")
-    return tree
+    parsed = parser_for(dialect, knows_functions=knows_functions).parse(tokens, sql)
+    trees = [tree for tree in parsed if tree and not isinstance(tree, exp.Semicolon)]
+    if len(trees) != 1:
+        raise SqlglotError("it is not one statement")
+    return trees[0]
 
 
 def write(tree: exp.Expr, dialect: str) -> str:

@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from calliope.sql.guard import check_query
+from calliope.sql.probes import Probes
 from calliope.sql.repair import repair_structure
 from calliope.sql.schema import ColumnSchema, ForeignKey, TableSchema
 from calliope.sql.scopes import Schema
@@ -37,22 +40,22 @@ MENDED = {
     "SELECT COUNT(*) FROM pupils WHERE born < DATE('now', '-1 year')": ([[3]], []),
     "SELECT COUNT(*) FROM pupils WHERE born < NOW() - INTERVAL '1 year'": ([[3]], []),
     "SELECT COUNT(*) FROM pupils WHERE born < DATE_SUB(CURRENT_DATE, INTERVAL 2 WEEK) + INTERVAL '1' DAY": ([[3]], []),
-    "SELECT name FROM pupils WHERE sport = 'chess'": ([["Ann"]], ["join_added"]),
+    "SELECT name FROM pupils WHERE sport = 'chess'": ([["Ann"]], []),
     "SELECT p.name FROM pupils p JOIN clubs c ON c.pupil_id = p.pupil_id WHERE c.sport = 'chess'": (
         [["Ann"]],
-        ["join_added"],
+        [],
     ),
     "SELECT t.town FROM pupils p JOIN towns t ON t.pupil_id = p.pupil_id WHERE p.name = 'Ann'": (
         [["Évora"]],
-        ["join_changed"],
+        [],
     ),
     "SELECT COUNT(m.fee) FROM pupils p JOIN clubs c ON p.club_id = c.club_id JOIN members m ON m.club_id = c.club_id": (
         [[3]],
-        ["join_added"],
+        [],
     ),
     "SELECT p.name FROM pupils p LEFT JOIN clubs c ON c.pupil_id = p.pupil_id WHERE c.club_id IS NULL": (
         [["Cy"]],
-        ["join_added"],
+        [],
     ),
     "SELECT SUM(p.pupil_id) FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id WHERE 1 = 0": (
         [[None]],
@@ -66,7 +69,7 @@ MENDED = {
     "SELECT town FROM pupils p JOIN towns t ON t.id = p.pupil_id WHERE t.id = 1": ([["Évora"]], ["join_off_keys"]),
     "SELECT m.name FROM members m JOIN towns t ON t.id = m.club_id WHERE m.town = 'Évora' AND fee = 2": (
         [["Ann"]],
-        ["join_added"],
+        [],
     ),
     "SELECT name FROM pupils p WHERE p.pupil_id > (SELECT AVG(p.pupil_id) FROM pupils) AND q.born IS NOT NULL": (
         [["Cy"]],
@@ -88,6 +91,8 @@ TWO_READINGS = [
     "SELECT 1 FROM pupils p WHERE EXISTS (SELECT 1 FROM clubs c WHERE c.club_id = p.club_id)",
     "SELECT name FROM pupils p LEFT JOIN members m ON m.pupil_id = p.pupil_id WHERE pupil_id IS NULL",
     "SELECT height FROM pupils",
+    "SELECT 1 FROM pupils p WHERE EXISTS (SELECT 1 FROM members m WHERE fee > p.fee)",
+    "SELECT 1 FROM pupils p JOIN clubs c ON c.name = p.name AND c.season = p.season",
 ]
 
 
@@ -137,10 +142,50 @@ def test_each_repair_is_a_step_and_costs_no_model_call(server):
     server.error(422, "POST", "/sql/run_sql", json={"sql": written})
 
 
-@pytest.mark.parametrize("written", ["x::date - y::date", "x + INTERVAL '1 day'", "EXTRACT(WEEK FROM x)"])
-def test_date_arithmetic_that_sqlite_would_get_wrong_is_left_to_the_model(server, written):
-    server.model.script(*[sql(f"SELECT {written} FROM (SELECT last_update x, last_update y FROM customers)")] * 3)
-    assert server.post("/sql/ask", question="When?")["status"] == "failed"
+TOLD = {
+    "SELECT name FROM pupils WHERE sport = 'chess'": (
+        ["Ann"],
+        ["sport was taken from clubs, whose rows were matched to pupils through members, as the database links them."],
+    ),
+    "SELECT clubs.name FROM pupils WHERE pupil_id = 2": (
+        ["Eels"],
+        ["name was taken from clubs, whose rows were matched to pupils through members, as the database links them."],
+    ),
+    "SELECT t.town FROM pupils p JOIN towns t ON t.pupil_id = p.pupil_id WHERE p.name = 'Ann'": (
+        ["Évora"],
+        ["Rows of towns were matched to pupils, as the database links them."],
+    ),
+    "SELECT m.name FROM members m JOIN pupils p ON p.pupil_id = m.pupil_id WHERE fee = 4": (
+        ["Bo"],
+        ["name was taken from pupils, as the only fitting table that has it."],
+    ),
+    "SELECT name FROM archive.club WHERE club_id = 11": (["Rooks"], ["There is no archive.club, so clubs was used."]),
+    "SELECT pupils.name FROM pupils p WHERE YEAR(born) = 2010": (["Ann"], []),
+    # Its own table has the name in another spelling, so the pupil's is not meant.
+    "SELECT c.id FROM clubs c, towns t WHERE t.id = 1 AND sport = 'chess'": ([11], []),
+}
+
+
+def test_a_repair_that_bears_on_the_meaning_is_told_in_plain_words(serve, make_database):
+    server = serve(sql_datasources_json=[{"name": "school", "url": make_database("sqlite", SCHOOL).url}])
+    got = {}
+    for written in TOLD:
+        server.model.script(sql(written))
+        run = server.post("/sql/ask", question="Q")
+        got[written] = [row[0] for row in run["tables"][0]["rows"]], run["assumptions"]
+    assert got == TOLD
+
+
+def test_a_translated_column_keeps_its_name(server):
+    server.model.script(sql("SELECT TO_CHAR(DATE '2026-03-08', 'Mon YYYY')"))
+    (table,) = server.post("/sql/ask", question="When?")["tables"]
+    assert (table["columns"][0]["name"], table["rows"]) == ("TO_CHAR(DATE '2026-03-08', 'Mon YYYY')", [["Mar 2026"]])
+
+
+def test_what_the_engine_would_misread_goes_back_to_the_model_with_what_to_write(server):
+    server.model.script(sql("SELECT DATE('now', '-1 week')"), sql("SELECT DATE('2026-03-08', '-7 days')"))
+    assert server.post("/sql/ask", question="When?")["tables"][0]["rows"] == [["2026-03-01"]]
+    assert "'-1 week' is no modifier. Use days" in server.prompt()
 
 
 def test_the_model_may_ask_which_reading_is_meant(server):
@@ -175,7 +220,9 @@ SHAPE = st.sampled_from(["{0}", "{0} UNION {1} ORDER BY x", "WITH q AS ({0}) {1}
 
 @given(SHAPE, SELECT, SELECT)
 def test_repair_of_any_muddle_gives_a_read_only_query_or_nothing(shape, first, second):
-    repairs = repair_structure(shape.format(first, second), SCHEMA, "sqlite", lambda text: check_query(text, "sqlite"))
+    repairs = repair_structure(
+        shape.format(first, second), SCHEMA, Probes(None, "sqlite"), partial(check_query, dialect="sqlite")
+    )
     assert all(repair.sql.startswith(("SELECT", "WITH")) for repair in repairs)
 
 

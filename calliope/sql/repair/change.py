@@ -7,3 +7,9 @@ class Change:
     message: str
     warning: str | None = None  # its code, where the change could alter the meaning
     told: str = ""  # a sentence for the user's assumptions, where the change is settled but bears on the meaning
+
+
+@dataclass(frozen=True)
+class Repair:
+    change: Change
+    sql: str  # after it

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from calliope.sql.joins import Link, Path
 from calliope.sql.repair.change import Change
-from calliope.sql.repair.names import identifier, names_an_output, qualify
+from calliope.sql.repair.names import identifier, names_an_output, names_another_table, qualify
 from calliope.sql.scopes import Schema, Source, own
 
 
@@ -36,7 +36,7 @@ def add_missing_tables(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
             sources = schema.sources(select)
             if column.is_star or names_an_output(column) or schema.owners(column) or column.find_ancestor(exp.Join):
                 continue
-            if any(source.may_have(column.name) for source in sources):
+            if any(source.may_have(column.name) for source in sources) and not names_another_table(column, schema):
                 continue
             holders = [t.name for t in schema.tables.values() if t.kind == "table" and t.column(column.name)]
             named = schema.named(column.table)
@@ -53,15 +53,21 @@ def add_missing_tables(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
             for stray in strays if column.table else [column]:
                 if added[-1].spelling(stray.name):
                     qualify(stray, added[-1])
-            yield _added(added, f"for its column {column.name}")
+            end = route[1][-1].end
+            told = f"{column.name} was taken from {end}, whose rows were matched to {_way(route[1])}."
+            yield Change("join", f"Joined {end} by the foreign keys, for its column {column.name}.", told=told)
 
 
 def _reconnect(select: exp.Select, join: exp.Join, schema: Schema) -> Change | None:
     sources = schema.sources(select)
     position = join.index or 0
     target = sources[position + 1]
-    if any(_is_a_link(each) for each in _conditions(join)):
-        return Change("join", f"Dropped an invented condition from the join of {target.alias}.", "join_changed")
+    if links := [each for each in _conditions(join) if _is_a_link(each)]:
+        # Without a key, the condition that was taken out may be what kept the rows apart.
+        message = (
+            f"A condition for matching {target.node.name or target.alias} named a missing column, and was left out."
+        )
+        return Change("join", message, "join_changed") if any(_is_on_keys(each, schema) for each in links) else None
     route = _only_route(sources[: position + 1], [target.table.name], schema) if target.table else None
     if route is None or (len(route[1]) > 1 and join.side not in ("", "LEFT")):
         return None
@@ -70,9 +76,8 @@ def _reconnect(select: exp.Select, join: exp.Join, schema: Schema) -> Change | N
     added = _follow(select, start, tuple(bridges), schema, position, join.side)
     condition = _equal_keys(added[-1] if added else start, target, last)
     _set_conditions(join, [condition, *_conditions(join)])
-    if added:
-        return _added(added, f"to reach {last.end}")
-    return Change("join", f"Joined {last.end} by its foreign key: {condition.sql()}.", "join_changed")
+    told = f"Rows of {last.end} were matched to {_way(route[1])}."
+    return Change("join", f"Joined {last.end} by the foreign keys: {condition.sql()}.", told=told)
 
 
 def _only_route(sources: list[Source], ends: list[str], schema: Schema) -> tuple[Source, Path] | None:
@@ -129,9 +134,9 @@ def _qualify_plain_columns(select: exp.Select, schema: Schema) -> None:
         star.replace([exp.Column(this=exp.Star(), table=exp.to_identifier(s.alias)) for s in schema.sources(select)])
 
 
-def _added(added: list[Source], purpose: str) -> Change:
-    names = " and ".join(source.table.name for source in added if source.table)
-    return Change("join", f"Added a join to {names}, by the foreign keys, {purpose}.", "join_added")
+def _way(path: Path) -> str:
+    through = f" through {' and '.join(link.end for link in path[:-1])}" if path[:-1] else ""
+    return f"{path[0].start}{through}, as the database links them"
 
 
 def _conditions(join: exp.Join) -> list[exp.Expr]:
@@ -150,6 +155,11 @@ def _is_a_link(condition: exp.Expr) -> bool:
 def _is_off_keys(link: exp.Expr, schema: Schema) -> bool:
     left, right = schema.origin(link.this), schema.origin(link.expression)
     return bool(left and right and schema.is_off_keys(*left[1:], *right[1:]))
+
+
+def _is_on_keys(link: exp.Expr, schema: Schema) -> bool:
+    ends = [(found[1].name, found[2]) for side in (link.this, link.expression) if (found := schema.origin(side))]
+    return len(ends) == 2 and schema.joins.are_keys_to_the_same_rows(*ends)
 
 
 def _names_a_missing_column(condition: exp.Expr, schema: Schema) -> bool:

@@ -35,10 +35,10 @@ def mend_qualifiers(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
             continue
         holders = [source for source in schema.sources(select) if source.spelling(column.name)]
         source = _only_reading(column, holders, select)
-        if source and not _is_compared_with_itself(column, source):
-            before = column.sql()
-            qualify(column, source)
-            yield Change("qualifier", f"Read {before} as {column.sql()}.")
+        if source and not (_is_compared_with_itself(column, source) or names_another_table(column, schema)):
+            is_moved = column.table.casefold() not in ("", source.node.name.casefold())
+            told = f"{column.name} was taken from {_called(source)}, as the only fitting table that has it."
+            yield _requalified(column, source, told if is_moved and len(holders) == 1 else "")
 
 
 def keep_aggregates_inside(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
@@ -49,9 +49,10 @@ def keep_aggregates_inside(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
             is_outer = column.table and all(source.alias.casefold() != column.table.casefold() for source in sources)
             inner = _only(source for source in sources if source.spelling(column.name))
             if is_outer and inner and isinstance(column.parent, exp.AggFunc):
-                before = column.sql()
-                qualify(column, inner)
-                yield Change("qualifier", f"Read {before} as {column.sql()}.")
+                told = (
+                    f"The figure for {column.name} was worked out over the rows of {_called(inner)}, not for one row."
+                )
+                yield _requalified(column, inner, told)
 
 
 def complete_grouping(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
@@ -89,6 +90,13 @@ def names_an_output(column: exp.Column) -> bool:
     return isinstance(query, exp.SetOperation) or column.name.casefold() in aliases
 
 
+def names_another_table(column: exp.Column, schema: Schema) -> bool:
+    """As `clubs.name` does in a query of pupils alone. It is not the pupil's name."""
+    table = schema.named(column.table)
+    sources = (source for select in selects_around(column) for source in schema.sources(select))
+    return bool(table and table.column(column.name)) and all(source.table is not table for source in sources)
+
+
 def equated_columns(select: exp.Select) -> Iterator[tuple[exp.Column, exp.Column]]:
     """The pairs that its joins, or its WHERE, require to be equal."""
     for test in own(select, exp.EQ):
@@ -100,6 +108,16 @@ def equated_columns(select: exp.Select) -> Iterator[tuple[exp.Column, exp.Column
             yield test.this, test.expression
 
 
+def _requalified(column: exp.Column, source: Source, told: str) -> Change:
+    before = column.sql()
+    qualify(column, source)
+    return Change("qualifier", f"Read {before} as {column.sql()}.", told=told)
+
+
+def _called(source: Source) -> str:
+    return source.node.name or source.alias
+
+
 def _spell_table(node: exp.Table, schema: Schema) -> Iterator[Change]:
     table = schema.table_of(node) or _only(
         each for each in schema.tables.values() if singular(_letters(each.bare_name)) == singular(_letters(node.name))
@@ -109,12 +127,14 @@ def _spell_table(node: exp.Table, schema: Schema) -> Iterator[Change]:
     name = identifier(table.bare_name, table.dialect)
     if _reads_as(node.this, name, table.dialect) and (node.db or not table.namespace):
         return
-    before = node.name
+    before = ".".join(filter(None, [node.db, node.name]))
+    is_moved = node.db and node.db.casefold() != (table.namespace or "").casefold()
     if not node.alias:  # so that the columns which are qualified by its old name still find it
         node.set("alias", exp.TableAlias(this=node.this.copy()))
     node.set("this", name)
     node.set("db", table.namespace and identifier(table.namespace, table.dialect))
-    yield Change("name", f"Read the table {before} as {table.name}.")
+    told = f"There is no {before}, so {table.name} was used." if is_moved else ""
+    yield Change("name", f"Read the table {before} as {table.name}.", told=told)
 
 
 def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
@@ -122,7 +142,8 @@ def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
     sources = [source for select in selects_around(column) for source in schema.sources(select)]
     owners = schema.owners(column)
     if not owners and any(source.may_have(column.name) for source in sources):
-        return  # its qualifier is what is wrong
+        # Its qualifier is what is wrong, unless that table has the name in another spelling.
+        sources = [source for source in sources if source.alias.casefold() == column.table.casefold()]
     alike = [
         (name, source.table.dialect)
         for source in owners or sources
@@ -134,7 +155,7 @@ def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
         if not _reads_as(column.this, name := identifier(*found), found[1]):
             column.set("this", name)
             yield Change("name", f"Read {before} as {column.sql()}.")
-    elif not owners and not column.table and column.this.quoted and is_compared_value(column):
+    elif sources and not owners and not column.table and column.this.quoted and is_compared_value(column):
         column.replace(exp.Literal.string(column.name))
         yield Change("dialect", f"Read {before} as text.")
 
@@ -177,7 +198,8 @@ def _is_compared_with_itself(column: exp.Column, source: Source) -> bool:
     return any(
         isinstance(side, exp.Column)
         and side is not column
-        and (side.table.casefold(), side.name.casefold()) == (source.alias.casefold(), column.name.casefold())
+        and side.name.casefold() == column.name.casefold()
+        and side.table.casefold() in ("", source.alias.casefold())
         for side in sides
     )
 

@@ -1,0 +1,83 @@
+"""How each engine takes a date apart, cuts it, moves it and measures from it. None where it has no sure way."""
+
+_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d", "HOUR": "%H", "MINUTE": "%M", "DOW": "%w", "DOY": "%j"}
+_MULTIPLES = {"WEEK": (7, "DAY"), "QUARTER": (3, "MONTH"), "YEAR": (12, "MONTH")}
+SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400, "WEEK": 604800}
+
+
+def part(dialect: str, unit: str, x: str) -> str | None:
+    """DOW counts from 0 on Sunday, and ISODOW from 1 on Monday."""
+    if unit not in (*_PARTS, "QUARTER", "ISODOW"):
+        return None
+    if dialect == "sqlite":
+        computed = {"QUARTER": f"(STRFTIME('%m', {x}) + 2) / 3.0", "ISODOW": f"(STRFTIME('%w', {x}) + 6) % 7 + 1"}
+        # With a cast, it also equals '2026'.
+        return f"CAST({computed.get(unit) or f'STRFTIME({_PARTS[unit]!r}, {x})'} AS INTEGER)"
+    own = {"DOW": f"(DAYOFWEEK({x}) - 1)", "ISODOW": f"(WEEKDAY({x}) + 1)", "DOY": f"DAYOFYEAR({x})"}
+    if dialect == "mysql":
+        return own.get(unit, f"{unit}({x})")
+    return f"EXTRACT({unit} FROM {f'CAST({x} AS TIMESTAMP)' if unit in SECONDS and unit != 'DAY' else x})"
+
+
+def start_of(dialect: str, unit: str, x: str) -> str | None:
+    """A week starts on Monday."""
+    by_dialect = {
+        "sqlite": {
+            "YEAR": f"DATE({x}, 'start of year')",
+            "QUARTER": f"DATE({x}, 'start of month', -((STRFTIME('%m', {x}) - 1) % 3) || ' months')",
+            "MONTH": f"DATE({x}, 'start of month')",
+            "WEEK": f"DATE({x}, '-6 days', 'weekday 1')",
+            "DAY": f"DATE({x})",
+            "HOUR": f"STRFTIME('%Y-%m-%d %H:00:00', {x})",
+            "MINUTE": f"STRFTIME('%Y-%m-%d %H:%M:00', {x})",
+        },
+        "mysql": {
+            "YEAR": f"MAKEDATE(YEAR({x}), 1)",
+            "QUARTER": f"(MAKEDATE(YEAR({x}), 1) + INTERVAL (QUARTER({x}) - 1) QUARTER)",
+            "MONTH": f"CAST(DATE_FORMAT({x}, '%Y-%m-01') AS DATE)",
+            "WEEK": f"(DATE({x}) - INTERVAL WEEKDAY({x}) DAY)",
+            "DAY": f"DATE({x})",
+            "HOUR": f"CAST(DATE_FORMAT({x}, '%Y-%m-%d %H:00:00') AS DATETIME)",
+            "MINUTE": f"CAST(DATE_FORMAT({x}, '%Y-%m-%d %H:%i:00') AS DATETIME)",
+        },
+    }
+    standard = {unit: f"DATE_TRUNC('{unit.lower()}', {x})" for unit in by_dialect["mysql"]}
+    return by_dialect.get(dialect, standard).get(unit)
+
+
+def shifted(dialect: str, x: str, amount: int, unit: str, *, is_date: bool) -> str | None:
+    """A month after 31 January is the last day of February."""
+    size, unit = _MULTIPLES.get(unit, (1, unit))
+    amount *= size
+    if unit not in (*SECONDS, "MONTH"):
+        return None
+    if dialect != "sqlite":
+        return f"({x} {'-' if amount < 0 else '+'} INTERVAL '{abs(amount)}' {unit})"
+    moved = f"{'DATE' if is_date else 'DATETIME'}({x}, '{amount:+d} {unit.lower()}s')"
+    if unit != "MONTH":
+        return moved
+    # SQLite would run over into the month after.
+    last_day = f"DATE({x}, 'start of month', '{amount + 1:+d} months', '-1 day')"
+    return f"MIN({moved}, {last_day})" if is_date else f"MIN({moved}, {last_day} || ' ' || TIME({x}))"
+
+
+def days_between(dialect: str, start: str, end: str) -> str:
+    """The midnights that lie between them."""
+    return {
+        "sqlite": f"CAST(JULIANDAY(DATE({end})) - JULIANDAY(DATE({start})) AS INTEGER)",
+        "mysql": f"DATEDIFF({end}, {start})",
+    }.get(dialect, f"(CAST({end} AS DATE) - CAST({start} AS DATE))")
+
+
+def seconds_between(dialect: str, start: str, end: str) -> str:
+    """It can be divided without losing the fraction."""
+    return {
+        "sqlite": f"ROUND((JULIANDAY({end}) - JULIANDAY({start})) * 86400, 3)",
+        "mysql": f"(TIMESTAMPDIFF(MICROSECOND, {start}, {end}) / 1e6)",
+    }.get(dialect, f"EXTRACT(EPOCH FROM CAST({end} AS TIMESTAMP) - CAST({start} AS TIMESTAMP))")
+
+
+def truncated(dialect: str, number: str) -> str:
+    return {"sqlite": f"CAST({number} AS INTEGER)", "mysql": f"TRUNCATE({number}, 0)"}.get(
+        dialect, f"CAST(TRUNC({number}) AS BIGINT)"
+    )
