@@ -61,6 +61,8 @@ def failures(cases, engine, make_database, settled, open_source):
     """Where an engine's own rows are the right ones already, nothing must be said."""
     url = make_database(engine, SCRIPT).url
     settle, source, found = settled(url, DEFINITIONS), open_source(url), []
+    # While one query is open, DuckDB need not load the file again for each.
+    _, held = source.execute(check_query("SELECT 1", source.dialect), None, CancelToken())
     for case in (case for case in cases if engine in case.on):
         arrange = list if case.in_order else lambda rows: sorted(rows, key=repr)
         sql = f"WITH sales AS ({DEFINITIONS['sales']}) {case.sql}" if " sales" in case.sql else case.sql
@@ -80,4 +82,5 @@ def failures(cases, engine, make_database, settled, open_source):
         }
         if wrong := [name for name, holds in checks.items() if not holds]:
             found.append(f"{wrong}: {case.sql}\n  {outcome.checked.sql}\n  {outcome.rows} {said} {outcome.warnings}")
+    held.close()
     return "\n".join(found)
