@@ -46,6 +46,7 @@ class Traits:
     fetches_with_ties: bool = False
     bare_null_is_text: bool = False  # in a subquery
     merges_subqueries_into_rollup: bool = False
+    rescans_for_exists: bool = False  # reads a table with no index again for each outer row, as it does not for IN
     half_day_pattern: str = "%p"  # which reads AM or PM
     length_function: str = "LENGTH"  # in characters
 

@@ -81,11 +81,6 @@ class Probes:
         on = f"a.{self._name(columns[0])} = b.{self._name(columns[1])}"
         return self._any(f"{left.sql_name} a JOIN {right.sql_name} b ON {on}")
 
-    def repeats(self, table: TableSchema, columns: Sequence[str]) -> bool | None:
-        names = list(map(self._name, columns))
-        filled = " AND ".join(f"{name} IS NOT NULL" for name in names)
-        return self._any(f"{table.sql_name} WHERE {filled} GROUP BY {', '.join(names)} HAVING COUNT(*) > 1")
-
     def _any(self, rows: str) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
 

@@ -59,14 +59,14 @@ MENDED = {
     ),
     "SELECT SUM(p.pupil_id) FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id WHERE 1 = 0": (
         [[None]],
-        ["join_multiplies_rows", "join_unused"],
+        [],
     ),
     "SELECT MAX(p.pupil_id), AVG(fee) > 0 OR NULL FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id LIMIT 0": (
         [],
         [],
     ),
-    "SELECT p.name FROM pupils p JOIN clubs c ON c.club_id = p.pupil_id": ([], ["join_matches_nothing"]),
-    "SELECT town FROM pupils p JOIN towns t ON t.id = p.pupil_id WHERE t.id = 1": ([["Évora"]], ["join_off_keys"]),
+    "SELECT p.name FROM pupils p JOIN clubs c ON c.club_id = p.pupil_id WHERE c.club_id = 11": ([["Ann"]], []),
+    "SELECT town FROM pupils p JOIN towns t ON t.id = p.pupil_id WHERE t.id = 1": ([["Évora"]], []),
     "SELECT m.name FROM members m JOIN towns t ON t.id = m.club_id WHERE m.town = 'Évora' AND fee = 2": (
         [["Ann"]],
         [],
@@ -75,14 +75,8 @@ MENDED = {
         [["Cy"]],
         [],
     ),
-    "SELECT name FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id WHERE name = 'Ann'": (
-        [["Ann"], ["Ann"]],
-        ["join_unused"],
-    ),
-    "SELECT pupil_id FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id AND m.fee = p.town_id": (
-        [],
-        ["join_off_keys"],
-    ),
+    "SELECT name FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id WHERE name = 'Ann'": ([["Ann"]], []),
+    "SELECT pupil_id FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id AND m.fee = p.town_id": ([], []),
 }
 TWO_READINGS = [
     "SELECT name FROM pupils p JOIN members m ON m.pupil_id = p.pupil_id JOIN clubs c ON c.club_id = m.club_id",

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from sqlglot import exp
-
 from calliope.sql.checks.dates import day_against_moment, time_in_another_form
 from calliope.sql.checks.division import whole_division
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.filters import doubt_filters
 from calliope.sql.checks.groups import doubt_groups
 from calliope.sql.checks.joins import doubt_joins
 from calliope.sql.checks.nulls import null_in_a_list, null_left_out, null_ranked_first
@@ -21,22 +18,16 @@ from calliope.sql.checks.values import doubt_values
 Check = Callable[[Subject], Iterator[Doubt]]
 
 
-def _joins_and_filters(subject: Subject) -> Iterator[Doubt]:
-    for select in subject.tree.find_all(exp.Select):
-        yield from doubt_joins(select, subject.question, subject.schema, subject.probes)
-        yield from doubt_filters(select, subject.schema)
-
-
 # In order: which rows are read, how they are joined, what is computed of them, and last how that is ranked.
 CHECKS: list[Check] = [
     compared_with_itself,
     unlike_sets,
     null_in_a_list,
-    null_left_out,
     day_against_moment,
     time_in_another_form,
     doubt_values,
-    _joins_and_filters,
+    doubt_joins,
+    null_left_out,
     doubt_groups,
     kept_as_text,
     whole_division,

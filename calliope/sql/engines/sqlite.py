@@ -54,6 +54,7 @@ class SqliteDatasource(Datasource):
         ctes_are_always_recursive=True,
         recursive_ctes_see_later_ones=True,
         selects_ungrouped_columns=True,
+        rescans_for_exists=True,
         dates_are_text=True,
         columns_hold_any_type=True,
     )
