@@ -136,3 +136,8 @@ def test_a_composed_agent_is_told_what_was_changed_and_a_users_function_is_not_c
     assert all(told in share for told in (run["tables"][0]["sql"], run["assumptions"][0], "0.25"))
     assert count == f"Note: {run['assumptions'][1]}\nn\n2"
     assert figures(run) == [(True, [[2]]), (False, [[3]])]
+
+    server.model.script(call("query", sql="SELECT COUNT(*) FROM customers WHERE city = 'York'"), "I cannot tell.")
+    run = server.chat("How many are in the Big Apple?", agent="looker")
+    (refusal,) = results(server)
+    assert (refusal[:6], "New York" in refusal, run["tables"]) == ("Error:", True, [])
