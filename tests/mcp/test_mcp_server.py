@@ -121,8 +121,8 @@ def test_results_are_bounded_errors_are_tool_errors_and_a_cancel_reaches_the_run
 
         server.model.script(sql("SELECT COUNT(*) FROM customers WHERE city = 'new york'"))
         mended = mcp.call("ask", question="How many customers?")
-        assert mended["warnings"] == [each["message"] for each in server.get(f"/runs/{mended['run_id']}")["warnings"]]
-        assert mended["warnings"]
+        assert mended["assumptions"] == server.get(f"/runs/{mended['run_id']}")["assumptions"]
+        assert mended["assumptions"]
 
         check_readings(mcp, server)
 

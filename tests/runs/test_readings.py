@@ -34,9 +34,9 @@ def test_the_other_reading_becomes_the_answer_that_later_work_builds_on(server):
 
     # The model is not asked to choose again.
     server.model.script(
-        "How many orders of tea or cups have a note other than 10% off?", sql(f"{NOT_DISCOUNTED} AND id < 4")
+        "How many orders with an id under 4 have a note other than 10% off?", sql(f"{NOT_DISCOUNTED} AND id < 4")
     )
-    followed = server.post("/sql/ask", question="And of tea or cups?", session_id=session)
+    followed = server.post("/sql/ask", question="And with an id under 4?", session_id=session)
     assert (QUESTION in server.prompt(-2), NOT_DISCOUNTED in server.prompt()) == (True, True)
     assert figures(followed) == [(True, [[1]]), (False, [[2]])]
 
