@@ -10,7 +10,8 @@ from calliope.core.errors import InvalidInput
 from calliope.sql.guard import check_query
 from calliope.sql.joins import Path
 from calliope.sql.repair.names import names_an_output
-from calliope.sql.scopes import Schema, selects_around
+from calliope.sql.scopes import Schema, cte_of, selects_around
+from calliope.sql.words import singular
 
 MOST_NOTES = 4
 MOST_NAMED = 3
@@ -30,9 +31,18 @@ def about_failures(refused: Sequence[str], schema: Schema, dialect: str) -> list
 def about_names(sql: str, schema: Schema, dialect: str) -> list[str]:
     """Where the columns that a refused query could not find really are."""
     with suppress(InvalidInput):
-        columns = check_query(sql, dialect).tree.find_all(exp.Column)
-        return list(dict.fromkeys(note for column in columns for note in _about_column(column, schema)))[:MOST_NOTES]
+        tree = check_query(sql, dialect).tree
+        notes = [note for table in tree.find_all(exp.Table) for note in _about_table(table, schema)]
+        notes += [note for column in tree.find_all(exp.Column) for note in _about_column(column, schema)]
+        return list(dict.fromkeys(notes))[:MOST_NOTES]
     return []
+
+
+def _about_table(node: exp.Table, schema: Schema) -> Iterator[str]:
+    if isinstance(node.this, exp.Identifier) and not (cte_of(node) or schema.table_of(node)):
+        yield f"There is no table {node.name}."
+        if holders := [table.name for table in schema.tables.values() if table.column(singular(node.name))]:
+            yield f"{singular(node.name)} is a column of {' and '.join(holders[:MOST_NAMED])}."
 
 
 def _about_column(column: exp.Column, schema: Schema) -> Iterator[str]:

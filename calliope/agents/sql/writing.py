@@ -9,6 +9,7 @@ from calliope.agents.briefing import briefed, describe_database
 from calliope.agents.choosing import choose
 from calliope.agents.sql.extract import is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
+from calliope.agents.sql.second_try import is_sounder, swapped_values
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
 from calliope.core.errors import InvalidInput, ModelError
@@ -91,8 +92,10 @@ class QueryWriter:
         # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
         with suppress(InvalidInput, ModelError):
             second = self._check(redraft := self._ask(advice, with_failures=False), may_retry=True)
-            if len(second.settled.open) < len(first.settled.open):
-                return redraft, self._finished(redraft, second)
+            if is_sounder(second, first, draft["question"], dialect := self._source.dialect):
+                second = self._finished(redraft, second)
+                redraft["assumptions"] = [*swapped_values(second, first, dialect), *redraft.get("assumptions", ())]
+                return redraft, second
             disagrees = not self._checker.agree(first, second)
         first = self._finished(draft, first)
         if disagrees:

@@ -144,13 +144,17 @@ def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
     if not owners and any(source.may_have(column.name) for source in sources):
         # Its qualifier is what is wrong, unless that table has the name in another spelling.
         sources = [source for source in sources if source.alias.casefold() == column.table.casefold()]
-    alike = [
-        (name, source.table.dialect)
-        for source in owners or sources
-        if source.table
-        for name in ([source.spelling(column.name)] if owners else source.columns or ())
-        if name and _letters(name) == _letters(column.name)
-    ] or _with_table_in_front(column, sources)
+    alike = (
+        [
+            (name, source.table.dialect)
+            for source in owners or sources
+            if source.table
+            for name in ([source.spelling(column.name)] if owners else source.columns or ())
+            if name and _letters(name) == _letters(column.name)
+        ]
+        or _in_the_singular(column, sources)
+        or _with_table_in_front(column, sources)
+    )
     if found := _only(set(alike)):
         if not _reads_as(column.this, name := identifier(*found), found[1]):
             column.set("this", name)
@@ -158,6 +162,14 @@ def _spell_column(column: exp.Column, schema: Schema) -> Iterator[Change]:
     elif sources and not owners and not column.table and column.this.quoted and is_compared_value(column):
         column.replace(exp.Literal.string(column.name))
         yield Change("dialect", f"Read {before} as text.")
+
+
+def _in_the_singular(column: exp.Column, sources: list[Source]) -> list[tuple[str, str]]:
+    """`premise_type` for `premises_type`."""
+    wanted = list(map(singular, words(column.name)))
+    meant = (each for each in sources if column.table.casefold() in ("", each.alias.casefold()))
+    names = ((name, each.table.dialect) for each in meant if each.table for name in each.columns or ())
+    return [each for each in names if len(wanted) > 1 and list(map(singular, words(each[0]))) == wanted]
 
 
 def _with_table_in_front(column: exp.Column, sources: list[Source]) -> list[tuple[str, str]]:

@@ -33,8 +33,13 @@ def columns_left_out(subject: Subject) -> Iterator[Doubt]:
     for table in near:
         for name in (each.name for each in table.columns if "".join(in_order(each.name)) not in taken):
             terms = stems(name)
-            is_spelt_out = len(terms) > 1 and is_phrase_of(name, subject.question) and bool(terms - of_tables)
             rest = terms - stems(table.bare_name)
+            # "Shipping charge" names `orders.order_shipping_charge`.
+            short = (
+                " ".join(term for term in in_order(name) if term in rest) if len(rest) > 1 and table in here else name
+            )
+            is_spelt_out = len(terms) > 1 and is_phrase_of(short, subject.question)
+            is_spelt_out &= bool(terms - of_tables)
             is_hinted_at = table in here and len(rest) == 1 and rest <= unmet - of_tables
             if is_hinted_at or (is_spelt_out and (terms & unmet or table in here)):
                 taken.add("".join(in_order(name)))

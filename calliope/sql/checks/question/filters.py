@@ -144,7 +144,13 @@ def _unasked_filters(subject: Subject, select: exp.Select) -> Iterator[tuple[exp
         traced = subject.schema.trace(column) if isinstance(column, exp.Column) else None
         if not (traced and values) or test.find(exp.Query, exp.Func) or _is_used_elsewhere(column, test, subject):
             continue
-        if not _is_asked_for(*traced, [each.name for each in values], text):
+        # Words that are part of a longer value of the query, as "York" is of 'New York', are spoken for.
+        own_values, unspent = [each.name for each in values], text
+        for longer in (each.name for each in literals(subject.tree, subject) if each.name not in own_values):
+            unspent = (
+                re.sub(re.escape(longer), " ", unspent, flags=re.IGNORECASE) if len(words(longer)) > 1 else unspent
+            )
+        if not _is_asked_for(*traced, own_values, unspent):
             yield test, *traced
 
 

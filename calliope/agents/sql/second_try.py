@@ -1,0 +1,34 @@
+"""Whether the query that a model wrote after advice may replace its first."""
+
+from sqlglot import exp, parse_one
+
+from calliope.sql.checker import Checked
+from calliope.sql.words import words
+
+
+def is_sounder(second: Checked, first: Checked, question: str, dialect: str) -> bool:
+    """It must raise fewer doubts, and not by dropping a condition: that is the easy way out of any doubt."""
+    before, after = _values(first, dialect), _values(second, dialect)
+    asked, kept = set(words(question)), {word for value in after for word in words(value)}
+    dropped = [value for value in before if (said := set(words(value))) and said <= asked and said.isdisjoint(kept)]
+    is_unmatched = any(each.code == "value_not_found" for each in first.settled.open)
+    # A value that matches nothing may give way to another, but not just go.
+    is_whole = len(after) >= len(before) if is_unmatched else not dropped
+    return is_whole and len(second.settled.open) < len(first.settled.open)
+
+
+def swapped_values(second: Checked, first: Checked, dialect: str) -> list[str]:
+    """What the user is told where another value took the place of one that matches nothing."""
+    before, after = _values(first, dialect), _values(second, dialect)
+    unmatched = [each.risk for each in first.settled.open if each.code == "value_not_found"]
+    new = " and ".join(f"'{value.strip('%')}'" for value in after if value not in before)
+    return [f"{' '.join(unmatched)} The answer uses {new} instead."] if unmatched and new else []
+
+
+def _values(checked: Checked, dialect: str) -> list[str]:
+    compared = (each for each in parse_one(checked.sql, dialect).find_all(exp.Literal))
+    return list(
+        dict.fromkeys(
+            each.name for each in compared if isinstance(each.find_ancestor(exp.Predicate, exp.Select), exp.Predicate)
+        )
+    )
