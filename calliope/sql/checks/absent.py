@@ -63,9 +63,13 @@ def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subjec
         column, other = beside[0]
         counter = comparison.rewritten(lambda _, operand, __: operand.replace(column.copy()), subject.schema)
         change = f"{risk} It was taken as the {other.noun} in {other.table.name}, which has it."
-    warning = risk if decides or not instead else f"{risk} {instead}"
     yield Doubt(
-        "value_not_found", warning, counter, change, advice=advice if hints else None, ask=said if decides else None
+        "value_not_found",
+        risk if decides else f"{risk} {instead}".strip(),
+        counter,
+        change,
+        advice=advice if hints and not counter else None,
+        ask=said if decides else None,
     )
 
 

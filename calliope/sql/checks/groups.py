@@ -11,6 +11,7 @@ from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.places import Place, as_text, evaluated, places_of, quoted
 from calliope.sql.checks.spellings import MOST_SPELLED_OUT, STRIPPED, stripped
 from calliope.sql.checks.subject import Subject
+from calliope.sql.dialects import traits_of
 from calliope.sql.probes import MOST_CANDIDATES
 from calliope.sql.scopes import Schema, cte_of, own
 from calliope.sql.values import holds_text
@@ -38,11 +39,21 @@ def _doubt(select: exp.Select, key: exp.Expr, place: Place, spellings: list[list
     risk = f"The {what} are counted as different values."
     if (merge := _merge(spellings, subject)) is None:
         return Doubt("spellings_apart", risk)
-    is_enum = place.type == "ENUM"
-    edit = partial(
-        _regroup, key=key, merge=lambda node: merge(as_text(node) if is_enum else node.copy()), schema=subject.schema
-    )
-    counter = subject.rewritten(select, edit)
+
+    def merged(node: exp.Expr) -> exp.Expr:
+        return merge(as_text(node) if place.type == "ENUM" else node.copy())
+
+    def label(node: exp.Expr) -> exp.Expr:
+        # SQLite takes an ungrouped column from the row of the MIN or MAX, so there must not be another.
+        if traits_of(subject.dialect).selects_ungrouped_columns and select.find(exp.Min, exp.Max):
+            return node.copy()
+        least, most = exp.Min(this=node.copy()), exp.Max(this=node.copy())
+        if place.type == "ENUM" or not isinstance(merged(node), exp.Case) or all(min(x) == x[0] for x in several):
+            return least
+        # A group with one spelling keeps it, so that a result in which nothing was merged stays as it was.
+        return exp.case().when(least.eq(most), least).else_(exp.Min(this=merged(node)))
+
+    counter = subject.rewritten(select, partial(_regroup, key=key, merge=merged, label=label, schema=subject.schema))
     return Doubt("spellings_apart", risk, counter, f"Took {what} as the same.", f"Kept {what} apart.")
 
 
@@ -96,14 +107,14 @@ def _is_matched_again(query: exp.Expr, seen: frozenset[int] = frozenset()) -> bo
 
 
 def _by_key(values: Iterable[object]) -> list[list[str]]:
-    found, texts = defaultdict(list), sorted({each for each in values if isinstance(each, str) and each.strip()})
+    found, texts = defaultdict(list), dict.fromkeys(each for each in values if isinstance(each, str) and each.strip())
     for text in texts:
         found[spelling_key(text), accents(text) if len(texts) > MANY_NAMES else ""].append(text)
     return list(found.values()) if any(len(each) > 1 for each in found.values()) else []
 
 
 def _spellings(places: list[Place], subject: Subject) -> list[list[str]]:
-    """Each value's spellings, as the engine tells them apart. Empty unless the sample shows several of one."""
+    """Each value's spellings, as the engine tells them apart, commonest first. Empty if the sample has one of each."""
     sampled = [
         evaluated(place.shaped, value) or value
         for place in places
@@ -114,7 +125,8 @@ def _spellings(places: list[Place], subject: Subject) -> list[list[str]]:
         return []
     queries = [place.select(comparable(place)).distinct().limit(MOST_CANDIDATES) for place in places]
     rows = [row[0] for query in queries for row in subject.probes.rows(query)]
-    return _by_key(rows + (sampled if len(rows) >= MOST_CANDIDATES else []))
+    known = set(rows if len(rows) < MOST_CANDIDATES else sampled)
+    return _by_key([*(value for value in sampled if value in known), *rows])
 
 
 def _merge(spellings: list[list[str]], subject: Subject) -> Merge | None:
@@ -122,7 +134,7 @@ def _merge(spellings: list[list[str]], subject: Subject) -> Merge | None:
     several = [each for each in spellings if len(each) > 1]
 
     def listing(node: exp.Expr) -> exp.Expr:
-        branches = [exp.If(this=node.isin(*rest), true=exp.Literal.string(first)) for first, *rest in several]
+        branches = [exp.If(this=node.isin(*each), true=exp.Literal.string(each[0])) for each in several]
         return exp.Case(ifs=branches, default=node)
 
     if subject.shows_values and sum(map(len, several)) <= MOST_SPELLED_OUT:
@@ -141,7 +153,7 @@ def _lowered(text: str) -> str:
     return "".join(letter.lower() if letter.isascii() else letter for letter in text)
 
 
-def _regroup(select: exp.Select, key: exp.Expr, merge: Merge, schema: Schema) -> None:
+def _regroup(select: exp.Select, key: exp.Expr, merge: Merge, label: Merge, schema: Schema) -> None:
     """Groups by the merged value, and shows one of its spellings."""
 
     def is_key(node: exp.Expr) -> bool:
@@ -164,10 +176,8 @@ def _regroup(select: exp.Select, key: exp.Expr, merge: Merge, schema: Schema) ->
                 and node.name.casefold() in aliases
             ):
                 continue
-            label = exp.Min(this=node.copy())
-            node.replace(
-                label.as_(node.this.copy()) if node.parent is select and isinstance(node, exp.Column) else label
-            )
+            is_named = node.parent is select and isinstance(node, exp.Column)
+            node.replace(label(node).as_(node.this.copy()) if is_named else label(node))
         select.set("group", group)
     for node in filter(is_key, _counted(select)):
         node.replace(merge(node))

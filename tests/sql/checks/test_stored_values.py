@@ -69,6 +69,8 @@ RESPELT = {
     "SELECT COUNT(*) FROM visits WHERE page = 'winter-sale'": [(1,)],
     "SELECT COUNT(DISTINCT country) FROM clients": [(3,)],
     "SELECT COUNT(*) FROM (SELECT DISTINCT c.country, sex FROM clients c) d": [(4,)],
+    "SELECT COUNT(DISTINCT city) FROM clients GROUP BY country, sex HAVING COUNT(*) > 1 ORDER BY country": [(2,)],
+    "SELECT MAX(n) FROM (SELECT country, city, COUNT(*) AS n FROM clients GROUP BY country, city) g": [(1,)],
     "SELECT COUNT(*) FROM clients GROUP BY city HAVING COUNT(*) > 1": [(2,)],
     "SELECT TRIM(LOWER(country)), COUNT(city) FROM clients c GROUP BY c.country HAVING COUNT(*) > 1": [("france", 2)],
     "SELECT n FROM (SELECT country AS k, COUNT(*) AS n FROM clients GROUP BY 1 ORDER BY k) g WHERE n > 1": [(2,)],
@@ -188,7 +190,10 @@ def test_a_change_is_told_and_a_code_has_two_readings(settled, make_database):
         assert (settle(query).rows[0], settle(query, picks_as_written=True).rows[0]) == ((2,), (1,))
         assert len(settle(query).checked.settled.others) == 1
     listed = settle("SELECT DISTINCT city FROM clients WHERE id > 2 ORDER BY city DESC")
-    assert (listed.columns, listed.rows) == (["city"], [("Saint Malo",), ("Austin",)])
+    assert (listed.columns, listed.rows) == (["city"], [("Saint-Malo",), ("Austin",)])
+    assert ("France", 2) in settle("SELECT country, COUNT(*) FROM clients GROUP BY country").rows
+    latest = settle("SELECT name, MAX(id), country FROM clients WHERE id < 4 GROUP BY country").rows
+    assert {row[:2] for row in latest} == {("Birch", 2), ("Cedar", 3)}
     assert "'Partner Referral'" in settle(next(iter(ASKED))).checked.settled.advice[0]
     for search in ("name GLOB 'Oak*'", "INSTR(name, 'Oak') > 0"):
         assert settle(COUNT + search).checked.settled.ask
