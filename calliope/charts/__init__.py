@@ -2,6 +2,7 @@
 
 from calliope.charts.default import default_spec
 from calliope.charts.figure import Chart, draw
-from calliope.charts.spec import ChartSpec, parse_spec
+from calliope.charts.reading import parse_spec
+from calliope.charts.spec import ChartSpec
 
 __all__ = ["Chart", "ChartSpec", "default_spec", "draw", "parse_spec"]

@@ -68,5 +68,10 @@ def is_identifier(column: pd.Series) -> bool:
     return bool(IDENTIFIERS.intersection(_words(column)[-1:]))
 
 
+def is_measure(column: pd.Series) -> bool:
+    """Quantities, as against years and ids, which name a row."""
+    return is_drawable(column) and is_numeric(column) and not (is_period(column) or is_identifier(column))
+
+
 def _words(column: pd.Series) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(column.name))]

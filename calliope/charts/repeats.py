@@ -19,7 +19,7 @@ def telling_columns(spec: ChartSpec, frame: pd.DataFrame) -> list[str]:
     others = [
         name
         for position, (name, column) in enumerate((str(name), column) for name, column in frame.items())
-        if name not in (*keys, *spec.measures)
+        if name not in (*keys, *spec.drawn_measures)
         and is_drawable(column)
         and (
             not is_numeric(column)

@@ -1,9 +1,20 @@
 """Changes a frame, and writes down each step as the line of pandas that does the same."""
 
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
 import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Column:
+    """Stands for a column of `data` among a call's keyword arguments."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return f"data[{self.name!r}]"
 
 
 class Call:
@@ -14,6 +25,10 @@ class Call:
 
     def on(self, target: object, *first: object) -> Any:
         return attrgetter(self.method)(target)(*first, *self.args, **self.kwargs)
+
+    def with_columns_of(self, data: pd.DataFrame) -> "Call":
+        kwargs = {key: data[each.name] if isinstance(each, Column) else each for key, each in self.kwargs.items()}
+        return Call(self.method, *self.args, **kwargs)
 
     def code(self, *first: str) -> str:
         arguments = [*first, *map(repr, self.args), *(f"{key}={value!r}" for key, value in self.kwargs.items())]

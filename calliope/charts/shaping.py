@@ -21,11 +21,11 @@ class Shaped(Script):
 
     def __init__(self, spec: ChartSpec, frame: pd.DataFrame, *, ordered: bool) -> None:
         telling = telling_columns(spec, frame) if spec.measures and spec.kind in ONE_MARK_TO_A_PLACE else []
-        used = [name for name in frame.columns if name in (spec.x, *spec.measures, spec.color, *telling)]
+        used = [name for name in frame.columns if name in (spec.x, *spec.drawn_measures, spec.color, *telling)]
         super().__init__(frame, used)
-        self.kind = spec.kind
+        self.used, self.kind = used, spec.kind
         self.x, self.color = literal(spec.x or ""), literal(spec.color or "")
-        self.y = [literal(name) for name in spec.measures]
+        self.y = [literal(name) for name in spec.drawn_measures]
         # The labels along the axis, or None if it is a scale of numbers or times.
         self.categories: list[str] | None = None
         # For each measure that is too long for a browser's numbers, the column with all its digits.

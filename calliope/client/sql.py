@@ -1,5 +1,6 @@
 """The SQL agent's steps, each called alone, and the datasources."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from calliope.client.results import ResultTable
@@ -45,7 +46,10 @@ class SqlCalls:
     def generate_chart(self, table: Table, question: str | None = None, **options: Any) -> "Figure":
         from plotly.graph_objects import Figure
 
-        return Figure(self._about("chart", table, question, options)["figure"], skip_invalid=True)
+        chart = self._about("chart", table, question, options)
+        for left_out in chart["warnings"]:
+            warnings.warn(left_out["message"], stacklevel=2)
+        return Figure(chart["figure"], skip_invalid=True)
 
     def generate_followups(self, table: Table, question: str | None = None, **options: Any) -> list[str]:
         return list(self._about("followups", table, question, options)["questions"])

@@ -49,7 +49,6 @@ def test_a_reply_is_understood(reply):
         ('{"kind": "pie", "x": "Region", "y": "profit"}', "negative"),
         ('{"kind": "histogram", "x": "Region"}', "numbers or dates"),
         ('{"kind": "number", "y": "revenue"}', "one row"),
-        ('{"kind": "line", "x": "day", "y": ["revenue", "profit"], "color": "Region"}', "one y"),
     ],
 )
 def test_an_unsuitable_reply_is_refused_with_the_reason(reply, reason):
@@ -66,7 +65,10 @@ def test_an_unsuitable_reply_is_refused_with_the_reason(reply, reason):
         ({"n": [1, 2], "at": ["2026-02-01 10:00:00", None]}, {"kind": "line", "x": "at", "y": "n"}),
         ({"order_year": [2025, 2026], "n": [1, 2]}, {"kind": "line", "x": "order_year", "y": "n"}),
         ({"name": ["a", "b"], "orders_per_year": [1, 2]}, {"kind": "bar", "x": "name", "y": "orders_per_year"}),
-        ({"id": [7, 9], "name": ["a", "b"], "n": [1, 2], "sum": [900, 5]}, {"kind": "bar", "x": "name", "y": "n"}),
+        (
+            {"id": [7, 9], "name": ["a", "b"], "n": [1, 2], "sum": [900, 5]},
+            {"kind": "bar", "x": "name", "y": "n", "y2": "sum"},
+        ),
         ({"CustomerID": [7, 9], "n": [Decimal(1), Decimal(2)]}, {"kind": "bar", "x": "CustomerID", "y": "n"}),
         ({"stars": [1, 2, 3], "count": [5, 9, 2]}, {"kind": "bar", "x": "stars", "y": "count"}),
         ({"kg": [1.5, 2.5], "price": [5, 9]}, {"kind": "scatter", "x": "kg", "y": "price"}),

@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 from pydantic import BaseModel
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
+from calliope.agents.sql.charting import BY_RULE, Charter
 from calliope.agents.sql.profile import plain_answer
+from calliope.agents.sql.result import Result
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Attempt
 from calliope.agents.sql.summary.writing import SummaryWriter
 from calliope.agents.sql.writing import QueryWriter, brief_for
 from calliope.charts import Chart
+from calliope.charts.figure import chart_incomplete
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
@@ -171,41 +173,39 @@ class Sql:
         return self._skills(None).rewrite_question(question, [Turn(each) for each in previous])
 
     def summary(self, principal: Principal, about: AboutTable) -> Summary:
-        table, retrieved = self._table(principal, about)
-        skills = self._skills(retrieved, about.instructions)
-        described, notes = self._describe(principal, about, skills), self._notes(retrieved)
-        writer = SummaryWriter(skills, table, self._frame(principal, about), about.question or "", notes)
-        return Summary(summary=writer.write(about.question, described).text)
+        table, skills, result = self._about(principal, about)
+        described = self._describe(table, skills, result)
+        return Summary(summary=SummaryWriter(skills, table, result).write(about.question, described).text)
 
     def chart(self, principal: Principal, about: AboutTable) -> Chart:
-        frame, (table, retrieved) = self._frame(principal, about), self._table(principal, about)
-        by_rule = not self._resources.datasources.privacy(table.datasource).shows_values
-        return self._skills(retrieved, about.instructions).chart(about.question, frame, sql=table.sql, by_rule=by_rule)
+        table, skills, result = self._about(principal, about)
+        if self._resources.datasources.privacy(table.datasource).shows_values:
+            return Charter(skills, result).by_model(about.question)
+        chart = Charter(skills, result).by_rule(about.question)
+        chart.warnings += [chart_incomplete(BY_RULE)] if result.asked else []
+        return chart
 
     def followups(self, principal: Principal, about: AboutTable) -> list[str]:
-        skills = self._skills(self._table(principal, about)[1], about.instructions)
-        return skills.followups(about.question, self._describe(principal, about, skills))
+        table, skills, result = self._about(principal, about)
+        return skills.followups(about.question, self._describe(table, skills, result))
 
-    def _describe(self, principal: Principal, about: AboutTable, skills: SqlSkills) -> str:
-        results = self._resources.results
-        name = results.get(principal, about.table_id).datasource
-        self._resources.datasources.privacy(name).require_values("showing this table to a model")
-        described = skills.describe(self._frame(principal, about))
-        capped = results.get(principal, about.table_id).snapshot == "capped"
+    def _describe(self, table: Table, skills: SqlSkills, result: Result) -> str:
+        self._resources.datasources.privacy(table.datasource).require_values("showing this table to a model")
+        described = skills.describe(result.frame)
+        capped = table.snapshot == "capped"
         return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described
 
-    def _frame(self, principal: Principal, about: AboutTable) -> pd.DataFrame:
-        return self._resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
-
-    def _table(self, principal: Principal, about: AboutTable) -> tuple[Table, Retrieved | None]:
-        """The table, and what is known of its database, if it comes from one."""
-        table = self._resources.results.get(principal, about.table_id)
-        if table.datasource not in self._resources.datasources.seen_by(principal):
-            return table, None
-        return table, retrieve(self._resources, about.question or str(table.sql), table.datasource)
-
-    def _notes(self, retrieved: Retrieved | None) -> str:
-        return self._resources.prompts.render("knowledge", retrieved=retrieved)
+    def _about(self, principal: Principal, about: AboutTable) -> tuple[Table, SqlSkills, Result]:
+        resources = self._resources
+        frame = resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
+        table = resources.results.get(principal, about.table_id)
+        from_database = table.datasource in resources.datasources.seen_by(principal)
+        retrieved = retrieve(resources, about.question or str(table.sql), table.datasource) if from_database else None
+        skills, notes = (
+            self._skills(retrieved, about.instructions),
+            resources.prompts.render("knowledge", retrieved=retrieved),
+        )
+        return table, skills, skills.result(table, frame, about.question or "", notes)
 
     def _skills(self, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
         if not self._resources.settings.sql_agent_enabled:

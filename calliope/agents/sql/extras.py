@@ -8,11 +8,14 @@ import pandas as pd
 from langgraph.runtime import Runtime
 
 from calliope.agents.memory import earlier_evidence
+from calliope.agents.sql.charting import BY_RULE, Charter
 from calliope.agents.sql.nodes import Update, answered, conversation_of, is_guided, skills_for
+from calliope.agents.sql.result import Result
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import SqlState
 from calliope.agents.sql.summary.writing import SummaryWriter, Worded
 from calliope.core.errors import CalliopeError, ModelError, StoreError
+from calliope.core.table import Table
 from calliope.runs.context import Context
 
 
@@ -28,32 +31,32 @@ def summarize(state: SqlState, runtime: Runtime[Context]) -> Update:
     # A guided model's query comes with no word of a chart, so it is asked, unless there is only one row.
     if context.options.chart is None and is_guided(context):
         with suppress(ModelError):
-            rows = context.resources.results.get(context.principal, str(state["table_id"])).rows
-            if len(rows) > 1 and skills.wants_chart(state.get("message", state["question"])):
+            if len(_table(state, context).rows) > 1 and skills.wants_chart(state.get("message", state["question"])):
                 update["extras"] = ["generate_chart", *update["extras"]]
     return update
 
 
 def _summary(state: SqlState, context: Context, skills: SqlSkills) -> Worded:
-    conversation, frame = conversation_of(state, context), _frame(state, context)
-    table = context.resources.results.get(context.principal, str(state["table_id"]))
-    asked = "\n".join(dict.fromkeys([conversation.message, state["question"]]))
-    notes = [state["knowledge"], earlier_evidence(context, conversation), *state.get("assumptions", ())]
-    writer = SummaryWriter(skills, table, frame, asked, "\n".join(notes))
+    result = _result(state, context, skills)
+    writer = SummaryWriter(skills, _table(state, context), result)
     # A new step also clears the tokens that a page or a notebook has shown of the wrong summary.
-    return writer.write(
-        state["question"], skills.describe(frame, state), state, partial(context.report.step, "check_summary", "")
-    )
+    on_faults = partial(context.report.step, "check_summary", "")
+    return writer.write(state["question"], skills.describe(result.frame, state), state, on_faults)
 
 
 def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
     with _optional(context, "chart"):
-        privacy = context.resources.datasources.privacy(state["datasource"])
-        by_rule = bool(state["recalled_id"]) or not privacy.shows_values
-        skills, frame = skills_for(state, context), _frame(state, context)
-        chart = skills.chart(state["question"], frame, sql=state["sql"], by_rule=by_rule)
+        skills = skills_for(state, context)
+        charter = Charter(skills, _result(state, context, skills))
+        if state["recalled_id"] or not context.resources.datasources.privacy(state["datasource"]).shows_values:
+            chart = charter.by_rule(state["question"])
+            context.report.assumptions([BY_RULE])
+        else:
+            chart = charter.by_model(state["question"])
         context.report.chart(chart.figure, chart.code, state["table_id"])
+        for warning in chart.warnings:
+            context.report.warning(warning.code, warning.message)
     return {"extras": state["extras"][1:]}
 
 
@@ -76,6 +79,17 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
         if isinstance(error, ModelError | StoreError) and error.code != "model_cut_off":
             raise
         context.report.warning(f"no_{extra}", f"No {extra} could be made. {error.message}")
+
+
+def _result(state: SqlState, context: Context, skills: SqlSkills) -> Result:
+    conversation = conversation_of(state, context)
+    asked = "\n".join(dict.fromkeys([state["question"], conversation.message]))
+    notes = [state["knowledge"], earlier_evidence(context, conversation), *state.get("assumptions", ())]
+    return skills.result(_table(state, context), _frame(state, context), asked, "\n".join(notes))
+
+
+def _table(state: SqlState, context: Context) -> Table:
+    return context.resources.results.get(context.principal, str(state["table_id"]))
 
 
 def _frame(state: SqlState, context: Context) -> pd.DataFrame:

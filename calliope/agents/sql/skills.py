@@ -6,17 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import sqlglot
-from sqlglot.errors import TokenError
-from sqlglot.tokenizer_core import TokenType
 
 from calliope.agents.briefing import briefed, tokens_left
 from calliope.agents.choosing import choose
 from calliope.agents.memory import LEAST_TOKENS, with_memory
 from calliope.agents.sql.profile import profile
+from calliope.agents.sql.result import Result
 from calliope.agents.sql.state import Attempt, Brief
-from calliope.charts import Chart, default_spec, draw, parse_spec
-from calliope.core.errors import InvalidInput, ModelError, TooLarge
+from calliope.core.table import Table
 from calliope.models.gateway import ModelGateway
 from calliope.models.prompts import Messages
 from calliope.runs.context import Resources
@@ -24,7 +21,7 @@ from calliope.sessions.conversation import Turn
 from calliope.sql.words import stems
 
 SQL_TOKENS = 1024
-SUMMARY_TOKENS = 300
+SUMMARY_TOKENS = CHART_TOKENS = 300
 SHORT_REPLY_TOKENS = 160
 FOLLOWUPS = 3
 ROWS_SHARE = 0.7
@@ -91,19 +88,17 @@ class SqlSkills:
     def wants_chart(self, message: str) -> bool:
         return choose(self.model, self._prompt("wants_chart", message=message), ["yes", "no"]) == "yes"
 
-    def chart(self, question: str | None, frame: pd.DataFrame, *, sql: str | None, by_rule: bool = False) -> Chart:
-        """The model only picks a specification. When its pick does not fit the data, rules pick one."""
-        usual, ordered = default_spec(frame, question or ""), not _groups_in_no_order(sql or "")
-        if by_rule:
-            return draw(usual, frame, ordered=ordered)
-        options = {"prefill": "```json\n", "stop": ["```"], "max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True}
-        try:
-            reply = self._ask("generate_chart", options, question=question, result=self.describe(frame))
-            return draw(parse_spec(reply, frame), frame, ordered=ordered)
-        except (InvalidInput, TooLarge, ModelError) as error:
-            if isinstance(error, ModelError) and error.code != "model_cut_off":
-                raise
-            return draw(usual, frame, ordered=ordered)
+    def chart(self, question: str, frame: pd.DataFrame) -> str:
+        """The model's reply, which should hold a specification."""
+        options = {"prefill": "```json\n", "stop": ["```"], "max_tokens": CHART_TOKENS, "allow_cut_off": True}
+        return self._ask("generate_chart", options, question=question, result=self.describe(frame))
+
+    def result(self, table: Table, frame: pd.DataFrame, asked: str, notes: str) -> Result:
+        """What a summary or a chart is held against. `asked` holds the user's words."""
+        sources = self.resources.datasources
+        dialect = sources.get(table.datasource).dialect if table.datasource in sources else None
+        asked = "\n".join([asked, *self.instructions]).strip()
+        return Result(frame, table.sql or "", dialect, asked, notes, self.database)
 
     def followups(self, question: str | None, result: str) -> list[str]:
         options = {"max_tokens": SHORT_REPLY_TOKENS, "allow_cut_off": True}
@@ -125,12 +120,3 @@ class SqlSkills:
             return briefed(self.resources, self.model, self.database, task)
 
         return with_memory(self.model, prompt, str(values.get("earlier") or ""))
-
-
-def _groups_in_no_order(sql: str) -> bool:
-    """Whether the rows come as the engine happened to group them. A union's come in the order of its parts."""
-    try:
-        words = {token.token_type for token in sqlglot.tokenize(sql)}
-    except TokenError:
-        return False
-    return TokenType.GROUP_BY in words and words.isdisjoint({TokenType.ORDER_BY, TokenType.UNION})

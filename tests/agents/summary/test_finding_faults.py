@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calliope.agents.sql.summary.result import Result
+from calliope.agents.sql.result import Result
 from calliope.agents.sql.summary.writing import find_faults
 
 

@@ -53,3 +53,11 @@ def test_a_stored_value_that_the_result_does_not_hold_is_not_the_answer(server):
     top = "SELECT city, COUNT(*) AS n FROM customers GROUP BY city ORDER BY n DESC LIMIT 1"
     server.model.script(sql(top), *["北京 has the most, 2."] * 2)
     assert server.post("/sql/ask", question="Which city has most?", summarize=True)["answer"] == "city: New York; n: 2"
+
+
+def test_the_summary_is_told_of_a_tie_and_must_name_all_that_tie(server):
+    fewest = "SELECT city, COUNT(*) AS n FROM customers GROUP BY city ORDER BY n LIMIT 1"
+    server.model.script(sql(fewest), *["北京 has the fewest, 1."] * 2)
+    run = server.post("/sql/ask", question="Which city has the fewest customers?", summarize=True)
+    assert run["assumptions"][0] in server.prompt(1)
+    assert [city in run["answer"] for city, _ in run["tables"][0]["rows"]] == [True, True]

@@ -8,7 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
-from calliope.agents.sql.summary.result import Result, Values
+from calliope.agents.sql.result import Result, Values
 
 MOST_GROUPS = 12
 MOST_MEASURES = 12

@@ -7,10 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
+from calliope.agents.sql.result import PERCENT, READ_ROWS, Result, Values
 from calliope.agents.sql.summary.derived import Derived, between, overall
 from calliope.agents.sql.summary.fault import Fault
 from calliope.agents.sql.summary.mentions import Mention, blanked, mentions_in, rows_named, sentences
-from calliope.agents.sql.summary.result import PERCENT, READ_ROWS, Result, Values
 from calliope.core.currencies import currencies_in
 from calliope.core.numbers import Number, Reading, numbers_in
 from calliope.runs.figures import bounds, is_verified, may_be_a_year, only_figures, rounds_to, values_in

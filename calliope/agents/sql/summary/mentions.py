@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from calliope.agents.sql.summary.result import Result
+from calliope.agents.sql.result import Result
 from calliope.runs.figures import BLANK
 
 # A letter of a script that puts spaces around a name. Thai, kana, Han and Hangul do not.

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from calliope.agents.sql.result import Result, Values
 from calliope.agents.sql.summary.fault import Fault
 from calliope.agents.sql.summary.mentions import SENTENCE_END, Mention, blanked, mentions_in, rows_named
-from calliope.agents.sql.summary.result import Result, Values
 from calliope.sql.values import ValueIndex
 from calliope.sql.words import stems
 

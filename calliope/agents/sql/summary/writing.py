@@ -5,15 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from calliope.agents.sql.profile import stated_result
+from calliope.agents.sql.result import Result
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief
 from calliope.agents.sql.summary.fault import CHOICES, Fault
 from calliope.agents.sql.summary.figures import Figures
 from calliope.agents.sql.summary.ranking import ranking_faults, stranger_faults
-from calliope.agents.sql.summary.result import Result
 from calliope.core.errors import ModelError, TooLarge
 from calliope.core.table import Table
 from calliope.sql.values import ValueIndex
@@ -30,14 +29,9 @@ class Worded:
 
 
 class SummaryWriter:
-    def __init__(self, skills: SqlSkills, table: Table, frame: pd.DataFrame, asked: str, notes: str = "") -> None:
-        """`asked` holds the user's words, and `notes` what else may vouch for a figure or a unit."""
-        self.skills, self.table = skills, table
-        sources, name = skills.resources.datasources, table.datasource
-        dialect = sources.get(name).dialect if name in sources else None
-        self.values = skills.resources.retriever.values(str(name)) if dialect else None
-        asked = "\n".join([asked, *skills.instructions])
-        self.result = Result(frame, table.sql or "", dialect, asked, notes, skills.database)
+    def __init__(self, skills: SqlSkills, table: Table, result: Result) -> None:
+        self.skills, self.table, self.result = skills, table, result
+        self.values = skills.resources.retriever.values(str(table.datasource)) if result.dialect else None
 
     def write(
         self,

@@ -3,7 +3,7 @@
 import { download, path, post } from "./api.js";
 import { chartView } from "./chart.js";
 import { count, fill, h } from "./dom.js";
-import { button } from "./widgets.js";
+import { button, notice } from "./widgets.js";
 
 const STEP_ROWS = 100;
 const WRAPS_FROM = 50;
@@ -48,7 +48,8 @@ export function tableView(table, { chartable = false } = {}) {
   }
 
   async function draw() {
-    fill(chart, chartView((await post("/sql/generate_chart", { table_id: table.id })).figure));
+    const { figure, warnings } = await post("/sql/generate_chart", { table_id: table.id });
+    fill(chart, h("div.stack", null, ...warnings.map(({ message }) => notice("warning", message)), chartView(figure)));
   }
 
   const saver = (format) => () => download(path`/tables/${table.id}`, `result.${format}`, { format });

@@ -1,4 +1,4 @@
-"""What a summary is held against: a result's figures, its labels, and what its query says of them."""
+"""What a summary or a chart is held against: a result's figures, its labels, and what its query says of them."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from calliope.charts.columns import is_drawable, is_identifier, is_numeric, is_period
+from calliope.charts.columns import is_drawable, is_measure, is_numeric
 from calliope.core.currencies import currencies_in
 from calliope.core.numbers import names_scale
 
@@ -34,7 +34,7 @@ class Result:
     def measures(self) -> dict[str, Values]:
         """The columns of quantities. Years and ids name a row, unless they are all that there is."""
         numeric = [name for name in self.frame.columns if is_numeric(self.frame[name])]
-        names = [name for name in numeric if not (is_period(self.frame[name]) or is_identifier(self.frame[name]))]
+        names = [name for name in numeric if is_measure(self.frame[name])]
         return {name: self.frame[name].astype("Float64").to_numpy(float, na_value=np.nan) for name in names or numeric}
 
     @cached_property
