@@ -47,13 +47,18 @@ def outputs_of(schema: Schema, select: exp.Select) -> list[exp.Expr] | None:
             outputs.append(each)
             continue
         sources = [s for s in schema.sources(select) if each.text("table").casefold() in ("", s.alias.casefold())]
-        merges = len(sources) > 1 and any(j.args.get("using") or j.method for j in select.args.get("joins", []))
-        if merges or any((each.find(exp.Star) or each).args.values()) or not all(s.columns for s in sources):
+        if any((each.find(exp.Star) or each).args.values()) or not all(s.columns for s in sources):
             return None
         for source in sources:
-            alias = source.node.args.get("alias")
+            alias, join = source.node.args.get("alias"), source.node.parent or select
             table = alias.this if alias else source.node.this if isinstance(source.node, exp.Table) else None
-            outputs += [exp.column(exp.to_identifier(name, quoted=True), table) for name in source.columns or ()]
+            shared = [source.spelling(key.name) for key in join.args.get("using") or () if len(sources) > 1]
+            # Engines differ in where they put the columns of a USING, unless those come first anyway.
+            leading = [source.spelling(name) for name in (sources[0].columns or [])[: len(shared)]]
+            if shared != leading or join.text("method") or (shared and join.text("side") in ("RIGHT", "FULL")):
+                return None
+            names = (name for name in source.columns or () if name not in shared)
+            outputs += [exp.column(exp.to_identifier(name, quoted=True), table) for name in names]
     return outputs
 
 
@@ -151,4 +156,4 @@ def with_each(subject: Subject, nodes: Sequence[Node], edit: Callable[[Node], ex
     for twin in reversed(twins):
         if (replacement := edit(twin)) is not None:  # type: ignore[arg-type]
             twin.replace(replacement)
-    return tree
+    return tree.root()

@@ -142,15 +142,21 @@ def _converted(subject: Subject, uses: list[Use], reading: Reading) -> exp.Expr 
         key = twin.parent
         twin.replace(waiting.pop()[1])
         if isinstance(key, exp.Ordered):
-            _group_in_place_of_distinct(key.parent.parent if key.parent else None)
+            _free_to_order(key.parent.parent if key.parent else None)
             if reading.blanks:
                 put_nulls_last(subject, key)
 
     return with_each(subject, [node for node, _ in edits.values()], convert)
 
 
-def _group_in_place_of_distinct(select: exp.Expr | None) -> None:
-    """Some engines order a SELECT DISTINCT only by its own columns."""
+def _free_to_order(select: exp.Expr | None) -> None:
+    """Engines order a UNION, and some a SELECT DISTINCT, only by its own columns as they are."""
+    if isinstance(union := select, exp.SetOperation):
+        outer = union.replace(exp.select("*"))
+        for clause in ("with_", "order", "limit", "offset"):
+            moved = union.args.pop(clause, None)
+            outer.set(clause, moved)
+        outer.from_(union.subquery("combined", copy=False), copy=False)
     if not isinstance(select, exp.Select) or select.is_star or select.find(exp.Group, exp.AggFunc, exp.Window):
         return
     if select.args.get("distinct") == exp.Distinct():

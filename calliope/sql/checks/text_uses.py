@@ -57,8 +57,9 @@ def _tidies(node: exp.Expr) -> bool:
 def _uses(schema: Schema, tree: exp.Expr) -> Iterator[Use]:
     for node in tree.find_all(exp.Column, exp.Literal, exp.Trim, exp.Nullif, exp.Coalesce, exp.Replace):
         value = selected(schema, node) or node
-        # A UNION can be ordered only by its own columns, as they are.
-        if isinstance(value, exp.Literal) or not isinstance(node.find_ancestor(exp.Query), exp.Select):
+        if isinstance(node.find_ancestor(exp.Query), exp.SetOperation):  # which knows only its own columns
+            value = node
+        if isinstance(value, exp.Literal):
             continue
         place = outermost(node)
         if isinstance(place.parent, exp.Distinct):

@@ -56,6 +56,8 @@ CASES = [
     Case(f"{NAMES} ORDER BY COALESCE(TRIM(credit), '0') DESC LIMIT 1", ["Birch"], NUMBERS),
     Case("SELECT SUM(CAST(REPLACE(owed, '$', '') AS DECIMAL(9, 2))) FROM clients", [1235.5], NUMBERS, LENIENT),
     Case("SELECT SUM(CAST(REPLACE(REPLACE(NULLIF(owed, 'n/a'), '$', ''), ',', '') AS DECIMAL(9, 2))) FROM clients"),
+    Case("SELECT credit AS c FROM clients UNION SELECT '5' ORDER BY c DESC LIMIT 1", ["12000"], NUMBERS),
+    Case("SELECT * FROM (SELECT credit FROM clients UNION SELECT '5' ORDER BY credit LIMIT 1) t", ["5"], NUMBERS),
     Case("SELECT MAX(credit) FROM clients WHERE id IN (1, 3)"),
     Case("SELECT SUM(credit) FROM clients", on=LENIENT),
     Case(f"{NAMES} ORDER BY zip", in_order=True, is_free=True),

@@ -53,6 +53,12 @@ CASES = [
     Case("SELECT id, max(total) FROM invoices WHERE paid = 0", [(2, 100), (6, 100)], "2 rows tie", "sqlite"),
     Case("SELECT id, MIN(total) FROM invoices", on="sqlite"),
     Case("SELECT id FROM invoices WHERE issued_at <= '2026-03-31' ORDER BY total DESC LIMIT 1", [1, 2], "2 rows tie"),
+    Case(
+        "SELECT * FROM (SELECT id FROM bills) a JOIN (SELECT id, total FROM invoices) b USING (id) "
+        "ORDER BY total DESC LIMIT 1",
+        [(1, 100), (2, 100), (6, 100)],
+        ALL,
+    ),
     Case(f"SELECT id FROM {NUMBERED} WHERE n <= 2"),
     Case(f"SELECT SUM(total) FROM {NUMBERED} WHERE n = 1"),
     Case(f"SELECT COUNT(id) FROM (SELECT id {TOP} LIMIT 2) t", said=SOME),
