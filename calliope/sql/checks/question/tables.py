@@ -40,6 +40,10 @@ def tables_not_asked_for(subject: Subject) -> Iterator[Doubt]:
     ]
     if len(used) < 2 or not picked or any(table is not picked[0] for table in picked):
         return
+    # A table that is joined and no more is settled by the checks of joins, with no second try.
+    beyond_joins = (each for each in subject.tree.find_all(exp.Column) if not each.find_ancestor(exp.Join))
+    if all(traced[0] is picked[0] for each in beyond_joins if (traced := subject.schema.trace(each))):
+        return
     main, others = picked[0], [table for table in used if table is not picked[0]]
     theirs = terms_of(*others) | stems(" ".join(key.table for table in others for key in table.foreign_keys))
     theirs = theirs - terms_of(main) | stems(" ".join(table.bare_name for table in others)) - stems(main.bare_name)
