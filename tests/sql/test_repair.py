@@ -176,6 +176,12 @@ def test_a_translated_column_keeps_its_name(server):
     assert (table["columns"][0]["name"], table["rows"]) == ("TO_CHAR(DATE '2026-03-08', 'Mon YYYY')", [["Mar 2026"]])
 
 
+@pytest.mark.parametrize("test", ["STRFTIME('%Y', d) = 2026", "DATE_FORMAT(d, '%m') IN (2, 3)"])
+def test_a_formatted_date_that_is_compared_with_a_number_is_read_as_one(server, test):
+    server.model.script(sql(f"SELECT {test} FROM (SELECT '2026-03-08' AS d)"))
+    assert server.post("/sql/ask", question="Is it?")["tables"][0]["rows"] == [[1]]
+
+
 def test_what_the_engine_would_misread_goes_back_to_the_model_with_what_to_write(server):
     server.model.script(sql("SELECT DATE('now', '-1 week')"), sql("SELECT DATE('2026-03-08', '-7 days')"))
     assert server.post("/sql/ask", question="When?")["tables"][0]["rows"] == [["2026-03-01"]]

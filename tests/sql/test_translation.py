@@ -43,7 +43,8 @@ TRANSLATED = {
         TO_CHAR(ts, 'Mon YYYY'); TO_CHAR(d, 'FMDay, DD FMMonth YY'); TO_CHAR(ts, 'yyyy-mm-dd HH24:MI:SS')
         TO_CHAR(d, 'Dy DDD'); s ILIKE 'e%'; s NOT ILIKE '%B%'; STRPOS(s, 'b') * n; POSITION('c' IN s); LEFT(s, 2)
         RIGHT(s, 3); SUBSTRING(s FROM 2 FOR 2); CHAR_LENGTH(s); (SELECT LENGTH(STRING_AGG(u.iso, ', ')) FROM t u)
-        d < NOW() + INTERVAL '100 years'
+        d < NOW() + INTERVAL '100 years'; CAST(ts AS DATE) IN (SELECT u.d FROM t u WHERE u.id > 2)
+        (SELECT q.k / 2 FROM (SELECT CAST(MAX(u.n) AS NUMERIC) AS k FROM t u) q)
     """,
     "mysql": """
         YEAR(d); QUARTER(d); MONTH(ts); DAY(d); DAYOFMONTH(ts); DAYOFYEAR(d); HOUR(ts); MINUTE(ts); YEAR(iso) = 2026
@@ -84,6 +85,7 @@ REFUSED = {
         CAST(n AS DATE); CAST(s AS UUID); YEAR(american); TO_CHAR(d, 'Month'); TO_CHAR(d, 'IYYY-IW'); TO_CHAR(x, '99D9')
         DATE_FORMAT(d, '%u'); DAYOFWEEK(d); EXTRACT(WEEK FROM d); DATEDIFF(week, d, e); DATEDIFF(e, d) / 7; s ILIKE 'É%'
         d + INTERVAL '1 month 2 days'; GREATEST(n, 1); TIMESTAMPDIFF(MONTH, d, e); LEFT(s, -1); YEAR(d, 1)
+        DATE_TRUNC('month', ts) IN (SELECT u.ts FROM t u); STRFTIME('%Y-%m-%d', e) - STRFTIME('%Y-%m-%d', d)
     """,
     "mysql": """
         us - ts; NOW() - 7; s + ' ' + s; n ^ 2; DATE_FORMAT(d, 'YYYY-MM'); DATE_FORMAT(ts, '%H:%M')
@@ -100,6 +102,7 @@ CLAUSES = {
     "SELECT id FROM t ORDER BY id LIMIT 1, 2": [2, 3],
     "SELECT id FROM t ORDER BY n NULLS LAST": [3, 4, 1, 2],
     "SELECT id FROM t ORDER BY n DESC NULLS FIRST": [2, 1, 4, 3],
+    "SELECT id FROM t WHERE EXTRACT(YEAR FROM d) = '2026'": [4],
     "SELECT TOP 50 PERCENT id FROM t": None,
     "SELECT TOP 1 WITH TIES id FROM t ORDER BY id": None,
     "SELECT TOP 1 id FROM t UNION ALL SELECT 9": None,

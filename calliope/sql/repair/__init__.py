@@ -16,8 +16,9 @@ from calliope.sql.dialects import traits_of, written
 from calliope.sql.probes import Probes
 from calliope.sql.repair.change import Change, Repair
 from calliope.sql.repair.enums import compare_enums_as_text
+from calliope.sql.repair.grouping import complete_grouping
 from calliope.sql.repair.joins import add_missing_tables, rebuild_joins
-from calliope.sql.repair.names import complete_grouping, keep_aggregates_inside, mend_qualifiers, mend_spelling
+from calliope.sql.repair.names import keep_aggregates_inside, mend_qualifiers, mend_spelling
 from calliope.sql.repair.translation import translated, without_misreadings
 from calliope.sql.repair.translation.syntax import keeps_its_words, with_limit_for_top, with_own_quotes
 from calliope.sql.scopes import Schema

@@ -27,7 +27,7 @@ def sqlite_cast(term: Term) -> str | None:
     if not (found := functions.cast_of(term)) or _SQLITE_TYPES.fullmatch(found[1]):
         return None
     if found[1] in ("DECIMAL", "NUMERIC"):  # which leave a whole number whole, and round nothing
-        return functions.cast(term) if found[2] or term.node.find_ancestor(exp.Div) else None
+        return functions.cast(term) if found[2] or term.node.root().find(exp.Div) else None
     return functions.cast(term) or _refuse(term, "gives only the number that the value starts with. Use no such cast")
 
 
@@ -62,6 +62,16 @@ def sqlite_comparison(term: Term) -> str | None:
     is_computed = any(side.kind == "timestamp" or not side.sql.startswith("'") for side in rewritten)
     if is_computed and all(side.moment for side in sides) and any(side.kind != "date" for side in sides):
         return term.with_operands(lambda side: f"DATETIME({side.sql})")
+    return None
+
+
+def sqlite_membership(term: Term) -> str | None:
+    """As text, a day is not equal to its midnight."""
+    test = term.node.this if isinstance(term.node, exp.Not) else term.node
+    if isinstance(test, exp.In) and (query := test.args.get("query")) and query.selects:
+        kinds = {term.kind_of(test.this), term.kind_of(query.selects[0].unalias())}
+        if kinds == set(MOMENTS) and any(each.sql != each.span.text and each.kind in MOMENTS for each in term.operands):
+            _refuse(term, "compares dates with times as text. Put DATE() around both")
     return None
 
 
@@ -122,7 +132,7 @@ def format_of_another_engine(term: Term) -> str | None:
 
 
 MISREADINGS: dict[str, list[Rule]] = {
-    "sqlite": [sqlite_cast, sqlite_date_function, sqlite_comparison, dates.seconds, arithmetic],
+    "sqlite": [sqlite_cast, sqlite_date_function, sqlite_comparison, sqlite_membership, dates.seconds, arithmetic],
     "mysql": [mysql_function, today, format_of_another_engine, dates.seconds, arithmetic],
     "postgres": [format_of_another_engine],
     "duckdb": [today, format_of_another_engine],

@@ -133,12 +133,14 @@ class Term:
         if isinstance(node, exp.Cast):
             return _first_match(_TYPES, node.to.this.name)
         if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Select) and node.this.selects:
-            return self._kind_of(node.this.selects[0].unalias())
+            return self.kind_of(node.this.selects[0].unalias())
         match self.shape:
             case [Term() as inner]:
                 return inner.kind
             case [str(name), Term() as first, *_] if name in _PASSING_ON:
                 return first.kind
+            case ["STRFTIME" | "DATE_FORMAT", *given] if any(getattr(each, "text", "") == "%Y-%m-%d" for each in given):
+                return "date"
             case ["DATE_TRUNC", Term() as unit, _]:
                 return "timestamp" if unit.word in ("HOUR", "MINUTE") else "date"
             case ["DATEADD", Term() as unit, _, Term() as start]:
@@ -159,7 +161,7 @@ class Term:
     def _kind_of_column(self) -> Kind:
         schema = self.reading.schema
         if not (found := schema.trace(self.node)):
-            return self._kind_of(schema.behind(self.node))
+            return self.kind_of(schema.behind(self.node))
         declared = _first_match(_TYPES, self._declared_type)
         # Only the values show what text holds, or what SQLite was given for a date.
         if declared == "text" or (declared in MOMENTS and traits_of(self.dialect).dates_are_text):
@@ -168,7 +170,8 @@ class Term:
                     return _kind_of_values(values)
         return declared
 
-    def _kind_of(self, node: exp.Expr | None) -> Kind:
+    def kind_of(self, node: exp.Expr | None) -> Kind:
+        """The kind of another expression of the same query."""
         span = span_of(node) if node and self.depth < DEEPEST_NESTING else None
         return Term(node, span, self.reading, self.depth + 1).kind if node and span else "unknown"
 
