@@ -1,10 +1,10 @@
-"""Passes every gold query through the guard and through repair, and adds up Chinook's invoices on each engine."""
+"""Passes every gold query through the guard, repair and the checks, and adds up Chinook's invoices on each engine."""
 
 import re
 import sqlite3
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,20 +12,39 @@ from typing import Any
 import duckdb
 import pandas as pd
 import psycopg
+from langchain_core.messages import BaseMessage
 from tqdm import tqdm
 
-from benchmarks.common import arguments, read_lines, server, sqlite_datasources
+from benchmarks.common import append_line, arguments, read_lines, server, share, sqlite_datasources
 from benchmarks.defog import gold_queries, load, read_questions
 from calliope.client import Client
 from calliope.core.errors import CalliopeError
 from calliope.evals.gold import all_rows
-from calliope.models.scripted import ScriptedModel
+from calliope.models.scripted import ScriptedModel, ScriptedReply
 from tests import databases
 
+# A gold query's question and hint, by its datasource and its SQL.
+Golds = dict[tuple[str, str], tuple[str, str | None]]
 
-def sqlite_golds(folder: Path, names: list[str]) -> Iterator[tuple[str, str]]:
+
+class Insisting(ScriptedModel):
+    """Gives the gold query whatever it is asked. So it picks no reading, and the safe one always stands."""
+
+    gold: str = ""
+
+    def _next_reply(self, messages: list[BaseMessage], options: dict[str, Any]) -> ScriptedReply:
+        return f"```sql\n{self.gold}\n```"
+
+
+def sqlite_golds(folder: Path, names: list[str]) -> Golds:
+    """A turn of a dialogue has all the questions up to it as its question."""
+    golds: Golds = {}
     for case in (case for name in names for case in read_lines(folder / name)):
-        yield from ((case["datasource"], turn["sql"]) for turn in case.get("turns", [case]))
+        turns = case.get("turns", [case])
+        for count, turn in enumerate(turns, 1):
+            question = " ".join(each["question"] for each in turns[:count])
+            golds.setdefault((case["datasource"], turn["sql"]), (question, case.get("hint")))
+    return golds
 
 
 def runs_directly(url: str, sql: str) -> bool:
@@ -41,39 +60,38 @@ def runs_directly(url: str, sql: str) -> bool:
     return True
 
 
-def outcome(client: Client, model: ScriptedModel, datasource: str, gold: str) -> tuple[str, list[str]]:
-    model.script(f"```sql\n{gold}\n```")  # once, so that a second try fails and the first stands
+def outcome(client: Client, datasource: str, gold: str, question: str, hint: str | None) -> dict[str, Any]:
     try:
-        mended = client._transport.post("/sql/generate_sql", question="?", datasource=datasource)
+        given = client._transport.post("/sql/generate_sql", question=question, hint=hint, datasource=datasource)
     except CalliopeError as error:
-        return f"REFUSED: {error.message}", []
-    warnings = [warning["code"] for warning in mended["warnings"]]
+        return {"outcome": "refused", "warnings": [error.code], "assumptions": []}
+    warnings = sorted({warning["code"] for warning in given["warnings"]})
+    said = {"settled": given["sql"], "warnings": warnings, "assumptions": given["assumptions"]}
     if "sql_invalid" in warnings:
-        return f"REFUSED: {mended['warnings']}", []
-    if mended["sql"] == gold.strip().rstrip(";").strip():
-        return "unchanged", warnings
-    if mended["assumptions"]:
-        return "changed, and said so", warnings
-    before, after = (all_rows(client, client.run_sql(sql, datasource=datasource)) for sql in (gold, mended["sql"]))
-    return "rewritten, with the same rows" if before == after else "CHANGED IN SILENCE", warnings
+        return said | {"outcome": "refused"}
+    if given["sql"] == gold.strip().rstrip(";").strip():
+        return said | {"outcome": "unchanged"}
+    before, after = (all_rows(client, client.run_sql(sql, datasource=datasource)) for sql in (gold, given["sql"]))
+    changed = "changed" if given["assumptions"] else "changed in silence"
+    return said | {"outcome": "same rows" if before == after else changed}
 
 
-def check(datasources: list[dict[str, str]], golds: set[tuple[str, str]]) -> None:
-    model, urls = ScriptedModel(), {each["name"]: each["url"] for each in datasources}
-    outcomes: Counter[str] = Counter()
-    warned: Counter[str] = Counter()
+def check(datasources: list[dict[str, str]], golds: Golds, results: Path) -> None:
+    model, urls = Insisting(), {each["name"]: each["url"] for each in datasources}
+    done = {(each["datasource"], each["sql"]) for each in read_lines(results)}
     settings = {"llm_provider": "scripted", "model_profile": "small", "embedding_provider": "none"}
     with server(datasources, lambda registry: registry.add_provider("scripted", lambda _: model), **settings) as client:
-        for datasource, gold in tqdm(sorted(golds)):
-            if not runs_directly(urls[datasource], gold):
-                outcomes["does not run directly"] += 1
-                continue
-            result, warnings = outcome(client, model, datasource, gold)
-            outcomes[result] += 1
-            warned.update(set(warnings))
-            if result[0].isupper():
-                print(f"{result}\n    {datasource}: {gold}")
-    print(f"{len(golds)} distinct queries: {dict(outcomes)}\n    warnings: {dict(warned)}")
+        for (datasource, gold), (question, hint) in tqdm(sorted(golds.items())):
+            if (datasource, gold) not in done and runs_directly(urls[datasource], gold):
+                model.gold, case = gold, {"datasource": datasource, "question": question, "sql": gold}
+                append_line(results, case | outcome(client, datasource, gold, question, hint))
+
+
+def report(results: Path) -> None:
+    cases = read_lines(results)
+    print(dict(Counter(case["outcome"] for case in cases)))
+    print("With a warning:", share(sum(bool(case["warnings"]) for case in cases), len(cases)))
+    print(dict(Counter(code for case in cases for code in case["warnings"])))
 
 
 def total_chinook(folder: Path, postgres: Any, mariadb: Any) -> None:
@@ -95,14 +113,21 @@ def total_chinook(folder: Path, postgres: Any, mariadb: Any) -> None:
 
 
 def main() -> None:
-    data = arguments(__doc__).parse_args().data
+    parser = arguments(__doc__)
+    parser.add_argument("results", type=Path, help="a line for each query; resumed, if it is there")
+    data, results = (given := parser.parse_args()).data, given.results
     golds = sqlite_golds(data / "questions", ["spider.jsonl", "bird.jsonl", "sparc.jsonl"])
-    check(sqlite_datasources(data / "databases"), set(golds))
-    check(sqlite_datasources(data / "wide" / "databases"), set(sqlite_golds(data / "wide", ["questions.jsonl"])))
+    check(sqlite_datasources(data / "databases"), golds, results)
+    check(sqlite_datasources(data / "wide" / "databases"), sqlite_golds(data / "wide", ["questions.jsonl"]), results)
     with databases.postgres() as postgres, databases.mariadb() as mariadb:
-        rows = [row for path in (data / "postgres").glob("*.csv") for row in read_questions(path)]
-        golds = ((row["db_name"], gold) for row in rows for gold in gold_queries(row["query"]))
-        check(load(postgres, data / "postgres"), set(golds))
+        rows = [row for path in sorted((data / "postgres").glob("*.csv")) for row in read_questions(path)]
+        golds = {
+            (row["db_name"], gold): (row["question"], row.get("instructions") or None)
+            for row in rows
+            for gold in gold_queries(row["query"])
+        }
+        check(load(postgres, data / "postgres"), golds, results)
+        report(results)
         total_chinook(data / "chinook", postgres, mariadb)
 
 
