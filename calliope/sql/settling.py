@@ -133,7 +133,10 @@ class _Settling:
             found = (each for each in doubts if each.counter and not each.as_written and each.risk not in passed)
             if (doubt := next(found, None)) is None or doubt.counter is None:
                 break
-            tree = doubt.counter
+            try:  # Checks expect a tree as the parser makes it.
+                tree = check_query(self._probes.written(doubt.counter), self._subject.dialect).tree
+            except (Unfinished, InvalidInput):
+                break
             taken.append(doubt)
         differs = len(taken) > 1 and self._differs(tree, any(each.reorders for each in taken))
         return bool(differs) and self._take(tree, taken)
