@@ -56,6 +56,14 @@ CHANGED = {
         Case(f"SELECT COUNT(i.id), AVG(total), SUM(quantity), MAX(total) {LINES} WHERE {HOT}", [(4, 67.5, 10, 100)]),
         Case(f"SELECT COUNT(*) {LINES} WHERE {HOT}", [4], "How many invoices have tea or cups on them?"),
         Case(f"SELECT COUNT(*) {BILLS} WHERE total > 40", [2], "How many clients have invoices of over 40?"),
+        Case(
+            f"SELECT l.id, SUM(total) OVER (ORDER BY l.id) {LINES} WHERE {HOT} AND i.id < 3",
+            [(1, 100), (2, 100), (4, 200)],
+        ),
+        Case(
+            "SELECT name, SUM(total) FROM clients c LEFT JOIN sold s ON s.client_id = c.id AND quantity < 3 GROUP BY 1",
+            [("Alder", 100), ("Birch", 50), ("Cedar", 20), ("Elm", None)],
+        ),
         Case(f"SELECT SUM(DISTINCT i.total) {LINES} WHERE {HOT}", [270]),
         Case(f"SELECT SUM(CASE WHEN {HOT} THEN i.total ELSE 0 END) {LINES}", [270]),
         Case(f"SELECT SUM(total) FROM invoices i, invoice_lines l WHERE invoice_id = i.id AND {HOT}", [270]),
@@ -119,6 +127,11 @@ CHANGED = {
             "SELECT name, COUNT(invoice) FROM billed WHERE paid = 1 GROUP BY name",
             [("Alder", 1), ("Birch", 1), ("Cedar", 0), ("Elm", 0)],
         ),
+        Case(
+            f"SELECT name, SUM(quantity) {ALL_BILLS} LEFT JOIN invoice_lines l ON invoice_id = i.id "
+            "WHERE paid = 1 GROUP BY name",
+            [("Alder", 4), ("Birch", 2), ("Cedar", None), ("Elm", None)],
+        ),
         Case(f"SELECT c.name {ALL_BILLS} WHERE i.paid = 1 AND i.id IS NULL", ["Cedar", "Elm"], readings=1),
     ],
     (UNDONE, MISSING): [
@@ -153,6 +166,7 @@ CHANGED = {
         Case(
             "SELECT id FROM invoices WHERE id IN (SELECT invoice_id FROM invoice_lines WHERE product <> 'tea')", [4, 5]
         ),
+        Case("SELECT DISTINCT invoice_id FROM invoice_lines WHERE product <> 'tea'", [4, 5]),
         Case("SELECT DISTINCT id FROM items WHERE product <> 'tea'", [4, 5]),
     ],
     (NEVER,): [
@@ -197,6 +211,7 @@ FREE = [
 ]
 RATED = "FROM invoices i JOIN rates r ON r.paid = i.paid AND r.period = SUBSTR(i.day, 1, 7)"
 QUIET = [
+    ("SELECT SUM(amount) FROM payments JOIN invoices USING (client_id) WHERE total < 60", ""),
     # It drops as many rows as it repeats.
     (f"SELECT COUNT(*) {BILLS}", "How many clients are there?"),
     ("SELECT SUM(price) FROM products JOIN invoice_lines USING (product) WHERE id > 1", "What do those lines cost?"),

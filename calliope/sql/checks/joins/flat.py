@@ -19,7 +19,8 @@ def flattened(select: exp.Select, schema: Schema) -> exp.Select | None:
             return None
         if not source.alias:
             source.node.set("alias", exp.TableAlias(this=exp.to_identifier(f"subquery_{number}")))
-    if (shared := _without_using(flat, sources)) is None:
+    has_modified_star = any(any(star.args.values()) for star in own(flat, exp.Star))  # as in `* EXCLUDE (a)`
+    if has_modified_star or (shared := _without_using(flat, sources)) is None:
         return None
     _without_stars(flat, sources, shared)
     _qualify(flat, sources, schema)

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from calliope.sql.checks.joins.clauses import conjuncts, own_aggregates
 from calliope.sql.checks.joins.flat import column_of, columns_in, flattened, source_of
-from calliope.sql.checks.joins.merging import body_of, merged
+from calliope.sql.checks.joins.merging import body_of, is_bracketed, merged
 from calliope.sql.checks.subject import Subject
 from calliope.sql.scopes import Source
 from calliope.sql.words import readable
@@ -48,7 +48,7 @@ class Joined:
         """The sources whose row an outer join may leave missing."""
         aliases, found = list(self.sources), set()
         for alias, join in self.joins.items():
-            found |= {alias} if join.side in ("LEFT", "FULL") else set()
+            found |= {alias} if join.side in ("LEFT", "FULL") or is_bracketed(join) else set()
             found |= set(aliases[: aliases.index(alias)]) if join.side in ("RIGHT", "FULL") else set()
         return found
 

@@ -28,7 +28,9 @@ def doubt_has_none(joined: Joined) -> Iterator[Doubt]:
             has_one = split.exists([*(each for each in split.conditions if each not in tests), wanted])
             owner = joined.names(set(joined.sources) - split.taken)
             yield _none_or_some(owner, joined.name(alias), wanted, split.counter(has_one.not_()))
-        elif are_filters and (found := _as_a_subquery(joined, alias, tests, wanted)):
+        elif are_filters and (
+            found := _as_a_subquery(joined, alias, tests, wanted) or _by_its_owners_key(joined, alias, tests, wanted)
+        ):
             yield _none_or_some(found[0], joined.name(alias), wanted, found[1])
 
 
@@ -122,6 +124,23 @@ def _as_a_subquery(joined: Joined, alias: str, tests: list[exp.Expr], wanted: ex
         return exp.Not(this=twin.copy())
 
     return readable(owners[0].node.name or owners[0].alias), joined.subject.rewritten(around, negate)
+
+
+def _by_its_owners_key(
+    joined: Joined, alias: str, tests: list[exp.Expr], wanted: exp.Expr
+) -> tuple[str, exp.Expr] | None:
+    """Where the list alone is read, to show or count each of its owners once: the owner's name, and the counter."""
+    shown, select = set(columns_in(*joined.results)), joined.select
+    if len(shown) != 1 or joined.written.parent or not select.find(exp.Distinct) or any(measures(joined)):
+        return None
+    table = joined.sources[str(source_of(key := shown.pop()))].table
+    owner = next((each.table for each in table.foreign_keys if each.columns == [key.name]), None) if table else None
+    if owner is None or key in columns_in(wanted) or joined.unfiltered().fixes({alias}, values=[key]):
+        return None
+    with_one = _filtered(joined, tests, wanted).select(key.copy(), append=False).where(key.is_(exp.null()).not_())
+    for clause in ("distinct", "group", "having", "order", "limit", "offset", "with_"):
+        with_one.set(clause, None)
+    return readable(owner), joined.counter(_filtered(joined, tests, key.isin(query=with_one).not_()))
 
 
 def _compared(test: exp.Expr) -> tuple[exp.Expr, ...]:

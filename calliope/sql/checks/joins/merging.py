@@ -8,12 +8,12 @@ from calliope.sql.checks.joins.clauses import conjuncts, set_where, unused_name
 from calliope.sql.checks.joins.flat import SOURCE, bracketed, columns_in, flattened, source_of
 from calliope.sql.scopes import DEEPEST_NESTING, Schema, Source, own
 
-_MERGED = "merged"
+_MERGED, _BRACKETED = "merged", "bracketed"
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "order"}
 
 
 def merged(select: exp.Select, schema: Schema, depth: int = 0) -> exp.Select | None:
-    """A flattened copy. A source that groups, ranks or limits its rows stays as it is, as does an outer join's."""
+    """A flattened copy. A source that groups, ranks or limits its rows stays as it is."""
     flat = flattened(select, schema) if depth <= DEEPEST_NESTING else None
     if flat:
         for source in schema.sources(flat):
@@ -37,6 +37,25 @@ def is_merged(condition: exp.Expr) -> bool:
     return bool(condition.meta_get(_MERGED))
 
 
+def is_bracketed(join: exp.Join) -> bool:
+    """Whether it belongs inside the outer join before it, as `JOIN c` does in `a LEFT JOIN (b JOIN c)`."""
+    return bool(join.meta_get(_BRACKETED))
+
+
+def close_brackets(select: exp.Select) -> None:
+    """Makes a merged query with such joins fit to run."""
+    joins: list[exp.Join] = []
+    for join in list(select.args["joins"]):
+        if not is_bracketed(join):
+            joins.append(join)
+            continue
+        if not joins[-1].this.meta_get(_BRACKETED):
+            joins[-1].set("this", exp.Subquery(this=joins[-1].this))
+            joins[-1].this.meta[_BRACKETED] = True
+        joins[-1].this.this.append("joins", join)
+    select.set("joins", joins)
+
+
 def _merge(select: exp.Select, source: Source, schema: Schema, depth: int) -> None:
     joins, join = list(select.args.get("joins") or []), source.node.parent
     written = body_of(source, schema)
@@ -47,7 +66,9 @@ def _merge(select: exp.Select, source: Source, schema: Schema, depth: int) -> No
         return
     sides = {each.side for each in [*joins, *inner]}
     is_optional = isinstance(join, exp.Join) and bool(join.side)
-    if is_optional or sides & {"RIGHT", "FULL"} or not _means_the_same_in(select, body, schema):
+    if sides & {"RIGHT", "FULL"} or not _means_the_same_in(select, body, schema) or any(map(is_bracketed, inner)):
+        return
+    if is_optional and not all(map(_is_null_for_no_row, body.expressions)):
         return
     _rename_clashes(body, select, source, schema)
     outputs = {
@@ -62,15 +83,25 @@ def _merge(select: exp.Select, source: Source, schema: Schema, depth: int) -> No
     at = 0
     if isinstance(join, exp.Join):
         filters, at = [*conjuncts(join.args.get("on")), *filters], (join.index or 0) + 1
-        joins[at - 1] = exp.Join(this=body.args["from_"].this)
+        joins[at - 1] = exp.Join(this=body.args["from_"].this, side=join.args.get("side"))
+        if is_optional:
+            joins[at - 1].on(*filters, copy=False)
+            filters = []
+            for each in inner:
+                each.meta[_BRACKETED] = True
     else:
         select.set("from_", body.args["from_"])
     select.set("joins", [*joins[:at], *inner, *joins[at:]])
     for each in select.args["joins"]:
         # A comma binds less tightly than JOIN, and CROSS JOIN would tie SQLite's planner to this order.
         if not each.args.get("on"):
-            each.replace(exp.Join(this=each.this, side=each.args.get("side"), on=exp.true()))
+            each.set("kind", None)
+            each.set("on", exp.true())
     set_where(select, [*filters, *conjuncts(select.args.get("where"))])
+
+
+def _is_null_for_no_row(output: exp.Expr) -> bool:
+    return bool(columns_in(output)) and not output.find(exp.Func, exp.Predicate, exp.Query)
 
 
 def _is_plain(body: exp.Select) -> bool:

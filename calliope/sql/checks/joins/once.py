@@ -7,6 +7,7 @@ from sqlglot import exp
 from calliope.sql.checks.joins.clauses import conjuncts, set_where, unused_name, window_of
 from calliope.sql.checks.joins.flat import SOURCE, columns_in, source_of
 from calliope.sql.checks.joins.joined import Joined, sources_in
+from calliope.sql.checks.joins.merging import close_brackets
 from calliope.sql.repair.names import identifier
 from calliope.sql.scopes import own
 
@@ -70,6 +71,7 @@ def counted_once(joined: Joined, measures: list[Measure]) -> exp.Expr:
         made = exp.column(handed_on[key].args["alias"].copy(), JOINED)
         column.replace(exp.alias_(made, column.this.copy()) if column.parent is outer else made)
     inner.set("expressions", [*handed_on.values(), *(exp.alias_(each, name) for each, name in numbered.items())])
+    close_brackets(inner)
     return joined.counter(outer.from_(inner.subquery(JOINED), copy=False))
 
 
@@ -83,12 +85,13 @@ def _numbering(joined: Joined, measure: Measure, apart: list[exp.Expr]) -> exp.W
     # Where a condition on another table picks the rows, the first of those that it picks is wanted.
     picking = [value_of(call), *([call.parent.expression.this] if isinstance(call.parent, exp.Filter) else [])]
     apart = [*apart, *(each for each in picking if not sources_in(each) <= measure.grain)]
-    order = [each.copy() for each in window_part(call, joined.select, "order")]
-    return exp.Window(
-        this=exp.RowNumber(),
-        partition_by=[each.copy() for each in dict.fromkeys(apart)],
-        order=exp.Order(expressions=order) if order else None,
-    )
+    window = exp.Window(this=exp.RowNumber(), partition_by=[each.copy() for each in dict.fromkeys(apart)])
+    if order := window_part(call, joined.select, "order"):
+        # A running total wants the earliest. An ordered ROW_NUMBER() would be taken for a ranking that cuts ties.
+        window.set("this", exp.Count(this=exp.Star()))
+        window.set("order", exp.Order(expressions=[each.copy() for each in order]))
+        window.set("spec", exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end="CURRENT ROW"))
+    return window
 
 
 def _row_key(joined: Joined, alias: str, inner: exp.Select) -> list[exp.Expr]:
@@ -100,7 +103,7 @@ def _row_key(joined: Joined, alias: str, inner: exp.Select) -> list[exp.Expr]:
     name, table = unused_name("row_id", source.columns or ()), joined.column(alias, "any").args["table"]
     everything = exp.Column(this=exp.Star(), table=table.copy())
     numbers = exp.select(everything, exp.alias_(exp.Window(this=exp.RowNumber()), name)).from_(node.copy())
-    node.replace(numbers.subquery(table.copy()))
+    node.replace(numbers.subquery(exp.TableAlias(this=table.copy())))
     key = exp.column(name, table.copy())
     key.meta[SOURCE] = alias
     return [key]

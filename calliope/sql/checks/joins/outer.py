@@ -137,9 +137,11 @@ def _lists_its_matches(joined: Joined, alias: str) -> bool:
     """Otherwise the filter is all that the join is there for, or it picks rows by what they refer to."""
     used, required = sources_in(*joined.results), set(joined.sources) - joined.optional
     counts_rows = any(not measure.grain for measure in measures(joined))
-    gives_something = alias in used or (counts_rows and bool(joined.groups))
-    is_alone = used & joined.optional <= {alias}
-    return gives_something and is_alone and bool(used & required) and _has_many(joined, alias)
+    hanging = {alias}
+    for other, join in joined.joins.items():
+        hanging |= {other} if join.side == "LEFT" and sources_in(join) & hanging else set()
+    gives_something = bool(used & hanging) or (counts_rows and bool(joined.groups))
+    return gives_something and used & joined.optional <= hanging and bool(used & required) and _has_many(joined, alias)
 
 
 def _has_many(joined: Joined, alias: str) -> bool:
