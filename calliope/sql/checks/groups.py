@@ -15,9 +15,9 @@ from calliope.sql.dialects import traits_of
 from calliope.sql.probes import MOST_CANDIDATES
 from calliope.sql.scopes import Schema, cte_of, own
 from calliope.sql.values import holds_text
-from calliope.sql.words import accents, spelling_key
+from calliope.sql.words import spelling_key
 
-# Among more values than this, two that differ by their accents are as likely to be two names: Moron and Mörön.
+# Among more values than this, only case and stray spaces make a spelling: Georgetown is not George Town.
 MANY_NAMES = 500
 
 Merge = Callable[[exp.Expr], exp.Expr]
@@ -109,7 +109,7 @@ def _is_matched_again(query: exp.Expr, seen: frozenset[int] = frozenset()) -> bo
 def _by_key(values: Iterable[object]) -> list[list[str]]:
     found, texts = defaultdict(list), dict.fromkeys(each for each in values if isinstance(each, str) and each.strip())
     for text in texts:
-        found[spelling_key(text), accents(text) if len(texts) > MANY_NAMES else ""].append(text)
+        found[" ".join(text.casefold().split()) if len(texts) > MANY_NAMES else spelling_key(text)].append(text)
     return list(found.values()) if any(len(each) > 1 for each in found.values()) else []
 
 

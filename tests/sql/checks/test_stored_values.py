@@ -142,8 +142,8 @@ def said(outcome):
 
 
 def is_beyond(engine, query):
-    if engine == "mysql":  # an account with only SELECT is not shown what a view is made of
-        return "age = 'New'" in query
+    if engine == "mysql":  # it has no IS DISTINCT, and does not show this account what a view is made of
+        return "age = 'New'" in query or "IS DISTINCT" in query
     return engine in ("postgresql", "duckdb") and "client_id = 'Alder'" in query
 
 
@@ -213,6 +213,12 @@ def test_an_enums_label_is_checked_like_any_text(settled, make_database, engine)
             assert settle(f"SELECT COUNT(*) FROM bills WHERE {test}").rows == [(2,)]
         assert settle("SELECT COUNT(*) FROM bills WHERE s = 'Settled'").checked.settled.ask
         assert bool(settle("SELECT COUNT(*) FROM bills WHERE ok = 'true'").checked.settled.ask) == (engine == "mysql")
+
+
+def test_among_many_names_only_case_makes_one_group(settled, make_database):
+    names = ["Georgetown", "George Town", "Moron", "Mörön", "Bristol", "BRISTOL", *(f"Town {n}" for n in range(500))]
+    script = "CREATE TABLE towns (name TEXT); INSERT INTO towns VALUES " + ", ".join(f"('{name}')" for name in names)
+    assert settled(make_database("sqlite", script).url)("SELECT COUNT(DISTINCT name) FROM towns").rows == [(505,)]
 
 
 def test_only_punctuation_without_meaning_makes_a_spelling():
