@@ -133,7 +133,8 @@ class Transcript:
             text, turn = NO_LONGER_SHOWN, Turn(agent=turn.agent, own_cell=turn.own_cell)
             calls = [call | {"args": {}} for call in calls]
         elif not all(self._datasources.may_show(self._principal, name) for name in sources):
-            text = WITHHELD_ANSWER
+            # What the checks said of it tells of its rows too.
+            text, turn = WITHHELD_ANSWER, replace(turn, assumptions=None)
         return Answer(content=text, tool_calls=calls, turn=turn)
 
 

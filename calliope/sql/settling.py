@@ -1,12 +1,13 @@
 """Settles each doubt about a query by running its counter-query, and comparing the two results."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from sqlglot import exp
 
-from calliope.core.errors import InvalidInput
+from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.notice import Notice
 from calliope.sql.checks import CHECKS, Check
 from calliope.sql.checks.doubt import Doubt
@@ -14,6 +15,8 @@ from calliope.sql.checks.subject import Subject
 from calliope.sql.guard import check_query
 from calliope.sql.probes import Unfinished
 from calliope.sql.trial import Trial
+
+log = logging.getLogger(__name__)
 
 MOST_CHANGES = 12
 UNFINISHED = Doubt("check_unfinished", "A check of this result could not be finished, so a mistake may have passed.")
@@ -167,6 +170,12 @@ class _Settling:
             try:
                 yield from check(subject)
             except Unfinished:
+                yield UNFINISHED
+            except CalliopeError:
+                raise
+            except Exception:
+                # A query that a check cannot read is still answered.
+                log.exception("The check %s failed.", check.__name__)
                 yield UNFINISHED
 
 

@@ -118,3 +118,14 @@ def test_a_look_up_is_checked_before_the_model_sees_its_figures(serve, datasourc
     server.post("/sql/ask", question="How many invoices are there?")
     seen = server.prompt().partition("You looked up")[2]
     assert ("250" in seen, "150" in seen, "A check says" in seen) == (True, False, True)
+
+
+def test_what_the_checks_say_of_a_private_datasource_reaches_no_later_prompt(serve, datasources):
+    server = serve(sql_datasources_json=[datasources[0] | {"private": True}], model_profile="capable")
+    session_id, tied = server.new_session(), "SELECT id FROM invoices ORDER BY total DESC LIMIT 1"
+    server.model.script(sql(tied), sql(PARTNERS), sql("SELECT 1"))
+    ask = {"session_id": session_id, "agent": "sql", "summarize": False}
+    (tie,) = server.chat("Which invoice is the largest?", **ask)["assumptions"]
+    asked_back = server.chat("How many visits came from partners?", **ask)["answer"]
+    server.chat("And one?", **ask)
+    assert (tie in server.prompt(), asked_back in server.prompt()) == (False, False)

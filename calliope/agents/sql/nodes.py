@@ -165,7 +165,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
 def _ask_back(state: SqlState, context: Context, question: str) -> Update:
     """A filter that matches nothing is not a zero, so there is no table."""
     context.report.outcome("needs_clarification")
-    return {"sql": None, "table_id": None, **answer(question, verbatim=True, question=state["question"])}
+    unanswered = {"sql": None, "table_id": None, "assumptions": []}
+    return unanswered | answered({**state, **unanswered}, context, question, verbatim=True)
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:

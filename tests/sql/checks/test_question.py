@@ -11,11 +11,25 @@ CREATE TABLE drivers (id INTEGER PRIMARY KEY, name VARCHAR(20), phone VARCHAR(20
   region_id INTEGER, FOREIGN KEY (region_id) REFERENCES regions (id));
 INSERT INTO drivers VALUES (1, 'Ines', '11', 'night', 1), (2, 'Omar', '22', 'day', 2), (3, 'Yuki', '33', 'day', 2);
 CREATE TABLE trips (id INTEGER PRIMARY KEY, driver_id INTEGER, gross_weight INTEGER, net_weight INTEGER,
-  state VARCHAR(10), FOREIGN KEY (driver_id) REFERENCES drivers (id));
-INSERT INTO trips VALUES (1, 1, 10, 7, 'done'), (2, 1, 20, 15, 'done'), (3, 2, 40, 30, 'lost'), (4, 2, 5, 4, 'done');
+  state VARCHAR(10), left_on DATE, FOREIGN KEY (driver_id) REFERENCES drivers (id));
+INSERT INTO trips VALUES (1, 1, 10, 7, 'done', '2026-01-05'), (2, 1, 20, 15, 'done', '2026-02-05'),
+  (3, 2, 40, 30, 'lost', '2026-02-06'), (4, 2, 5, 4, 'done', '2026-02-07');
 """
 # The question, the query, the doubt, and the right rows.
 MENDED = [
+    ("Ines有多少trips？", "SELECT COUNT(*) FROM trips", "value_left_out", [(2,)]),
+    (
+        "How many lost trips has Omar?",
+        "SELECT COUNT(*) FROM trips t JOIN drivers d ON d.id = t.driver_id WHERE name = 'Omar'",
+        "value_left_out",
+        [(1,)],
+    ),
+    (
+        "How many trips are there?",
+        "SELECT COUNT(*) FROM trips WHERE left_on >= '2026-02-01'",
+        "filter_not_asked_for",
+        [(4,)],
+    ),
     ("How many drivers work the night?", "SELECT COUNT(*) FROM drivers", "value_left_out", [(1,)]),
     ("Combien de drivers à Côte Sud ?", "SELECT COUNT(*) FROM drivers", "value_left_out", [(2,)]),
     ("How many drivers has Nordland?", "SELECT COUNT(*) FROM drivers WHERE region_id = 2", "value_left_out", [(1,)]),
@@ -49,6 +63,12 @@ MENDED = [
     ),
 ]
 RIGHT = [
+    (
+        "How much has each driver done so far?",
+        "SELECT name, SUM(net_weight) FROM drivers d JOIN trips t ON t.driver_id = d.id GROUP BY d.id, name",
+        "",
+    ),
+    ("How many trips last month?", "SELECT COUNT(*) FROM trips WHERE left_on >= '2026-02-01'", ""),
     ("How many drivers has Nordland?", "SELECT COUNT(*) FROM drivers WHERE region_id = 1", ""),
     ("Wie viele Fahrten sind erledigt?", "SELECT COUNT(*) FROM trips WHERE state = 'done'", ""),
     ("How many trips are there?", "SELECT COUNT(*) FROM trips WHERE state = 'done'", "Count only done trips."),

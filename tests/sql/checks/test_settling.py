@@ -37,8 +37,12 @@ def test_a_counter_is_taken_if_it_differs_and_warned_of_if_it_cannot_be_run(
     assert (outcome.rows, outcome.checked.assumptions, outcome.warnings) == (rows, assumptions, warnings)
 
 
-def test_a_check_whose_own_query_fails_is_not_passed_over(settled, shop_db):
+def test_a_check_that_fails_is_not_passed_over(settled, shop_db):
     def check(subject):
         yield from subject.probes.rows("SELECT nothing FROM customers")
 
-    assert settled(f"sqlite:///{shop_db}")("SELECT 1", checks=[check]).warnings == ["check_unfinished"]
+    def broken(subject):
+        yield subject.tree.expressions[5]
+
+    for each in (check, broken):
+        assert settled(f"sqlite:///{shop_db}")("SELECT 1", checks=[each]).warnings == ["check_unfinished"]

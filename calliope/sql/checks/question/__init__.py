@@ -5,9 +5,10 @@ They are for a query that is the whole answer. One step of a longer analysis rig
 
 from calliope.sql.checks import Check
 from calliope.sql.checks.question.columns import columns_left_out, stand_ins
-from calliope.sql.checks.question.filters import filters_not_asked_for, values_left_out
+from calliope.sql.checks.question.filters import filters_not_asked_for
 from calliope.sql.checks.question.shape import groups_not_asked_for
 from calliope.sql.checks.question.tables import tables_left_out, tables_not_asked_for
+from calliope.sql.checks.question.values import values_left_out
 
 QUESTION_CHECKS: list[Check] = [
     values_left_out,

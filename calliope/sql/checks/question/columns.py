@@ -32,20 +32,27 @@ def columns_left_out(subject: Subject) -> Iterator[Doubt]:
     taken = {"".join(in_order(name)) for _, name in columns_used(subject)}
     for table in near:
         for name in (each.name for each in table.columns if "".join(in_order(each.name)) not in taken):
-            terms = stems(name)
-            rest = terms - stems(table.bare_name)
-            # "Shipping charge" names `orders.order_shipping_charge`.
-            short = (
-                " ".join(term for term in in_order(name) if term in rest) if len(rest) > 1 and table in here else name
-            )
-            is_spelt_out = len(terms) > 1 and is_phrase_of(short, subject.question)
-            is_spelt_out &= bool(terms - of_tables)
+            terms, rest = stems(name), stems(name) - stems(table.bare_name)
             is_hinted_at = table in here and len(rest) == 1 and rest <= unmet - of_tables
-            if is_hinted_at or (is_spelt_out and (terms & unmet or table in here)):
+            has_look_alike = _has_look_alike(name, subject)
+            # "Shipping charge" names `orders.order_shipping_charge`.
+            short = " ".join(term for term in in_order(name) if term in rest or len(rest) < 2 or table not in here)
+            is_spelt_out = len(terms) > 1 and is_phrase_of(short, subject.question, may_swap=has_look_alike)
+            if is_hinted_at or (is_spelt_out and terms - of_tables and (terms & unmet or has_look_alike)):
                 taken.add("".join(in_order(name)))
                 risk = f"The question speaks of {plain(name)}, and the answer does not use that column."
                 doubt = Doubt("column_left_out", risk, advice=f"Use the column {table.name}.{name}.", is_slight=True)
                 yield _with_counter(doubt, subject, table, name) if terms & unmet else doubt
+
+
+def _has_look_alike(name: str, subject: Subject) -> bool:
+    """Whether a column is shown that ends as this one does, and that the question does not name."""
+    shown = (column for each in getattr(subject.tree, "selects", ()) for column in each.find_all(exp.Column))
+    return any(_is_alike(traced[1], name, subject) for each in shown if (traced := subject.schema.trace(each)))
+
+
+def _is_alike(other: str, name: str, subject: Subject) -> bool:
+    return in_order(other)[-1:] == in_order(name)[-1:] and not is_phrase_of(other, subject.question)
 
 
 def _with_counter(doubt: Doubt, subject: Subject, table: TableSchema, name: str) -> Doubt:
@@ -65,10 +72,10 @@ def _with_counter(doubt: Doubt, subject: Subject, table: TableSchema, name: str)
         or any(each.find(exp.AggFunc) for each in select.expressions)
     )
     for column, other in origins:
-        is_alike = in_order(other)[-1:] == in_order(name)[-1:] and is_phrase_of(name, subject.question)
-        is_bare_key = [other] == table.primary_key and lists_rows and name == _label(table, set(asked))
-        is_bare_key &= (stems(other) - stems(table.bare_name)).isdisjoint(asked)
-        if (is_alike or is_bare_key) and not is_phrase_of(other, subject.question):
+        is_alike = _is_alike(other, name, subject) and is_phrase_of(name, subject.question)
+        is_bare_key = [other] == table.primary_key and (stems(other) - stems(table.bare_name)).isdisjoint(asked)
+        is_bare_key &= lists_rows and len(shown) == 1 and name == _label(table, set(asked))
+        if is_alike or is_bare_key:
             counter = subject.rewritten(select, partial(_swap, column, wanted, everywhere=is_alike))
             said = f"The answer uses {plain(name)}.", f"The answer uses {plain(other)}."
             return replace(doubt, counter=counter, change=said[0], as_written=said[1], is_slight=False)

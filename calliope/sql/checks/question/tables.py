@@ -47,7 +47,7 @@ def tables_not_asked_for(subject: Subject) -> Iterator[Doubt]:
     main, others = picked[0], [table for table in used if table is not picked[0]]
     theirs = terms_of(*others) | stems(" ".join(key.table for table in others for key in table.foreign_keys))
     theirs = theirs - terms_of(main) | stems(" ".join(table.bare_name for table in others)) - stems(main.bare_name)
-    if is_phrase_of(main.bare_name, subject.question) and not any(is_among(term, asked) for term in theirs):
+    if stems(main.bare_name) & asked and not any(is_among(term, asked) for term in theirs):
         risk = f"The answer depends on {plain(others[0].bare_name)}, which the question does not speak of."
         advice = f"The table {main.name} has all the columns, so use no other table."
         yield Doubt("table_not_asked_for", risk, advice=advice, is_slight=True)

@@ -16,11 +16,11 @@ def in_order(text: str) -> list[str]:
     return [term[:STEM_LETTERS] for term in search_terms(text)]
 
 
-def is_phrase_of(name: str, question: str) -> bool:
+def is_phrase_of(name: str, question: str, *, may_swap: bool = True) -> bool:
     """Whether the question has a name's words side by side. Two may be swapped, as in "the id of the pet"."""
     terms, asked = in_order(name), in_order(question)
     runs = [asked[start : start + len(terms)] for start in range(len(asked))]
-    return bool(terms) and (terms in runs or (len(terms) == 2 and terms[::-1] in runs))
+    return bool(terms) and (terms in runs or (may_swap and len(terms) == 2 and terms[::-1] in runs))
 
 
 def is_among(term: str, terms: Collection[str]) -> bool:
@@ -88,9 +88,9 @@ def speaks_of_the_query(subject: Subject) -> bool:
 
 
 def is_all_explained(subject: Subject) -> bool:
-    """Whether every word of the question is the schema's or the query's.
+    """Whether every word of the question is the query's, or a table's name.
 
     Any other word could be the one that asks for a part of the query, as "French" does for 'FR'.
     """
-    names = terms_of(*tables_near(subject))
-    return all(is_among(term, names) for term in unmet_terms(subject))
+    names = stems(" ".join(table.bare_name for table in tables_near(subject)))
+    return unmet_terms(subject) <= names
