@@ -165,7 +165,7 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
 def _ask_back(state: SqlState, context: Context, question: str) -> Update:
     """A filter that matches nothing is not a zero, so there is no table."""
     context.report.outcome("needs_clarification")
-    unanswered = {"sql": None, "table_id": None, "assumptions": []}
+    unanswered: Update = {"sql": None, "table_id": None, "assumptions": []}
     return unanswered | answered({**state, **unanswered}, context, question, verbatim=True)
 
 

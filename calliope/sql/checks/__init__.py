@@ -9,7 +9,7 @@ from calliope.sql.checks.groups import doubt_groups
 from calliope.sql.checks.joins import doubt_joins
 from calliope.sql.checks.nulls import null_in_a_list, null_left_out, null_ranked_first
 from calliope.sql.checks.periods import period_without_year
-from calliope.sql.checks.slips import compared_with_itself, unlike_sets
+from calliope.sql.checks.slips import any_row_of_a_group, compared_with_itself, unlike_sets
 from calliope.sql.checks.stored_text import kept_as_text
 from calliope.sql.checks.subject import Subject
 from calliope.sql.checks.ties import cut_ties, tie_beside_an_extreme
@@ -22,6 +22,7 @@ Check = Callable[[Subject], Iterator[Doubt]]
 CHECKS: list[Check] = [
     compared_with_itself,
     unlike_sets,
+    any_row_of_a_group,
     null_in_a_list,
     day_against_moment,
     time_in_another_form,

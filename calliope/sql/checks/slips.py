@@ -1,4 +1,4 @@
-"""Slips of a name that leave a query valid: a column compared with itself, or names taken from numbers."""
+"""Slips that leave a query valid, though no question could mean what it then says."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from sqlglot import exp
 from calliope.sql.advice import how_to_join
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.subject import Subject
+from calliope.sql.repair.names import equated_columns
 from calliope.sql.scopes import own
 from calliope.sql.values import holds_text
 from calliope.sql.words import plain, stems
@@ -49,3 +50,38 @@ def unlike_sets(subject: Subject) -> Iterator[Doubt]:
                 way = how_to_join(subject.schema, [right[0].name], [left[0].name]) or ""
                 advice = f"Select {left[0].name}.{left[1]} on both sides of {operation.key.upper()}. {way}".strip()
                 yield Doubt("unlike_sets", risk, advice=advice)
+
+
+def any_row_of_a_group(subject: Subject) -> Iterator[Doubt]:
+    """SQLite and MySQL show a column that is not grouped, and take it from whichever row they like."""
+    select, schema = subject.tree, subject.schema
+    groups = select.args.get("group", exp.Group()).expressions if isinstance(select, exp.Select) else []
+    keys = [origin for each in groups if (origin := schema.origin(each))]
+    # Beside MIN or MAX, SQLite takes it from that row.
+    if (
+        not isinstance(select, exp.Select)
+        or not groups
+        or len(keys) < len(groups)
+        or own(select, exp.Min)
+        or own(select, exp.Max)
+    ):
+        return
+    grouped = {(source.alias, name) for source, _, name in keys}
+    for pair in equated_columns(select):
+        sides = {(origin[0].alias, origin[2]) for each in pair if (origin := schema.origin(each))}
+        grouped |= sides if sides & grouped else set()
+    for shown in (each.unalias() for each in select.expressions):
+        if (origin := schema.origin(shown)) is None:
+            continue
+        source, table, name = origin
+        is_keyed = table.primary_key and all((source.alias, key) in grouped for key in table.primary_key)
+        if is_keyed or (source.alias, name) in grouped:
+            continue
+        kinds = exp.Count(this=exp.Distinct(expressions=[shown.copy()]))
+        counted = select.select(kinds.as_("kinds_in_group")).subquery("groups_shown")
+        if subject.probes.any(exp.select("1").from_(counted).where("kinds_in_group > 1")):
+            by = " and ".join(plain(each) for _, _, each in keys)
+            risk = f"Each {by} has more than one {plain(name)}, and the answer shows just any one of them."
+            advice = "Select only the columns that you group by, or leave GROUP BY to a subquery."
+            yield Doubt("any_row_of_a_group", risk, advice=advice)
+            return

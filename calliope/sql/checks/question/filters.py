@@ -13,7 +13,13 @@ from calliope.sql.checks.subject import Subject
 from calliope.sql.schema import TableSchema
 from calliope.sql.words import plain, stems, words
 
-_RELATIONS = {exp.NEQ: "is not", exp.GT: "is over", exp.GTE: "is at least", exp.LT: "is under", exp.LTE: "is at most"}
+_RELATIONS: dict[type, str] = {
+    exp.NEQ: "is not",
+    exp.GT: "is over",
+    exp.GTE: "is at least",
+    exp.LT: "is under",
+    exp.LTE: "is at most",
+}
 
 
 def filters_not_asked_for(subject: Subject) -> Iterator[Doubt]:
