@@ -64,6 +64,11 @@ class Checker:
         self._queries, self._source, self._schema, self._values = queries, source, schema, values
         self._probes = Probes(partial(queries.read, principal, source, cancel=cancel), source.dialect, values)
 
+    def gives_no_rows(self, checked: Checked) -> bool:
+        with suppress(Unfinished):
+            return self._probes.gives_no_rows(checked.sql)
+        return False
+
     def agree(self, first: Checked, second: Checked) -> bool:
         """Whether two queries give the same rows."""
         with suppress(InvalidInput, Unfinished):

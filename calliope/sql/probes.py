@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from calliope.core.table import Column
 from calliope.sql.dialects import written
 from calliope.sql.engines.base import Batches
 from calliope.sql.schema import TableSchema, quote
-from calliope.sql.trial import Trial
+from calliope.sql.trial import KEPT_ROWS, Trial
 from calliope.sql.values import Sample, ValueIndex
 
 MOST_CANDIDATES = 20_000
@@ -39,6 +40,13 @@ class Probes:
         if sql not in self.trials:
             self.trials[sql] = self._run(sql, Trial.of)
         return self.trials[sql]
+
+    def gives_no_rows(self, sql: str) -> bool:
+        """A small result is kept as a trial, so asking this of a query that will run anyway costs nothing."""
+        trial = self.trials.get(sql) or self._run(sql, partial(Trial.of, most_rows=KEPT_ROWS))
+        if trial.rows is not None:
+            self.trials[sql] = trial
+        return not trial.count
 
     def rows(self, query: exp.Expr | str, at: exp.Expr | None = None) -> list[Sequence[Any]]:
         """Up to `MOST_CANDIDATES` rows. With `at`, the query may use the CTEs that this node of another can."""

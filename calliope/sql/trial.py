@@ -27,8 +27,8 @@ class Trial:
     in_order: int
 
     @classmethod
-    def of(cls, columns: list[Column], batches: Batches) -> Self:
-        """Reads the rows once, up to `MOST_ROWS`, in constant memory."""
+    def of(cls, columns: list[Column], batches: Batches, most_rows: int = MOST_ROWS) -> Self:
+        """Reads the rows once, in constant memory, and stops after `most_rows`."""
         rows: list[Sequence[Any]] = []
         count = size = in_any_order = in_order = 0
         with closing(batches):
@@ -37,7 +37,7 @@ class Trial:
                 size, in_any_order, in_order = size + len(text), in_any_order + hash(text), hash((in_order, text))
                 if count <= KEPT_ROWS and size <= KEPT_CHARACTERS:
                     rows.append(row)
-                elif count > MOST_ROWS:
+                elif count > most_rows:
                     break
         return cls(columns, rows if len(rows) == count else None, count, in_any_order, in_order)
 

@@ -129,3 +129,12 @@ def test_what_the_checks_say_of_a_private_datasource_reaches_no_later_prompt(ser
     asked_back = server.chat("How many visits came from partners?", **ask)["answer"]
     server.chat("And one?", **ask)
     assert (tie in server.prompt(), asked_back in server.prompt()) == (False, False)
+
+
+def test_no_rows_stand_if_a_second_try_agrees_and_are_warned_of_if_not(books):
+    none = "SELECT id FROM invoices WHERE total > 40 AND total < 45"
+    some = "SELECT id FROM invoices WHERE total > 45 AND total > 40 AND total < 100"
+    for second, rows, warned in [(none, [], []), (some, [[3]], ["no_rows"])]:
+        books.model.script(sql(none), sql(second))
+        run = books.post("/sql/ask", question="Which invoice ids have a total between 40 and 45?")
+        assert (rows_of(run), codes(run)) == (rows, warned)

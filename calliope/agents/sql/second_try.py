@@ -1,9 +1,22 @@
-"""Whether the query that a model wrote after advice may replace its first."""
+"""When a model is asked to write its query again, and whether the second may replace the first."""
 
 from sqlglot import exp, parse_one
 
 from calliope.sql.checker import Checked
+from calliope.sql.checks.doubt import Doubt
 from calliope.sql.words import words
+
+NO_ROWS = Doubt(
+    "no_rows",
+    "Two queries were written for this question. They disagree, and one of them found no rows.",
+    advice="Write the simplest query for it. Use only the conditions that the question states.",
+    is_slight=True,
+)
+
+
+def is_involved(checked: Checked, dialect: str) -> bool:
+    """Whether a query has parts that could fit together wrongly. One plain filter that finds nothing is just true."""
+    return bool(parse_one(checked.sql, dialect).find(exp.Subquery, exp.Having, exp.And, exp.Intersect, exp.Except))
 
 
 def is_sounder(second: Checked, first: Checked, question: str, dialect: str) -> bool:

@@ -9,7 +9,7 @@ from calliope.agents.briefing import briefed, describe_database
 from calliope.agents.choosing import choose
 from calliope.agents.sql.extract import is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
-from calliope.agents.sql.second_try import is_sounder, swapped_values
+from calliope.agents.sql.second_try import NO_ROWS, is_involved, is_sounder, swapped_values
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
 from calliope.core.errors import InvalidInput, ModelError
@@ -81,7 +81,7 @@ class QueryWriter:
 
         One with a doubt that no counter-query settles is written once more.
         """
-        first = self._check(draft, may_retry=True)
+        first = self._first_check(draft)
         # A capable model is seldom wrong where a doubt is slight, and would pay a call each time that it is right.
         doubts = [each for each in first.settled.open if each.advice and (self._profile.guided or not each.is_slight)]
         if not doubts:
@@ -91,16 +91,25 @@ class QueryWriter:
         disagrees = False
         # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
         with suppress(InvalidInput, ModelError):
-            second = self._check(redraft := self._ask(advice, with_failures=False), may_retry=True)
+            second = self._first_check(redraft := self._ask(advice, with_failures=False))
             if is_sounder(second, first, draft["question"], dialect := self._source.dialect):
                 second = self._finished(redraft, second)
                 redraft["assumptions"] = [*swapped_values(second, first, dialect), *redraft.get("assumptions", ())]
+                # Having rows does not make it right, unless a fault of the first was mended.
+                second.settled.open += [replace(NO_ROWS, is_slight=False)] if doubts == [NO_ROWS] else []
                 return redraft, second
             disagrees = not self._checker.agree(first, second)
         first = self._finished(draft, first)
         if disagrees:
             first.settled.open = [replace(each, is_slight=False) for each in first.settled.open]
         return draft, first
+
+    def _first_check(self, draft: Draft) -> Checked:
+        checked = self._check(draft, may_retry=True)
+        is_suspect = self._profile.guided and not checked.settled.advice and is_involved(checked, self._source.dialect)
+        if is_suspect and self._checker.gives_no_rows(checked):
+            checked.settled.open.append(NO_ROWS)
+        return checked
 
     def _finished(self, draft: Draft, checked: Checked) -> Checked:
         """Takes the counter-queries that were waiting for the second try."""

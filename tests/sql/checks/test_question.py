@@ -77,6 +77,11 @@ RIGHT = [
     ("Night against the other shifts?", "SELECT shift, COUNT(*) FROM drivers GROUP BY shift", ""),
 ]
 ADVISED = [
+    (
+        "Who is on the busiest shift?",
+        "SELECT name FROM drivers GROUP BY shift ORDER BY COUNT(*) DESC LIMIT 1",
+        "that you group by",
+    ),
     ("Which regions have drivers?", "SELECT name FROM regions", "Use the table drivers."),
     (
         "The name of each region?",
