@@ -57,14 +57,10 @@ def any_row_of_a_group(subject: Subject) -> Iterator[Doubt]:
     select, schema = subject.tree, subject.schema
     groups = select.args.get("group", exp.Group()).expressions if isinstance(select, exp.Select) else []
     keys = [origin for each in groups if (origin := schema.origin(each))]
+    if not isinstance(select, exp.Select) or not groups or len(keys) < len(groups):
+        return
     # Beside MIN or MAX, SQLite takes it from that row.
-    if (
-        not isinstance(select, exp.Select)
-        or not groups
-        or len(keys) < len(groups)
-        or own(select, exp.Min)
-        or own(select, exp.Max)
-    ):
+    if any(isinstance(each, exp.Min | exp.Max) for each in own(select, exp.AggFunc)):
         return
     grouped = {(source.alias, name) for source, _, name in keys}
     for pair in equated_columns(select):
