@@ -161,8 +161,28 @@ def _parsed(definition: str, dialect: str) -> exp.Query | None:
     with suppress(SqlglotError, RecursionError):
         tree = parse(definition, dialect)
         query = tree.expression if isinstance(tree, exp.Create) else tree
-        return query.unnest() if isinstance(query, exp.Query) else None  # type: ignore[return-value]
+        if isinstance(query, exp.Query):
+            for select in list(query.find_all(exp.Select)):
+                _unbracket_joins(select)
+            return query.unnest()  # type: ignore[return-value]
     return None
+
+
+def _unbracket_joins(select: exp.Select) -> None:
+    """Engines give a view's joins back as `((a JOIN b) JOIN c)`."""
+    joins: list[exp.Expr] = []
+    for clause in filter(None, [select.args.get("from_"), *select.args.get("joins", [])]):
+        inner: list[exp.Expr] = []
+        is_free = not any(value for key, value in clause.args.items() if key != "this")  # FROM, or a comma
+        while is_free and isinstance(group := clause.this, exp.Subquery) and not group.alias:
+            if not isinstance(group.this, exp.Table | exp.Subquery):
+                break
+            inner = [*(group.this.args.get("joins") or []), *inner]
+            group.this.set("joins", None)
+            clause.set("this", group.this)
+        joins += [clause, *inner] if isinstance(clause, exp.Join) else inner
+    if joins:
+        select.set("joins", joins)
 
 
 def cte_of(table: exp.Table) -> exp.CTE | None:

@@ -64,7 +64,7 @@ def cuts(subject: Subject) -> Iterator[Cut]:
         window = made_of(subject.schema, number) if last else None
         if isinstance(window, exp.Window) and isinstance(window.this, exp.RowNumber):
             select, order = window.parent_select, window.args.get("order")
-            if select and order and window.root() is subject.tree:
+            if select and order and window.root() is subject.tree and not _picks_any_one(window):
                 yield Cut(select, order, last, numbering=window)
 
 
@@ -161,13 +161,24 @@ def is_correlated(schema: Schema, query: exp.Expr) -> bool:
     return any(found and not is_within(found[0].node, query) for found in owners)
 
 
-def _is_tied_at_an_edge(subject: Subject, cut: Cut, ranking: Ranking) -> bool:
-    """Reads one row more than is kept, which costs far less than giving every row a place."""
+def first_keys(subject: Subject, cut: Cut, ranking: Ranking) -> list[Sequence[Any]]:
+    """What the kept rows, and one more, are ranked by. That costs far less than giving every row a place."""
     query = ranking.rows.select(*(key.this.as_(f"tie_key_{at}") for at, key in enumerate(ranking.keys)))
     keys = (exp.Ordered(**key.args | {"this": exp.column(f"tie_key_{at}")}) for at, key in enumerate(ranking.keys))
     rows = subject.probes.rows(query.order_by(*keys).limit(cut.last + 1), cut.query)
-    found = [row[-len(ranking.keys) :] for row in rows]
+    return [row[-len(ranking.keys) :] for row in rows]
+
+
+def _is_tied_at_an_edge(subject: Subject, cut: Cut, ranking: Ranking) -> bool:
+    found = first_keys(subject, cut, ranking)
     return any(0 < edge < len(found) and found[edge - 1] == found[edge] for edge in (cut.skipped, cut.last))
+
+
+def _picks_any_one(numbering: exp.Window) -> bool:
+    """An order that is the same for a whole group ranks nothing: it is a way to drop duplicates."""
+    parts = [bare(each) for each in numbering.args.get("partition_by") or ()]
+    keys = (bare(key.this) for key in numbering.args["order"].expressions)
+    return all(any(is_same(key, part) for part in parts) or not key.find(exp.Column, exp.AggFunc) for key in keys)
 
 
 def _has_value(ranking: Ranking, values: Sequence[Any]) -> bool:

@@ -29,7 +29,8 @@ def day_against_moment(subject: Subject) -> Iterator[Doubt]:
             # "The last seven days" has no plain first day.
             is_after_the_clock = kind is exp.GT and not _span(days[0]) and not days[0].find(exp.Column)
             is_from_the_clock = kind in (exp.GT, exp.LTE) and not moment.find(exp.Column) and _is_shifted(moment)
-            if not (is_after_the_clock or is_from_the_clock or _spans_whole_months(test, moment)):
+            is_meant = _spans_whole_months(test, moment) or _looks_up_a_moment(test, moment, days[0], kind)
+            if not (is_after_the_clock or is_from_the_clock or is_meant):
                 yield _doubt(subject, test, moment, days, kind)
 
 
@@ -68,17 +69,17 @@ def _doubt(subject: Subject, test: exp.Expr, moment: exp.Expr, days: list[exp.Ex
         day = last_day or "the day that it is compared with"
         return Doubt(
             "first_day_kept",
-            f"The {name} has a time of day, so {day} itself counts as after it.",
+            f'"{name}" has a time of day, so {day} itself counts as after it.',
             counter,
             f"For {name}, 'after' starts on the day that follows {day}.",
             as_written=f"For {name}, {day} itself is included, from just after midnight.",
         )
     if kind in (exp.LTE, exp.Between):
         last = f"its last day, {last_day}" if last_day else "its last day"
-        risk = f"The {name} has a time of day, so the range leaves out most of {last}."
-        return Doubt("last_day_dropped", risk, counter, f"The range of {name} includes the whole of {last}.")
-    risk = f"The {name} is matched with a day, and only midnight is equal to that."
-    return Doubt("day_against_moment", risk, counter, f"The {name} was matched by its day, at any time of that day.")
+        risk = f'"{name}" has a time of day, so the range leaves out most of {last}.'
+        return Doubt("last_day_dropped", risk, counter, f'The range of "{name}" includes the whole of {last}.')
+    risk = f'"{name}" has a time of day, so only entries at exactly midnight may have counted as on that day.'
+    return Doubt("day_against_moment", risk, counter, f'For "{name}", the whole day counts, whatever the time.')
 
 
 def _readings(test: exp.Expr) -> Iterator[tuple[exp.Expr, list[exp.Expr], Kind]]:
@@ -129,6 +130,26 @@ def _span(node: exp.Expr) -> tuple[date, date] | None:
 
 def _is_shifted(clock: exp.Expr) -> bool:
     return isinstance(bare(clock), exp.Binary | exp.DateAdd | exp.DateSub) or len(bare(clock).expressions) > 1
+
+
+def _looks_up_a_moment(test: exp.Expr, moment: exp.Expr, day: exp.Expr, kind: Kind) -> bool:
+    """A day between two columns picks the row that held at its start. The whole day could pick two."""
+    if kind not in (exp.LTE, exp.GT):
+        return False
+    ends = [test.args["high"]] if isinstance(test, exp.Between) else []
+    opposite = (exp.GT, exp.GTE) if kind is exp.LTE else (exp.LT, exp.LTE)
+    part = test
+    while isinstance(around := part.parent, exp.Connector | exp.Paren):
+        beside = [each for each in around.iter_expressions() if each is not part and isinstance(around, exp.And)]
+        for other in (found for each in beside for found in each.find_all(*_TURNED)):
+            ways = [(other.this, other.expression, type(other)), (other.expression, other.this, _TURNED[type(other)])]
+            ends += [end for end, bound, how in ways if how in opposite and is_same(bare(bound), bare(day))]
+        part = around
+
+    def is_of_the_row(node: exp.Expr) -> bool:
+        return any(column.parent_select is test.parent_select for column in node.find_all(exp.Column))
+
+    return is_of_the_row(moment) and any(is_of_the_row(end) and not is_same(bare(end), bare(moment)) for end in ends)
 
 
 def _spans_whole_months(test: exp.Expr, moment: exp.Expr) -> bool:

@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.expressions import bare, beneath, declared, descent, made_of, outermost, with_each
+from calliope.sql.checks.expressions import (
+    bare,
+    beneath,
+    declared,
+    descent,
+    group_keys,
+    label,
+    made_of,
+    outermost,
+    with_each,
+)
 from calliope.sql.checks.subject import Subject
 from calliope.sql.dialects import traits_of
 from calliope.sql.scopes import DEEPEST_NESTING
@@ -19,22 +29,35 @@ _NEED_WHOLE_NUMBERS = (exp.Limit, exp.Offset, exp.Substring, exp.Mod, exp.Interv
 
 
 def whole_division(subject: Subject) -> Iterator[Doubt]:
-    found = [
-        division
-        for division in subject.tree.find_all(exp.Div)
-        if division.args.get("typed") and _may_be_whole(subject, division) and not _is_meant(subject, division)
+    divisions = [each for each in subject.tree.find_all(exp.Div) if each.args.get("typed")]
+    idioms = [each for each in divisions if _is_an_idiom(subject, each)]
+    doubted = [
+        each
+        for each in divisions
+        if _may_be_whole(subject, each)
+        and not _is_meant(subject, each)
+        and (each not in idioms or _wants_a_fraction(each))
     ]
-    if found:
-        # Rows divided by rows are never meant in whole numbers. Items divided by the size of a box may be.
-        is_plain = any(_is_a_total(subject, each.expression) or _wants_a_fraction(each) for each in found)
+    # Rows divided by rows are never meant in whole numbers. Items divided by the size of a box may be.
+    plain = [each for each in doubted if _is_a_total(subject, each.expression) or _wants_a_fraction(each)]
+    # Those with one reading share a counter. Each of the others is a choice of its own.
+    by_name: dict[str, list[exp.Div]] = {}
+    for each in doubted:
+        by_name.setdefault("" if each in plain else _named(subject, each), []).append(each)
+    for name, found in by_name.items():
         yield Doubt(
             "whole_division",
-            "A division of whole numbers may have lost its fraction, so that 2 of 5 comes out as 0.",
+            f"The division{name or ' of whole numbers'} may have lost its fraction, so that 2 of 5 comes out as 0.",
             with_each(subject, found, _with_fraction),
-            "The division keeps its fraction, and is not rounded down to a whole number.",
-            as_written="" if is_plain else "The division counts only whole times, and drops what is left over.",
+            f"The division{name} keeps its fraction, and is not rounded down to a whole number.",
+            as_written=name and f"The division{name} counts only whole times, and drops what is left over.",
             reorders=True,
         )
+
+
+def _named(subject: Subject, division: exp.Div) -> str:
+    sides = (bare(division.this), bare(division.expression))
+    return " of " + " by ".join(side.name if side.is_number else label(subject.schema, side) for side in sides)
 
 
 def _with_fraction(division: exp.Div) -> None:
@@ -95,9 +118,21 @@ def _is_an_idiom(subject: Subject, division: exp.Div) -> bool:
         or (isinstance(holder, exp.Cast) and holder.to.is_type(*exp.DataType.INTEGER_TYPES))
         or isinstance(around.parent, _NEED_WHOLE_NUMBERS)
         or divisor in map(bare, factors)
-        or any(bare(each.expression) == divisor for each in subject.tree.find_all(exp.Mod))
+        or any(_is_its_remainder(subject, each, division) for each in subject.tree.find_all(exp.Mod, exp.Mul))
         or (isinstance(top, exp.Sub) and top.expression == exp.convert(1) and divisor in top.this.iter_expressions())
     )
+
+
+def _is_its_remainder(subject: Subject, node: exp.Expr, division: exp.Div) -> bool:
+    """As `a % b` is of `a / b`, and as `a - n * b` is where `n` names that."""
+    divisor, sides = bare(division.expression), [bare(node.this), bare(node.expression)]
+    if isinstance(node, exp.Mul):
+        return divisor in sides and any(made_of(subject.schema, side) is division for side in sides)
+    own, its = (
+        {column.name.casefold() for part in (top, made_of(subject.schema, top)) for column in part.find_all(exp.Column)}
+        for top in (division.this, node.this)
+    )
+    return sides[1] == divisor and (own == its or bool(own & its))
 
 
 def _formula(node: exp.Expr) -> exp.Expr:
@@ -129,7 +164,7 @@ def _is_a_total(subject: Subject, node: exp.Expr) -> bool:
 
 
 def _makes_groups(subject: Subject, division: exp.Div) -> bool:
-    keys = [key for group in subject.tree.find_all(exp.Group) for key in group.expressions]
+    keys = [key for group in subject.tree.find_all(exp.Group) for key in group_keys(group)]
     keys += [key for window in subject.tree.find_all(exp.Window) for key in window.args.get("partition_by") or ()]
     return any(division in level.find_all(exp.Div) for key in keys for level in descent(subject.schema, key))
 

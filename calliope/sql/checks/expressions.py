@@ -97,7 +97,12 @@ def beneath(schema: Schema, node: exp.Expr) -> list[exp.Expr]:
         position = source.columns.index(source.spelling(node.name) or "")
         listed = [select.expressions for select in branches(body) if not select.is_star]
         return [bare(outputs[position]) for outputs in listed if position < len(outputs)]
-    return [bare(inner)] if (inner := schema.behind(node)) else []
+    if (behind := schema.behind(node)) is None:
+        return []
+    inner = bare(behind)
+    # Where the trail is lost, the catalogue still knows the view's own column.
+    is_lost = source.table and isinstance(inner, exp.Column) and not schema.owners(inner)
+    return [] if is_lost else [inner]
 
 
 def descent(schema: Schema, node: exp.Expr) -> list[exp.Expr]:
@@ -135,6 +140,14 @@ def aggregates(node: exp.Expr) -> list[exp.AggFunc]:
     merging = (each for each in (own(select, exp.AggFunc) if select else ()) if is_within(each, node))
     calls = ((each, each.parent if isinstance(each.parent, exp.Filter) else each) for each in merging)
     return [each for each, call in calls if not (isinstance(call.parent, exp.Window) and call.arg_key == "this")]
+
+
+def group_keys(group: exp.Group) -> list[exp.Expr]:
+    """What rows are grouped by. For GROUP BY ALL, that is each column of the result that merges none."""
+    if group.expressions or not (group.args.get("all") and group.parent):
+        return group.expressions
+    outputs = map(bare, group.parent.expressions)
+    return [each for each in outputs if not (each.is_star or aggregates(each) or each.find(exp.Window))]
 
 
 def label(schema: Schema, node: exp.Expr) -> str:

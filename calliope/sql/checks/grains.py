@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlglot import exp
 
-from calliope.sql.checks.expressions import bare, declared, made_of
+from calliope.sql.checks.expressions import bare, beneath, declared, descent, made_of
 from calliope.sql.checks.subject import Subject
 from calliope.sql.checks.text_dates import ISO_DATE
 from calliope.sql.values import holds_text
@@ -23,7 +23,11 @@ _SHIFTS = (exp.Add, exp.Sub, exp.DateAdd, exp.DateSub)
 
 
 def grain_of(subject: Subject, node: exp.Expr) -> Grain | None:
-    node = made_of(subject.schema, node)
+    """What a column is made of tells best. Failing that, the type that a view gives it does."""
+    return next(filter(None, (_grain_of(subject, each) for each in reversed(descent(subject.schema, node)))), None)
+
+
+def _grain_of(subject: Subject, node: exp.Expr) -> Grain | None:
     if node.is_string:
         return _grain_of_texts([node.name])
     if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
@@ -41,6 +45,8 @@ def grain_of(subject: Subject, node: exp.Expr) -> Grain | None:
     by_type: Grain | None = "moment" if re.match("TIMESTAMP|DATETIME", column.type, re.IGNORECASE) else None
     if not holds_text(origin[1], column.name):
         return "day" if column.type.upper() == "DATE" else by_type
+    if beneath(subject.schema, node):  # A view can be slow to sample.
+        return by_type
     found = _grain_of_texts(stored_dates(subject, node))
     # Times of day may begin only after the rows that were sampled.
     is_unsure = found == "day" and not subject.probes.sample(origin[1], column.name).is_complete

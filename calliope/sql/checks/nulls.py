@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlglot import Dialect, exp
 
+from calliope.sql.checks.cuts import cannot_tie, cuts, first_keys, is_correlated, ranking_of
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.expressions import (
     MISSING,
@@ -48,9 +49,9 @@ def null_in_a_list(subject: Subject) -> Iterator[Doubt]:
                 name = label(schema, test.this)
                 yield Doubt(
                     "null_in_list",
-                    f"The list that {name} is held against may have an empty entry, which would hide every row.",
+                    f'The list of "{name}" values to leave out may have a blank in it, which would hide every result.',
                     subject.rewritten(listed, partial(_without_nulls, schema)),
-                    f"Empty entries were left out of the list that {name} is held against: one would hide every row.",
+                    f'Blanks in the list of "{name}" values to leave out were ignored, or nothing would be found.',
                 )
 
 
@@ -84,6 +85,8 @@ def null_ranked_first(subject: Subject) -> Iterator[Doubt]:
         # Where they would not come first anyway, the query has asked for it.
         is_by_default = ordering == ("nulls_are_large" if key.args.get("desc") else "nulls_are_small")
         if not (is_by_default and key.args.get("nulls_first") and _may_rank_null(schema, key)):
+            continue
+        if _keeps_no_null(subject, key):
             continue
         name, value = label(schema, key.this), made_of(schema, key.this)
         is_a_total_of_nothing = isinstance(value, exp.Sum) and any(
@@ -130,6 +133,16 @@ def _may_rank_null(schema: Schema, key: exp.Ordered) -> bool:
     if earlier and isinstance(earlier[-1].this, exp.Is):
         return False
     return not isinstance(key.find_ancestor(exp.Query), exp.Select) or may_be_null(schema, key.this)
+
+
+def _keeps_no_null(subject: Subject, key: exp.Ordered) -> bool:
+    """Told by the query that looks for ties, where that is run anyway."""
+    schema = subject.schema
+    cut = next((each for each in cuts(subject) if each.order is key.parent and not each.numbering), None)
+    if not cut or cannot_tie(schema, cut) or is_correlated(schema, cut.query):
+        return False
+    ranking = ranking_of(schema, cut)
+    return ranking is not None and all(row[key.index or 0] is not None for row in first_keys(subject, cut, ranking))
 
 
 def _is_null(value: exp.Expr) -> exp.Expr:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from calliope.sql.checks.cuts import is_correlated, spelt_out
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.expressions import bare, descent, label, made_of, outermost, with_each
+from calliope.sql.checks.expressions import bare, descent, group_keys, label, made_of, outermost, with_each
 from calliope.sql.checks.nullability import is_same
 from calliope.sql.checks.subject import Subject
 
@@ -55,7 +55,7 @@ def period_without_year(subject: Subject) -> Iterator[Doubt]:
     schema = subject.schema
     for group in subject.tree.find_all(exp.Group):
         select = group.parent
-        for key in group.expressions if isinstance(select, exp.Select) else ():
+        for key in group_keys(group) if isinstance(select, exp.Select) else ():
             written = made_of(schema, key)
             if written.root() is not subject.tree or not (period := _period(written)):
                 continue
@@ -101,7 +101,7 @@ def _is_of(node: exp.Expr, period: Period) -> bool:
 
 
 def _has_year(subject: Subject, group: exp.Group, period: Period) -> bool:
-    keys = (made_of(subject.schema, key) for key in group.expressions)
+    keys = (made_of(subject.schema, key) for key in group_keys(group))
     return any(
         _is_of(key, period) and not _period(key) and re.search("year|%y", key.sql(), re.IGNORECASE) for key in keys
     )
@@ -136,10 +136,10 @@ def _merges_years(subject: Subject, group: exp.Group, labels: list[exp.Expr]) ->
     select = twin.parent
     if not isinstance(select, exp.Select):
         return False
-    keys = [spelt_out(subject.schema, each) for each in twin.expressions]
+    keys = [spelt_out(subject.schema, each) for each in group_keys(twin)]
     probe = exp.Select(**{k: v for k, v in select.copy().args.items() if k in ("from_", "joins", "laterals", "where")})
     has_year = [
-        any(level is each for level in descent(subject.schema, k) for each in labels) for k in group.expressions
+        any(level is each for level in descent(subject.schema, k) for each in labels) for k in group_keys(group)
     ]
     rows = subject.probes.rows(probe.select(*keys).distinct(), select)
     merged = {

@@ -19,6 +19,7 @@ from calliope.sql.checks.text_dates import DateForm, date_forms
 from calliope.sql.checks.text_numbers import NumberForm, number_form
 from calliope.sql.checks.text_uses import Use, uses_of_columns
 from calliope.sql.dialects import traits_of
+from calliope.sql.probes import MOST_CANDIDATES
 from calliope.sql.schema import TableSchema, quote
 from calliope.sql.values import holds_text
 
@@ -35,11 +36,14 @@ class Reading:
     is_spaced: bool
 
     def of(self, node: exp.Expr) -> exp.Expr:
+        return self.form.read(self.text_of(node))
+
+    def text_of(self, node: exp.Expr) -> exp.Expr:
         text = exp.Trim(this=node.copy()) if self.is_spaced else node.copy()
         text = exp.Lower(this=text) if any(map(str.islower, self.blanks)) else text
         for blank in self.blanks:
             text = exp.Nullif(this=text, expression=exp.Literal.string(blank))
-        return self.form.read(text)
+        return text
 
 
 def kept_as_text(subject: Subject) -> Iterator[Doubt]:
@@ -60,7 +64,11 @@ def kept_as_text(subject: Subject) -> Iterator[Doubt]:
         if numbers := number_form(texts):
             yield from _as_numbers(subject, name, uses, reading(numbers), holds_text(table, column))
         elif dates := date_forms(texts, subject.dialect):
-            yield from _as_dates(subject, name, [use for use in uses if use.kind != "sum"], list(map(reading, dates)))
+            first = reading(dates[0])
+            is_unsure = len(dates) > 1 or (
+                len(values) >= MOST_CANDIDATES and _loses_some(subject, table, column, first)
+            )
+            yield from _as_dates(subject, name, [use for use in uses if use.kind != "sum"], first, is_unsure)
 
 
 def _as_numbers(subject: Subject, name: str, uses: list[Use], reading: Reading, is_all_text: bool) -> Iterator[Doubt]:
@@ -80,16 +88,16 @@ def _as_numbers(subject: Subject, name: str, uses: list[Use], reading: Reading, 
         )
 
 
-def _as_dates(subject: Subject, name: str, uses: list[Use], readings: list[Reading]) -> Iterator[Doubt]:
-    if not (counter := _converted(subject, uses, readings[0])):
+def _as_dates(subject: Subject, name: str, uses: list[Use], reading: Reading, is_unsure: bool) -> Iterator[Doubt]:
+    if not (counter := _converted(subject, uses, reading)):
         return
-    if len(readings) > 1:
+    if is_unsure:
         yield Doubt(
             "date_as_text",
             f"The {name} is kept as text in which day and month cannot be told apart, or in several forms. "
             "It was compared letter by letter, so the order in time may be wrong.",
         )
-    elif not _only_retypes(subject, uses, counter, readings[0]):
+    elif not _only_retypes(subject, uses, counter, reading):
         risk = f"The {name} is kept as text, which does not sort in the order of time."
         yield Doubt("date_as_text", risk, counter, f"The {name} is kept as text, and was read as dates.", reorders=True)
 
@@ -110,10 +118,23 @@ def _may_hold_such_text(subject: Subject, table: TableSchema, column: str, uses:
 
 def _values(subject: Subject, table: TableSchema, column: str) -> list[Any]:
     """Read afresh and as they are stored: a sample may be old, or lack the one value that is not a number."""
-    name = quote(column, subject.dialect)
-    return [
-        row[0] for row in subject.probes.rows(f"SELECT DISTINCT {name} FROM {table.sql_name}") if row[0] is not None
-    ]
+    name = shape = quote(column, subject.dialect)
+    rows = subject.probes.rows(f"SELECT DISTINCT {name} FROM {table.sql_name} WHERE {name} IS NOT NULL")
+    if len(rows) >= MOST_CANDIDATES:
+        # Too many to read. The first and last of each pattern of digits and signs show every way that they are written.
+        for digit in "123456789":
+            shape = f"REPLACE({shape}, '{digit}', '0')"
+        rows = rows + subject.probes.rows(f"SELECT MIN({name}), MAX({name}) FROM {table.sql_name} GROUP BY {shape}")
+    return [value for row in rows for value in row if value is not None]
+
+
+def _loses_some(subject: Subject, table: TableSchema, column: str, reading: Reading) -> bool:
+    """Whether any text is no date in this form, as 03/25/2026 is none where the day comes first."""
+    stored = exp.column(column, quoted=True)
+    lost = exp.and_(reading.of(stored).is_(exp.null()), reading.text_of(stored).is_(exp.null()).not_())
+    return subject.probes.any(
+        exp.select("1").from_(exp.table_(table.bare_name, table.namespace, quoted=True)).where(lost)
+    )
 
 
 def _filled(values: Sequence[Any]) -> list[str]:

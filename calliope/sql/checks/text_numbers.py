@@ -35,7 +35,7 @@ class NumberForm:
         swaps = [(sign, "") for sign in self.dropped] + ([(self.point, ".")] if self.point != "." else [])
         for old, new in swaps:
             text = exp.Replace(this=text, expression=exp.Literal.string(old), replacement=exp.Literal.string(new))
-        return exp.cast(text, f"DECIMAL(30, {self.places})" if self.places else "BIGINT")
+        return exp.cast(text, f"DECIMAL(38, {self.places})" if self.places else "BIGINT")
 
     def literal(self, text: str) -> exp.Expr | None:
         return None if (number := self.parse(text)) is None else exp.Literal.number(number)
@@ -49,7 +49,7 @@ def number_form(texts: Sequence[str]) -> NumberForm | None:
     unit = re.escape("".join(units))
     figures = [re.sub(rf"^(-?){unit} ?| ?{unit}$", r"\1", text) if unit else text for text in texts]
     for thousands, point in _STYLES:
-        whole = rf"0|[1-9][0-9]{{0,{MOST_DIGITS - 1}}}|[1-9][0-9]{{0,2}}(?:{re.escape(thousands)}[0-9]{{3}})+"
+        whole = rf"0|[1-9][0-9]{{0,{MOST_DIGITS - 1}}}|[1-9][0-9]{{0,2}}(?:{re.escape(thousands)}[0-9]{{3}}){{1,5}}"
         pattern = re.compile(rf"-?(?:{whole}|(?=\.))(?:{re.escape(point)}([0-9]{{1,20}}))?")
         if all(matches := [pattern.fullmatch(figure) for figure in figures]):
             fractions = [match[1] or "" for match in matches if match]

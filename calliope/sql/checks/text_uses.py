@@ -51,6 +51,8 @@ def _stored(schema: Schema, node: exp.Expr) -> tuple[TableSchema, str] | None:
 def _tidies(node: exp.Expr) -> bool:
     if isinstance(node, exp.Replace):
         return not node.text("replacement") and node.expression.name in tuple("$€£%,")
+    if isinstance(node, exp.Cast):  # which PostgreSQL adds to a view's VARCHAR columns
+        return node.to.is_type("text")
     return isinstance(node, exp.Trim | exp.Nullif | exp.Coalesce)
 
 

@@ -30,6 +30,14 @@ INSERT INTO invoices VALUES
   (5, 3, '2025-03-05 10:00:00', '2025-04-05', '2025-03-05T10:00:00', 20, 0),
   (6, 2, '2026-05-05 10:00:00', '2026-06-05', '2026-05-05T10:00:00', 100, 0);
 CREATE VIEW bills AS SELECT id, client_id AS payer, issued_at AS sent, total AS amount, paid FROM invoices;
+CREATE VIEW billed AS SELECT i.id, c.name, c.tier, c.credit, i.issued_at, i.noted, i.total
+  FROM invoices i JOIN clients c ON c.id = i.client_id JOIN clients d ON d.id = c.id;
+CREATE VIEW nested AS SELECT i.id, i.issued_at
+  FROM clients c LEFT JOIN (invoices i JOIN clients d ON d.id = i.client_id) ON d.id = c.id;
+CREATE VIEW highest AS SELECT name, MAX(credit) AS most FROM clients GROUP BY name;
+CREATE TABLE prices (id INT PRIMARY KEY, amount INT NOT NULL, since TIMESTAMP NOT NULL, till TIMESTAMP NOT NULL);
+INSERT INTO prices VALUES
+  (1, 10, '2026-01-01 08:00:00', '2026-03-08 12:00:00'), (2, 20, '2026-03-08 12:00:00', '2027-01-01 08:00:00');
 CREATE VIEW limits AS SELECT name, credit AS most FROM clients
 """
 DEFINITIONS = {"sales": "SELECT id, client_id AS buyer, issued_at AS sold_at, total AS amount, paid FROM invoices"}
@@ -44,6 +52,8 @@ class Case:
     in_order: bool = False
     warning: str = ""
     is_free: bool = False  # no query may be run to check it
+    most_queries: int = 100
+    other: list | None = None  # the rows where the model picks the reading as it was written
 
 
 def plain(rows):
@@ -76,9 +86,11 @@ def failures(cases, engine, make_database, settled, open_source):
             "names": outcome.columns == [column.name for column in columns],
             "said": case.said in said
             if case.said and (case.rows is None or own != right)
-            else not said or "tie" in case.said,
+            else not said or "the same" in case.said,
             "warnings": outcome.warnings == case.warning.split(),
-            "cost": not (case.is_free and outcome.queries),
+            "cost": len(outcome.queries) <= (0 if case.is_free else case.most_queries),
+            "other": not case.other
+            or arrange(plain(settle(case.sql, picks_as_written=True).rows)) == arrange(plain(case.other)),
         }
         if wrong := [name for name, holds in checks.items() if not holds]:
             found.append(f"{wrong}: {case.sql}\n  {outcome.checked.sql}\n  {outcome.rows} {said} {outcome.warnings}")

@@ -3,7 +3,7 @@ import pytest
 from tests.databases import ENGINES
 from tests.sql.checks.ledger import Case, failures
 
-WHOLE, BY_DAY, DATES, YEARS = "includes the whole of", "matched by its day", "was read as dates", "of each year"
+WHOLE, BY_DAY, DATES, YEARS = "includes the whole of", "the whole day counts", "was read as dates", "of each year"
 IDS, NAMES = "SELECT id FROM invoices WHERE", "SELECT name FROM clients"
 TYPED = "postgresql mysql duckdb"
 MONTHS = [("2025-03", 20), ("2026-03", 250), ("2026-04", 30), ("2026-05", 100)]
@@ -21,6 +21,17 @@ CASES = [
     Case(f"{IDS} issued_at <= LAST_DAY(DATE '2026-03-01')", [1, 2, 3, 5], WHOLE, "mysql duckdb"),
     Case("SELECT SUM(CASE WHEN sent <= '2026-03-15' THEN amount END) FROM bills", [170], WHOLE),
     Case("SELECT buyer FROM sales GROUP BY buyer HAVING MIN(sold_at) <= '2026-03-15'", [1, 2, 3], WHOLE),
+    Case("SELECT SUM(total) FROM billed WHERE issued_at >= '2026-03-01' AND issued_at <= '2026-03-31'", [250], WHOLE),
+    Case("SELECT id FROM billed WHERE issued_at = '2026-03-15'", [3], BY_DAY),
+    Case("SELECT id FROM billed WHERE noted = '2026-03-15'", [3], BY_DAY),
+    Case("SELECT id FROM nested WHERE issued_at = '2026-03-15'", [3], BY_DAY, TYPED),
+    Case("SELECT id FROM sales WHERE sold_at = '2026-03-15'", [3], BY_DAY),
+    Case("SELECT SUM(amount) FROM prices WHERE '2026-03-08' BETWEEN since AND till", is_free=True),
+    Case("SELECT SUM(amount) FROM prices WHERE since <= '2026-03-08' AND '2026-03-08' <= till", is_free=True),
+    Case("SELECT id FROM prices WHERE since <= '2026-03-08' AND (till IS NULL OR till > '2026-03-08')", is_free=True),
+    Case("SELECT id FROM prices WHERE since <= '2026-03-08' AND till > '2026-01-31'", [1, 2], WHOLE),
+    Case("SELECT MONTH(issued_at), SUM(total) FROM invoices GROUP BY ALL", MONTHS, YEARS, "duckdb"),
+    Case("SELECT YEAR(due), MONTH(due) AS m, COUNT(*) FROM invoices GROUP BY ALL", on="duckdb", is_free=True),
     Case(f"{IDS} issued_at <= due", [1, 2, 3, 5, 6], WHOLE),
     Case(f"{IDS} issued_at > due", [4], "'after' starts"),
     Case(f"{IDS} issued_at > '2026-03-31'", [4, 6], "'after' starts"),

@@ -21,6 +21,18 @@ CASES = [
     Case("WITH b AS (SELECT total / paid AS n FROM invoices WHERE paid = 1) SELECT n FROM b GROUP BY n", is_free=True),
     Case("SELECT FLOOR(SUM(total) / COUNT(*)) FROM invoices", is_free=True),
     Case("SELECT SUM(total) / 60, SUM(total) % 60 FROM invoices", is_free=True),
+    Case("SELECT SUM(total) / 60, SUM(total) - 60 * (SUM(total) / 60) FROM invoices", is_free=True),
+    Case("SELECT h, m - h * 60 FROM (SELECT SUM(total) / 60 AS h, SUM(total) AS m FROM invoices) t", is_free=True),
+    Case("SELECT SUM(total) / 60 FROM invoices WHERE id % 60 > 0", [6.667], FRACTION),
+    Case(
+        "SELECT SUM(total) / COUNT(*), SUM(total) / 60 AS full_hours FROM invoices",
+        [(66.667, 6.667)],
+        "of total by 60 keeps",
+        "sqlite postgresql",
+        other=[(66.667, 6)],
+    ),
+    Case("SELECT MAX(credit) FROM billed", [12000], NUMBERS),
+    Case("SELECT name FROM highest ORDER BY most DESC LIMIT 1", ["Birch"], NUMBERS),
     Case("SELECT SUM(paid) * 100.0 / COUNT(*) FROM invoices", is_free=True),
     Case(
         "SELECT AVG(total) FROM (SELECT total, ROW_NUMBER() OVER (ORDER BY total) AS n, "
@@ -86,3 +98,19 @@ def test_one_word_beyond_the_sample_makes_a_column_text(make_database, settled):
     rows = ", ".join(f"('{n}')" for n in [*range(1, 1200), "12b"])
     url = make_database("sqlite", f"CREATE TABLE rooms (room TEXT); INSERT INTO rooms VALUES {rows}").url
     assert settled(url, private=True)("SELECT MAX(room) FROM rooms").rows == [("999",)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_form_is_told_from_more_values_than_can_be_read(engine, make_database, settled, monkeypatch):
+    for module in ("probes", "checks.stored_text"):
+        monkeypatch.setattr(f"calliope.sql.{module}.MOST_CANDIDATES", 10)
+    rows = [(n, n, f"{n}/01/2026", f"{n}/01/2026") for n in range(13, 32)]
+    rows += [(98, "99.25", "20/13/2026", "20/02/2026"), (99, "99.75", "20/01/2026", "20/01/2026")]
+    table = "CREATE TABLE t (id INT PRIMARY KEY, amount VARCHAR(9), mixed VARCHAR(12), sound VARCHAR(12))"
+    values = ", ".join(str((n, str(amount), *days)) for n, amount, *days in rows)
+    settle = settled(make_database(engine, f"{table}; INSERT INTO t VALUES {values}").url)
+    assert settle("SELECT id FROM t WHERE amount > '99.5' AND amount < '100'").rows == [(99,)]
+    assert settle("SELECT id FROM t WHERE sound >= '2026-02-01'").rows == [(98,)]
+    outcome = settle("SELECT id FROM t ORDER BY mixed")
+    assert outcome.warnings
+    assert not outcome.changes

@@ -3,7 +3,7 @@ import pytest
 from tests.databases import ENGINES
 from tests.sql.checks.ledger import Case, failures
 
-ALL, SOME = "3 rows tie on", "Only some of them are used"
+ALL, SOME = "3 entries have the same", "Only some of them are used"
 TOP = "FROM invoices ORDER BY total DESC"
 NUMBERED = "(SELECT id, total, ROW_NUMBER() OVER (PARTITION BY client_id ORDER BY total DESC) AS n FROM invoices) t"
 CASES = [
@@ -16,7 +16,11 @@ CASES = [
         [(0, 20), (0, 30), (1, 50), (0, 100), (0, 100), (1, 100)],
         ALL,
     ),
-    Case("SELECT DISTINCT paid, total FROM invoices ORDER BY total DESC LIMIT 1", [(0, 100), (1, 100)], "2 rows tie"),
+    Case(
+        "SELECT DISTINCT paid, total FROM invoices ORDER BY total DESC LIMIT 1",
+        [(0, 100), (1, 100)],
+        "2 entries have the same",
+    ),
     Case(
         "SELECT * FROM (SELECT id, amount FROM bills) b ORDER BY amount DESC LIMIT 1",
         [(1, 100), (2, 100), (6, 100)],
@@ -45,14 +49,20 @@ CASES = [
         "SELECT a.id FROM invoices a WHERE a.id = "
         "(SELECT b.id FROM invoices b WHERE b.client_id = a.client_id ORDER BY b.total DESC LIMIT 1)",
         [1, 2, 5, 6],
-        "tie on total",
+        'the same "total"',
     ),
-    Case(f"SELECT id FROM {NUMBERED} WHERE n = 1", [1, 2, 4, 5, 6], "2 rows tie"),
-    Case(f"SELECT id FROM {NUMBERED} WHERE 2 > n", [1, 2, 4, 5, 6], "2 rows tie"),
+    Case(f"SELECT id FROM {NUMBERED} WHERE n = 1", [1, 2, 4, 5, 6], "2 entries have the same"),
+    Case(f"SELECT id FROM {NUMBERED} WHERE 2 > n", [1, 2, 4, 5, 6], "2 entries have the same"),
     Case("SELECT id FROM invoices QUALIFY ROW_NUMBER() OVER (ORDER BY total DESC) = 1", [1, 2, 6], ALL, "duckdb"),
-    Case("SELECT id, max(total) FROM invoices WHERE paid = 0", [(2, 100), (6, 100)], "2 rows tie", "sqlite"),
+    Case(
+        "SELECT id, max(total) FROM invoices WHERE paid = 0", [(2, 100), (6, 100)], "2 entries have the same", "sqlite"
+    ),
     Case("SELECT id, MIN(total) FROM invoices", on="sqlite"),
-    Case("SELECT id FROM invoices WHERE issued_at <= '2026-03-31' ORDER BY total DESC LIMIT 1", [1, 2], "2 rows tie"),
+    Case(
+        "SELECT id FROM invoices WHERE issued_at <= '2026-03-31' ORDER BY total DESC LIMIT 1",
+        [1, 2],
+        "2 entries have the same",
+    ),
     Case(
         "SELECT * FROM (SELECT id FROM bills) a JOIN (SELECT id, total FROM invoices) b USING (id) "
         "ORDER BY total DESC LIMIT 1",
@@ -60,6 +70,36 @@ CASES = [
         ALL,
     ),
     Case(f"SELECT id FROM {NUMBERED} WHERE n <= 2"),
+    Case(
+        f"SELECT total, SIGN(id) FROM {NUMBERED} WHERE n = 1 AND total = 100",
+        [(100, 1)] * 3,
+        "2 entries have the same",
+        other=[(100, 1)] * 2,
+    ),
+    Case(
+        "SELECT id FROM (SELECT id, ROW_NUMBER() OVER (PARTITION BY client_id, total ORDER BY total) AS n "
+        "FROM invoices) t WHERE n = 1",
+        is_free=True,
+    ),
+    Case(f"SELECT SIGN(id), SUM(total) OVER () FROM {NUMBERED} WHERE n = 1", said=SOME),
+    Case(
+        "WITH top AS (SELECT * FROM invoices WHERE client_id = 2 ORDER BY total DESC LIMIT 1) "
+        "SELECT client_id, SUM(total), COUNT(id) FROM top GROUP BY client_id",
+        said=SOME,
+    ),
+    Case(
+        f"WITH top AS (SELECT * {TOP} LIMIT 1) SELECT id, SUM(total) FROM top GROUP BY id",
+        [(1, 100), (2, 100), (6, 100)],
+        ALL,
+    ),
+    Case("SELECT paid, SUM(client_id) FROM invoices GROUP BY paid ORDER BY 2 DESC LIMIT 5", most_queries=1),
+    Case("SELECT paid, SUM(client_id) FROM invoices GROUP BY paid ORDER BY SUM(client_id) LIMIT 1", most_queries=1),
+    Case(
+        "SELECT c.name, SUM(i.total) AS spent FROM clients c JOIN invoices i ON i.client_id = c.id "
+        "GROUP BY c.id, c.name ORDER BY spent DESC LIMIT 2",
+        most_queries=1,
+    ),
+    Case("SELECT name, SUM(id) FROM clients GROUP BY name ORDER BY SUM(id) DESC LIMIT 2", most_queries=1),
     Case(f"SELECT SUM(total) FROM {NUMBERED} WHERE n = 1"),
     Case(f"SELECT COUNT(id) FROM (SELECT id {TOP} LIMIT 2) t", said=SOME),
     Case(f"SELECT SUM(total) FROM (SELECT * {TOP} LIMIT 2) t"),
@@ -83,5 +123,5 @@ def test_very_many_tied_rows_are_counted_and_a_ranking_keeps_its_order(make_data
     settle = settled(make_database("sqlite", f"CREATE TABLE t (id INT, a INT, b INT); INSERT INTO t VALUES {rows}").url)
     outcome = settle("SELECT id FROM t ORDER BY b LIMIT 1")
     assert (len(outcome.rows), outcome.warnings) == (1, [])
-    assert outcome.checked.assumptions[0].startswith("1,206 rows tie on b")
+    assert outcome.checked.assumptions[0].startswith('1,206 entries have the same "b"')
     assert [a for _, a in settle("SELECT id, a FROM t ORDER BY a DESC LIMIT 4").rows] == [603, 602, 602, 601, 601]
