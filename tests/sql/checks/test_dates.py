@@ -1,7 +1,7 @@
 import pytest
 
 from tests.databases import ENGINES
-from tests.sql.checks.ledger import Case, failures
+from tests.sql.checks.ledger import SCRIPT, Case, failures
 
 WHOLE, BY_DAY, DATES, YEARS = "includes the whole of", "the whole day counts", "was read as dates", "of each year"
 IDS, NAMES = "SELECT id FROM invoices WHERE", "SELECT name FROM clients"
@@ -102,3 +102,9 @@ CASES = [
 def test_dates(engine, make_database, settled, open_source):
     found = failures(CASES, engine, make_database, settled, open_source)
     assert not found, found
+
+
+def test_a_view_is_followed_where_mariadb_shows_its_definition(make_database, settled):
+    settle = settled(make_database("mysql", SCRIPT).url_of_new_account("GRANT SHOW VIEW ON *.* TO {}"))
+    assert settle("SELECT id FROM billed WHERE issued_at = '2026-03-15'").rows == [(3,)]
+    assert settle("SELECT MAX(credit) FROM billed").rows == [(12000,)]

@@ -3,7 +3,7 @@ import pytest
 from tests.databases import ENGINES
 from tests.sql.checks.ledger import SCRIPT, Case, failures
 
-LEFT_OUT, INCLUDED, LAST = "Empty entries were left out", "Rows with no tier are included", "were ranked last"
+LEFT_OUT, INCLUDED, LAST = "Blanks in the list", "Rows with no tier are included", "were ranked last"
 NAMES = "SELECT name FROM clients"
 TOTALS = "FROM clients c LEFT JOIN invoices i ON i.client_id = c.id GROUP BY c.id, c.name"
 CASES = [

@@ -104,8 +104,8 @@ def test_one_word_beyond_the_sample_makes_a_column_text(make_database, settled):
 def test_a_form_is_told_from_more_values_than_can_be_read(engine, make_database, settled, monkeypatch):
     for module in ("probes", "checks.stored_text"):
         monkeypatch.setattr(f"calliope.sql.{module}.MOST_CANDIDATES", 10)
-    rows = [(n, n, f"{n}/01/2026", f"{n}/01/2026") for n in range(13, 32)]
-    rows += [(98, "99.25", "20/13/2026", "20/02/2026"), (99, "99.75", "20/01/2026", "20/01/2026")]
+    rows = [(n, n, f"{n}/01/2026", f"{n}/01/2026") for n in range(10, 32)]
+    rows += [(98, "99.25", "12/20/2026", "20/02/2026"), (99, "99.75", "20/01/2026", "20/01/2026")]
     table = "CREATE TABLE t (id INT PRIMARY KEY, amount VARCHAR(9), mixed VARCHAR(12), sound VARCHAR(12))"
     values = ", ".join(str((n, str(amount), *days)) for n, amount, *days in rows)
     settle = settled(make_database(engine, f"{table}; INSERT INTO t VALUES {values}").url)

@@ -3,7 +3,7 @@ import pytest
 from tests.databases import ENGINES
 from tests.sql.checks.ledger import Case, failures
 
-ALL, SOME = "3 entries have the same", "Only some of them are used"
+ALL, BOTH, SOME = "3 entries have the same", "2 entries have the same", "Only some of them are used"
 TOP = "FROM invoices ORDER BY total DESC"
 NUMBERED = "(SELECT id, total, ROW_NUMBER() OVER (PARTITION BY client_id ORDER BY total DESC) AS n FROM invoices) t"
 CASES = [
@@ -19,7 +19,7 @@ CASES = [
     Case(
         "SELECT DISTINCT paid, total FROM invoices ORDER BY total DESC LIMIT 1",
         [(0, 100), (1, 100)],
-        "2 entries have the same",
+        BOTH,
     ),
     Case(
         "SELECT * FROM (SELECT id, amount FROM bills) b ORDER BY amount DESC LIMIT 1",
@@ -51,17 +51,15 @@ CASES = [
         [1, 2, 5, 6],
         'the same "total"',
     ),
-    Case(f"SELECT id FROM {NUMBERED} WHERE n = 1", [1, 2, 4, 5, 6], "2 entries have the same"),
-    Case(f"SELECT id FROM {NUMBERED} WHERE 2 > n", [1, 2, 4, 5, 6], "2 entries have the same"),
+    Case(f"SELECT id FROM {NUMBERED} WHERE n = 1", [1, 2, 4, 5, 6], BOTH),
+    Case(f"SELECT id FROM {NUMBERED} WHERE 2 > n", [1, 2, 4, 5, 6], BOTH),
     Case("SELECT id FROM invoices QUALIFY ROW_NUMBER() OVER (ORDER BY total DESC) = 1", [1, 2, 6], ALL, "duckdb"),
-    Case(
-        "SELECT id, max(total) FROM invoices WHERE paid = 0", [(2, 100), (6, 100)], "2 entries have the same", "sqlite"
-    ),
+    Case("SELECT id, max(total) FROM invoices WHERE paid = 0", [(2, 100), (6, 100)], BOTH, "sqlite"),
     Case("SELECT id, MIN(total) FROM invoices", on="sqlite"),
     Case(
         "SELECT id FROM invoices WHERE issued_at <= '2026-03-31' ORDER BY total DESC LIMIT 1",
         [1, 2],
-        "2 entries have the same",
+        BOTH,
     ),
     Case(
         "SELECT * FROM (SELECT id FROM bills) a JOIN (SELECT id, total FROM invoices) b USING (id) "
@@ -73,11 +71,11 @@ CASES = [
     Case(
         f"SELECT total, SIGN(id) FROM {NUMBERED} WHERE n = 1 AND total = 100",
         [(100, 1)] * 3,
-        "2 entries have the same",
+        BOTH,
         other=[(100, 1)] * 2,
     ),
     Case(
-        "SELECT id FROM (SELECT id, ROW_NUMBER() OVER (PARTITION BY client_id, total ORDER BY total) AS n "
+        "SELECT SIGN(id) FROM (SELECT id, ROW_NUMBER() OVER (PARTITION BY client_id, total ORDER BY total) AS n "
         "FROM invoices) t WHERE n = 1",
         is_free=True,
     ),
