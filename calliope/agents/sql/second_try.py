@@ -4,6 +4,7 @@ from sqlglot import exp, parse_one
 
 from calliope.sql.checker import Checked
 from calliope.sql.checks.doubt import Doubt
+from calliope.sql.scopes import cte_of
 from calliope.sql.words import words
 
 NO_ROWS = Doubt(
@@ -27,6 +28,8 @@ def is_sounder(second: Checked, first: Checked, question: str, dialect: str) -> 
     is_unmatched = any(each.code == "value_not_found" for each in first.settled.open)
     # A value that matches nothing may give way to another, but not just go.
     is_whole = len(after) >= len(before) if is_unmatched else not dropped
+    if any(each.code == "join_incomplete" for each in first.settled.open):
+        is_whole &= _tables(first, dialect) <= _tables(second, dialect)
     return is_whole and len(second.settled.open) < len(first.settled.open)
 
 
@@ -36,6 +39,10 @@ def swapped_values(second: Checked, first: Checked, dialect: str) -> list[str]:
     unmatched = [each.risk for each in first.settled.open if each.code == "value_not_found"]
     new = " and ".join(f"'{value.strip('%')}'" for value in after if value not in before)
     return [f"{' '.join(unmatched)} The answer uses {new} instead."] if unmatched and new else []
+
+
+def _tables(checked: Checked, dialect: str) -> set[str]:
+    return {each.name.casefold() for each in parse_one(checked.sql, dialect).find_all(exp.Table) if not cte_of(each)}
 
 
 def _values(checked: Checked, dialect: str) -> list[str]:

@@ -36,6 +36,7 @@ BILLS = "FROM clients c JOIN invoices i ON i.client_id = c.id"
 ALL_BILLS = "FROM clients c LEFT JOIN invoices i ON i.client_id = c.id"
 BOUGHT = f"{BILLS} JOIN invoice_lines l ON l.invoice_id = i.id"
 PAID = "JOIN payments p ON p.client_id = c.id"
+OWING = f"FROM clients c {PAID}"
 DEFINITIONS = {"items": f"SELECT i.*, l.product {LINES}"}
 REPEATS, UNDONE, MISSING = "join_multiplies_rows", "outer_join_undone", "missing_rows_counted"
 IDLE, HAS_NONE, NEVER = "join_unused", "none_read_as_some", "filter_never_true"
@@ -112,6 +113,13 @@ CHANGED = {
             readings=1,
         ),
         Case("SELECT SUM(amount) FROM payments JOIN invoices USING (client_id) WHERE total > 10", [135], readings=1),
+        Case(f"SELECT SUM(c.credit - p.amount) FROM clients c {PAID}", [1665]),
+        Case(f"SELECT SUM(p.amount - c.credit) FROM clients c {PAID}", [-1665], "How far over are the clients?"),
+        Case(f"SELECT SUM((credit - COALESCE(amount, 0)) * 2) FROM clients c LEFT {PAID}", [9470]),
+        Case(f"SELECT SUM(CASE WHEN amount < 40 THEN credit - amount ELSE 0 END) + SUM(credit) {OWING}", [2695]),
+        Case(f"SELECT SUM(credit - CASE WHEN amount < 40 THEN amount END), SUM(credit) {OWING}", [(895, 1800)]),
+        Case(f"WITH x AS (SELECT name, credit + amount AS n {OWING}) SELECT SUM(n) FROM x", [1935]),
+        Case(f"SELECT SUM(total - amount) {BILLS} {PAID}", [115], readings=1),
     ],
     (UNDONE,): [
         Case(
@@ -210,6 +218,7 @@ FREE = [
     "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT SUM(i) FROM n",
 ]
 RATED = "FROM invoices i JOIN rates r ON r.paid = i.paid AND r.period = SUBSTR(i.day, 1, 7)"
+ANY_RATE = "FROM invoices i JOIN rates r ON r.paid = i.paid"
 QUIET = [
     ("SELECT SUM(amount) FROM payments JOIN invoices USING (client_id) WHERE total < 60", ""),
     # It drops as many rows as it repeats.
@@ -226,6 +235,16 @@ QUIET = [
     ("SELECT SUM(price) FROM products JOIN invoice_lines USING (product)", "What do the prices of all lines come to?"),
     (f"WITH x AS (SELECT c.name {BILLS}) SELECT name, COUNT(*) FROM x GROUP BY name", "How often was each billed?"),
     (f"SELECT i.id {LINES} WHERE l.product = 'pots' AND l.product = 'pots'", "Which have pots?"),
+    (f"SELECT SUM(total * rate) {ANY_RATE} WHERE r.period = '2026-03'", ""),
+    (f"SELECT SUM(total * rate) {ANY_RATE} AND i.day BETWEEN r.period AND r.period || '-31'", ""),
+    (f"SELECT r.period, SUM(total * rate) {ANY_RATE} GROUP BY r.period", ""),
+    ("SELECT SUM(quantity - price) FROM invoice_lines JOIN products USING (product)", "What is the margin?"),
+]
+INCOMPLETE = [
+    f"SELECT SUM(i.total * r.rate) {ANY_RATE}",
+    f"SELECT client_id, AVG(total / rate), SUM(total) {ANY_RATE} GROUP BY client_id",
+    f"WITH x AS (SELECT total * rate - 1 AS n {ANY_RATE}) SELECT SUM(n) FROM x",
+    f"SELECT (SELECT SUM(total * rate) {ANY_RATE} WHERE i.paid = c.id) FROM clients c",
 ]
 UNANSWERED = {
     "SELECT COUNT(*) FROM clients c JOIN offices o ON o.place = c.country": "join_matches_nothing",
@@ -262,6 +281,11 @@ def test_a_slip_in_a_join_is_settled_and_a_right_join_is_left_alone(shop, settle
         with subtests.test(sql):
             outcome = settle(sql, question)
             assert (outcome.checked.sql, outcome.is_quiet) == (sql, True)
+    for sql in INCOMPLETE[::step]:
+        with subtests.test(sql):
+            outcome = settle(sql)
+            assert outcome.warnings == ["join_incomplete"]
+            assert outcome.checked.settled.advice[0].endswith("just one row matches: also match on period.")
     for sql, code in UNANSWERED.items():
         with subtests.test(sql):
             outcome = settle(sql)
@@ -276,6 +300,20 @@ def test_the_model_may_keep_a_join_as_it_was_written(make_database, settled):
     assert outcome.checked.assumptions == ["Each row of products counts again for every matching row of invoice lines."]
     # No choice can keep two lists that multiply each other.
     assert settle(f"SELECT SUM(total), SUM(amount) {BILLS} {PAID}", picks_as_written=True).rows == [(250, 135)]
+
+
+def test_sentences_name_tables_and_no_alias(make_database, settled):
+    settle = settled(make_database("sqlite", SHOP).url)
+    said = {
+        "WITH p AS (SELECT * FROM payments) SELECT SUM(credit) FROM clients c JOIN p ON client_id = c.id "
+        "WHERE amount > 1": "Each row of clients counts once, however many matching rows it has in payments.",
+        f"SELECT SUM(total), SUM(amount) {BILLS} {PAID}": "Nothing in invoices and payments is counted twice.",
+        "WITH x AS (SELECT id FROM invoices) SELECT id FROM x WHERE id IN "
+        "(SELECT invoice_id FROM invoice_lines WHERE product <> 'tea')": (
+            "The answer covers invoices with no invoice lines at all whose product is tea."
+        ),
+    }
+    assert {sql: settle(sql).checked.assumptions[-1] for sql in said} == said
 
 
 def test_a_rule_that_names_a_table_keeps_its_join(make_database, settled):

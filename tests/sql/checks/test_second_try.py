@@ -2,6 +2,7 @@ import pytest
 
 from calliope.core.errors import ModelError
 from tests.harness import sql
+from tests.sql.checks.test_joins import ANY_RATE, RATED, SHOP
 from tests.sql.test_repair import SCHOOL
 
 OFF_KEYS = "SELECT sport FROM clubs WHERE club_id NOT IN (SELECT pupil_id FROM pupils)"
@@ -55,6 +56,19 @@ def test_the_second_try_counts_only_if_it_is_sounder(school, route):
         school.model.script(sql(OFF_KEYS), second)
         reply = school.post(route, question=EMPTY)
         assert (reply["sql"], codes(reply)) == (OFF_KEYS, ["join_off_keys"])
+
+
+def test_a_join_that_is_incomplete_may_be_completed_but_not_dropped(serve, make_database):
+    server = serve(sql_datasources_json=[{"name": "shop", "url": make_database("sqlite", SHOP).url}])
+    server.indexed()
+    incomplete, complete = (f"SELECT SUM(total * rate) {joins}" for joins in (ANY_RATE, RATED))
+    for second, kept, warned in [
+        (complete, complete, []),
+        ("SELECT SUM(total) FROM invoices", incomplete, ["join_incomplete"]),
+    ]:
+        server.model.script(sql(incomplete), sql(second))
+        reply = server.post("/sql/generate_sql", question="What does it all come to, converted?")
+        assert (reply["sql"], codes(reply)) == (kept, warned)
 
 
 def test_a_retry_is_told_where_a_column_is_and_the_last_one_starts_afresh(school):

@@ -10,7 +10,7 @@ from calliope.sql.checks.joins.clauses import conjuncts, own_aggregates
 from calliope.sql.checks.joins.flat import column_of, columns_in, flattened, source_of
 from calliope.sql.checks.joins.merging import body_of, is_bracketed, merged
 from calliope.sql.checks.subject import Subject
-from calliope.sql.scopes import Source
+from calliope.sql.scopes import DEEPEST_NESTING, Schema, Source
 from calliope.sql.words import readable
 
 Cell = tuple[str, str]  # a source's alias and one of its columns, in lower case
@@ -86,10 +86,7 @@ class Joined:
         return any(wanted <= self.fixed_by(aliases, values, probes=probes) for probes in (False, True))
 
     def name(self, alias: str) -> str:
-        """What to call a source in a sentence."""
-        source = self.sources[alias]
-        inner = None if isinstance(source.node, exp.Table) else source.node.find(exp.Table)
-        return readable(source.table.bare_name if source.table else (inner or source.node).name or source.alias)
+        return name_of(self.sources[alias], self.subject.schema)
 
     def names(self, aliases: Iterable[str]) -> str:
         wanted = set(aliases)
@@ -166,6 +163,18 @@ class Joined:
         if self.select.args.get("group") or own_aggregates(self.select):
             return all(each in given or sources_in(each) <= fixed for each in self.groups)
         return fixed == set(self.sources)
+
+
+def name_of(source: Source, schema: Schema) -> str:
+    """What to call a source in a sentence. A subquery or a CTE goes by the first table that it reads."""
+    for _ in range(DEEPEST_NESTING):
+        if source.table:
+            return readable(source.table.bare_name)
+        body = schema.body_of(source)
+        if not (body and (select := body.find(exp.Select)) and (inner := schema.sources(select))):
+            break
+        source = inner[0]
+    return "a list of values"
 
 
 def sources_in(*nodes: exp.Expr) -> set[str]:

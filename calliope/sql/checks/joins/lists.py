@@ -8,7 +8,7 @@ from sqlglot import exp
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.joins.clauses import own_aggregates, set_where
 from calliope.sql.checks.joins.flat import columns_in, source_of
-from calliope.sql.checks.joins.joined import Joined, sources_in
+from calliope.sql.checks.joins.joined import Joined, name_of, sources_in
 from calliope.sql.checks.joins.merging import is_merged
 from calliope.sql.checks.joins.repeats import measures
 from calliope.sql.checks.joins.semi import Split
@@ -67,8 +67,8 @@ def _none_or_some(owner: str, listed: str, wanted: exp.Expr, counter: exp.Expr) 
         "none_read_as_some",
         f"A row of {owner} that has the {what} {values} in {listed} is kept, if it also has another {what} there.",
         counter,
-        f"It takes the rows of {owner} that have no row at all in {listed} whose {what} {verb} {values}.",
-        f"It takes the rows of {owner} that have any row in {listed} whose {what} is something other than {values}.",
+        f"The answer covers {owner} with no {listed} at all whose {what} {verb} {values}.",
+        f"The answer covers {owner} with any {listed} whose {what} is something other than {values}.",
     )
 
 
@@ -123,7 +123,7 @@ def _as_a_subquery(joined: Joined, alias: str, tests: list[exp.Expr], wanted: ex
         next(each for each in twin.find_all(exp.Select)).replace(inner)
         return exp.Not(this=twin.copy())
 
-    return readable(owners[0].node.name or owners[0].alias), joined.subject.rewritten(around, negate)
+    return name_of(owners[0], schema), joined.subject.rewritten(around, negate)
 
 
 def _by_its_owners_key(

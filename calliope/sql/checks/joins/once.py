@@ -1,5 +1,6 @@
 """The counter-query to a join that repeats rows. It numbers each row's repeats in its group, and takes the first."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -21,6 +22,7 @@ class Measure:
     call: exp.AggFunc
     grain: frozenset[str]
     groups: list[exp.Expr]
+    term: exp.Expr | None = None  # where it is only one of the things that the aggregate adds or subtracts
 
 
 def value_of(call: exp.Expr) -> exp.Expr:
@@ -41,26 +43,23 @@ def window_part(call: exp.Expr, select: exp.Select, part: str) -> list[exp.Expr]
 def counted_once(joined: Joined, measures: list[Measure]) -> exp.Expr:
     outer, dialect = joined.select.copy(), joined.subject.dialect
     twins = {id(each): twin for each, twin in zip(joined.select.walk(), outer.walk(), strict=True)}
-    inner = exp.Select(from_=outer.args.pop("from_"), joins=outer.args.pop("joins"))
-    # MariaDB lets no subquery in FROM see the row of an outer query.
-    correlated = [each for each in conjuncts(outer.args.get("where")) if _is_correlated(each)]
-    set_where(inner, [each for each in conjuncts(outer.args.get("where")) if not _is_correlated(each)])
-    set_where(outer, correlated)
+    inner = joined_rows(outer)
 
-    keys = {
-        alias: _row_key(joined, alias, inner) for alias in joined.sources if any(alias in m.grain for m in measures)
-    }
+    keys = {alias: row_key(joined, alias, inner) for alias in joined.sources if any(alias in m.grain for m in measures)}
     taken = [*outer.named_selects, *(name for source in joined.sources.values() for name in source.columns or ())]
     numbered: dict[exp.Expr, str] = {}
     for measure in measures:
         groups = [each for each in measure.groups if not sources_in(each) <= measure.grain]
         apart = [*(key for alias in keys if alias in measure.grain for key in keys[alias]), *groups]
-        repeat = _numbering(joined, measure, [*apart, *columns_in(*correlated)])
+        repeat = _numbering(joined, measure, [*apart, *columns_in(*correlated(joined.select))])
         name = numbered.setdefault(repeat, unused_name("occurrence", [*taken, *numbered.values()]))
-        call = twins[id(measure.call)]
+        call, is_first = twins[id(measure.call)], exp.column(name, JOINED).eq(1)
+        if measure.term:
+            twins[id(measure.term)].replace(exp.case().when(is_first, measure.term).else_("0"))
+            continue
         # Where an outer join found no row, there is none to count.
         value = value_of(call) if columns_in(call) else keys[min(measure.grain)][0]
-        call.set("this", exp.case().when(exp.column(name, JOINED).eq(1), value))
+        call.set("this", exp.case().when(is_first, value))
 
     _group_what_keys_implied(joined, outer)
     handed_on: dict[tuple[str | None, str], exp.Alias] = {}
@@ -75,6 +74,19 @@ def counted_once(joined: Joined, measures: list[Measure]) -> exp.Expr:
     return joined.counter(outer.from_(inner.subquery(JOINED), copy=False))
 
 
+def joined_rows(select: exp.Select) -> exp.Select:
+    """Moves its tables and its filters into a new query, which selects nothing yet."""
+    rows = exp.Select(from_=select.args.pop("from_"), joins=select.args.pop("joins"))
+    # MariaDB lets no subquery in FROM see the row of an outer query.
+    set_where(rows, [each for each in conjuncts(select.args.get("where")) if not _is_correlated(each)])
+    set_where(select, correlated(select))
+    return rows
+
+
+def correlated(select: exp.Select) -> list[exp.Expr]:
+    return [each for each in conjuncts(select.args.get("where")) if _is_correlated(each)]
+
+
 def _is_correlated(condition: exp.Expr) -> bool:
     here = (node for node in condition.walk(prune=lambda node: isinstance(node, exp.Query)))
     return any(isinstance(node, exp.Column) and node.table and not source_of(node) for node in here)
@@ -83,7 +95,9 @@ def _is_correlated(condition: exp.Expr) -> bool:
 def _numbering(joined: Joined, measure: Measure, apart: list[exp.Expr]) -> exp.Window:
     call = measure.call
     # Where a condition on another table picks the rows, the first of those that it picks is wanted.
-    picking = [value_of(call), *([call.parent.expression.this] if isinstance(call.parent, exp.Filter) else [])]
+    picking = [measure.term or value_of(call)]
+    picking += [call.parent.expression.this] if isinstance(call.parent, exp.Filter) else []
+    picking += _what_lets_count(measure.term) if measure.term else []
     apart = [*apart, *(each for each in picking if not sources_in(each) <= measure.grain)]
     window = exp.Window(this=exp.RowNumber(), partition_by=[each.copy() for each in dict.fromkeys(apart)])
     if order := window_part(call, joined.select, "order"):
@@ -94,7 +108,18 @@ def _numbering(joined: Joined, measure: Measure, apart: list[exp.Expr]) -> exp.W
     return window
 
 
-def _row_key(joined: Joined, alias: str, inner: exp.Select) -> list[exp.Expr]:
+def _what_lets_count(node: exp.Expr) -> Iterator[exp.Expr]:
+    """A term counts only where its branch is taken, and where no other term is NULL."""
+    while node.parent and not isinstance(node := node.parent, exp.AggFunc):
+        if isinstance(node, exp.Add | exp.Sub):
+            yield exp.paren(node).is_(exp.null())
+        elif isinstance(node, exp.Case):
+            yield from (node.this.eq(each.this) if node.this else each.this for each in node.args["ifs"])
+        elif isinstance(node, exp.If) and node.arg_key != "ifs":
+            yield node.this
+
+
+def row_key(joined: Joined, alias: str, inner: exp.Select) -> list[exp.Expr]:
     """What tells a source's rows apart. With no primary key they are numbered, since two may be alike."""
     source = joined.sources[alias]
     if source.table and source.table.primary_key:

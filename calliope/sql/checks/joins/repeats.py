@@ -1,15 +1,17 @@
 """A join that repeats the rows that are summed, averaged or counted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sqlglot import exp
 
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.joins.clauses import own_aggregates, window_of
-from calliope.sql.checks.joins.flat import columns_in
 from calliope.sql.checks.joins.joined import Joined, sources_in
 from calliope.sql.checks.joins.mentions import is_spoken_of, named
 from calliope.sql.checks.joins.once import Measure, counted_once, value_of, window_part
+from calliope.sql.checks.joins.pairings import doubt_pairings
+from calliope.sql.checks.joins.terms import is_subtracted, outcomes, terms
 from calliope.sql.scopes import own
 from calliope.sql.values import holds_integers
 
@@ -17,26 +19,46 @@ _AVERAGES = (exp.Avg, exp.Median, exp.Stddev, exp.StddevPop, exp.StddevSamp, exp
 
 
 def doubt_repeats(joined: Joined) -> Iterator[Doubt]:
-    found = [(measure, by) for measure in measures(joined) if (by := _repeated_by(joined, measure))]
-    if not found:
+    split = [(whole, terms(joined, whole)) for whole in measures(joined)]
+    if incomplete := [doubt for _, parts in split for part in parts for doubt in doubt_pairings(joined, part)]:
+        yield incomplete[0]
         return
+    firm = [each for whole, parts in split for each in ([whole] if _look_a_term_up(joined, parts) else parts)]
+    if doubt := _doubt(joined, firm):
+        yield doubt
+    elif doubt := _doubt(joined, [part for _, parts in split for part in parts if part.term]):
+        yield replace(doubt, is_slight=bool(doubt.as_written))
+
+
+def _doubt(joined: Joined, candidates: list[Measure]) -> Doubt | None:
+    found = [(measure, by) for measure in candidates if (by := _repeated_by(joined, measure))]
+    if not found:
+        return None
     repeated = [measure for measure, _ in found]
     grain, by = {alias for each in repeated for alias in each.grain}, {alias for _, each in found for alias in each}
     measured, others = joined.names(grain), joined.names(by)
-    risk = f"Rows of {measured} count once for each of their rows in {others}, so a figure may be too high."
+    is_mutual = not set(map(joined.name, grain)).isdisjoint(map(joined.name, by))
+    there = "" if is_mutual else f" in {others}"
+    risk = f"Rows of {measured} count once for each of their matching rows{there}, so a figure may be too high."
     if any(_spans_subtotals(joined, measure) for measure in repeated):
-        yield Doubt("join_multiplies_rows", risk)
-        return
+        return Doubt("join_multiplies_rows", risk)
     counter = counted_once(joined, repeated)
-    change = f"Each row of {measured} counts once, however many matching rows it has in {others}."
+    change = f"Each row of {measured} counts once, however many matching rows it has{there}."
+    if is_mutual:
+        change = f"Nothing in {measured} is counted twice."
     if _multiplies_two_lists(joined):
-        yield Doubt("join_multiplies_rows", risk, counter, change)
-        return
-    as_written = f"Each row of {measured} counts again for every matching row of {others}."
+        return Doubt("join_multiplies_rows", risk, counter, change)
+    as_written = f"Each row of {measured} counts again for every matching row{'' if is_mutual else f' of {others}'}."
     # As in "the total price of the sales": the question is about other rows, which only look the value up.
     is_looked_up = _are_there_for_their_rows(joined, by) or all(_translates_a_code(joined, alias) for alias in grain)
     is_slight = bool(asked := named(joined)) and grain.isdisjoint(asked) and is_looked_up
-    yield Doubt("join_multiplies_rows", risk, counter, change, as_written, is_slight=is_slight)
+    return Doubt("join_multiplies_rows", risk, counter, change, as_written, is_slight=is_slight)
+
+
+def _look_a_term_up(joined: Joined, parts: list[Measure]) -> bool:
+    """As in "the profit": each sale has the cost of its product taken off, and the question is not about products."""
+    repeated = [(each.term, each.grain) for each in parts if each.term and _repeated_by(joined, each)]
+    return all(is_subtracted(term) and grain.isdisjoint(named(joined)) for term, grain in repeated)
 
 
 def measures(joined: Joined) -> Iterator[Measure]:
@@ -49,23 +71,10 @@ def measures(joined: Joined) -> Iterator[Measure]:
             is_over_groups or is_distinct_count
         ):
             groups = window_part(call, joined.select, "partition_by") if window_of(call) else joined.groups
-            grain = set() if isinstance(call, exp.CountIf) else sources_in(*_outcomes(value_of(call)))
+            grain = set() if isinstance(call, exp.CountIf) else sources_in(*outcomes(value_of(call)))
             if isinstance(call, exp.Count):
                 grain = _counted(joined, call, grain, groups)
             yield Measure(call, frozenset(grain), groups)
-
-
-def _outcomes(value: exp.Expr) -> Iterator[exp.Expr]:
-    """The columns that a value is made of, and not those that only decide which value it is."""
-    if isinstance(value, exp.Case):
-        parts = [*value.args["ifs"], value.args.get("default")]
-    elif isinstance(value, exp.If):
-        parts = [value.args.get("true"), value.args.get("false")]
-    else:
-        parts = [] if isinstance(value, exp.Predicate | exp.Column) else list(value.iter_expressions())
-    yield from columns_in(value) if isinstance(value, exp.Column) else ()
-    for part in filter(None, parts):
-        yield from _outcomes(part)
 
 
 def _counted(joined: Joined, call: exp.Count, grain: set[str], groups: list[exp.Expr]) -> set[str]:
