@@ -90,8 +90,10 @@ class Checker:
     ) -> Checked:
         """Raises what the guard or the engine says of the query, if it cannot be mended."""
         reviewed = review(self._queries, self._source, self._schema, self._probes, sql)
-        tree, shows_values = check_query(reviewed.sql, self._source.dialect).tree, self._source.privacy.shows_values
-        subject = Subject(tree, question, self._schema, self._probes, self._values, shows_values, told)
+        tree, privacy = check_query(reviewed.sql, self._source.dialect).tree, self._source.privacy
+        subject = Subject(
+            tree, question, self._schema, self._probes, self._values, privacy.shows_values, told, privacy.shows_samples
+        )
         settled = settle(reviewed.sql, subject, choose, checks, may_retry=may_retry)
         return Checked(settled, reviewed.repairs, self._probes.trials)
 
@@ -104,5 +106,7 @@ class Checker:
         plain = check_query(with_values(check_query(sql, dialect), params or {}, dialect), dialect).sql
         checked = self.check(plain, choose=choose)
         if checked.settled.ask:
-            raise InvalidInput("matches_nothing", " ".join(checked.settled.advice) or checked.settled.ask)
+            risks = " ".join(each.risk for each in checked.settled.open if each.ask)
+            said = checked.settled.ask if self._source.privacy.shows_samples else risks
+            raise InvalidInput("matches_nothing", " ".join(checked.settled.advice) or said)
         return replace(checked, is_as_given=checked.sql == plain)

@@ -85,12 +85,9 @@ class Probes:
             self._timed_out |= error.code == "sql_timeout"
             raise
 
-    def join_matches(self, left: TableSchema, right: TableSchema, columns: tuple[str, str]) -> bool | None:
+    def join_matches(self, left: TableSchema, right: TableSchema, columns: tuple[str, str]) -> bool:
         on = f"a.{self._name(columns[0])} = b.{self._name(columns[1])}"
-        return self._any(f"{left.sql_name} a JOIN {right.sql_name} b ON {on}")
-
-    def _any(self, rows: str) -> bool:
-        return bool(self.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
+        return bool(self.rows(f"SELECT 1 FROM {left.sql_name} a JOIN {right.sql_name} b ON {on} LIMIT 1"))
 
     def _name(self, column: str) -> str:
         return quote(column, self.dialect)

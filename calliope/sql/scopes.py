@@ -68,7 +68,8 @@ class Schema:
             if column.table:
                 sources = [source for source in sources if source.alias.casefold() == column.table.casefold()]
             if found := [source for source in sources if source.may_have(column.name)]:
-                return found
+                # One that is known to have it leaves no room for a function's, or the name would be ambiguous.
+                return [source for source in found if source.columns is not None] or found
         return []
 
     def origin(self, node: exp.Expr) -> tuple[Source, TableSchema, str] | None:
@@ -214,3 +215,11 @@ def selects_around(node: exp.Expr) -> Iterator[exp.Select]:
 def own(select: exp.Select, kind: type[Node]) -> list[Node]:
     """The nodes of that kind in this query, and not in its subqueries."""
     return [node for node in select.find_all(kind, bfs=False) if node.find_ancestor(exp.Select) is select]
+
+
+def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
+    if isinstance(condition, exp.Where | exp.Paren):
+        return conjuncts(condition.this)
+    if isinstance(condition, exp.And):
+        return [*conjuncts(condition.this), *conjuncts(condition.expression)]
+    return [condition] if condition else []

@@ -23,6 +23,7 @@ WORD_START = 4
 KEEP_IT = "Use another value only if it means the same. If none does, keep {} and its condition."
 # These mean something else in every column that holds them.
 _FLAG = re.compile(r".|yes|no|true|false|none|other|unknown|n/a|[\d.]+", re.I)
+_CODE = re.compile(r"\S{1,2}|[a-z]{3}|[A-Z]{3,4}|\S*[\d_]\S*")
 
 
 def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subject: Subject) -> Iterator[Doubt]:
@@ -46,19 +47,22 @@ def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subjec
         instead = "It has something like it. How exactly is it written?" if near else ""
     elif near:
         instead = f"Did you mean {quoted(near, 'or')}?"
-        hints.insert(0, f"The nearest values are {quoted(near)}.")
+        if subject.shows_samples:
+            hints.insert(0, f"The nearest values are {quoted(near)}.")
     elif len(stored) > MOST_LISTED:
         instead = f"Its values include {quoted(stored[:MOST_EXAMPLES])}, and none is close."
     elif stored:
         instead = f"The {place.noun} is always {quoted(sorted(stored), 'or', MOST_LISTED)}."
-        hints.insert(0, f"Its only values are {quoted(sorted(stored), most=MOST_LISTED)}.")
+        if subject.shows_samples and (hints or _may_go_by_another_name(texts, stored, subject.question)):
+            hints.insert(0, f"Its only values are {quoted(sorted(stored), most=MOST_LISTED)}.")
     if beside:
         nouns = " and ".join(f"the {other.noun} in {other.table.name}" for _, other in beside[:MOST_ELSEWHERE])
         instead = f"{instead} It is found as {nouns}.".strip()
     said = f"{risk} {instead or 'Which ' + place.noun + ' do you mean?'}"
     advice = " ".join([f"{place} has no match for {quoted(texts, 'or')}.", *hints, KEEP_IT.format(quoted(texts))])
     counter, change = None, ""
-    is_alone = len(texts) == len(comparison.values) and (decides or not comparison.test.find_ancestor(exp.Or))
+    is_an_alternative = any(test.find_ancestor(exp.Or) for test in comparison.tests)
+    is_alone = len(texts) == len(comparison.values) and (decides or not is_an_alternative)
     if is_alone and len(beside) == 1 and not near and _is_mistaken(comparison, beside[0][1], subject):
         column, other = beside[0]
         counter = comparison.rewritten(lambda _, operand, __: operand.replace(column.copy()), subject.schema)
@@ -84,6 +88,12 @@ def is_referred_to(text: str, comparison: Comparison, subject: Subject) -> bool:
             if subject.probes.any(target.select(exp.convert(1)).where(test)):
                 return True
     return False
+
+
+def _may_go_by_another_name(texts: list[str], stored: list[str], question: str) -> bool:
+    """As a code or a translation. Otherwise a small model that is shown the values would take Spain for Italy."""
+    asked = f" {' '.join(words(question))} "
+    return all(map(_CODE.fullmatch, stored)) or not all(f" {' '.join(words(text))} " in asked for text in texts)
 
 
 def _stored(comparison: Comparison, texts: list[str], subject: Subject) -> list[str]:
@@ -119,11 +129,9 @@ def _beside(comparison: Comparison, texts: list[str], subject: Subject) -> list[
                 columns += [(column, places[0])] if str(places[0]) != str(comparison.place) else []
         for table in dict.fromkeys(place.table.name for _, place in columns):
             own = [(column, place) for column, place in columns if place.table.name == table]
-            held = [
-                exp.Max(this=exp.case().when(as_text(p.shaped).eq(t), "1").else_("0")) for _, p in own for t in texts
-            ]
-            flags = iter(subject.probes.rows(own[0][1].select(*held))[0])
-            found += [each for each in own if all([next(flags) for _ in texts])]  # noqa: C419 - each flag must be read
+            held = [exp.case().when(as_text(p.shaped).isin(*texts), as_text(p.shaped)) for _, p in own]
+            query = own[0][1].select(*(exp.Count(this=exp.Distinct(expressions=[each])) for each in held))
+            found += [each for each, n in zip(own, subject.probes.rows(query)[0], strict=True) if n >= len(texts)]
     return found
 
 
@@ -141,7 +149,7 @@ def _elsewhere(comparison: Comparison, texts: list[str], beside: list[Place], su
     """Advice on the other columns that hold a value."""
     hints = [f"{quoted(texts)} is in {other}, and not in {comparison.place}." for other in beside]
     known = {str(comparison.place), *map(str, beside)}
-    for text in texts if subject.values and subject.shows_values else ():
+    for text in texts if subject.values and subject.shows_samples else ():
         for found in subject.values.mentioned_in(text) if subject.values else ():
             is_same = spelling_key(found.value) == spelling_key(text.strip("%")) and not _FLAG.fullmatch(text)
             if is_same and f"{found.table}.{found.column}" not in known and found.table in subject.schema.tables:

@@ -1,7 +1,7 @@
 """Finds where a query compares stored text with text of its own, and writes those comparisons in other ways."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -20,6 +20,11 @@ class Comparison:
     operand: exp.Expr
     values: dict[str, exp.Expr]  # each text, and how the query writes it
     places: list[Place]
+    others: tuple[exp.Expr, ...] = ()  # further tests of the same operand, whose values are among `values`
+
+    @property
+    def tests(self) -> tuple[exp.Expr, ...]:
+        return self.test, *self.others
 
     @property
     def place(self) -> Place:
@@ -60,7 +65,7 @@ class Comparison:
         """
         tree = self.test.root().copy()
         for twin in list(comparisons(tree, schema)):
-            if twin.test == self.test and str(twin.place) == str(self.place):
+            if twin.test in self.tests and str(twin.place) == str(self.place):
                 edit(twin.test, twin.operand, twin.values)
         return tree
 
@@ -74,6 +79,20 @@ def comparisons(tree: exp.Expr, schema: Schema) -> Iterator[Comparison]:
             has_words = not any(letter.isdigit() for text in values for letter in text)
             if places and all(holds_text(p.table, p.column) or (has_words and is_coded(p)) for p in places):
                 yield Comparison(test, operand, values, places)
+
+
+def batches(found: Iterable[Comparison]) -> list[list[Comparison]]:
+    """Those that test one operand of one query in one way, and so can be looked into together."""
+    by_kind: dict[object, list[Comparison]] = {}
+    for each in found:
+        way = "equality" if each.is_equality else (type(each.test), each.escape) if each.is_like else each
+        by_kind.setdefault((id(each.test.parent_select), each.operand, str(each.place), way), []).append(each)
+    return list(by_kind.values())
+
+
+def as_one(batch: list[Comparison]) -> Comparison:
+    values = {text: written for each in batch for text, written in each.values.items()}
+    return replace(batch[0], values=values, others=tuple(each.test for each in batch[1:]))
 
 
 def is_coded(place: Place) -> bool:

@@ -60,6 +60,8 @@ def _doubt(select: exp.Select, key: exp.Expr, place: Place, spellings: list[list
 def _grouped(select: exp.Select, schema: Schema) -> list[exp.Expr]:
     """What tells the result's rows apart, with positions and aliases looked up."""
     selected: list[exp.Expr] = [each.unalias() for each in select.expressions]
+    if any(each.find(exp.Columns) for each in selected):  # DuckDB's, which stands for any number of columns
+        return []
     if not (group := select.args.get("group")):
         is_distinct = (distinct := select.args.get("distinct")) and not distinct.args.get("on")
         computes = any(each.find(exp.AggFunc, exp.Window) for each in selected)
@@ -69,7 +71,7 @@ def _grouped(select: exp.Select, schema: Schema) -> list[exp.Expr]:
     aliases = {each.alias.casefold(): each.unalias() for each in select.expressions if each.alias}
 
     def meant(node: exp.Expr) -> exp.Expr:
-        if node.is_int and not select.is_star:
+        if node.is_int and not select.is_star and 0 < int(node.to_py()) <= len(selected):
             return selected[int(node.name) - 1]
         is_alias = isinstance(node, exp.Column) and not node.table and not schema.owners(node)
         return aliases.get(node.name.casefold(), node) if is_alias else node

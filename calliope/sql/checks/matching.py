@@ -39,6 +39,8 @@ def matches(comparison: Comparison, subject: Subject) -> dict[str, Match]:
         rows = _candidates(unknown, comparison, place, subject) if unknown else []
         for text in texts:
             flags = [(row[0], row[1 + unknown.index(text)]) for row in rows] if text in unknown else []
+            if comparison.is_like and len(flags) == MOST_FETCHED:  # a broad pattern may have crowded this one out
+                flags = [(row[0], row[1]) for row in _candidates([text], comparison, place, subject)]
             matched = known[text] or [str(value) for value, is_matched in flags if is_matched]
             others = [value for value, is_matched in flags if not is_matched and isinstance(value, str)]
             found[text].matched += matched

@@ -19,6 +19,7 @@ class Subject:
     values: ValueIndex | None = None
     shows_values: bool = True  # whether a doubt may quote what the database holds
     told: str = ""  # all else that the query's writer was told: rules, examples and the conversation
+    shows_samples: bool = True  # whether advice, which a model reads, may do so too
 
     @property
     def dialect(self) -> str:

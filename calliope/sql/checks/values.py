@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from calliope.sql.checks.absent import doubt_absent, is_referred_to
-from calliope.sql.checks.comparisons import Comparison, comparisons, is_coded
+from calliope.sql.checks.comparisons import Comparison, as_one, batches, comparisons, is_coded
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.matching import Match, matches
 from calliope.sql.checks.spellings import doubt_spellings
@@ -15,7 +15,10 @@ Found = dict[Comparison, dict[str, Match]]
 
 
 def doubt_values(subject: Subject) -> Iterator[Doubt]:
-    found = {each: matches(each, subject) for each in comparisons(subject.tree, subject.schema)}
+    found: Found = {each: {} for each in comparisons(subject.tree, subject.schema)}
+    for batch in batches(found):
+        by_text = matches(as_one(batch), subject)
+        found |= {each: {text: by_text[text] for text in each.values if text in by_text} for each in batch}
     absent: dict[Comparison, list[str]] = {}
     for comparison, by_text in found.items():
         absent[comparison] = [
@@ -27,10 +30,15 @@ def doubt_values(subject: Subject) -> Iterator[Doubt]:
         meant = {text: Match(m.matched, _left_out(m, comparison, found)) for text, m in by_text.items()}
         yield from doubt_spellings(comparison, meant, subject)
     void = {id(each.test) for each, texts in absent.items() if len(texts) == len(each.values)}
-    for comparison, texts in absent.items():
-        if texts:
-            decides = is_coded(comparison.place) or (not comparison.is_negated and _decides(comparison.test, void))
-            yield from doubt_absent(comparison, texts, decides, subject)
+    deciding = {
+        each: is_coded(each.place) or (not each.is_negated and _decides(each.test, void))
+        for each, texts in absent.items()
+        if texts
+    }
+    for decides in (True, False):
+        for batch in batches(each for each in deciding if deciding[each] == decides):
+            texts = list(dict.fromkeys(text for each in batch for text in absent[each]))
+            yield from doubt_absent(as_one(batch), texts, decides, subject)
 
 
 def _left_out(match: Match, comparison: Comparison, found: Found) -> list[str]:

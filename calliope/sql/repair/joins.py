@@ -8,14 +8,14 @@ from sqlglot import exp
 from calliope.sql.joins import Link, Path
 from calliope.sql.repair.change import Change
 from calliope.sql.repair.names import identifier, names_an_output, names_another_table, qualify
-from calliope.sql.scopes import Schema, Source, own
+from calliope.sql.scopes import Schema, Source, conjuncts, own
 
 
 def rebuild_joins(tree: exp.Expr, schema: Schema) -> Iterator[Change]:
     """Takes out each condition that joins on a missing column or against the foreign keys, and follows those."""
     for select in list(tree.find_all(exp.Select)):
         for join in list(select.args.get("joins", [])):
-            conditions = _conditions(join)
+            conditions = conjuncts(join.args.get("on"))
             invented = [each for each in conditions if _names_a_missing_column(each, schema)]
             links = [each for each in conditions if _is_a_link(each) and each not in invented]
             # Beside a join on the keys, a further comparison is a filter.
@@ -62,7 +62,7 @@ def _reconnect(select: exp.Select, join: exp.Join, schema: Schema) -> Change | N
     sources = schema.sources(select)
     position = join.index or 0
     target = sources[position + 1]
-    if links := [each for each in _conditions(join) if _is_a_link(each)]:
+    if links := [each for each in conjuncts(join.args.get("on")) if _is_a_link(each)]:
         # Without a key, the condition that was taken out may be what kept the rows apart.
         message = (
             f"A condition for matching {target.node.name or target.alias} named a missing column, and was left out."
@@ -75,7 +75,7 @@ def _reconnect(select: exp.Select, join: exp.Join, schema: Schema) -> Change | N
     _qualify_plain_columns(select, schema)
     added = _follow(select, start, tuple(bridges), schema, position, join.side)
     condition = _equal_keys(added[-1] if added else start, target, last)
-    _set_conditions(join, [condition, *_conditions(join)])
+    _set_conditions(join, [condition, *conjuncts(join.args.get("on"))])
     told = f"Rows of {last.end} were matched to {_way(route[1])}."
     return Change("join", f"Joined {last.end} by the foreign keys: {condition.sql()}.", told=told)
 
@@ -99,7 +99,7 @@ def _follow(
         later = next((join for join in joins[position:] if schema.table_of(join.this) is table), None)
         if later:
             join = joins.pop(later.index or 0)
-            kept = [each for each in _conditions(join) if not _is_a_link(each)]
+            kept = [each for each in conjuncts(join.args.get("on")) if not _is_a_link(each)]
         else:
             name = identifier(table.bare_name, table.dialect)
             node = exp.Table(this=name, db=table.namespace and identifier(table.namespace, table.dialect))
@@ -137,11 +137,6 @@ def _qualify_plain_columns(select: exp.Select, schema: Schema) -> None:
 def _way(path: Path) -> str:
     through = f" through {' and '.join(link.end for link in path[:-1])}" if path[:-1] else ""
     return f"{path[0].start}{through}, as the database links them"
-
-
-def _conditions(join: exp.Join) -> list[exp.Expr]:
-    on = join.args.get("on")
-    return [] if on is None else list(on.flatten()) if isinstance(on, exp.And) else [on]
 
 
 def _set_conditions(join: exp.Join, conditions: list[exp.Expr]) -> None:

@@ -76,6 +76,8 @@ RESPELT = {
     "SELECT n FROM (SELECT country AS k, COUNT(*) AS n FROM clients GROUP BY 1 ORDER BY k) g WHERE n > 1": [(2,)],
     "SELECT MAX(n) FROM (SELECT COUNT(*) OVER (PARTITION BY country) AS n FROM clients) w": [(2,)],
     COUNT + "city = 'Germany'": [(1,)],
+    COUNT + "city = 'Germany' OR city = 'United States'": [(2,)],
+    "SELECT COUNT(*) FROM visits WHERE page LIKE 'p%' OR page LIKE 'winter-sale'": [(21001,)],
     "SELECT COUNT(*) FROM trips t JOIN clients c ON c.id = t.client_id WHERE t.client_id = 'Alder'": [(1,)],
 }
 # These need the stored spelling.
@@ -194,10 +196,38 @@ def test_a_change_is_told_and_a_code_has_two_readings(settled, make_database):
     assert ("France", 2) in settle("SELECT country, COUNT(*) FROM clients GROUP BY country").rows
     latest = settle("SELECT name, MAX(id), country FROM clients WHERE id < 4 GROUP BY country").rows
     assert {row[:2] for row in latest} == {("Birch", 2), ("Cedar", 3)}
-    assert "'Partner Referral'" in settle(next(iter(ASKED))).checked.settled.advice[0]
+    assert settle("SELECT COUNT(*) FROM clients, json_each('[1]') WHERE city = 'Nice'").checked.settled.ask
     for search in ("name GLOB 'Oak*'", "INSTR(name, 'Oak') > 0"):
         assert settle(COUNT + search).checked.settled.ask
     assert "always '1'" in settle("SELECT COUNT(*) FROM trips WHERE paid = 'yes'").checked.settled.ask
+
+
+def test_a_model_is_shown_stored_values_only_where_it_may_be_and_they_could_help(settled, make_database):
+    url = make_database("sqlite", SCRIPT).url
+    indexed, unindexed = settled(url), settled(url, index_values=False)
+    for test, question, stored, is_advised in [
+        ("name = 'Elm Company'", "How many are called Elm Company?", "'Elm Co Ltd'", True),
+        ("country = 'Italy'", "How many are in Italy?", "'Germany'", False),
+        ("country = 'Italy'", "Wie viele sind in Italien?", "'Germany'", True),
+        ("blood = 'rhesus positive'", "How many are rhesus positive?", "'A+'", True),
+    ]:
+        for settle in (indexed, unindexed):
+            found = settle(COUNT + test, question).checked.settled
+            assert stored in found.ask
+            assert [stored in each for each in found.advice] == [True] * (is_advised and settle is indexed), test
+
+
+def test_many_missing_values_of_one_column_are_looked_for_and_told_together(settled, make_database):
+    settle = settled(make_database("sqlite", SCRIPT).url)
+    for test in ("city = 'Nowhere{}'", "city LIKE '%Nowhere{}%'"):
+        outcome = settle(COUNT + " OR ".join(map(test.format, range(40))))
+        assert (outcome.warnings, len(outcome.queries) <= 3) == (["value_not_found"], True)
+        assert "36 others" in outcome.checked.settled.ask
+
+
+def test_groups_by_the_positions_of_duckdbs_columns_are_left_alone(settled, make_database):
+    settle = settled(make_database("duckdb", SCRIPT).url)
+    assert len(settle("SELECT COLUMNS('name|city|id') FROM clients GROUP BY 1, 2, 3").rows) == 5
 
 
 @pytest.mark.parametrize("engine", ["postgresql", "duckdb", "mysql"])

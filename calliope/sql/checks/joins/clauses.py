@@ -8,14 +8,6 @@ from sqlglot import exp
 from calliope.sql.scopes import own
 
 
-def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
-    if isinstance(condition, exp.Where | exp.Paren):
-        return conjuncts(condition.this)
-    if isinstance(condition, exp.And):
-        return [*conjuncts(condition.this), *conjuncts(condition.expression)]
-    return [condition] if condition else []
-
-
 def set_where(select: exp.Select, conditions: Iterable[exp.Expr]) -> None:
     select.set("where", exp.Where(this=exp.and_(*listed)) if (listed := list(conditions)) else None)
 

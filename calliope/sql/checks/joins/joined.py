@@ -6,11 +6,11 @@ from typing import Self
 
 from sqlglot import exp
 
-from calliope.sql.checks.joins.clauses import conjuncts, own_aggregates
+from calliope.sql.checks.joins.clauses import own_aggregates
 from calliope.sql.checks.joins.flat import column_of, columns_in, flattened, source_of
 from calliope.sql.checks.joins.merging import body_of, is_bracketed, merged
 from calliope.sql.checks.subject import Subject
-from calliope.sql.scopes import DEEPEST_NESTING, Schema, Source
+from calliope.sql.scopes import DEEPEST_NESTING, Schema, Source, conjuncts
 from calliope.sql.words import readable
 
 Cell = tuple[str, str]  # a source's alias and one of its columns, in lower case

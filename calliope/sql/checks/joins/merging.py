@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from calliope.sql.checks.joins.clauses import conjuncts, set_where, unused_name
+from calliope.sql.checks.joins.clauses import set_where, unused_name
 from calliope.sql.checks.joins.flat import SOURCE, bracketed, columns_in, flattened, source_of
-from calliope.sql.scopes import DEEPEST_NESTING, Schema, Source, own
+from calliope.sql.scopes import DEEPEST_NESTING, Schema, Source, conjuncts, own
 
 _MERGED, _BRACKETED = "merged", "bracketed"
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "order"}

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from calliope.sql.checks.joins.clauses import conjuncts, set_where, unused_name, window_of
+from calliope.sql.checks.joins.clauses import set_where, unused_name, window_of
 from calliope.sql.checks.joins.flat import SOURCE, columns_in, source_of
 from calliope.sql.checks.joins.joined import Joined, sources_in
 from calliope.sql.checks.joins.merging import close_brackets
 from calliope.sql.repair.names import identifier
-from calliope.sql.scopes import own
+from calliope.sql.scopes import conjuncts, own
 
 JOINED = "joined"
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.joins.clauses import conjuncts, set_where
+from calliope.sql.checks.joins.clauses import set_where
 from calliope.sql.checks.joins.flat import source_of
 from calliope.sql.checks.joins.joined import Joined, sources_in
 from calliope.sql.checks.joins.mentions import named
 from calliope.sql.checks.joins.merging import is_merged
 from calliope.sql.checks.joins.once import value_of
 from calliope.sql.checks.joins.repeats import measures
+from calliope.sql.scopes import conjuncts
 
 
 def doubt_undone(joined: Joined) -> Iterator[Doubt]:

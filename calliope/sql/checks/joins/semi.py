@@ -6,9 +6,10 @@ from typing import Self
 
 from sqlglot import exp
 
-from calliope.sql.checks.joins.clauses import conjuncts, set_where
+from calliope.sql.checks.joins.clauses import set_where
 from calliope.sql.checks.joins.joined import Joined, sources_in
 from calliope.sql.dialects import traits_of
+from calliope.sql.scopes import conjuncts
 
 
 @dataclass(frozen=True)

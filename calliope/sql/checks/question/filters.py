@@ -7,10 +7,11 @@ from functools import partial
 from sqlglot import exp
 
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.joins.clauses import conjuncts, set_where
+from calliope.sql.checks.joins.clauses import set_where
 from calliope.sql.checks.question.terms import is_all_explained, is_among, literals, speaks_of_the_query
 from calliope.sql.checks.subject import Subject
 from calliope.sql.schema import TableSchema
+from calliope.sql.scopes import conjuncts
 from calliope.sql.words import plain, stems, words
 
 _RELATIONS: dict[type, str] = {

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from calliope.sql.advice import how_to_join
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.joins.clauses import conjuncts, set_where
+from calliope.sql.checks.joins.clauses import set_where
 from calliope.sql.checks.question.filters import unasked_filters
 from calliope.sql.checks.question.terms import (
     column_of,
@@ -20,7 +20,7 @@ from calliope.sql.checks.question.terms import (
     unmet_terms,
 )
 from calliope.sql.checks.subject import Subject
-from calliope.sql.scopes import Source
+from calliope.sql.scopes import Source, conjuncts
 from calliope.sql.values import CellValue
 from calliope.sql.words import plain, stems, words
 
