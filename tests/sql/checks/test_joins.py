@@ -236,7 +236,7 @@ QUIET = [
     (f"WITH x AS (SELECT c.name {BILLS}) SELECT name, COUNT(*) FROM x GROUP BY name", "How often was each billed?"),
     (f"SELECT i.id {LINES} WHERE l.product = 'pots' AND l.product = 'pots'", "Which have pots?"),
     (f"SELECT SUM(total * rate) {ANY_RATE} WHERE r.period = '2026-03'", ""),
-    (f"SELECT SUM(total * rate) {ANY_RATE} AND i.day BETWEEN r.period AND r.period || '-31'", ""),
+    (f"SELECT SUM(total * rate) {ANY_RATE} AND SUBSTR(i.day, 1, 7) BETWEEN r.period AND r.period", ""),
     (f"SELECT r.period, SUM(total * rate) {ANY_RATE} GROUP BY r.period", ""),
     ("SELECT SUM(quantity - price) FROM invoice_lines JOIN products USING (product)", "What is the margin?"),
 ]
