@@ -82,8 +82,9 @@ def test_a_nearby_value_that_the_model_takes_is_told(books):
     assert "The answer uses 'Partner Referral' instead." in run["assumptions"][0]
 
 
-def test_a_second_try_may_not_get_out_of_a_doubt_by_dropping_the_filter(books):
-    books.model.script(sql(PARTNERS), sql("SELECT COUNT(*) FROM visits"))
+@pytest.mark.parametrize("second", ["SELECT COUNT(*) FROM visits", "SELECT COUNT(*) FROM visits WHERE id IN (7, 8)"])
+def test_a_second_try_may_not_get_out_of_a_doubt_by_dropping_the_filter_or_guessing(books, second):
+    books.model.script(sql(PARTNERS), sql(second))
     run = books.post("/sql/ask", question="How many visits came from partners?")
     assert (run["outcome"], run["tables"]) == ("needs_clarification", [])
     assert "Partner Referral" in run["answer"]

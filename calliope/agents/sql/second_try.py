@@ -1,5 +1,8 @@
 """When a model is asked to write its query again, and whether the second may replace the first."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 from sqlglot import exp, parse_one
 
 from calliope.sql.checker import Checked
@@ -25,12 +28,21 @@ def is_sounder(second: Checked, first: Checked, question: str, dialect: str) -> 
     before, after = _values(first, dialect), _values(second, dialect)
     asked, kept = set(words(question)), {word for value in after for word in words(value)}
     dropped = [value for value in before if (said := set(words(value))) and said <= asked and said.isdisjoint(kept)]
-    is_unmatched = any(each.code == "value_not_found" for each in first.settled.open)
-    # A value that matches nothing may give way to another, but not just go.
-    is_whole = len(after) >= len(before) if is_unmatched else not dropped
+    is_whole = not dropped
+    if any(each.code == "value_not_found" for each in first.settled.open):
+        # A value that matches nothing may give way to one that was offered, but not to a guess, or just go.
+        offered = asked.union(words(" ".join([*first.settled.advice, *before])))
+        is_whole = len(after) >= len(before) and kept <= offered
     if any(each.code == "join_incomplete" for each in first.settled.open):
         is_whole &= _tables(first, dialect) <= _tables(second, dialect)
     return is_whole and len(second.settled.open) < len(first.settled.open)
+
+
+def with_warnings(checked: Checked, doubts: Collection[Doubt]) -> Checked:
+    """Makes warnings of these doubts, slight as they were."""
+    rest = [each for each in checked.settled.open if each not in doubts]
+    checked.settled.open = [*rest, *(replace(each, is_slight=False) for each in doubts)]
+    return checked
 
 
 def swapped_values(second: Checked, first: Checked, dialect: str) -> list[str]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from calliope.agents.briefing import briefed, describe_database
 from calliope.agents.choosing import choose
 from calliope.agents.sql.extract import is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
-from calliope.agents.sql.second_try import NO_ROWS, is_involved, is_sounder, swapped_values
+from calliope.agents.sql.second_try import NO_ROWS, is_involved, is_sounder, swapped_values, with_warnings
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
 from calliope.core.errors import InvalidInput, ModelError
@@ -81,7 +81,7 @@ class QueryWriter:
 
         One with a doubt that no counter-query settles is written once more.
         """
-        first = self._first_check(draft)
+        first = self._doubting_no_rows(self._check(draft, may_retry=True))
         # A capable model is seldom wrong where a doubt is slight, and would pay a call each time that it is right.
         doubts = [each for each in first.settled.open if each.advice and (self._profile.guided or not each.is_slight)]
         if not doubts:
@@ -91,21 +91,24 @@ class QueryWriter:
         disagrees = False
         # The model gets the advice but not its query, which it would copy. Only a sounder one replaces the first.
         with suppress(InvalidInput, ModelError):
-            second = self._first_check(redraft := self._ask(advice, with_failures=False))
-            if is_sounder(second, first, draft["question"], dialect := self._source.dialect):
-                second = self._finished(redraft, second)
-                redraft["assumptions"] = [*swapped_values(second, first, dialect), *redraft.get("assumptions", ())]
-                # Having rows does not make it right, unless a fault of the first was mended.
-                second.settled.open += [replace(NO_ROWS, is_slight=False)] if doubts == [NO_ROWS] else []
-                return redraft, second
+            second = self._check(redraft := self._ask(advice, with_failures=False), may_retry=True)
+            # A slight doubt is no reason to give up rows for none.
+            second = self._doubting_no_rows(second) if all(each.is_slight for each in doubts) else second
+            if is_sounder(second, first, draft["question"], self._source.dialect):
+                return self._in_place_of(first, redraft, self._finished(redraft, second))
             disagrees = not self._checker.agree(first, second)
         first = self._finished(draft, first)
-        if disagrees:
-            first.settled.open = [replace(each, is_slight=False) for each in first.settled.open]
-        return draft, first
+        return draft, with_warnings(first, first.settled.open if disagrees else [])
 
-    def _first_check(self, draft: Draft) -> Checked:
-        checked = self._check(draft, may_retry=True)
+    def _in_place_of(self, first: Checked, draft: Draft, second: Checked) -> tuple[Draft, Checked]:
+        swapped = swapped_values(second, first, self._source.dialect)
+        draft["assumptions"] = [*swapped, *draft.get("assumptions", ())]
+        # It may have traded one fault for another. Nor does having rows make it right.
+        old = {each.risk for each in first.settled.open}
+        new = [each for each in second.settled.open if each.risk not in old and self._profile.guided]
+        return draft, with_warnings(second, [*new, *([NO_ROWS] if first.settled.open == [NO_ROWS] else [])])
+
+    def _doubting_no_rows(self, checked: Checked) -> Checked:
         is_suspect = self._profile.guided and not checked.settled.advice and is_involved(checked, self._source.dialect)
         if is_suspect and self._checker.gives_no_rows(checked):
             checked.settled.open.append(NO_ROWS)

@@ -53,7 +53,7 @@ def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subjec
         instead = f"Its values include {quoted(stored[:MOST_EXAMPLES])}, and none is close."
     elif stored:
         instead = f"The {place.noun} is always {quoted(sorted(stored), 'or', MOST_LISTED)}."
-        if subject.shows_samples and (hints or _may_go_by_another_name(texts, stored, subject.question)):
+        if subject.shows_samples and not hints and _may_go_by_another_name(texts, stored, subject.question):
             hints.insert(0, f"Its only values are {quoted(sorted(stored), most=MOST_LISTED)}.")
     if beside:
         nouns = " and ".join(f"the {other.noun} in {other.table.name}" for _, other in beside[:MOST_ELSEWHERE])

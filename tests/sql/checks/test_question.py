@@ -77,6 +77,7 @@ RIGHT = [
     ("Night against the other shifts?", "SELECT shift, COUNT(*) FROM drivers GROUP BY shift", ""),
 ]
 ADVISED = [
+    ("How many drivers made over 2 trips?", "SELECT COUNT(DISTINCT driver_id) FROM trips", "the number 2"),
     (
         "Who is on the busiest shift?",
         "SELECT name FROM drivers GROUP BY shift ORDER BY COUNT(*) DESC LIMIT 1",

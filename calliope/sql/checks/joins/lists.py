@@ -67,8 +67,8 @@ def _none_or_some(owner: str, listed: str, wanted: exp.Expr, counter: exp.Expr) 
         "none_read_as_some",
         f"A row of {owner} that has the {what} {values} in {listed} is kept, if it also has another {what} there.",
         counter,
-        f"The answer covers {owner} with no {listed} at all whose {what} {verb} {values}.",
-        f"The answer covers {owner} with any {listed} whose {what} is something other than {values}.",
+        f"The answer covers {owner} that do not have any {listed} whose {what} {verb} {values}.",
+        f"The answer covers {owner} that do have {listed} with another {what}, even if they also have {values}.",
     )
 
 

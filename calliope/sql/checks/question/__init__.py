@@ -8,10 +8,11 @@ from calliope.sql.checks.question.columns import columns_left_out, stand_ins
 from calliope.sql.checks.question.filters import filters_not_asked_for
 from calliope.sql.checks.question.shape import groups_not_asked_for
 from calliope.sql.checks.question.tables import tables_left_out, tables_not_asked_for
-from calliope.sql.checks.question.values import values_left_out
+from calliope.sql.checks.question.values import numbers_left_out, values_left_out
 
 QUESTION_CHECKS: list[Check] = [
     values_left_out,
+    numbers_left_out,
     filters_not_asked_for,
     tables_left_out,
     tables_not_asked_for,

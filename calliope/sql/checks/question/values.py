@@ -1,4 +1,4 @@
-"""A stored value that the question names, and the query leaves out or guesses a code for."""
+"""A stored value or a number that the question names, and the query leaves out or guesses a code for."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from calliope.sql.checks.question.terms import (
     columns_used,
     in_order,
     is_among,
+    speaks_of_the_query,
     tables_near,
     tables_used,
     terms_of,
@@ -59,6 +60,16 @@ def values_left_out(subject: Subject) -> Iterator[Doubt]:
             yield Doubt("value_left_out", risk, counter, *(readings if counter else ("", "")), advice=advice)
         elif counter and is_category and found.table in here:
             yield Doubt("value_left_out", risk, counter, *readings, is_slight=True)
+
+
+def numbers_left_out(subject: Subject) -> Iterator[Doubt]:
+    written = " ".join([subject.tree.sql(), *(table.definition or "" for table in tables_used(subject))])
+    # A query with any number of its own may have worked it out from the question's.
+    asked = re.findall(r"(?<![\w.,:/-])\d+(?![\w:/-]|[.,]\d)", subject.question)
+    if asked and speaks_of_the_query(subject) and not re.search(r"(?<!\w)(?!1\b)\d", written):
+        for number in (each for each in asked if not re.search(rf"(?<!\d){each}(?!\d)", written)):
+            risk = f"The question has the number {number}, and the answer does not use it."
+            yield Doubt("number_left_out", risk, advice=f"The query must use the number {number}.", is_slight=True)
 
 
 def _is_a_name(value: str, question: str, *, is_category: bool) -> bool:
