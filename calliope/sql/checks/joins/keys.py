@@ -85,7 +85,7 @@ def _off_keys(left: _Side, right: _Side, schema: Schema, counter: exp.Expr | Non
     # A column that is no key of anything may be a link that nobody declared.
     is_slight = not (_is_a_key(left) and _is_a_key(right))
     if counter:
-        as_written = f"Rows are matched where {left} equals {right}."
+        as_written = f"Rows are matched where {left} equals {right}." if is_slight else ""
         return Doubt("join_off_keys", risk, counter, _by_keys(left, right), as_written, is_slight=is_slight)
     return Doubt(
         "join_off_keys", risk, advice=how_to_join(schema, [left.table.name], [right.table.name]), is_slight=is_slight
