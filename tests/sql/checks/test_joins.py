@@ -185,8 +185,12 @@ CHANGED = {
         Case("SELECT COUNT(*) FROM clients WHERE country = 'Spain' AND country = 'France'", [3], readings=1),
     ],
     ("join_off_keys",): [
-        Case("SELECT SUM(total) FROM clients c JOIN invoices i ON i.id = c.id WHERE name = 'Alder'", [200]),
-        Case("SELECT name FROM clients WHERE id IN (SELECT id FROM invoices WHERE paid = 1)", ["Alder", "Birch"]),
+        Case("SELECT SUM(total) FROM clients c JOIN invoices i ON i.id = c.id WHERE name = 'Alder'", [200], readings=1),
+        Case(
+            "SELECT name FROM clients WHERE id IN (SELECT id FROM invoices WHERE paid = 1)",
+            ["Alder", "Birch"],
+            readings=1,
+        ),
     ],
     ("join_matches_nothing",): [
         Case("SELECT SUM(total) FROM clients c JOIN invoices i ON total = c.id WHERE name = 'Alder'", [200], "", 1),
