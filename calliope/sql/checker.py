@@ -1,16 +1,19 @@
 """What every query that a model wrote goes through: it is mended, and its doubts are settled."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any
+
+from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.sql.checks import CHECKS, Check
+from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.subject import Subject
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
@@ -47,6 +50,16 @@ class Checked:
     def warnings(self) -> list[Notice]:
         changes = {repair.change.message: repair.change for repair in self.repairs}.values()
         return [Notice(code=c.warning, message=c.message) for c in changes if c.warning] + self.settled.warnings
+
+
+def _without_slight_choices(check: Check) -> Check:
+    """For a model that would only guess. The query stands, and no counter-query is run."""
+
+    @wraps(check)
+    def narrowed(subject: Subject) -> Iterator[Doubt]:
+        return (doubt for doubt in check(subject) if not (doubt.is_slight and doubt.counter))
+
+    return narrowed
 
 
 class Checker:
@@ -87,14 +100,26 @@ class Checker:
         choose: Choose | None = None,
         checks: list[Check] = CHECKS,
         may_retry: bool = False,
+        chooses_well: bool = True,
     ) -> Checked:
         """Raises what the guard or the engine says of the query, if it cannot be mended."""
         reviewed = review(self._queries, self._source, self._schema, self._probes, sql)
         tree, privacy = check_query(reviewed.sql, self._source.dialect).tree, self._source.privacy
+        if reviewed.repairs:
+            # Where a repair joined more to the one table that the model read, that table was meant, idle as it looks.
+            with suppress(InvalidInput):
+                written = {each.name for each in check_query(sql, self._source.dialect).tree.find_all(exp.Table)}
+                told = "\n".join([told, *written]) if len(written) == 1 else told
         subject = Subject(
             tree, question, self._schema, self._probes, self._values, privacy.shows_values, told, privacy.shows_samples
         )
-        settled = settle(reviewed.sql, subject, choose, checks, may_retry=may_retry)
+        settled = settle(
+            reviewed.sql,
+            subject,
+            choose,
+            checks if chooses_well else list(map(_without_slight_choices, checks)),
+            may_retry=may_retry,
+        )
         return Checked(settled, reviewed.repairs, self._probes.trials)
 
     def check_call(self, sql: str, params: Mapping[str, Any] | None, choose: Choose | None = None) -> Checked:

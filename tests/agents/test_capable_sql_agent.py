@@ -120,7 +120,9 @@ def test_a_long_summary_is_not_cut(server):
 
 def test_a_follow_up_sees_the_conversation_and_its_rules_and_is_trained_as_a_whole_question(server):
     server.post("/rag/train", documentation="Loyal means not deleted.")
-    server.model.script(final(BY_CITY), final(COUNT, question="How many loyal customers are in New York?"))
+    server.model.script(
+        final(BY_CITY), final(f"{COUNT} WHERE city = 'New York'", question="How many loyal customers are in New York?")
+    )
     session = server.post("/sql/ask", question="Loyal customers by city?")["session_id"]
     run = server.post("/sql/ask", question="And just there?", session_id=session)
 

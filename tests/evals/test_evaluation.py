@@ -57,7 +57,7 @@ def run_eval(server, tmp_path, monkeypatch):
 def test_eval_scores_a_file_and_resumes_after_the_provider_fails(server, run_eval, tmp_path):
     cases = [
         {"id": 1, "question": "How many?", "sql": "SELECT COUNT(*) FROM customers"},
-        {"question": "Names?", "sql": "SELECT name FROM customers"},
+        {"question": "Who?", "sql": "SELECT name FROM customers"},
         {"question": "Broken gold", "sql": "SELECT absent FROM customers"},
         {"question": "Rain?", "sql": None},
         {"turns": [{"question": "One?", "sql": "SELECT 1"}, {"question": "Twice?", "sql": ["SELECT 0", "SELECT 2"]}]},
@@ -74,7 +74,7 @@ def test_eval_scores_a_file_and_resumes_after_the_provider_fails(server, run_eva
     output = run_eval("q.jsonl").output
 
     assert "Right: 4 of 5 (80%; 95% interval 38% to 96%), 3 of them exact\nWrong with no warning: 1" in output
-    assert "WRONG: Names?\n    SELECT city FROM customers" in output
+    assert "WRONG: Who?\n    SELECT city FROM customers" in output
     assert "NOT SCORED, as its gold query failed: Broken gold" in output
 
 

@@ -18,7 +18,11 @@ pytestmark = pytest.mark.every_store
 @pytest.fixture
 def past(server):
     """Three runs, each in its own session: a query, a plain answer, and a failure."""
-    server.model.script(sql("SELECT city FROM customers WHERE id = 1"), "Été: 10% off\0.", ModelError("down", "Kaput."))
+    server.model.script(
+        sql('SELECT city FROM customers WHERE id = (SELECT MIN(id) FROM "order" WHERE "unit price" > 0)'),
+        "Été: 10% off\0.",
+        ModelError("down", "Kaput."),
+    )
     asked = server.post("/sql/ask", question='Where is "unit_price" C:\\paid?')
     said = server.chat("Any 10 percent on unit price, ΟΔΟΣ?", agent="chat")
     failed = server.ended(server.post("/sql/ask", question="And now?", background=True)["run_id"])

@@ -129,6 +129,7 @@ class QueryWriter:
             choose=partial(self._prefers, draft["question"]),
             checks=[*QUESTION_CHECKS, *CHECKS],
             may_retry=may_retry,
+            chooses_well=not self._profile.guided,
         )
 
     def _prefers(self, question: str, safe: str, other: str) -> bool:

@@ -314,7 +314,7 @@ def test_sentences_name_tables_and_no_alias(make_database, settled):
         f"SELECT SUM(total), SUM(amount) {BILLS} {PAID}": "Nothing in invoices and payments is counted twice.",
         "WITH x AS (SELECT id FROM invoices) SELECT id FROM x WHERE id IN "
         "(SELECT invoice_id FROM invoice_lines WHERE product <> 'tea')": (
-            "The answer covers invoices with no invoice lines at all whose product is tea."
+            "The answer covers invoices that do not have any invoice lines whose product is tea."
         ),
     }
     assert {sql: settle(sql).checked.assumptions[-1] for sql in said} == said

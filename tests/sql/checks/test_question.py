@@ -104,7 +104,7 @@ def test_a_query_is_held_against_its_question(settled, make_database, engine):
         assert (outcome.rows, outcome.changes, outcome.warnings) == (rows, [code], []), question
     for question, sql, told in RIGHT:
         outcome = settle(sql, question, checks=ALL, told=told, picks_as_written=False)
-        assert (outcome.checked.sql, outcome.is_quiet) == (sql, True), question
+        assert (outcome.checked.sql, outcome.warnings, outcome.checked.settled.others) == (sql, [], {}), question
 
 
 def test_what_no_counter_can_settle_has_advice_for_the_model(settled, make_database):
@@ -116,7 +116,8 @@ def test_what_no_counter_can_settle_has_advice_for_the_model(settled, make_datab
 def test_a_filter_that_other_words_may_ask_for_goes_only_if_the_model_says_so(settled, make_database):
     settle = settled(make_database("sqlite", DEPOT).url)
     asked = "SELECT COUNT(*) FROM trips WHERE state = 'done'", "Wie viele Trips gibt es?"
-    assert settle(*asked, checks=ALL).rows == [(3,)]
+    kept = settle(*asked, checks=ALL)
+    assert (kept.rows, kept.checked.assumptions) == ([(3,)], ["The answer is limited to trips whose state is done."])
     assert settle(*asked, checks=ALL, picks_as_written=True).rows == [(4,)]
 
 

@@ -30,14 +30,17 @@ def filters_not_asked_for(subject: Subject) -> Iterator[Doubt]:
         for test, table, column in unasked_filters(subject, select):
             kept = [each for each in conjuncts(select.args["where"]) if each is not test]
             rows = f"{plain(table.bare_name)} whose {plain(column)} {_in_words(test, subject)}"
+            is_slight = not is_all_explained(subject)
             yield Doubt(
                 "filter_not_asked_for",
                 f"The answer is limited to {rows}, which was not asked for.",
                 subject.rewritten(select, partial(set_where, conditions=kept)),
                 f"The answer covers {plain(table.bare_name)} whatever their {plain(column)}.",
                 f"The answer is limited to {rows}.",
-                is_slight=not is_all_explained(subject),
+                is_slight=is_slight,
             )
+            if is_slight:
+                yield Doubt("filter_not_asked_for", said := f"The answer is limited to {rows}.", change=said)
 
 
 def unasked_filters(subject: Subject, select: exp.Select) -> Iterator[tuple[exp.Expr, TableSchema, str]]:
