@@ -37,13 +37,13 @@ class Insisting(ScriptedModel):
 
 
 def sqlite_golds(folder: Path, names: list[str]) -> Golds:
-    """A turn of a dialogue has all the questions up to it as its question."""
+    """A turn of a dialogue has the questions before it as its hint."""
     golds: Golds = {}
     for case in (case for name in names for case in read_lines(folder / name)):
         turns = case.get("turns", [case])
-        for count, turn in enumerate(turns, 1):
-            question = " ".join(each["question"] for each in turns[:count])
-            golds.setdefault((case["datasource"], turn["sql"]), (question, case.get("hint")))
+        for count, turn in enumerate(turns):
+            hint = " ".join(each["question"] for each in turns[:count]) or case.get("hint")
+            golds.setdefault((case["datasource"], turn["sql"]), (turn["question"], hint))
     return golds
 
 

@@ -63,6 +63,7 @@ MENDED = [
     ),
 ]
 RIGHT = [
+    ("Which drivers have not yet done trips, by phone?", "SELECT phone FROM drivers", ""),
     (
         "How much has each driver done so far?",
         "SELECT name, SUM(net_weight) FROM drivers d JOIN trips t ON t.driver_id = d.id GROUP BY d.id, name",

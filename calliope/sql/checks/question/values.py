@@ -52,7 +52,7 @@ def values_left_out(subject: Subject) -> Iterator[Doubt]:
         readings = f"The answer is limited to {what}.", f"The answer is not limited to {what}."
         is_category = len(subject.values.samples[found.table, found.column].values) <= MOST_IN_A_CATEGORY
         if _is_a_name(found.value, subject.question, is_category=is_category) or (
-            is_category and _qualifies(found, subject)
+            is_category and found.table in here and _qualifies(found, subject)
         ):
             way = "" if found.table in here else how_to_join(subject.schema, list(here), [found.table])
             value = exp.Literal.string(found.value).sql(subject.dialect)
