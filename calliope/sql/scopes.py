@@ -95,15 +95,13 @@ class Schema:
             return None
         outputs: list[exp.Expr] = []
         for selected in body.expressions:
+            if not selected.is_star:
+                outputs.append(selected)
+                continue
             starred = [s for s in self.sources(body) if selected.text("table").casefold() in ("", s.alias.casefold())]
-            made = (
-                [exp.column(name, s.alias or None, quoted=True) for s in starred for name in s.columns or ()]
-                if selected.is_star
-                else []
-            )
-            for each in made:
-                each.parent = body  # so that it is looked up there
-            outputs += made if selected.is_star else [selected]
+            for made in (exp.column(name, s.alias or None, quoted=True) for s in starred for name in s.columns or ()):
+                made.parent = body  # so that it is looked up there
+                outputs.append(made)
         names = owners[0].columns or []
         names = names if len(names) == len(outputs) else [each.output_name for each in outputs]
         named = (each for name, each in zip(names, outputs, strict=True) if name.casefold() == column.name.casefold())

@@ -28,6 +28,7 @@ Choose = Callable[[str, str], bool]
 @dataclass
 class Settled:
     sql: str
+    tree: exp.Expr  # of `sql`
     changes: list[Doubt] = field(default_factory=list)  # whose counter was taken
     kept: list[Doubt] = field(default_factory=list)  # whose counter differs, and was not chosen
     facts: list[Doubt] = field(default_factory=list)
@@ -98,7 +99,7 @@ class _Settling:
     ) -> None:
         self._may_retry = may_retry
         self._subject, self._checks, self._keeps, self._probes = subject, checks, keeps, subject.probes
-        self._settled = Settled(sql)
+        self._settled = Settled(sql, subject.tree)
         self._decided: set[str] = set()
 
     def run(self) -> Settled:
@@ -148,7 +149,8 @@ class _Settling:
         before, after = (self._probes.trial(sql) for sql in (self._settled.sql, self._probes.written(counter)))
         self._settled.sql = self._probes.written(_named_as_before(counter, before, after))
         self._settled.changes += doubts
-        self._subject = replace(self._subject, tree=check_query(self._settled.sql, self._subject.dialect).tree)
+        self._settled.tree = check_query(self._settled.sql, self._subject.dialect).tree
+        self._subject = replace(self._subject, tree=self._settled.tree)
         return True
 
     def _differs(self, counter: exp.Expr, minds_order: bool) -> bool | None:

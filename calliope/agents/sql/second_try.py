@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sqlglot import exp, parse_one
+from sqlglot import exp
 
 from calliope.sql.checker import Checked
 from calliope.sql.checks.doubt import Doubt
@@ -18,14 +18,14 @@ NO_ROWS = Doubt(
 )
 
 
-def is_involved(checked: Checked, dialect: str) -> bool:
+def is_involved(checked: Checked) -> bool:
     """Whether a query has parts that could fit together wrongly. One plain filter that finds nothing is just true."""
-    return bool(parse_one(checked.sql, dialect).find(exp.Subquery, exp.Having, exp.And, exp.Intersect, exp.Except))
+    return bool(checked.settled.tree.find(exp.Subquery, exp.Having, exp.And, exp.Intersect, exp.Except))
 
 
-def is_sounder(second: Checked, first: Checked, question: str, dialect: str) -> bool:
+def is_sounder(second: Checked, first: Checked, question: str) -> bool:
     """It must raise fewer doubts, and not by dropping a condition: that is the easy way out of any doubt."""
-    before, after = _values(first, dialect), _values(second, dialect)
+    before, after = _values(first), _values(second)
     asked, kept = set(words(question)), {word for value in after for word in words(value)}
     dropped = [value for value in before if (said := set(words(value))) and said <= asked and said.isdisjoint(kept)]
     is_whole = not dropped
@@ -34,7 +34,7 @@ def is_sounder(second: Checked, first: Checked, question: str, dialect: str) -> 
         offered = asked.union(words(" ".join([*first.settled.advice, *before])))
         is_whole = len(after) >= len(before) and kept <= offered
     if any(each.code == "join_incomplete" for each in first.settled.open):
-        is_whole &= _tables(first, dialect) <= _tables(second, dialect)
+        is_whole &= _tables(first) <= _tables(second)
     return is_whole and len(second.settled.open) < len(first.settled.open)
 
 
@@ -45,20 +45,20 @@ def with_warnings(checked: Checked, doubts: Collection[Doubt]) -> Checked:
     return checked
 
 
-def swapped_values(second: Checked, first: Checked, dialect: str) -> list[str]:
+def swapped_values(second: Checked, first: Checked) -> list[str]:
     """What the user is told where another value took the place of one that matches nothing."""
-    before, after = _values(first, dialect), _values(second, dialect)
+    before, after = _values(first), _values(second)
     unmatched = [each.risk for each in first.settled.open if each.code == "value_not_found"]
     new = " and ".join(f"'{value.strip('%')}'" for value in after if value not in before)
     return [f"{' '.join(unmatched)} The answer uses {new} instead."] if unmatched and new else []
 
 
-def _tables(checked: Checked, dialect: str) -> set[str]:
-    return {each.name.casefold() for each in parse_one(checked.sql, dialect).find_all(exp.Table) if not cte_of(each)}
+def _tables(checked: Checked) -> set[str]:
+    return {each.name.casefold() for each in checked.settled.tree.find_all(exp.Table) if not cte_of(each)}
 
 
-def _values(checked: Checked, dialect: str) -> list[str]:
-    compared = (each for each in parse_one(checked.sql, dialect).find_all(exp.Literal))
+def _values(checked: Checked) -> list[str]:
+    compared = (each for each in checked.settled.tree.find_all(exp.Literal))
     return list(
         dict.fromkeys(
             each.name for each in compared if isinstance(each.find_ancestor(exp.Predicate, exp.Select), exp.Predicate)

@@ -94,14 +94,14 @@ class QueryWriter:
             second = self._check(redraft := self._ask(advice, with_failures=False), may_retry=True)
             # A slight doubt is no reason to give up rows for none.
             second = self._doubting_no_rows(second) if all(each.is_slight for each in doubts) else second
-            if is_sounder(second, first, draft["question"], self._source.dialect):
+            if is_sounder(second, first, draft["question"]):
                 return self._in_place_of(first, redraft, self._finished(redraft, second))
             disagrees = not self._checker.agree(first, second)
         first = self._finished(draft, first)
         return draft, with_warnings(first, first.settled.open if disagrees else [])
 
     def _in_place_of(self, first: Checked, draft: Draft, second: Checked) -> tuple[Draft, Checked]:
-        swapped = swapped_values(second, first, self._source.dialect)
+        swapped = swapped_values(second, first)
         draft["assumptions"] = [*swapped, *draft.get("assumptions", ())]
         # It may have traded one fault for another. Nor does having rows make it right.
         old = {each.risk for each in first.settled.open}
@@ -109,7 +109,7 @@ class QueryWriter:
         return draft, with_warnings(second, [*new, *([NO_ROWS] if first.settled.open == [NO_ROWS] else [])])
 
     def _doubting_no_rows(self, checked: Checked) -> Checked:
-        is_suspect = self._profile.guided and not checked.settled.advice and is_involved(checked, self._source.dialect)
+        is_suspect = self._profile.guided and not checked.settled.advice and is_involved(checked)
         if is_suspect and self._checker.gives_no_rows(checked):
             checked.settled.open.append(NO_ROWS)
         return checked
