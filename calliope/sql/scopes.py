@@ -162,12 +162,12 @@ def _parsed(definition: str, dialect: str) -> exp.Query | None:
         query = tree.expression if isinstance(tree, exp.Create) else tree
         if isinstance(query, exp.Query):
             for select in list(query.find_all(exp.Select)):
-                _unbracket_joins(select)
+                unbracket_joins(select)
             return query.unnest()  # type: ignore[return-value]
     return None
 
 
-def _unbracket_joins(select: exp.Select) -> None:
+def unbracket_joins(select: exp.Select) -> None:
     """Engines give a view's joins back as `((a JOIN b) JOIN c)`."""
     joins: list[exp.Expr] = []
     for clause in filter(None, [select.args.get("from_"), *select.args.get("joins", [])]):

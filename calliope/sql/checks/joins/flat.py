@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from calliope.sql.repair.names import identifier, qualify
-from calliope.sql.scopes import Schema, Source, own
+from calliope.sql.scopes import Schema, Source, own, unbracket_joins
 
 SOURCE = "source"  # a key of a node's `meta`, which its copies keep
 
@@ -12,7 +12,7 @@ def flattened(select: exp.Select, schema: Schema) -> exp.Select | None:
     """A copy with no `*`, USING or reference to an output. None where its columns cannot all be told."""
     flat = select.copy()
     flat.parent, flat.arg_key = select.parent, select.arg_key  # so that it still sees CTEs and outer rows
-    _without_brackets(flat)
+    unbracket_joins(flat)
     sources = schema.sources(flat)
     for number, source in enumerate(sources):
         if source.columns is None or not isinstance(source.node, exp.Table | exp.Subquery):
@@ -41,17 +41,6 @@ def column_of(source: Source, name: str, dialect: str) -> exp.Column:
     qualify(column := exp.Column(this=identifier(name, dialect)), source)
     column.meta[SOURCE] = source.alias.casefold()
     return column
-
-
-def _without_brackets(select: exp.Select) -> None:
-    """Servers give a view's joins back as `FROM ((a JOIN b) JOIN c)`."""
-    while (clause := select.args.get("from_")) and isinstance(outer := clause.this, exp.Subquery):
-        if outer.alias or not isinstance(outer.this, exp.Table | exp.Subquery):
-            return
-        joins = [join for each in (outer.this, outer, select) for join in each.args.get("joins") or []]
-        outer.this.set("joins", None)
-        clause.set("this", outer.this)
-        select.set("joins", joins)
 
 
 def _without_using(select: exp.Select, sources: list[Source]) -> set[tuple[Source, str | None]] | None:
