@@ -1,7 +1,8 @@
 """Training items, and the reply to training, as the API shows them."""
 
+import json
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -28,6 +29,7 @@ class TrainingItem(BaseModel):
     hint: str | None = None
     name: str | None = None
     description: str | None = None
+    details: dict[str, Any] = Field({}, description="The fields that only its kind has, such as a metric's table.")
     always: bool = False
     status: Annotated[ItemStatus, OR_NEWER] = "active"
     disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
@@ -36,7 +38,8 @@ class TrainingItem(BaseModel):
     def fingerprint(self) -> tuple[str | None, ...]:
         """Equal for the same item trained twice."""
         asked = (phrase(self.question or ""), phrase(self.hint or ""))
-        return (self.kind, self.datasource, self.name, *asked, self.content, self.description)
+        said = (self.content, self.description, json.dumps(self.details, sort_keys=True))
+        return (self.kind, self.datasource, self.name, *asked, *said)
 
 
 class CheckedItem(TrainingItem):

@@ -14,7 +14,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, Text
 from calliope.core.training import ListedStatus, TrainingItem
 from calliope.knowledge.changes import FLAGS, TYPED, IncomingItem, Source
-from calliope.knowledge.trained_schema import find_column, read_relationship
+from calliope.knowledge.trained_schema import find_column, find_table, read_relationship
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.rewriting import with_definitions
@@ -27,6 +27,7 @@ Definitions = Mapping[str, str]  # the SQL of each, by name
 class Kind:
     fields: tuple[str, ...] = ()  # those of an item that it uses, beside `content`
     content_as: str | None = None  # if it is sent as an object: the key that holds its content, beside those fields
+    details: tuple[str, ...] = ()  # further keys of that object, which an item keeps in `details`
     most_retrieved: int = 0  # for one question. A kind with none becomes part of the schema.
     is_query: bool = False
     # Raises InvalidInput if an item does not fit its datasource. A kind with none may be for every datasource.
@@ -48,6 +49,8 @@ KINDS = {
     "column": Kind(
         ("name",), "description", check=lambda item, _source, schema, _: find_column(str(item.name), schema)
     ),
+    "table": Kind(("name",), "description", check=lambda item, _source, schema, _: find_table(str(item.name), schema)),
+    "metric": Kind(("name", "description"), "expression", ("table", "filter", "time")),
 }
 
 
@@ -62,6 +65,20 @@ class ColumnDescription(Body):
     description: Text
 
 
+class TableDescription(Body):
+    name: Text
+    description: Text
+
+
+class MetricDefinition(Body):
+    name: str = Field(pattern=r"^[^\W\d]\w*$", max_length=63)
+    description: Text | None = None
+    table: Text | None = None
+    expression: Text = Field(description="An aggregate over `table`; with no `table`, arithmetic over other metrics.")
+    filter: Text | None = Field(None, description="The rows that count, as a SQL condition.")
+    time: Text | None = Field(None, description="The column that puts a row in a period.")
+
+
 class TrainingInput(Body):
     datasource: str | None = None
     ddl: Text | None = None
@@ -73,6 +90,8 @@ class TrainingInput(Body):
     definition: Definition | None = None
     relationship: Text | None = Field(None, description="A join, such as `orders.customer_id = customers.id`.")
     column: ColumnDescription | None = None
+    table: TableDescription | None = None
+    metric: MetricDefinition | None = None
     status: ListedStatus = "active"
     disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
     source: Text | None = Field(None, description="The file that it is from. What else that file held is removed.")
@@ -96,7 +115,7 @@ class TrainingInput(Body):
         kind, fields = KINDS[item.kind], item.model_dump(include={"datasource", *FLAGS})
         fields["held_by"] = sorted(sources, key=str) if sources != {TYPED} else []
         own: dict[str, Any] = item.model_dump(include=set(kind.fields)) | {kind.content_as or item.kind: item.content}
-        return cls.model_validate(fields | ({item.kind: own} if kind.content_as else own))
+        return cls.model_validate(fields | ({item.kind: own | item.details} if kind.content_as else own))
 
     def as_items(self, batch: "TrainingInput | None" = None) -> Iterator[IncomingItem]:
         """The items that this holds. Where it names no datasource or source, those of `batch` are used."""
@@ -111,6 +130,7 @@ class TrainingInput(Body):
                     datasource=batch.datasource if self.datasource is None else self.datasource,
                     file=self.source or batch.source,
                     held_by=self.held_by,
+                    details={key: own[key] for key in kind.details if own.get(key) is not None},
                     **{field: own[field] for field in kind.fields if field in own},
                     **{flag: sent[flag] for flag in ("status", "disputed") if flag in sent},
                 )

@@ -20,7 +20,7 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
     """Returns the tables with what was trained about them. An item that no longer fits is left out."""
     schema = Schema([*tables, *_definition_tables(tables, items, dialect)])
     keys: dict[str, list[ForeignKey]] = {}
-    comments: dict[tuple[str, str], str] = {}
+    comments: dict[tuple[str, str | None], str] = {}
     for item in items:
         with suppress(InvalidInput):
             if item.kind == "relationship":
@@ -29,6 +29,8 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
             elif item.kind == "column":
                 table, column = find_column(str(item.name), schema)
                 comments[table.name, column] = item.content
+            elif item.kind == "table":
+                comments[find_table(str(item.name), schema).name, None] = item.content
             elif item.kind == "ddl":
                 for table, key in _keys_in(item.content, schema, dialect):
                     keys.setdefault(table.name, []).append(key)
@@ -37,7 +39,8 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
         columns = [
             c.model_copy(update={"comment": comments.get((table.name, c.name), c.comment)}) for c in table.columns
         ]
-        return table.changed(columns=columns, foreign_keys=[*table.foreign_keys, *keys.get(table.name, [])])
+        all_keys, comment = [*table.foreign_keys, *keys.get(table.name, [])], comments.get((table.name, None))
+        return table.changed(columns=columns, foreign_keys=all_keys, comment=comment or table.comment)
 
     return Schema(with_sound_keys(list(map(described, schema.tables.values())))) if keys or comments else schema
 
@@ -55,6 +58,12 @@ def read_relationship(text: str, schema: Schema) -> tuple[TableSchema, ForeignKe
     if columns == table.primary_key and references != target.primary_key:  # written the other way round
         table, target, columns, references = target, table, references, columns
     return table, ForeignKey(columns=columns, table=target.name, references=references)
+
+
+def find_table(name: str, schema: Schema) -> TableSchema:
+    if table := schema.named(".".join(part.strip(' \t\n"`[]') for part in name.split("."))):
+        return table
+    raise InvalidInput("table_not_found", f"There is no table {name.strip()!r}.")
 
 
 def find_column(path: str, schema: Schema) -> tuple[TableSchema, str]:

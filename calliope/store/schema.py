@@ -144,6 +144,7 @@ training_items = _owned_table(
     sa.Column("hint", sa.Text),
     sa.Column("name", sa.Text),
     sa.Column("description", sa.Text),
+    sa.Column("details", sa.JSON, nullable=False, server_default="{}"),
     sa.Column("always", sa.Boolean, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("disputed", sa.Boolean, nullable=False, server_default=sa.false()),

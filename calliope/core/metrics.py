@@ -1,0 +1,25 @@
+"""A request for metrics, as a caller or a model writes it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from calliope.core.fields import Body, Text
+
+
+class MetricQuery(Body):
+    metrics: list[Text] = Field(min_length=1)
+    group_by: list[Text] = Field(
+        [], description="`table.column`, or day, week, month, quarter, year, fiscal_quarter or fiscal_year."
+    )
+    where: Text | list[Text] | None = Field(None, description="SQL conditions on `table.column`. All must hold.")
+    period: Text | None = Field(
+        None,
+        description="2025, 2025-Q1, 2025-H1, 2025-03, 2025-03-14, FY2026, FY2026-Q1, two of those with `..` between "
+        "them, or this month, last quarter, last 30 days and the like.",
+    )
+    compare: Literal["year_before", "period_before"] | None = Field(
+        None, description="Adds each metric's earlier value, and its change in percent."
+    )
+    order_by: list[Text] = Field([], description="Result columns. A leading `-` puts the largest first.")
+    limit: int | None = Field(None, ge=1)

@@ -1,0 +1,25 @@
+"""A figure that the business has defined."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from calliope.core.training import TrainingItem
+from calliope.sql.scopes import Schema
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    description: str
+    expression: str  # an aggregate over `rows`; with no rows, arithmetic over other metrics
+    rows: str | None  # a FROM clause, with any joins and WHERE
+    time: str | None  # the column of `rows` that puts a row in a period
+    item_id: str  # the training item that defines it
+
+    @classmethod
+    def of(cls, item: TrainingItem, schema: Schema) -> Self:
+        rows = None
+        if name := item.details.get("table"):
+            rows = f"FROM {table.sql_name if (table := schema.named(name)) else name}"
+            rows += f" WHERE {condition}" if (condition := item.details.get("filter")) else ""
+        return cls(str(item.name), item.description or "", item.content, rows, item.details.get("time"), item.id)
