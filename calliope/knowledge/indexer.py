@@ -3,8 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
 
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError, Unavailable
 from calliope.core.training import TrainingItem
@@ -96,6 +99,13 @@ class Indexer:
         except Exception as error:
             self._start_again(error)
             return {}
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32] | None:
+        try:
+            return self._vectors.embed(texts) if self._vectors and texts else None
+        except ModelError as error:
+            self._start_again(error)
+            return None
 
     def probe(self) -> None:
         try:

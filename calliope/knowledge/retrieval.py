@@ -2,9 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 from calliope.core.training import TrainingItem, phrase
 from calliope.knowledge.corpus import Corpus, Entry
@@ -25,7 +28,7 @@ from calliope.sql.words import search_terms
 NEAREST_TABLES = 150
 NEAREST_ITEMS = 50
 # Below this, MiniLM's neighbours are about something else.
-LEAST_SIMILARITY = 0.35
+LEAST_SIMILARITY = 0.3
 RANK_DAMPING = 10
 # Datasources whose scores are this near the best are a close call. A conversation keeps its own within the wider gap.
 CLOSE_CALL, STAY_WITHIN = 0.1, 0.5
@@ -99,6 +102,10 @@ class Retriever:
 
     def values(self, datasource: str) -> ValueIndex | None:
         return self._indexer.values.get(datasource)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32] | None:
+        """A unit vector for each text, cached by text. None with no embedder, or no texts."""
+        return self._indexer.embed(texts)
 
     def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> TrainingItem | None:
         """The trained pair that has these very words, if there is no doubt which datasource is meant."""

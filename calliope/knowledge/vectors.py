@@ -1,9 +1,12 @@
 """The Chroma index. It holds only keys and vectors, so it can always be thrown away and rebuilt."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from calliope.core.errors import ModelError
 from calliope.knowledge.chroma import Chroma
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BATCH = 128
+CACHED_TEXTS = 8192
 EVERY_DATASOURCE = ""
 
 
@@ -23,7 +27,7 @@ class VectorIndex:
     def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
         self._chroma = chroma
         self._embedder = embedder
-        self._embed = lru_cache(maxsize=64)(embedder.embed_query)  # a run searches several times with its question
+        self._embed = lru_cache(CACHED_TEXTS)(self._unit_vector)
         self._collection: Collection | None = None
 
     def sync(self, wanted: Mapping[str, Entry], stopping: Callable[[], bool]) -> None:
@@ -51,9 +55,16 @@ class VectorIndex:
         distances = found["distances"] or [[]]
         return {key: 1 - distance for key, distance in zip(found["ids"][0], distances[0], strict=True)}
 
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return np.array([self._embed(text) for text in texts], dtype=np.float32)
+
     def close(self) -> None:
         self._collection = None
         self._chroma.close()
+
+    def _unit_vector(self, text: str) -> NDArray[np.float32]:
+        vector = np.array(self._embedder.embed_query(text), dtype=np.float32)
+        return vector / (float(np.linalg.norm(vector)) or 1)
 
     def _sync(self, wanted: Mapping[str, Entry], stopping: Callable[[], bool]) -> None:
         collection = self._collection = self._collection or self._chroma.open(self._embedder.identity)

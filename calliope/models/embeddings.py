@@ -1,9 +1,10 @@
 """Text to vectors, for retrieval."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
@@ -14,7 +15,11 @@ from calliope.models.failures import explain
 from calliope.models.hosted import client_options
 from calliope.models.hub import ModelFiles
 
-DEFAULT_MODELS = {"local": "Xenova/all-MiniLM-L6-v2", "ollama": "nomic-embed-text", "gemini": "gemini-embedding-001"}
+DEFAULT_MODELS = {
+    "local": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "ollama": "nomic-embed-text",
+    "gemini": "gemini-embedding-001",
+}
 ONNX_FILE = "onnx/model_quantized.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 # What MiniLM was trained on; its tokenizer file says 128.
@@ -66,40 +71,53 @@ def load_embedder(settings: Settings) -> Embedder:
 
 
 class LocalEmbeddings(Embeddings):
-    """A mean-pooled sentence encoder, run by ONNX Runtime."""
+    """A mean-pooled sentence encoder. NumPy runs the default one, or a folder like it, and ONNX Runtime any other."""
 
     def __init__(self, settings: Settings, name: str) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at import.
-        import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        folder = _fetch_onnx(settings, name)
+        from calliope.models.bert import CONFIG_FILE, WEIGHTS_FILE, Bert
+
+        folder = Path(name).expanduser()
+        is_onnx = name != DEFAULT_MODELS["local"] and (
+            (folder / ONNX_FILE).is_file() or not (folder / WEIGHTS_FILE).is_file()
+        )
+        folder = _fetch(settings, name, (TOKENIZER_FILE, *([ONNX_FILE] if is_onnx else [CONFIG_FILE, WEIGHTS_FILE])))
         tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         tokenizer.padding = None
         tokenizer.truncation = Truncation(max_length=LOCAL_MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
-        options = onnxruntime.SessionOptions()
-        # Idle threads that spin would take cores from the chat model.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(folder / ONNX_FILE, options, providers=["CPUExecutionProvider"])
-        self._inputs = [node.name for node in self._session.get_inputs()]
+        self._encode = _onnx_encoder(folder / ONNX_FILE) if is_onnx else Bert(folder)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        # One at a time: the quantised model scales by batch, so a text's vector would depend on its neighbours.
+        # One at a time: a quantised model scales by batch, so a text's vector would depend on its neighbours.
         return [self.embed_query(text) for text in texts]
 
     def embed_query(self, text: str) -> list[float]:
-        import numpy as np
-
         # The tokenizer refuses a lone surrogate, which JSON can carry.
-        ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], dtype=np.int64)
+        vector = self._encode(self._tokenizer.encode(text.encode(errors="replace").decode()).ids).mean(axis=0)
+        return list((vector / (vector @ vector) ** 0.5).tolist())
+
+
+def _onnx_encoder(file: Path) -> Callable[[list[int]], Any]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at import.
+    import numpy as np
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # Idle threads that spin would take cores from the chat model.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+    def encode(tokens: list[int]) -> Any:
+        ids = np.array([tokens], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        vector = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0].mean(axis=0)
-        return list((vector / np.linalg.norm(vector)).tolist())
+        return session.run(None, {node.name: feed[node.name] for node in session.get_inputs()})[0][0]
+
+    return encode
 
 
-def _fetch_onnx(settings: Settings, name: str) -> Path:
-    needed = (TOKENIZER_FILE, ONNX_FILE)
+def _fetch(settings: Settings, name: str, needed: Sequence[str]) -> Path:
     files = ModelFiles(
         settings, "EMBEDDING_MODEL", name, needed, lambda folder: all((folder / file).is_file() for file in needed)
     )

@@ -47,6 +47,27 @@ def test_items_are_found_by_meaning_after_a_restart_whatever_became_of_chroma(se
     assert found(server, PARAPHRASE) == []
 
 
+def test_a_question_in_another_language_finds_an_english_rule_in_an_index_that_another_embedder_made(serve):
+    late, stock = (
+        "A delivery is late when it arrives after the promised date.",
+        "Stock comes from the latest inventory.",
+    )
+    server = serve(embedding_provider="local", embedding_model="Xenova/all-MiniLM-L6-v2")
+    server.need_embeddings()
+    server.post("/rag/train", items=[{"documentation": each} for each in (NOTE, late, stock)])
+    server.indexed()
+
+    server.restart(embedding_model=None)
+    server.need_embeddings()
+    for question, rule in {
+        "Wie viele Lieferungen waren verspätet?": late,
+        "Quel est le niveau des stocks ?": stock,
+        "¿Cuáles fueron los ingresos por ventas?": NOTE,
+        "遅れた配達は何件ですか？": late,
+    }.items():
+        assert found(server, question)[:1] == [rule], question
+
+
 def test_with_no_embedder_retrieval_is_lexical_and_the_index_catches_up_later(serve, tmp_path):
     server = serve(embedding_provider="local", embedding_model=str(tmp_path), offline=True)
     server.post("/rag/train", documentation=NOTE)

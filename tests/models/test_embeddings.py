@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from huggingface_hub import snapshot_download
 
 from calliope.core.errors import ModelError
 from calliope.models.embeddings import load_embedder
@@ -15,7 +16,19 @@ def test_the_local_embedder_ranks_by_meaning_and_then_works_offline(make_setting
     vectors = np.array(embedder.embed_documents(texts))
     assert np.argmax(vectors @ embedder.embed_query("revenue")) == 1
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-4)
-    assert embedder.identity == "local:Xenova/all-MiniLM-L6-v2"
+    assert embedder.identity == "local:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@pytest.mark.real_model
+@pytest.mark.timeout(900)
+def test_numpy_gives_the_vectors_that_onnx_runtime_gives_for_the_same_model(make_settings):
+    folder = snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=["*.json", "model.safetensors"])
+    texts = ["tea", "The dog bit the man, who then bit the dog.", "Refunds are negative rows. " * 20]
+    ours, theirs = (
+        np.array(load_embedder(make_settings(offline=False, embedding_model=name)).embed_documents(texts))
+        for name in (folder, "Xenova/all-MiniLM-L6-v2")
+    )
+    assert (ours * theirs).sum(axis=1) == pytest.approx(1, abs=0.03)  # The ONNX file is quantised.
 
 
 def test_ollama_embeds_in_order_across_batches(make_settings, ollama):
