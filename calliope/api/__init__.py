@@ -18,6 +18,7 @@ from calliope.api import (
     files,
     health,
     history,
+    item_history,
     monitoring,
     protection,
     rag,
@@ -53,7 +54,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings)
     errors.handle_errors(app)
-    for routes in (health, monitoring, chat, agents, sql, rag, sessions, files, runs, history, tables):
+    for routes in (health, monitoring, chat, agents, sql, rag, item_history, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.
     page = {"app_name": "Calliope API", "layout": "BaseLayout", "validatorUrl": None}

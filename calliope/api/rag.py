@@ -1,6 +1,6 @@
 import tempfile
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from apiflask.fields import UploadFile
 from flask import Response
@@ -29,6 +29,7 @@ class ItemChanges(Body):
     hint: Text | None = None
     description: Text | None = None
     datasource: str | None = None
+    details: dict[str, Any] | None = Field(None, description="Those to change. Null removes one.")
     always: bool | None = None
     status: ListedStatus | None = None
 
@@ -147,7 +148,7 @@ def export_items(query: ExportFilter) -> Response:
 def list_items(query: ItemFilter) -> tuple[list[CheckedItem], int]:
     """List the training items"""
     items, total = services().training.page(principal(), **query.model_dump(exclude_none=True))
-    return list(map(_checked, items)), total
+    return services().training.described(principal(), items), total
 
 
 @blueprint.get("/rag/items/<item_id>")
@@ -168,6 +169,12 @@ def delete_item(item_id: str) -> Deleted:
     """Delete an item"""
     services().training.delete(principal(), item_id)
     return Deleted()
+
+
+@blueprint.post("/rag/items/<item_id>/retire")
+def retire_item(item_id: str) -> CheckedItem:
+    """Take an item out of use, even if its file is trained again"""
+    return _checked(services().training.retire(principal(), item_id))
 
 
 @blueprint.post("/rag/items/<item_id>/run", waits=True)
@@ -200,4 +207,4 @@ def clear(body: ClearRequest) -> Cleared:
 
 
 def _checked(item: TrainingItem) -> CheckedItem:
-    return CheckedItem(**item.model_dump(), problem=services().training.problem_with(item))
+    return services().training.described(principal(), [item])[0]

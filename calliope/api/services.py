@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from calliope.agents.catalog import Agents
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
+from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
 from calliope.runs.metrics import Metrics
@@ -32,3 +33,4 @@ class Services:
     subscriptions: Subscriptions
     tables: ResultStore
     training: Training
+    training_history: TrainingHistory

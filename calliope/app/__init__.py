@@ -20,6 +20,8 @@ from calliope.compose.registry import Registry
 from calliope.core.address import forget_address, record_address
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
+from calliope.knowledge.change_log import ChangeLog
+from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
 from calliope.runs.runs import Runs
@@ -109,6 +111,10 @@ def _build_services(engine: Engine) -> Services:
     results, indexer = resources.results, engine.indexer
     runs = Runs(engine.runs, sessions, resources, engine.agents, opener, engine.runner, engine.executor)
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
+    budget = partial(prompt_budget, resources)
+    training = Training(
+        resources.settings, resources.datasources, resources.retriever, engine.training, indexer, budget
+    )
     return Services(
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
@@ -122,12 +128,6 @@ def _build_services(engine: Engine) -> Services:
         sql=Sql(resources, indexer, runs, sessions),
         subscriptions=Subscriptions(history, sessions, runs, storage.signals),
         tables=results,
-        training=Training(
-            resources.settings,
-            resources.datasources,
-            resources.retriever,
-            engine.training,
-            indexer,
-            partial(prompt_budget, resources),
-        ),
+        training=training,
+        training_history=TrainingHistory(training, ChangeLog(storage.training)),
     )

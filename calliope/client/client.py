@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from calliope.client.agents import AgentCalls
 from calliope.client.batch import BatchCalls
+from calliope.client.curating import CuratingCalls
 from calliope.client.history import HistoryCalls
 from calliope.client.sql import SqlCalls
 from calliope.client.training import TrainingCalls
@@ -13,7 +14,7 @@ DEFAULT_URL = "http://127.0.0.1:8484"
 POLL_SECONDS = 0.5
 
 
-class Client(AgentCalls, BatchCalls, HistoryCalls, SqlCalls, TrainingCalls):
+class Client(AgentCalls, BatchCalls, CuratingCalls, HistoryCalls, SqlCalls, TrainingCalls):
     """Keeps its session from one `chat` to the next. A failure raises a `CalliopeError`, with the server's message."""
 
     def __init__(self, url: str | None = None, *, api_key: str | None = None, session_id: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from calliope.core.table import OR_NEWER
 # The statuses that a person can give. An item is retired when another takes its place, or its file drops it.
 ListedStatus = Literal["active", "pending"]
 ItemStatus = Literal[ListedStatus, "retired"]
+Action = Literal["train", "forget", "edit", "confirm", "retire", "delete", "feedback", "undo"]
 
 
 def phrase(text: str) -> str:
@@ -32,7 +34,7 @@ class TrainingItem(BaseModel):
     details: dict[str, Any] = Field({}, description="The fields that only its kind has, such as a metric's table.")
     always: bool = False
     status: Annotated[ItemStatus, OR_NEWER] = "active"
-    disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
+    disputed: bool = Field(False, description="A person set it aside, so its file does not bring it back.")
 
     @property
     def fingerprint(self) -> tuple[str | None, ...]:
@@ -42,7 +44,14 @@ class TrainingItem(BaseModel):
         return (self.kind, self.datasource, self.name, *asked, *said)
 
 
+class Origin(BaseModel):
+    user: str = Field(description="Who first stored it.")
+    created_at: datetime
+    files: list[str] = Field(description="Those that hold it now.")
+
+
 class CheckedItem(TrainingItem):
+    origin: Origin | None = Field(None, description="Told only to an admin.")
     problem: str | None = Field(None, description="Why it no longer fits the schema. Such an item is not used.")
 
 
@@ -52,3 +61,21 @@ class Trained(BaseModel):
         [], description="What this retired. Setting an item's status to active restores it."
     )
     notes: list[Notice] = []
+    change_id: str | None = Field(None, description="By which to undo it. Null if nothing changed.")
+
+
+class ChangedItem(BaseModel):
+    id: str
+    before: TrainingItem | None = Field(description="Null if the change added it.")
+    after: TrainingItem | None = Field(description="Null if the change removed it.")
+
+
+class Change(BaseModel):
+    id: str
+    action: Annotated[Action, OR_NEWER]
+    user: str
+    created_at: datetime
+    files: list[str] = Field(description="Those that were trained or dropped.")
+    run_id: str | None = Field(description="The run that was confirmed or corrected.")
+    item_count: int
+    items: list[ChangedItem] = Field(description="The first of them.")

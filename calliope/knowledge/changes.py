@@ -5,17 +5,17 @@ What gives way is retired, never deleted, so that it can be restored.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from calliope.core.errors import Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.training import TrainingItem
+from calliope.core.training import Action, TrainingItem
 from calliope.knowledge.subjects import are_rivals, subject_of
 
 SAME_FILE_SHARE = 0.5
@@ -51,6 +51,25 @@ class Record:
     proposed_by: str | None = None  # the user who is no admin, until an admin approves it
     position: int = 0  # in the order of training
 
+    @classmethod
+    def of_row(cls, row: Mapping[Any, Any]) -> Self:
+        sources = {Source(**each) for each in row["sources"]}
+        return cls(TrainingItem(**row), sources, row["proposed_by"], row["position"])
+
+    def as_row(self) -> dict[str, Any]:
+        sources = sorted((source.model_dump() for source in self.sources), key=str)
+        return self.item.model_dump() | {"sources": sources, "proposed_by": self.proposed_by, "position": self.position}
+
+    @property
+    def meaning(self) -> object:
+        """All but its position, which moves each time that it is trained again."""
+        return self.item, self.sources, self.proposed_by
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether a source still says this, and another's item has taken its place."""
+        return bool(self.sources) and self.item.status == "retired" and not self.item.disputed
+
     def set_fields(self, **values: Any) -> None:
         self.item = self.item.model_copy(update=values)
 
@@ -62,7 +81,9 @@ def no_such_item(item_id: str) -> NotFound:
 class TrainingChange:
     """Applies one principal's change to the records, in memory. The store then writes those that differ."""
 
-    def __init__(self, records: Sequence[Record], principal: Principal) -> None:
+    def __init__(self, records: Sequence[Record], principal: Principal, action: Action, run_id: str | None) -> None:
+        self.id, self.action, self.run_id = new_id(), action, run_id
+        self.logged_id: str | None = None  # set once it is stored, if it changed anything
         self._principal = principal
         self._proposer = None if principal.admin else principal.user
         self._positions = count(max((record.position for record in records), default=0) + 1)
@@ -123,15 +144,11 @@ class TrainingChange:
         self._drop([(record, source) for record in self.records for source in record.sources if source.file == file])
 
     def edit(self, item_id: str, changes: dict[str, Any]) -> TrainingItem:
-        """Changes an item. If it then says something else, its earlier version is kept as a retired item."""
-        if (record := next((each for each in self.records if each.item.id == item_id), None)) is None:
-            raise no_such_item(item_id)
-        before, peers_before = record.item, self._peers(record.item, record.proposed_by)
-        peers_before.remove(record)
+        record = self._find(item_id)
+        before = record.item
+        self._peers(before, record.proposed_by).remove(record)
         record.set_fields(**changes)
-        if is_reworded := record.item.fingerprint != before.fingerprint:
-            earlier = before.model_copy(update={"id": new_id(), "status": "retired", "disputed": False})
-            peers_before.append(Record(earlier, proposed_by=record.proposed_by, position=record.position))
+        is_reworded = record.item.fingerprint != before.fingerprint
         if record.item.status == "active" and before.status != "active":
             record.proposed_by, record.position = None, next(self._positions)
             record.sources = record.sources or {TYPED}
@@ -147,6 +164,24 @@ class TrainingChange:
             self._take_place_of_rivals(record)
         return record.item
 
+    def retire(self, item_id: str) -> TrainingItem:
+        """Takes an item out of use, even if its file is trained again. What it had replaced returns, if still held."""
+        self._retire(record := self._find(item_id))
+        record.set_fields(disputed=True)
+        self._restore_rivals(record)
+        return record.item
+
+    def delete(self, item_id: str) -> None:
+        record = self._find(item_id)
+        self._peers(record.item, record.proposed_by).remove(record)
+
+    def put_back(self, versions: Mapping[str, Record | None]) -> None:
+        """Sets these items, by id, to earlier versions. None stands for an item that did not exist."""
+        for peers in self._by_subject.values():
+            peers[:] = [record for record in peers if record.item.id not in versions]
+        for record in filter(None, versions.values()):
+            self._peers(record.item, record.proposed_by).append(record)
+
     def dispute(self, pair: TrainingItem) -> list[TrainingItem]:
         """Sets this pair aside for review, if it is stored. A user who is no admin reaches only their own proposal."""
         found = [
@@ -158,13 +193,20 @@ class TrainingChange:
             record.set_fields(status="pending", disputed=True)
         return [record.item for record in found]
 
+    def _find(self, item_id: str) -> Record:
+        """A user who is no admin reaches only their own proposals."""
+        for record in self.records:
+            if record.item.id == item_id and self._proposer in (None, record.proposed_by):
+                return record
+        raise no_such_item(item_id)
+
     def _store(self, incoming: IncomingItem, sources: set[Source]) -> Record:
         item, peers = TrainingItem(**incoming.model_dump()), self._peers(incoming, self._proposer)
         twins = [each for each in peers if each.item.fingerprint == item.fingerprint]
         if record := max(twins, key=lambda each: each.position, default=None):
             known = record.item
             # Training again keeps what someone has set since, unless it says otherwise.
-            kept = set() if known.status == "retired" else FLAGS - incoming.model_fields_set
+            kept = set() if known.status == "retired" and not known.disputed else FLAGS - incoming.model_fields_set
             if known.disputed and (TYPED in sources or not sources <= record.sources):
                 kept -= {"status", "disputed"}  # Someone vouches for it anew. Its old file only repeats itself.
             record.item = item.model_copy(update=known.model_dump(include={"id", *kept}))
@@ -198,10 +240,12 @@ class TrainingChange:
                     self._retire(record)
                     orphans.append(record)
         for record in orphans:
-            for rival in sorted(self._rivals(record), key=lambda each: each.position, reverse=True):
-                is_held_back = rival.sources and rival.item.status == "retired"
-                if is_held_back and all(each.item.status != "active" for each in self._rivals(rival)):
-                    rival.set_fields(status="active")
+            self._restore_rivals(record)
+
+    def _restore_rivals(self, record: Record) -> None:
+        for rival in sorted(self._rivals(record), key=lambda each: each.position, reverse=True):
+            if rival.is_held_back and all(each.item.status != "active" for each in self._rivals(rival)):
+                rival.set_fields(status="active")
 
     def _retire(self, record: Record) -> None:
         record.set_fields(status="retired", disputed=False)

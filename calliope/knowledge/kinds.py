@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, Text
@@ -143,3 +143,16 @@ class TrainRequest(TrainingInput):
         yield from super().as_items(batch)
         for each in self.items:
             yield from each.as_items(self)
+
+
+def checked_details(item: TrainingItem, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The item's details with these changes, as training it anew would store them. None removes one."""
+    if unknown := changes.keys() - KINDS[item.kind].details:
+        raise InvalidInput("invalid_request", f"details: an item of kind {item.kind} has no {min(unknown)!r}.")
+    details = {name: value for name, value in (item.details | dict(changes)).items() if value is not None}
+    changed = item.model_copy(update={"details": details, "status": "active", "disputed": False})
+    try:
+        return next(TrainingInput.of(changed, {TYPED}).as_items()).details
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidInput("invalid_request", f"details: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None

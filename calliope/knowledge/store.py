@@ -1,14 +1,16 @@
 """Training items. This table is the record; Chroma only indexes it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from calliope.core.principal import Principal
-from calliope.core.training import TrainingItem
-from calliope.knowledge.changes import Record, Source, TrainingChange, no_such_item
+from calliope.core.training import Action, Origin, TrainingItem
+from calliope.knowledge.change_log import Versions, erase_log, write_log
+from calliope.knowledge.changes import Record, TrainingChange, no_such_item
 from calliope.store.database import Store
 from calliope.store.schema import training_items as items
 from calliope.store.schema import training_revision
@@ -18,24 +20,43 @@ _REVISION = sa.select(training_revision.c.number)
 
 class TrainingStore(Store):
     @contextmanager
-    def change(self, principal: Principal) -> Iterator[TrainingChange]:
-        """Stores all that the block does to the training, or none of it."""
+    def change(
+        self, principal: Principal, action: Action = "train", run_id: str | None = None
+    ) -> Iterator[TrainingChange]:
+        """Stores and logs all that the block does to the training, or none of it."""
         with self._taking_turns() as connection:
-            records = list(map(_record, connection.execute(sa.select(items).order_by(items.c.position)).mappings()))
-            before = {record.item.id: _state(record) for record in records}
-            yield (change := TrainingChange(records, principal))
-            for record in change.records:
-                if (stored := before.pop(record.item.id, None)) is None:
-                    connection.execute(items.insert(), _row(record) | {"owner": principal.user})
-                elif stored != _state(record):
-                    connection.execute(items.update().where(items.c.id == record.item.id), _row(record))
+            rows = connection.execute(sa.select(items).order_by(items.c.position)).mappings()
+            records = list(map(Record.of_row, rows))
+            before = {each.item.id: replace(each, sources=set(each.sources)) for each in records}
+            yield (change := TrainingChange(records, principal, action, run_id))
+            touched = []
+            for record in sorted(change.records, key=lambda each: each.position):
+                stored = before.pop(record.item.id, None)
+                if stored is None or stored.meaning != record.meaning:
+                    touched.append(Versions(record.item.id, stored, record))
+                if stored is None:
+                    connection.execute(items.insert(), record.as_row() | {"owner": principal.user})
+                elif (stored.meaning, stored.position) != (record.meaning, record.position):
+                    connection.execute(items.update().where(items.c.id == record.item.id), record.as_row())
             connection.execute(items.delete().where(items.c.id.in_(before)))
+            if touched := touched + [Versions(item_id, stored, None) for item_id, stored in before.items()]:
+                write_log(connection, principal, change, touched)
+                change.logged_id = change.id
 
-    def delete(self, **matching: str) -> int:
-        """Deletes the matching items for good, and returns how many of them were not retired."""
+    def clear(self, datasource: str | None) -> int:
+        """Deletes a datasource's items, or all, with their history. Returns how many of them were not retired."""
+        matching = {} if datasource is None else {"datasource": datasource}
         with self._taking_turns() as connection:
+            erase_log(connection, datasource)
             statuses = connection.scalars(items.delete().filter_by(**matching).returning(items.c.status))
             return sum(status != "retired" for status in statuses)
+
+    def origins(self, ids: Collection[str]) -> dict[str, Origin]:
+        rows = self._rows(sa.select(items).where(items.c.id.in_(ids)))
+        files = {row["id"]: sorted({each["file"] for each in row["sources"] if each["file"]}) for row in rows}
+        return {
+            row["id"]: Origin(user=row["owner"], created_at=row["created_at"], files=files[row["id"]]) for row in rows
+        }
 
     def get(self, principal: Principal, item_id: str) -> TrainingItem:
         found = self._rows(sa.select(items).where(items.c.id == item_id, _seen_by(principal)))
@@ -48,7 +69,7 @@ class TrainingStore(Store):
         return [TrainingItem(**row) for row in rows], total
 
     def records(self, principal: Principal, **matching: str) -> list[Record]:
-        return list(map(_record, self._rows(_listed(**matching).where(_seen_by(principal)))))
+        return list(map(Record.of_row, self._rows(_listed(**matching).where(_seen_by(principal)))))
 
     def active(self, **matching: str) -> list[TrainingItem]:
         return [TrainingItem(**row) for row in self._rows(_listed(status="active", **matching))]
@@ -76,21 +97,3 @@ def _seen_by(principal: Principal) -> sa.ColumnElement[bool]:
     if principal.datasources is None:
         return seen
     return seen & (items.c.datasource.is_(None) | items.c.datasource.in_(principal.datasources))
-
-
-def _record(row: Mapping[Any, Any]) -> Record:
-    return Record(TrainingItem(**row), {Source(**each) for each in row["sources"]}, row["proposed_by"], row["position"])
-
-
-def _state(record: Record) -> object:
-    """What to compare to tell whether a record has changed."""
-    return record.item, frozenset(record.sources), record.proposed_by, record.position
-
-
-def _row(record: Record) -> dict[str, Any]:
-    sources = sorted((source.model_dump() for source in record.sources), key=str)
-    return record.item.model_dump() | {
-        "sources": sources,
-        "proposed_by": record.proposed_by,
-        "position": record.position,
-    }

@@ -11,10 +11,10 @@ from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.runs import Asked, Run
 from calliope.core.settings import Settings
-from calliope.core.training import Trained, TrainingItem
+from calliope.core.training import Action, CheckedItem, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem, Record, TrainingChange
 from calliope.knowledge.indexer import Indexer
-from calliope.knowledge.kinds import KINDS
+from calliope.knowledge.kinds import KINDS, checked_details
 from calliope.knowledge.retrieval import Retrieved, Retriever
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.trained_schema import trained_schema
@@ -45,7 +45,7 @@ class Training:
 
         `skip_invalid` leaves out the items that the database refuses or that name an unknown one, and says which.
         """
-        _require_admin(principal)
+        require_admin(principal)
         checked, refused, notes = [], [], []
         for position, (item, error) in enumerate(self._check_together(principal, items), 1):
             if error is None:
@@ -56,14 +56,16 @@ class Training:
             else:
                 where = f"Item {position} of {len(items)}: " if len(items) > 1 else ""
                 raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
-        with self._change(principal, checked) as change:
+        with self.change(principal, "train", checked) as change:
             stored = change.train(checked, datasource, refused)
         notes += [
             Notice(code="item_pending", message=f"Not used, as it is pending review: {item.question or item.content}")
             for given, item in zip(checked, stored, strict=True)
             if (given.status, item.status) == ("active", "pending")
         ]
-        return Trained(ids=[item.id for item in stored], removed=change.removed, notes=notes)
+        return Trained(
+            ids=[item.id for item in stored], removed=change.removed, notes=notes, change_id=change.logged_id
+        )
 
     def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
         """Returns the records to export. With no datasource, it skips those of any that is no longer configured."""
@@ -77,8 +79,13 @@ class Training:
         """The files that hold items."""
         return sorted({each.file for record in self._records(principal) for each in record.sources if each.file})
 
-    def problem_with(self, item: TrainingItem) -> str | None:
-        return self._indexer.problems.get(item.id)
+    def described(self, principal: Principal, items: Sequence[TrainingItem]) -> list[CheckedItem]:
+        """The items, each with any problem, and for an admin, with its origin."""
+        origins = self._store.origins([item.id for item in items]) if principal.admin else {}
+        return [
+            CheckedItem(**item.model_dump(), problem=self._indexer.problems.get(item.id), origin=origins.get(item.id))
+            for item in items
+        ]
 
     def page(
         self, principal: Principal, limit: int, offset: int, search: str = "", source: str = "", **matching: str
@@ -99,40 +106,48 @@ class Training:
 
     def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> TrainingItem:
         item = self._store.get(principal, item_id)
-        _require_admin(principal, item)
+        # Of items that are not active, a user who is no admin sees only their own proposals.
+        rewords_a_rule = (item.kind, item.status, *changes) == ("documentation", "pending", "content")
+        if principal.admin or not rewords_a_rule:
+            require_admin(principal, item)
+        if "details" in changes:
+            changes = changes | {"details": checked_details(item, changes["details"])}
         for field in changes:
             kinds = [name for name, kind in KINDS.items() if field in kind.fields]
             if changes[field] and kinds and item.kind not in kinds:
                 raise InvalidInput("invalid_request", f"{field}: only an item of kind {' or '.join(kinds)} has one.")
-        ((item, error),) = self._check_together(principal, [item.model_copy(update=changes)])
-        if error:
-            raise error
-        with self._change(principal, [item]) as change:
+        confirms = (item.status, changes.get("status")) == ("pending", "active")
+        item = self.checked(principal, item.model_copy(update=changes))
+        with self.change(principal, "confirm" if confirms else "edit", [item]) as change:
             return change.edit(item.id, changes | {"datasource": item.datasource})
+
+    def retire(self, principal: Principal, item_id: str) -> TrainingItem:
+        require_admin(principal, self._store.get(principal, item_id))
+        with self.change(principal, "retire") as change:
+            return change.retire(item_id)
 
     def delete(self, principal: Principal, item_id: str) -> None:
         item = self._store.get(principal, item_id)
-        # Of items that are not active, a user who is no admin sees only their own proposals.
         if principal.admin or item.status == "active":
-            _require_admin(principal, item)
-        self._store.delete(id=item.id)
-        self._indexer.catch_up()
+            require_admin(principal, item)
+        with self.change(principal, "delete") as change:
+            change.delete(item.id)
 
     def clear(self, principal: Principal, datasource: str | None) -> int:
         """Deletes a datasource's items, even if it is no longer configured. With no datasource, it deletes all."""
-        _require_admin(principal)
+        require_admin(principal)
         if datasource is None and principal.datasources is None:
-            return self._store.delete()
+            return self._store.clear(None)
         names = [datasource] if datasource is not None else principal.datasources or ()
-        removed = sum(self._store.delete(datasource=name) for name in names if principal.may_use(name))
+        removed = sum(self._store.clear(name) for name in names if principal.may_use(name))
         if datasource is not None and not removed:
             self._datasources.seen_by(principal).get(datasource)
         return removed
 
     def forget(self, principal: Principal, file: str) -> int:
         """Retires the items that only this file holds, and returns how many."""
-        _require_admin(principal)
-        with self._change(principal) as change:
+        require_admin(principal)
+        with self.change(principal, "forget") as change:
             change.forget(file)
         return len(change.removed)
 
@@ -163,21 +178,30 @@ class Training:
             if error:
                 raise error
         pair.status = "active" if principal.admin else "pending"
-        with self._change(principal) as change:
+        with self.change(principal, "feedback", run_id=run.run_id) as change:
             changed = change.train([pair]) if is_taught else change.dispute(pair)
-        return Trained(ids=[item.id for item in changed], removed=change.removed)
+        return Trained(ids=[item.id for item in changed], removed=change.removed, change_id=change.logged_id)
 
     def _records(self, principal: Principal, **matching: str) -> list[Record]:
         """Returns the records that the principal may see. Only an admin gets their sources, which are file paths."""
         records = self._store.records(principal, **matching)
         return records if principal.admin else [Record(record.item) for record in records]
 
+    def checked(self, principal: Principal, item: AnyItem) -> AnyItem:
+        """The item with its datasource filled in. Raises if it does not fit there."""
+        ((item, error),) = self._check_together(principal, [item])
+        if error:
+            raise error
+        return item
+
     @contextmanager
-    def _change(self, principal: Principal, items: Sequence[TrainingItem] = ()) -> Iterator[TrainingChange]:
+    def change(
+        self, principal: Principal, action: Action, items: Sequence[TrainingItem] = (), run_id: str | None = None
+    ) -> Iterator[TrainingChange]:
         """Opens a change that will store `items`. It is stored and indexed when the block ends."""
         # Before the store is locked, since a provider may have to be asked.
         budget = self._prompt_budget() if any(item.always for item in items) else None
-        with self._store.change(principal) as change:
+        with self._store.change(principal, action, run_id) as change:
             yield change
             if budget is not None:
                 self._check_room_for_always([record.item for record in change.records], int(budget * ALWAYS_SHARE))
@@ -228,7 +252,7 @@ class Training:
                 yield item, None
 
 
-def _require_admin(principal: Principal, item: TrainingItem | None = None) -> None:
+def require_admin(principal: Principal, item: TrainingItem | None = None) -> None:
     if not principal.admin:
         message = "Changing the shared training needs an admin's key. Feedback on an answer proposes it to one."
         raise Forbidden("admin_only", message)

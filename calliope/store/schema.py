@@ -154,6 +154,20 @@ training_items = _owned_table(
     sa.Column("updated_at", UtcDateTime, nullable=False, default=now, onupdate=now),
 )
 
+training_changes = _owned_table(
+    "training_changes",
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("change_id", sa.Text, nullable=False, index=True),
+    sa.Column("item_id", sa.Text, nullable=False, index=True),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("run_id", sa.Text),
+    sa.Column("proposed_by", sa.Text),
+    sa.Column("before", sa.JSON),
+    sa.Column("after", sa.JSON),
+    sa.Column("datasource_before", sa.Text),
+    sa.Column("datasource_after", sa.Text),
+)
+
 training_revision = sa.Table("training_revision", metadata, sa.Column("number", sa.BigInteger, nullable=False))
 
 nodes = sa.Table(

@@ -94,8 +94,10 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
     session, table = run["session_id"], run["tables"][0]["id"]
     ann.upload(session, "mine.csv", f"word\n{SECRET}\n".encode())
     ann.post("/agents", name="hers", description=SECRET)
-    (item,) = ann.post(f"/runs/{run['run_id']}/feedback", correct=True)["ids"]
+    learnt = ann.post(f"/runs/{run['run_id']}/feedback", correct=True)
+    (item,) = learnt["ids"]
     ids = {"session_id": session, "run_id": run["run_id"], "table_id": table, "item_id": item, "path": "mine.csv"}
+    ids["change_id"] = learnt["change_id"]
     bodies = {
         "execute": {"json": {"code": "1"}},
         "messages": {"json": {"content": "x"}},

@@ -192,7 +192,7 @@ def test_confirming_an_answer_approves_the_same_pair_if_it_waits(server):
 def test_a_replaced_pair_is_restored_in_one_step(server, train):
     first = by_route(server, SUM)
     train(server, MAX)
-    assert listed(server, status="retired") == [(SUM, "retired"), *[(MAX, "retired")] * (train is by_editing_another)]
+    assert listed(server, status="retired") == [(SUM, "retired")]
     patch(server, first, status="active")
     assert (answered_with(server), listed(server)) == (SUM, [(SUM, "active")])
 
@@ -201,6 +201,7 @@ def test_a_definition_keeps_its_id_and_its_earlier_versions(server):
     ids = server.post("/rag/train", definition={"name": "figure", "sql": SUM})["ids"]
     reply = server.post("/rag/train", definition={"name": "figure", "sql": MAX})
     patch(server, ids[0], content=MIN)
-    assert (reply["ids"], sorted(listed(server, status="retired"))) == (ids, [(MAX, "retired"), (SUM, "retired")])
+    versions = [each["items"][0]["after"]["content"] for each in server.get(f"/rag/items/{ids[0]}/changes")["changes"]]
+    assert (reply["ids"], listed(server, status="retired"), versions) == (ids, [(SUM, "retired")], [MIN, MAX, SUM])
     patch(server, reply["removed"][0]["id"], status="active")
     assert server.post("/sql/run_sql", sql="SELECT * FROM figure")["rows"] == [[10]]
