@@ -79,9 +79,10 @@ def test_an_undo_leaves_what_changed_since_and_a_retired_item_stays_retired(serv
     server.error(404, "GET", f"/rag/items/{typed}/changes")
 
 
-def test_history_is_seen_as_items_are_and_a_clear_erases_it(serve, shop_db):
+def test_history_is_seen_as_items_are_and_a_clear_erases_it(serve, shop_db, make_database):
     keys = [entry("root", admin=True), entry("ann"), entry("bob", admin=True, datasources=["other"])]
-    sources = [{"name": name, "url": f"sqlite:///{shop_db}"} for name in ("shop", "other")]
+    other = make_database("sqlite", "CREATE TABLE notes (id INT)")
+    sources = [{"name": "shop", "url": f"sqlite:///{shop_db}"}, {"name": "other", "url": other.url}]
     server = serve(code_approval="auto", api_keys_json=keys, sql_datasources_json=sources)
     root, ann, bob = users = [Api(server.url) for _ in keys]
     for user, key in zip(users, keys, strict=True):
