@@ -2,12 +2,13 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import bm25s
 
 from calliope.core.training import TrainingItem, phrase
+from calliope.knowledge.habits import Habits
 from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.engines.base import Datasource
@@ -36,15 +37,19 @@ class Entry:
 
 
 class Corpus:
-    def __init__(self, live: Mapping[Datasource, list[TableSchema]], items: list[TrainingItem]) -> None:
+    def __init__(
+        self, live: Mapping[Datasource, list[TableSchema]], items: list[TrainingItem], from_files: Collection[str] = ()
+    ) -> None:
         self.live = live
         self.items = items
         self.schemas: dict[str, Schema] = {}
+        self.habits: dict[str, Habits] = {}
         self.overviews: dict[str, Entry] = {}
         self.tables: dict[tuple[str, str], Entry] = {}
         for source, tables in live.items():
             own = [item for item in items if item.datasource in (source.name, None)]
             schema = self.schemas[source.name] = trained_schema(tables, own, source.dialect)
+            self.habits[source.name] = Habits(own, schema, source.dialect, from_files)
             about = readable(f"{source.name}: {source.description} {', '.join(schema.tables)}")
             self.overviews[source.name] = Entry.of("", source.name, "schema", about)
             for table in schema.tables.values():

@@ -76,7 +76,10 @@ class Indexer:
             # The corpus keeps its lists of tables alive, so their ids are not reused.
             version = (revision, list(map(id, live.values())))
             if version != self._version:
-                self._version, self._corpus = version, Corpus(live, self._usable_items())
+                self._version, self._corpus = (
+                    version,
+                    Corpus(live, self._usable_items(), self._training.only_from_files()),
+                )
                 self._ranker = Ranker(self._corpus)
                 self._changed.notify_all()
             return self._corpus, self._ranker

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from calliope.core.training import TrainingItem, phrase
 from calliope.knowledge.corpus import Corpus, Entry
 from calliope.knowledge.fitting import fit_tables, fits
+from calliope.knowledge.habits import Habits
 from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.ranking import Ranking, TableKey
@@ -100,6 +101,9 @@ class Retriever:
         datasource.tables()
         return self._indexer.current()[0].schemas[datasource.name]
 
+    def habits(self, datasource: str) -> Habits:
+        return self._indexer.current()[0].habits[datasource]
+
     def values(self, datasource: str) -> ValueIndex | None:
         return self._indexer.values.get(datasource)
 
@@ -117,7 +121,7 @@ class Retriever:
             and item.datasource in self._datasources
         }
         item = pairs.get(current) if len(pairs) > 1 else next(iter(pairs.values()), None)
-        if item is None or item.id in self._indexer.problems:
+        if item is None or item.id in self._indexer.problems or self.habits(str(item.datasource)).overrule(item):
             return None
         return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
 
@@ -179,7 +183,7 @@ class Retriever:
                 scores[entry] = scores.get(entry, 0) + 1 / (RANK_DAMPING + rank)
         for entry in sorted(scores, key=scores.__getitem__, reverse=True):
             item = corpus.retrieved[entry]
-            if item.always or item.id in self._indexer.problems:
+            if item.always or item.id in self._indexer.problems or corpus.habits[datasource.name].overrule(item):
                 continue
             if entry in by_meaning or not _defines_another_term(item, question, datasource):
                 yield item

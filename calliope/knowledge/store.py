@@ -74,6 +74,11 @@ class TrainingStore(Store):
     def active(self, **matching: str) -> list[TrainingItem]:
         return [TrainingItem(**row) for row in self._rows(_listed(status="active", **matching))]
 
+    def only_from_files(self) -> set[str]:
+        """The ids of the saved queries that files hold, and that no person typed or confirmed."""
+        rows = self._rows(sa.select(items.c.id, items.c.sources).filter_by(kind="sql", status="active"))
+        return {row["id"] for row in rows if row["sources"] and all(each["file"] for each in row["sources"])}
+
     def revision(self) -> object:
         """Returns a value that differs after any change to the training."""
         return self._value(_REVISION)

@@ -59,7 +59,9 @@ class Resources:
 
     def checker(self, principal: Principal, source: Datasource, cancel: CancelToken) -> Checker:
         schema, values = self.retriever.schema(source), self.retriever.values(source.name)
-        return Checker(self.queries, principal, source, schema, values, cancel)
+        return Checker(
+            self.queries, principal, source, schema, values, cancel, self.retriever.habits(source.name).usual
+        )
 
     @property
     def routed_agents(self) -> dict[str, str]:

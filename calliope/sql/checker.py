@@ -15,6 +15,7 @@ from calliope.core.principal import Principal
 from calliope.sql.checks import CHECKS, Check
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.subject import Subject
+from calliope.sql.conditions import Usual
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.probes import Probes, Unfinished
@@ -73,7 +74,9 @@ class Checker:
         schema: Schema,
         values: ValueIndex | None,
         cancel: CancelToken,
+        habits: Usual | None = None,
     ) -> None:
+        self._habits = habits or {}
         self._queries, self._source, self._schema, self._values = queries, source, schema, values
         self._probes = Probes(partial(queries.read, principal, source, cancel=cancel), source.dialect, values)
 
@@ -111,7 +114,15 @@ class Checker:
                 written = {each.name for each in check_query(sql, self._source.dialect).tree.find_all(exp.Table)}
                 told = "\n".join([told, *written]) if len(written) == 1 else told
         subject = Subject(
-            tree, question, self._schema, self._probes, self._values, privacy.shows_values, told, privacy.shows_samples
+            tree,
+            question,
+            self._schema,
+            self._probes,
+            self._values,
+            privacy.shows_values,
+            told,
+            privacy.shows_samples,
+            self._habits,
         )
         settled = settle(
             reviewed.sql,

@@ -6,6 +6,7 @@ from calliope.sql.checks.dates import day_against_moment, time_in_another_form
 from calliope.sql.checks.division import whole_division
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.groups import doubt_groups
+from calliope.sql.checks.habits import usual_condition_left_out
 from calliope.sql.checks.joins import doubt_joins
 from calliope.sql.checks.nulls import null_in_a_list, null_left_out, null_ranked_first
 from calliope.sql.checks.periods import period_without_year
@@ -28,6 +29,7 @@ CHECKS: list[Check] = [
     time_in_another_form,
     doubt_values,
     doubt_joins,
+    usual_condition_left_out,
     null_left_out,
     doubt_groups,
     kept_as_text,

@@ -1,8 +1,9 @@
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from calliope.sql.conditions import Usual
 from calliope.sql.probes import Probes
 from calliope.sql.scopes import Node, Schema
 from calliope.sql.values import ValueIndex
@@ -20,6 +21,7 @@ class Subject:
     shows_values: bool = True  # whether a doubt may quote what the database holds
     told: str = ""  # all else that the query's writer was told: rules, examples and the conversation
     shows_samples: bool = True  # whether advice, which a model reads, may do so too
+    habits: Usual = field(default_factory=dict)  # the conditions that saved queries put on each table
 
     @property
     def dialect(self) -> str:

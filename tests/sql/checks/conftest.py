@@ -5,6 +5,7 @@ import pytest
 from calliope.core.cancel import CancelToken
 from calliope.core.principal import Principal
 from calliope.core.training import TrainingItem
+from calliope.knowledge.habits import Habits
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.checker import Checked, Checker
 from calliope.sql.checks import CHECKS
@@ -42,20 +43,22 @@ class CountedQueries(QueryTool):
 
 @pytest.fixture
 def settled(open_source):
-    """`settled(url, definitions, **options)` gives a function from a model's SQL and its question to an `Outcome`."""
+    """`settled(url, definitions, saved, **options)` gives a function from SQL and its question to an `Outcome`."""
 
-    def on(url, definitions=None, **options):
+    def on(url, definitions=None, saved=(), **options):
         source, user = open_source(url, **options), Principal("tester")
         items = [
             TrainingItem.model_construct(id=name, kind="definition", name=name, content=body, description=None)
             for name, body in (definitions or {}).items()
         ]
         schema = trained_schema(source.tables(), items, source.dialect)
+        pairs = [TrainingItem(kind="sql", datasource=source.name, content=sql) for sql in saved]
+        habits = Habits(pairs, schema, source.dialect).usual
         values, queries = ValueIndex(source, source.tables(), lambda: False), CountedQueries(lambda _: items, None)
 
         def settle(sql, question="", *, picks_as_written=False, told="", checks=CHECKS):
             queries.ran = []
-            checker = Checker(queries, user, source, schema, values, CancelToken())
+            checker = Checker(queries, user, source, schema, values, CancelToken(), habits)
             checked = checker.check(sql, question, told=told, choose=lambda *_: picks_as_written, checks=checks)
             ran = list(queries.ran)
             columns, rows = queries.peek(user, source, checked.sql, 100_000, CancelToken())

@@ -63,6 +63,8 @@ def _is_asked_for(table: TableSchema, name: str, values: list[str], subject: Sub
     # A description may hold a rule.
     if (column and column.comment) or name.casefold() in (table.comment or "").casefold():
         return True
+    if any(each.target == (table.name, name) for usual in subject.habits.values() for each in usual):
+        return True
     # A date may have been worked out from any word.
     if any(re.match(r"\d{4}-\d", value) for value in values) and not is_all_explained(subject):
         return True

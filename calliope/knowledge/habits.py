@@ -1,0 +1,138 @@
+"""A table's usual conditions: those that nearly all of a team's saved queries put on it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+
+from sqlglot import exp
+
+from calliope.core.errors import InvalidInput
+from calliope.core.training import TrainingItem
+from calliope.knowledge.metrics.metric import Metric
+from calliope.sql.checks.habits import left_out
+from calliope.sql.conditions import Condition, Hop, Reading, is_dated, mentioned
+from calliope.sql.guard import check_query
+from calliope.sql.scopes import Schema
+from calliope.sql.words import search_terms
+
+FEWEST_QUERIES = 3
+LEAST_SHARE = 0.75
+
+
+class Habits:
+    """Of one datasource. Nothing is read until it is asked for."""
+
+    def __init__(
+        self, items: Sequence[TrainingItem], schema: Schema, dialect: str, from_files: Collection[str] = ()
+    ) -> None:
+        """`from_files` has the ids of the items that no person typed or confirmed."""
+        self.items, self.schema, self.dialect, self._from_files = items, schema, dialect, from_files
+        self._broken: dict[str, list[Condition]] = {}
+
+    def of(self, table: str) -> list[Condition]:
+        return self.usual.get(table, [])
+
+    def broken_by(self, item: TrainingItem) -> list[str]:
+        """A sentence for each usual condition that a saved query leaves out."""
+        return [
+            f"Other saved queries count only {each.in_words}, and this one does not." for each in self._left_out(item)
+        ]
+
+    def overrule(self, item: TrainingItem) -> bool:
+        """Whether a query from a file leaves out a usual condition that a rule or a metric backs."""
+        return item.id in self._from_files and any(each.target in self._backed for each in self._left_out(item))
+
+    def tree_of(self, sql: str) -> exp.Expr | None:
+        with suppress(InvalidInput):
+            query = check_query(sql, self.dialect)
+            # The guard's tree has a constant in the place of each parameter.
+            starts = {each.start + 1 for each in query.parameters}
+            return query.tree.transform(lambda node: exp.Placeholder() if node.meta_get("start") in starts else node)
+        return None
+
+    @cached_property
+    def readings(self) -> dict[str, list[tuple[Reading, list[int]]]]:
+        """By table, the distinct queries that read it, and where each does so. One query for two periods is one."""
+        distinct = {}
+        for tree in filter(None, (self.tree_of(item.content) for item in self.items if item.kind == "sql")):
+            undated = tree.transform(
+                lambda node: exp.null() if isinstance(node, exp.Literal) and is_dated(node) else node
+            )
+            distinct[undated.sql(comments=False).casefold()] = tree
+        found = defaultdict(list)
+        for tree in distinct.values():
+            # A subquery in a test may well pick the very rows that are to be left out.
+            selects = [each for each in tree.find_all(exp.Select) if not each.find_ancestor(exp.Predicate)]
+            reading = Reading(selects, self.schema)
+            for name in dict.fromkeys(table.name for table in reading.tables.values()):
+                found[name].append((reading, [node for node, table in reading.tables.items() if table.name == name]))
+        return dict(found)
+
+    @cached_property
+    def usual(self) -> dict[str, list[Condition]]:
+        """By the table that they limit."""
+        found: dict[tuple[str, tuple[Hop, ...], str], Condition] = {}
+        # Nearest first, so that a table's habits are known before those of the tables that hang off it.
+        for (table, path, column), spellings in sorted(self._spellings().items(), key=lambda each: len(each[0][1])):
+            queries = self.readings[table]
+            inherited = found.get((path[0].link.end, path[1:], column)) if path else None
+            agreeing = list(_agreeing([each for each in spellings if not inherited or each.agrees_with(inherited)]))
+            if len(agreeing) >= max(FEWEST_QUERIES, LEAST_SHARE * len(queries)):
+                found[table, path, column] = agreeing[0]
+            elif inherited and agreeing:
+                joining = sum(any(hop == path[0] for node in nodes for hop, _ in q.hops[node]) for q, nodes in queries)
+                if joining >= LEAST_SHARE * len(queries):
+                    # Only the table's own queries tell how a row with no match is kept.
+                    first = agreeing[0].path[0]
+                    found[table, path, column] = (
+                        agreeing[0] if first.is_outer else replace(inherited, path=(first, *inherited.path))
+                    )
+        by_table = defaultdict(list)
+        for (table, _, _), condition in found.items():
+            by_table[table].append(condition)
+        return dict(by_table)
+
+    def _spellings(self) -> dict[tuple[str, tuple[Hop, ...], str], list[Condition]]:
+        """For each table, and each column that it reaches, how each query limits it."""
+        found = defaultdict(list)
+        for table, queries in self.readings.items():
+            for reading, nodes in queries:
+                for key, each in {(c.path, c.column): c for node in nodes for c in reading.conditions(node)}.items():
+                    found[table, *key].append(each)
+        return found
+
+    def _left_out(self, item: TrainingItem) -> list[Condition]:
+        if item.kind != "sql" or not self.usual:
+            return []
+        if item.content not in self._broken:
+            tree = self.tree_of(item.content)
+            self._broken[item.content] = left_out(tree, self.schema, self.usual) if tree else []
+        return self._broken[item.content]
+
+    @cached_property
+    def _backed(self) -> set[tuple[str, str]]:
+        """The columns that a metric's rows depend on, or that a rule speaks of, by name or by description."""
+        metrics = (Metric.of(item, self.schema) for item in self.items if item.kind == "metric")
+        trees = filter(None, (self.tree_of(f"SELECT 1 {metric.rows}") for metric in metrics if metric.rows))
+        backed = {target for tree in trees for target in mentioned(tree, self.schema)}
+        rules = [search_terms(item.content) for item in self.items if item.kind in ("documentation", "rule")]
+        terms, pairs = {term for rule in rules for term in rule}, {pair for rule in rules for pair in pairwise(rule)}
+        for habit in (each for conditions in self.usual.values() for each in conditions):
+            if terms.issuperset(search_terms(habit.column)) or not pairs.isdisjoint(
+                pairwise(search_terms(habit.label))
+            ):
+                backed.add(habit.target)
+        return backed
+
+
+def _agreeing(conditions: list[Condition]) -> Iterator[Condition]:
+    """Those that may be the commonest one, however they are spelt. That one comes first."""
+    taken: list[Condition] = []
+    counts = Counter((each, tuple(hop.is_outer for hop in each.path)) for each in conditions)
+    for (spelling, _), count in counts.most_common():
+        if all(map(spelling.agrees_with, taken)):
+            taken.append(spelling)
+            yield from [spelling] * count
