@@ -18,6 +18,7 @@ from calliope.api import (
     files,
     health,
     history,
+    importing,
     item_history,
     monitoring,
     protection,
@@ -54,7 +55,8 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings)
     errors.handle_errors(app)
-    for routes in (health, monitoring, chat, agents, sql, rag, item_history, sessions, files, runs, history, tables):
+    training = (rag, importing, item_history)
+    for routes in (health, monitoring, chat, agents, sql, *training, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.
     page = {"app_name": "Calliope API", "layout": "BaseLayout", "validatorUrl": None}

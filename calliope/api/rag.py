@@ -1,21 +1,14 @@
-import tempfile
-from pathlib import Path
 from typing import Any, Literal, Self
 
-from apiflask.fields import UploadFile
 from flask import Response
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from calliope.api.current import principal, services
-from calliope.api.errors import invalid_fields
 from calliope.api.routes import Deleted, Routes
-from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, MaxRows, Page, Params, Query, Text
-from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.core.training import CheckedItem, ItemStatus, ListedStatus, Trained, TrainingItem
 from calliope.knowledge.kinds import KINDS, TrainingInput, TrainRequest
-from calliope.knowledge.training_files import read_training_file
 from calliope.sql.values import CellValue
 
 blueprint = Routes("rag", __name__, tag="Training")
@@ -65,13 +58,6 @@ class ClearRequest(Body):
         return self
 
 
-class ImportForm(Query):
-    file: UploadFile | None = Field(description="An export, Vanna's training data, or any file that `train` reads.")
-    datasource: str | None = Field(None, description="For the items that name none.")
-    source: str | None = Field(None, description="The file's path, by which it is known. By default, its name.")
-    skip_invalid: bool = Field(False, description="Leave out what the database refuses, and store the rest.")
-
-
 class ExportFilter(Query):
     datasource: str | None = None
 
@@ -101,33 +87,6 @@ class Cleared(BaseModel):
 def train(body: TrainRequest) -> Trained:
     """Train on DDL, documentation, question-SQL pairs or definitions"""
     return services().training.train(principal(), list(body.as_items()), body.datasource)
-
-
-@blueprint.post("/rag/import", waits=True)
-def import_items(form: ImportForm) -> Trained:
-    """Train on a file, in place of what it held before"""
-    if form.file is None:
-        raise InvalidInput("invalid_request", "file: send one file, as the multipart field named file.")
-    name, notes = form.file.filename or "", []
-    with tempfile.TemporaryDirectory() as folder:
-        suffix = Path(name).suffix if Path(name).suffix[1:].isalnum() else ".jsonl"
-        form.file.save(path := Path(folder, f"import{suffix[:10]}"))
-        inputs = read_training_file(path, lambda note: notes.append(Notice(code="file_note", message=note)), name)
-    # Content with no file behind it comes as "file", "upload" or "blob", and is not one file each time.
-    source = form.source or (name if Path(name).suffix else None)
-    batch = {"datasource": form.datasource, "items": [each | {"source": source} for each in inputs]}
-    try:
-        items = list(TrainRequest.model_validate(batch).as_items())
-    except ValidationError as error:
-        raise invalid_fields(error) from None
-    trained = services().training.train(principal(), items, form.datasource, skip_invalid=form.skip_invalid)
-    files = services().training.files(principal())
-    notes += [
-        Notice(code="same_name", message=f"{other} was trained too, and is still used. If it is this file, clear it.")
-        for other in files
-        if source in files and other.endswith(f"/{source}")
-    ]
-    return trained.model_copy(update={"notes": notes + trained.notes})
 
 
 @blueprint.get("/rag/sources")

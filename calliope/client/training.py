@@ -3,17 +3,20 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from calliope.client.errors import about_file
+from calliope.client.packing import as_upload, printable
 from calliope.client.results import ResultTable
 from calliope.client.sources import files_of
 from calliope.client.transport import StrPath, Transport, given, route
 from calliope.core.text import shorten
-from calliope.core.training import CheckedItem, Trained
+from calliope.core.training import CheckedItem, Imported, Trained
+from calliope.core.training_paths import SUFFIXES
 
-SUFFIXES = (".sql", ".ddl", ".md", ".txt", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xls")
+FILES_IN_A_REQUEST = 200
 TOLD_CHARACTERS = 200
 _DDL = re.compile(
     r"\s*(CREATE\s+(\w+\s+){0,3}(TABLE|VIEW)|ALTER\s+TABLE|COMMENT\s+ON)\s.*(\(|\bAS\b|\bIS\b)", re.I | re.S
@@ -31,13 +34,9 @@ class TrainingCalls:
     ) -> list[str]:
         """Takes texts, files, folders and globs, and the fields of `POST /api/rag/train`. Gives the items' ids.
 
-        A text is DDL, a query or documentation, by how it starts. Each file is stored whole or not at all, unless
-        `skip_invalid` leaves out the items that the database refuses. A file replaces what it held before, a folder
-        drops the files that have left it, and what is removed is told on stderr.
+        A text is DDL, a query or documentation, by how it starts. Files are trained as by `import_files`.
         """
-        from tqdm import tqdm
-
-        files = [file for each in sources if _names_files(each) for file in files_of(each, SUFFIXES)]
+        files = _expanded(filter(_names_files, sources))
         texts = [_as_input(str(each)) for each in sources if not _names_files(each)]
         if "question" in fields and "sql" not in fields and len(texts) == 1:
             (fields["sql"],) = texts.pop().values()
@@ -48,16 +47,30 @@ class TrainingCalls:
         if texts or fields or not files:
             items = [*fields.pop("items", ()), *texts]
             ids += _told(self._transport.post("/rag/train", datasource=datasource, items=items, **fields))
-        for path in tqdm(files, "Training", unit="file", disable=not files):
-            with path.open("rb") as file, about_file(path.name):
-                form = given(source=source_of(path), datasource=datasource, skip_invalid=skip_invalid)
-                reply = self._transport.call("POST", "/rag/import", files={"file": (path.name, file)}, data=form)
-            ids += _told(reply)
-        for folder in filter(Path.is_dir, (Path(each).expanduser() for each in sources if _names_files(each))):
-            for name in self.trained_files():
-                if name.startswith(f"{source_of(folder)}/") and not Path(name).exists():
-                    tqdm.write(f"Removed {self.clear_items(source=name)} items of {name}, which is gone.", sys.stderr)
+        if files:
+            ids += self.import_files(*files, datasource=datasource, skip_invalid=skip_invalid).ids
         return list(dict.fromkeys(ids))
+
+    def import_files(
+        self, *paths: StrPath, datasource: str | None = None, skip_invalid: bool = False, always: bool = False
+    ) -> Imported:
+        """Trains on files, folders and globs, and returns what was taken and what was left.
+
+        Each replaces what it held before. What is left or removed is told on stderr. A single file that lists items
+        is stored whole or not at all, unless `skip_invalid` is set.
+        """
+        files, replies = _expanded(paths), []
+        for start in range(0, len(files), FILES_IN_A_REQUEST):
+            batch = files[start : start + FILES_IN_A_REQUEST]
+            skips = skip_invalid or len(files) > 1
+            form = given(source=list(map(source_of, batch)), datasource=datasource, skip_invalid=skips, always=always)
+            with ExitStack() as opened:
+                parts = [("file", opened.enter_context(as_upload(path))) for path in batch]
+                replies.append(self._transport.call("POST", "/rag/import", files=parts, data=form))
+            _told(replies[-1])
+        lists = ("ids", "removed", "notes", "taken", "left")
+        joined = {name: [each for reply in replies for each in reply[name]] for name in lists}
+        return Imported.model_validate((replies[-1] if replies else {}) | joined)
 
     def items(
         self,
@@ -105,7 +118,13 @@ class TrainingCalls:
 
 def source_of(path: Path) -> str:
     """The name by which the server knows a file: the same from any folder, and through any link."""
-    return os.fsencode(path.resolve().as_posix()).decode(errors="backslashreplace")
+    return printable(path.resolve().as_posix())
+
+
+def _expanded(paths: Iterable[StrPath]) -> list[Path]:
+    """A folder stays whole, and a glob becomes its files."""
+    given_paths = [Path(each).expanduser() for each in paths]
+    return list(dict.fromkeys(file for path in given_paths for file in ([path] if path.is_dir() else files_of(path))))
 
 
 def _told(reply: dict[str, Any]) -> list[str]:
@@ -126,7 +145,7 @@ def _names_files(source: StrPath) -> bool:
     if not isinstance(source, str):
         return True
     is_one_word = len(source.split()) == 1 and (source.isascii() or "/" in source)
-    is_file_name = source.lower().endswith(SUFFIXES) and "\n" not in source
+    is_file_name = source.lower().endswith((*SUFFIXES, ".zip")) and "\n" not in source
     return is_one_word or is_file_name or os.path.exists(os.path.expanduser(source))  # noqa: PTH110, PTH111 - any text
 
 

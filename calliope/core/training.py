@@ -79,3 +79,25 @@ class Change(BaseModel):
     run_id: str | None = Field(description="The run that was confirmed or corrected.")
     item_count: int
     items: list[ChangedItem] = Field(description="The first of them.")
+
+
+class Taken(BaseModel):
+    source: str = Field(description="A file or a dbt project, as it is named within what was sent.")
+    counts: dict[str, int] = Field(description="Its items, by kind.")
+
+    def __str__(self) -> str:
+        return f"{self.source}: {', '.join(f'{count} {kind}' for kind, count in self.counts.items())}"
+
+
+class Left(BaseModel):
+    file: str
+    part: str | None = Field(None, description="A row, a line, a model or a metric. Null for the whole file.")
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{f', {self.part}' if self.part else ''}: {self.reason}"
+
+
+class Imported(Trained):
+    taken: list[Taken] = []
+    left: list[Left] = Field([], description="What was not taken. `notes` says each as a sentence.")

@@ -24,7 +24,9 @@ def gunzipped(path: Path) -> Iterator[Path]:
         yield Path(folder, "member")
 
 
-def zip_members(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Path | None]]:
+def zip_members(
+    path: Path, wanted: Callable[[str], bool], most: int = MAX_MEMBERS
+) -> Iterator[tuple[str, Path | None]]:
     """Each name, with a file that lasts until the next one if it is wanted."""
     with _clear_errors(), zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
         members = [
@@ -34,8 +36,8 @@ def zip_members(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str
         ]
         unpacked = [each for each in members if wanted(each.filename)]
         # zipfile gives no more of a member than its declared size.
-        if sum(each.file_size for each in unpacked) > MAX_ARCHIVE_BYTES or len(unpacked) > MAX_MEMBERS:
-            raise _too_large()
+        if sum(each.file_size for each in unpacked) > MAX_ARCHIVE_BYTES or len(unpacked) > most:
+            raise _too_large(most)
         if any(each.flag_bits & 1 for each in unpacked):
             raise InvalidInput("protected_archive", "The archive has a password. Pack it again without one.")
         for member in members:
@@ -74,6 +76,6 @@ def _clear_errors() -> Iterator[None]:
         raise InvalidInput("bad_archive", f"The archive cannot be unpacked ({error}). Pack it again.") from None
 
 
-def _too_large() -> TooLarge:
-    limits = f"{MAX_ARCHIVE_BYTES >> 30} GB or {MAX_MEMBERS:,} tables"
+def _too_large(most: int = MAX_MEMBERS) -> TooLarge:
+    limits = f"{MAX_ARCHIVE_BYTES >> 30} GB or {most:,} files"
     return TooLarge("too_large", f"The archive unpacks to over {limits}. Split it.")

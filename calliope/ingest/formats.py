@@ -61,6 +61,11 @@ def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
     return reading
 
 
+def read_cells(path: Path) -> list[Grid]:
+    """Reads each sheet as it stands, for a caller that finds the header by itself."""
+    return _read_cells(path, path.suffix, ReadOptions(), Reading())
+
+
 def find_tables(path: Path, name: str, options: ReadOptions, reading: Reading, *, whole: bool = False) -> list[Found]:
     """With `whole`, a damaged table in a zip is an error and not a note."""
     if suffix_of(name) == ".zip":
@@ -120,14 +125,17 @@ def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> li
     start = _start(path)
     if suffix in PARQUET or start.startswith(b"PAR1\x15"):
         return [NamedTable(None, _read_parquet(path, reading))]
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        grids = read_workbook(path, options, reading)
-    else:
-        grids = _read_text(_decode(path, options, reading), suffix, options, reading)
+    grids = _read_cells(path, suffix, options, reading)
     for grid in grids:
         for tidy in () if grid.has_names else LAYOUT_PASSES:
             tidy(grid, options)
     return list(grids)
+
+
+def _read_cells(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:
+    if _start(path).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(path, options, reading)
+    return _read_text(_decode(path, options, reading), suffix, options, reading)
 
 
 def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:

@@ -102,11 +102,17 @@ class TrainingChange:
         return [record.item for record in self._retired if record.item.status == "retired"]
 
     def train(
-        self, incoming: Sequence[IncomingItem], datasource: str | None = None, refused: Collection[IncomingItem] = ()
+        self,
+        incoming: Sequence[IncomingItem],
+        datasource: str | None = None,
+        refused: Collection[IncomingItem] = (),
+        gone: Collection[str] = (),
+        partly_read: Collection[str] = (),
     ) -> list[TrainingItem]:
         """Stores the items, and returns them as stored. What else their files held for `datasource` is retired.
 
-        The last good version of an item that was `refused` is not dropped.
+        The last good version of an item that was `refused` is not dropped, nor is any item of a file that was only
+        `partly_read`. A file that is `gone` drops all.
         """
         by_file = defaultdict(list)
         for each in incoming:
@@ -125,7 +131,8 @@ class TrainingChange:
 
         # An export may cover only one datasource, and then says nothing of what its files hold for the others.
         exported = {(source, each.datasource) for each in incoming for source in each.held_by if source != TYPED}
-        retrained = {source.file: source for source in files.values()}
+        retrained: dict[str | None, Source] = {file: Source(file=file, datasource=datasource) for file in gone}
+        retrained |= {source.file: source for name, source in files.items() if name not in partly_read}
         spared = set(map(subject_of, refused))
         self._drop(
             [

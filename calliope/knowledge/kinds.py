@@ -14,7 +14,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, Text
 from calliope.core.training import ListedStatus, TrainingItem
 from calliope.knowledge.changes import FLAGS, TYPED, IncomingItem, Source
-from calliope.knowledge.trained_schema import find_column, find_table, read_relationship
+from calliope.knowledge.trained_schema import find_column, find_table, read_relationship, read_unique_key
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.rewriting import with_definitions
@@ -50,6 +50,10 @@ KINDS = {
         ("name",), "description", check=lambda item, _source, schema, _: find_column(str(item.name), schema)
     ),
     "table": Kind(("name",), "description", check=lambda item, _source, schema, _: find_table(str(item.name), schema)),
+    "unique_key": Kind(check=lambda item, _source, schema, _: read_unique_key(item.content, schema)),
+    "accepted_values": Kind(
+        ("name",), "values", check=lambda item, _source, schema, _: find_column(str(item.name), schema)
+    ),
     "metric": Kind(("name", "description"), "expression", ("table", "filter", "time")),
 }
 
@@ -68,6 +72,11 @@ class ColumnDescription(Body):
 class TableDescription(Body):
     name: Text
     description: Text
+
+
+class AcceptedValues(Body):
+    name: Text = Field(description="`table.column`")
+    values: Text = Field(description="As a list in SQL, such as `'open', 'paid'`.")
 
 
 class MetricDefinition(Body):
@@ -91,6 +100,8 @@ class TrainingInput(Body):
     relationship: Text | None = Field(None, description="A join, such as `orders.customer_id = customers.id`.")
     column: ColumnDescription | None = None
     table: TableDescription | None = None
+    unique_key: Text | None = Field(None, description="The columns that no two rows share, such as `orders.id`.")
+    accepted_values: AcceptedValues | None = None
     metric: MetricDefinition | None = None
     status: ListedStatus = "active"
     disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")

@@ -1,5 +1,6 @@
-"""Adds what was trained to a live schema: relationships, column descriptions, and definitions as tables."""
+"""Adds what was trained to a live schema: keys, relationships, descriptions, and definitions as tables."""
 
+import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +19,9 @@ _AND = re.compile(r"\s+AND\s+", re.IGNORECASE)
 
 def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dialect: str) -> Schema:
     """Returns the tables with what was trained about them. An item that no longer fits is left out."""
-    schema = Schema([*tables, *_definition_tables(tables, items, dialect)])
+    tables = _with_unique_keys(tables, items)
+    schema = Schema([*tables, *_with_unique_keys(_definition_tables(tables, items, dialect), items)])
+    values: dict[tuple[str, str], str] = {}
     keys: dict[str, list[ForeignKey]] = {}
     comments: dict[tuple[str, str | None], str] = {}
     for item in items:
@@ -29,6 +32,9 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
             elif item.kind == "column":
                 table, column = find_column(str(item.name), schema)
                 comments[table.name, column] = item.content
+            elif item.kind == "accepted_values":
+                table, column = find_column(str(item.name), schema)
+                values[table.name, column] = item.content
             elif item.kind == "table":
                 comments[find_table(str(item.name), schema).name, None] = item.content
             elif item.kind == "ddl":
@@ -36,13 +42,25 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
                     keys.setdefault(table.name, []).append(key)
 
     def described(table: TableSchema) -> TableSchema:
-        columns = [
-            c.model_copy(update={"comment": comments.get((table.name, c.name), c.comment)}) for c in table.columns
-        ]
+        columns = []
+        for column in table.columns:
+            path = table.name, column.name
+            said = _with_values(comments.get(path, column.comment), values.get(path))
+            columns.append(column.model_copy(update={"comment": said}))
         all_keys, comment = [*table.foreign_keys, *keys.get(table.name, [])], comments.get((table.name, None))
         return table.changed(columns=columns, foreign_keys=all_keys, comment=comment or table.comment)
 
-    return Schema(with_sound_keys(list(map(described, schema.tables.values())))) if keys or comments else schema
+    if not (keys or comments or values):
+        return schema
+    return Schema(with_sound_keys(list(map(described, schema.tables.values()))))
+
+
+def read_unique_key(text: str, schema: Schema) -> tuple[TableSchema, list[str]]:
+    """Reads a key such as `orders.id`, with commas between the parts of a composite one."""
+    found = [find_column(path, schema) for path in text.split(",")]
+    if len({table.name for table, _ in found}) > 1:
+        raise InvalidInput("invalid_request", "unique_key: its columns must be in one table.")
+    return found[0][0], list(dict.fromkeys(column for _, column in found))
 
 
 def read_relationship(text: str, schema: Schema) -> tuple[TableSchema, ForeignKey]:
@@ -73,6 +91,25 @@ def find_column(path: str, schema: Schema) -> tuple[TableSchema, str]:
         if (table := schema.named(".".join(parts[:split]))) and (column := table.column(".".join(parts[split:]))):
             return table, column.name
     raise InvalidInput("column_not_found", f"There is no column {path.strip()!r}. Write it as table.column.")
+
+
+def _with_unique_keys(tables: list[TableSchema], items: Sequence[TrainingItem]) -> list[TableSchema]:
+    """Gives a table that has no primary key the first unique key that was trained for it."""
+    schema, keys = Schema(tables), dict[str, list[str]]()
+    for item in (item for item in items if item.kind == "unique_key"):
+        with suppress(InvalidInput):
+            table, columns = read_unique_key(item.content, schema)
+            if not table.primary_key:
+                keys.setdefault(table.name, columns)
+    return [table.changed(primary_key=keys[table.name]) if table.name in keys else table for table in tables]
+
+
+def _with_values(comment: str | None, values: str | None) -> str | None:
+    """Adds a column's accepted values to its comment, unless that names them all."""
+    listed = next(csv.reader([" ".join((values or "").split())], quotechar="'", skipinitialspace=True))
+    if all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", comment or "") for value in listed):
+        return comment
+    return f"{comment.rstrip('. ')}. One of {values}" if comment else f"One of {values}"
 
 
 def _definition_tables(tables: list[TableSchema], items: Sequence[TrainingItem], dialect: str) -> list[TableSchema]:

@@ -1,12 +1,12 @@
 """Teaching the SQL agent, and seeing what it would retrieve."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, NotFound, TooLarge
+from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
 from calliope.core.runs import Asked, Run
@@ -39,26 +39,34 @@ class Training:
     _prompt_budget: Callable[[], int]
 
     def train(
-        self, principal: Principal, items: Sequence[IncomingItem], datasource: str | None, *, skip_invalid: bool = False
+        self,
+        principal: Principal,
+        items: Sequence[IncomingItem],
+        datasource: str | None,
+        on_refusal: Callable[[int, CalliopeError], None] | None = None,
+        *,
+        gone: Collection[str] = (),
+        partly_read: Collection[str] = (),
     ) -> Trained:
         """Stores all of the items or none. `datasource` is the one that their files are trained for.
 
-        `skip_invalid` leaves out the items that the database refuses or that name an unknown one, and says which.
+        With `on_refusal`, an item that is refused is left out instead, and its position told. The files that are
+        `gone` drop their items, and those that were `partly_read` drop none.
         """
         require_admin(principal)
-        checked, refused, notes = [], [], []
-        for position, (item, error) in enumerate(self._check_together(principal, items), 1):
+        checked, refused = [], []
+        for position, (item, error) in enumerate(self._check_together(principal, items)):
             if error is None:
                 checked.append(item)
-            elif skip_invalid and isinstance(error, InvalidInput | NotFound):
+            elif on_refusal:
+                on_refusal(position, error)
                 refused.append(item)
-                notes.append(Notice(code=error.code, message=f"Item {position} was left out: {error.message}"))
             else:
-                where = f"Item {position} of {len(items)}: " if len(items) > 1 else ""
+                where = f"Item {position + 1} of {len(items)}: " if len(items) > 1 else ""
                 raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
         with self.change(principal, "train", checked) as change:
-            stored = change.train(checked, datasource, refused)
-        notes += [
+            stored = change.train(checked, datasource, refused, gone, partly_read)
+        notes = [
             Notice(code="item_pending", message=f"Not used, as it is pending review: {item.question or item.content}")
             for given, item in zip(checked, stored, strict=True)
             if (given.status, item.status) == ("active", "pending")
@@ -66,6 +74,13 @@ class Training:
         return Trained(
             ids=[item.id for item in stored], removed=change.removed, notes=notes, change_id=change.logged_id
         )
+
+    def schema(self, principal: Principal, datasource: str | None) -> Schema:
+        """The tables that items may name, as the database has them now."""
+        source = self._datasources.seen_by(principal).get(datasource)
+        source.refresh()
+        definitions = self._store.active(kind="definition", datasource=source.name)
+        return trained_schema(source.tables(), definitions, source.dialect)
 
     def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
         """Returns the records to export. With no datasource, it skips those of any that is no longer configured."""

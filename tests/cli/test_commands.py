@@ -72,7 +72,7 @@ def test_train_replaces_what_a_file_held_however_it_is_named(server, command, tm
 
     assert re.fullmatch(r"Removed \S+: Dormant is 180 days.\n", result.stderr)
     items = Client(server.url).items()
-    assert [item.content for item in items] == ["VAT is included.", "Typed.", "Dormant is 90 days."]
+    assert [item.content for item in items] == ["Typed.", "VAT is included.", "Dormant is 90 days."]
 
 
 @pytest.mark.parametrize(("typed", "ran"), [("y\n", True), ("n\n", False)])

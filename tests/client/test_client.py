@@ -109,7 +109,7 @@ def test_train_takes_texts_files_and_folders(client, tmp_path, capsys):
     (folder / "logo.png").write_bytes(b"\x89PNG")
     ids = client.train("Create table views only on Mondays.", "CREATE TABLE later (id INT)", str(folder))
     assert [client.item(each).kind for each in ids] == ["documentation", "ddl", "sql", "documentation"]
-    assert "2/2" in capsys.readouterr().err
+    assert "logo.png: train reads" in capsys.readouterr().err
     assert [item.id for item in client.items("KÖLN city")] == ids[3:]
     assert client.update_item(ids[2], question=None).question is None
     with pytest.raises(FileNotFoundError):

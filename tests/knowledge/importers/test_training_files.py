@@ -1,7 +1,8 @@
 import pytest
 
-from calliope.core.errors import InvalidInput
-from calliope.knowledge.training_files import read_training_file
+from calliope.core.training_paths import is_readable
+from calliope.knowledge.importers.files import read_files
+from calliope.sql.scopes import Schema
 from tests.ingest.files import workbook
 
 PAIR = {
@@ -20,7 +21,13 @@ FILES = {
 
 def read(tmp_path, name, text, told=None, **how):
     (tmp_path / name).write_text(text, **{"encoding": "utf-8"} | how)
-    return read_training_file(tmp_path / name, ([] if told is None else told).append)
+    return items_in(tmp_path / name, told)
+
+
+def items_in(path, told=None):
+    (found,) = read_files({path.name: path if is_readable(path.name) else None}, lambda: Schema([]))
+    ([] if told is None else told).extend(map(str, found.left))
+    return [entry.fields for entry in found.entries]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -77,8 +84,8 @@ def test_prose_gives_a_paragraph_for_each_item_under_its_heading(tmp_path):
     ],
 )
 def test_a_file_that_cannot_be_used_names_the_cause(tmp_path, name, text, cause):
-    with pytest.raises(InvalidInput, match=cause):
-        read(tmp_path, name, text)
+    assert read(tmp_path, name, text, told := []) == []
+    assert cause in told[0]
 
 
 def test_prose_that_starts_like_a_binary_format_is_read(tmp_path):
@@ -89,7 +96,7 @@ def test_prose_that_starts_like_a_binary_format_is_read(tmp_path):
 def test_a_sheet_of_notes_is_left_out_and_told(tmp_path):
     told, path = [], tmp_path / "pairs.xlsx"
     path.write_bytes(workbook({"Read me": [["Kept by Jo"]], "Pairs": [list(PAIR), list(PAIR.values())]}))
-    assert read_training_file(path, told.append) == [PAIR]
+    assert items_in(path, told) == [PAIR]
     assert "left out the sheet 'Read me'" in told[-1]
 
 

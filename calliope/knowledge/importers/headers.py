@@ -1,0 +1,95 @@
+"""Tells what each column of a data dictionary holds, from the words that people put above it."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+MOST_TITLE_ROWS = 30
+
+# In English, German, Spanish, French, Portuguese, Italian and Dutch, without accents.
+_WORDS = {
+    "schema": "schema dataset esquema",
+    "table": "table tbl view entity object model relation tabelle tabellen objekt entitat tabla entidad vista entite "
+    "vue tabela tabella tabel",
+    "column": "column col field attribute variable element spalte spalten feld attribut merkmal columna campo atributo "
+    "colonne champ rubrique coluna colonna kolom veld",
+    "term": "term glossary concept metric kpi measure acronym abbreviation begriff kennzahl termino concepto terme "
+    "indicateur indicador termo termine begrip",
+    "description": "description desc descr definition meaning explanation purpose documentation means mean contains "
+    "content beschreibung bedeutung erlauterung erklarung inhalt descripcion definicion significado signification "
+    "descricao definicao descrizione definizione omschrijving beschrijving",
+    "note": "comment note remark detail rule caveat kommentar bemerkung bemerkungen anmerkung anmerkungen hinweis "
+    "hinweise comentario nota observaciones commentaire remarque observacoes opmerking",
+    "label": "label caption bezeichnung etiqueta libelle",
+    "values": "value code enum domain werte wertebereich auspragungen valor valores valeur modalite valori waarden",
+    "unit": "unit uom einheit masseinheit unidad unite unidade unita eenheid",
+    "synonyms": "synonym synonyme sinonimo aka",
+    "references": "reference fk foreign fremdschlussel referencia",
+}
+_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_NAME = re.compile(r"names?|nom|nombre|nome|naam")
+# A header with one of these is about something else, as "Column type" and "Example values" are.
+_ELSE = re.compile(
+    r"type|typ|datentyp|tipo|id|no|nr|number|order|position|length|size|count|owner|default|example|sample|null"
+    r"|nullable|min|max|date|status"
+)
+_FRIENDLY = {"business", "friendly", "display", "logical"}
+_FIRST_TO_LAST = ("description", "note", "label", "unit", "values", "synonyms", "references", "term", "schema")
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    cells: list[str]
+    roles: dict[str, list[int]]  # the positions of the columns that have each
+
+
+def find_header(rows: Sequence[list[str]]) -> Header | None:
+    """Finds the row that heads a dictionary or a glossary, below any title."""
+    headers = [Header(number, cells, _roles_in(cells)) for number, cells in enumerate(rows[:MOST_TITLE_ROWS])]
+    fitting = [each for each in headers if _is_enough(each)]
+    # A cover such as "Table | Description" may stand above the header of the columns.
+    return next((each for each in fitting if "column" in each.roles), fitting[0] if fitting else None)
+
+
+def _is_enough(header: Header) -> bool:
+    has = header.roles.keys()
+    says = has & {"description", "note", "label", "values", "table description"}
+    return bool(says and has & {"table", "column", "term", "name"}) or {"table", "column"} <= has
+
+
+def _roles_in(cells: list[str]) -> dict[str, list[int]]:
+    roles = defaultdict(list)
+    for position, cell in enumerate(cells):
+        if role := _role_of(cell):
+            roles[role].append(position)
+    return dict(roles)
+
+
+def _role_of(cell: str) -> str | None:
+    plain = unicodedata.normalize("NFKD", re.sub(r"\(.*?\)|(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
+    words = re.findall(r"[a-z]+", plain.encode("ascii", "ignore").decode())
+    if len(words) > 5 or any(map(_ELSE.fullmatch, words)):
+        return None
+    roles = {role for word in words for role in _roles_of_word(word)}
+    if roles & {"description", "note"} and "table" in roles and "column" not in roles:
+        return "table description"
+    if _FRIENDLY.intersection(words) and any(map(_NAME.fullmatch, words)) and "term" not in roles:
+        return None if "table" in roles else "label"
+    if {"schema", "table"} <= roles and words[-1] != "schema":  # "schema.table", but not "table_schema"
+        roles.remove("schema")
+    role = next((role for role in (*_FIRST_TO_LAST, "column", "table") if role in roles), None)
+    return role or ("name" if any(map(_NAME.fullmatch, words)) else None)
+
+
+def _roles_of_word(word: str) -> list[str]:
+    """A word may be a plural, or two in one, as "Feldname" and "Tabellenbeschreibung" are."""
+    if role := _ROLES.get(word) or _ROLES.get(word.removesuffix("s")):
+        return [role]
+    for split in range(3, len(word) - 3):
+        start, end = word[:split], word[split:]
+        if start in _ROLES and (end in _ROLES or _NAME.fullmatch(end)):
+            return [_ROLES[start], *([_ROLES[end]] if end in _ROLES else [])]
+    return []
