@@ -14,7 +14,7 @@ MOST_ROWS_IN_A_PAGE = 1_000_000
 
 
 def _not_too_long(text: str) -> str:
-    if len(text) > (most := longest_text.get()):
+    if len(text) > (most := longest_text.get(len(text))):
         raise TooLarge("too_large", f"A message or other text is longer than MAX_MESSAGE_CHARACTERS ({most:,}).")
     return text
 

@@ -2,9 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
-from calliope.core.fields import Body, Text
+from calliope.core.fields import Body, Bounded, Text
+
+Value = Bounded | bool | int | FiniteFloat | None
+Where = Text | list[Text] | dict[str, Value | list[Value]] | None
 
 
 class MetricQuery(Body):
@@ -12,7 +15,7 @@ class MetricQuery(Body):
     group_by: list[Text] = Field(
         [], description="`table.column`, or day, week, month, quarter, year, fiscal_quarter or fiscal_year."
     )
-    where: Text | list[Text] | None = Field(None, description="SQL conditions on `table.column`. All must hold.")
+    where: Where = Field(None, description="SQL conditions on `table.column`, or an object of such columns and their values. All must hold.")
     period: Text | None = Field(
         None,
         description="2025, 2025-Q1, 2025-H1, 2025-03, 2025-03-14, FY2026, FY2026-Q1, two of those with `..` between "
@@ -22,4 +25,4 @@ class MetricQuery(Body):
         None, description="Adds each metric's earlier value, and its change in percent."
     )
     order_by: list[Text] = Field([], description="Result columns. A leading `-` puts the largest first.")
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(None, ge=1, le=2**62)

@@ -48,6 +48,7 @@ class Traits:
     merges_subqueries_into_rollup: bool = False
     rescans_for_exists: bool = False  # reads a table with no index again for each outer row, as it does not for IN
     half_day_pattern: str = "%p"  # which reads AM or PM
+    fractional_one: str = "1.0"  # a factor after which a division keeps all of its digits
     length_function: str = "LENGTH"  # in characters
 
 

@@ -16,6 +16,13 @@ class Metric:
     time: str | None  # the column of `rows` that puts a row in a period
     item_id: str  # the training item that defines it
 
+    @property
+    def sentence(self) -> str:
+        """Its definition, for an answer to quote."""
+        meaning = f" ({self.description.strip().rstrip('.')})" if self.description else ""
+        rows = f" over {self.rows.strip()[len('FROM ') :].replace(' WHERE ', ' where ')}" if self.rows else ""
+        return " ".join(f"{self.name}{meaning} is {self.expression}{rows}.".split())
+
     @classmethod
     def of(cls, item: TrainingItem, schema: Schema) -> Self:
         rows = None

@@ -71,6 +71,7 @@ class MysqlDatasource(ServerDatasource):
         has_dual=True,
         recursive_ctes_see_later_ones=True,
         merges_subqueries_into_rollup=True,
+        fractional_one="1e0",
         length_function="CHAR_LENGTH",
     )
 

@@ -19,6 +19,17 @@ def part(dialect: str, unit: str, x: str) -> str | None:
     return f"EXTRACT({unit} FROM {f'CAST({x} AS TIMESTAMP)' if unit in SECONDS and unit != 'DAY' else x})"
 
 
+def whole_part(dialect: str, unit: str, x: str) -> str:
+    """A part as an integer, which EXTRACT does not give everywhere."""
+    sql = str(part(dialect, unit, x))
+    return f"CAST({sql} AS INTEGER)" if sql.startswith("EXTRACT") else sql
+
+
+def joined(dialect: str, *pieces: str) -> str:
+    """Texts and integers as one text, which is NULL if any of them is."""
+    return f"CONCAT({', '.join(pieces)})" if dialect == "mysql" else f"({' || '.join(pieces)})"
+
+
 def start_of(dialect: str, unit: str, x: str) -> str | None:
     """A week starts on Monday."""
     by_dialect = {

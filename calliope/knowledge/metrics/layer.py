@@ -1,0 +1,112 @@
+"""A datasource's metrics: which there are, what they can be grouped by, and the SQL for a request."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+
+from calliope.core.errors import InvalidInput
+from calliope.core.metrics import MetricQuery
+from calliope.core.training import TrainingItem
+from calliope.knowledge.metrics.compiler import Compiled, Compiler
+from calliope.knowledge.metrics.fiscal import fiscal_calendar
+from calliope.knowledge.metrics.formulas import Formulas
+from calliope.knowledge.metrics.fragments import refusal
+from calliope.knowledge.metrics.keys import Keys
+from calliope.knowledge.metrics.lookups import Lookups
+from calliope.knowledge.metrics.metric import Metric
+from calliope.knowledge.metrics.periods import Period, read_period
+from calliope.knowledge.metrics.request import name_parts
+from calliope.knowledge.metrics.scan import Scan
+from calliope.knowledge.metrics.timing import time_parts, time_place
+from calliope.sql.engines.base import Datasource
+from calliope.sql.schema import ColumnSchema, TableSchema
+from calliope.sql.scopes import Schema
+
+
+@dataclass(frozen=True)
+class Group:
+    """A column that metrics can be grouped or filtered by."""
+
+    name: str  # `table.column`, after the key to take if there are two ways to it
+    table: TableSchema
+    column: ColumnSchema
+    steps: int  # the joins that it takes
+    origin: tuple[str, str]  # the table and column of which a view's is a plain copy, or else its own
+
+
+class MetricLayer:
+    def __init__(
+        self, source: Datasource, schema: Schema, metrics: Iterable[Metric], notes: Iterable[TrainingItem] = ()
+    ) -> None:
+        """Of metrics with one name, the last counts. `notes` are the items that may give the fiscal calendar."""
+        self._source, self._dialect = source, source.dialect
+        self._keys, self._lookups = Keys(schema), Lookups(source, schema)
+        self._groups = cache(self._find_groups)
+        self.fiscal = fiscal_calendar(notes)
+        given = {metric.name: metric for metric in {each.name.casefold(): each for each in metrics}.values()}
+        self._formulas = Formulas(given, schema, self._dialect)
+        self.problems: dict[str, InvalidInput] = {}  # by name, why a metric cannot be used
+        check = cache(self._check)
+        for name, metric in given.items():
+            try:
+                for each in self._formulas.used_by([metric]):
+                    check(each)
+            except InvalidInput as error:
+                self.problems[name] = error
+        self.metrics = {name: metric for name, metric in given.items() if name not in self.problems}
+        self._formulas = Formulas(self.metrics, schema, self._dialect)
+
+    def groups(self, metric_names: Sequence[str]) -> list[Group]:
+        """Every column that all of these metrics can be grouped or filtered by, nearest first, each under one name."""
+        rows = dict.fromkeys(str(metric.rows) for metric in self._with_rows(metric_names))
+        return self._groups(tuple(rows), frozenset(self._lookups.repeating))
+
+    def time_columns(self, metric_names: Sequence[str]) -> list[tuple[str, str]]:
+        """The table and column that date each of these metrics. It is empty unless they all have one."""
+        metrics = self._with_rows(metric_names)
+        try:
+            places = [time_place(m, self._scan(str(m.rows)), self._lookups, self._dialect)[0] for m in metrics]
+        except InvalidInput:
+            return []
+        return list(dict.fromkeys((place.path.table, place.column) for place in places))
+
+    def period(self, text: str, today: date) -> Period:
+        return read_period(text, today, self.fiscal)
+
+    def compile(self, query: MetricQuery, today: date) -> Compiled:
+        """It may read the datasource, to see that a key is unique or how a column holds dates."""
+        return Compiler(query, today, self._formulas, self._keys, self._lookups, self.fiscal, self._dialect).compile()
+
+    def _with_rows(self, names: Sequence[str]) -> list[Metric]:
+        return [metric for metric in self._formulas.used_by(map(self._formulas.named, names)) if metric.rows]
+
+    def _scan(self, rows: str) -> Scan:
+        """A scan that reads no data, and so believes a key until a request has found it to repeat."""
+        scan = Scan(rows, self._keys, self._dialect, lambda key: key in self._lookups.repeating)
+        for path in [path for paths in scan.reach.paths().values() for path in paths]:
+            scan.reach.is_repeated(path)
+        return scan
+
+    def _check(self, metric: Metric) -> None:
+        if metric.rows:
+            scan = self._scan(metric.rows)
+            scan.expression(self._formulas.expression(metric))
+            if metric.time:
+                scan.reach.find(time_parts(metric.time, scan, self._dialect))
+            if self._source.known.is_revealed_by(f"SELECT {metric.expression} {metric.rows}"):
+                raise refusal(f"{metric.name} reads something that the datasource does not offer.")
+
+    def _find_groups(self, rows: tuple[str, ...], _repeating: object) -> list[Group]:
+        reaches = [self._scan(each).reach for each in rows]
+        groups: dict[object, Group] = {}
+        offered = sorted((each for reach in reaches for each in reach.places()), key=lambda each: each[1].steps)
+        for name, place in dict(offered).items():
+            if table := self._keys.schema.tables.get(place.path.table):
+                with suppress(InvalidInput):
+                    found = [reach.find(name_parts(name)) for reach in reaches]
+                    origin, steps = self._keys.origin(table.name, place.column), max(each.steps for each in found)
+                    column = next(each for each in table.columns if each.name == place.column)
+                    groups.setdefault((name.removesuffix(place.name), origin), Group(name, table, column, steps, origin))
+        return sorted(groups.values(), key=lambda group: group.steps)
