@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 from hypothesis import settings as property_settings
 
-from calliope.core.settings import Settings
+from calliope.core.settings import DatasourceSettings, Settings
+from calliope.sql.catalog import Datasources
 from tests import databases
 from tests.harness import Server
 from tests.support import CASES
@@ -68,6 +69,20 @@ def make_database(request, tmp_path):
         return database
 
     return make
+
+
+@pytest.fixture
+def open_source():
+    """Opens a datasource with no server around it. Keyword arguments are its options."""
+    opened = []
+
+    def open_datasource(url, **options):
+        opened.append(Datasources([DatasourceSettings(name="shop", url=url, **options)], 30))
+        return opened[-1].get("shop")
+
+    yield open_datasource
+    for each in opened:
+        each.close()
 
 
 def pytest_generate_tests(metafunc):

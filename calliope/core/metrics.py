@@ -15,7 +15,10 @@ class MetricQuery(Body):
     group_by: list[Text] = Field(
         [], description="`table.column`, or day, week, month, quarter, year, fiscal_quarter or fiscal_year."
     )
-    where: Where = Field(None, description="SQL conditions on `table.column`, or an object of such columns and their values. All must hold.")
+    where: Where = Field(
+        None,
+        description="SQL conditions on `table.column`, or an object of such columns and their values. All must hold.",
+    )
     period: Text | None = Field(
         None,
         description="2025, 2025-Q1, 2025-H1, 2025-03, 2025-03-14, FY2026, FY2026-Q1, two of those with `..` between "

@@ -10,6 +10,7 @@ import bm25s
 from calliope.core.training import TrainingItem, phrase
 from calliope.knowledge.habits import Habits
 from calliope.knowledge.kinds import KINDS
+from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import TableSchema
@@ -44,6 +45,7 @@ class Corpus:
         self.items = items
         self.schemas: dict[str, Schema] = {}
         self.habits: dict[str, Habits] = {}
+        self._layers: dict[tuple[str, frozenset[str]], MetricLayer] = {}
         self.overviews: dict[str, Entry] = {}
         self.tables: dict[tuple[str, str], Entry] = {}
         for source, tables in live.items():
@@ -74,6 +76,14 @@ class Corpus:
             return []
         scores = self._lexical.get_scores(terms)
         return [self._ordered[index] for index in (-scores).argsort(kind="stable") if scores[index] > 0]
+
+    def metrics(self, source: Datasource, broken: Collection[str] = ()) -> MetricLayer:
+        """The datasource's metrics, less those of the items with these ids."""
+        left_out = frozenset(broken)
+        if (key := (source.name, left_out)) not in self._layers:
+            items = [item for item in self.items if item.datasource in (source.name, None) and item.id not in left_out]
+            self._layers[key] = MetricLayer.of(source, self.schemas[source.name], items)
+        return self._layers[key]
 
     def definitions(self, datasource: str) -> dict[str, str]:
         return {str(i.name): i.content for i in self.items if i.kind == "definition" and i.datasource == datasource}

@@ -15,6 +15,7 @@ from calliope.knowledge.fitting import fit_tables, fits
 from calliope.knowledge.habits import Habits
 from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.kinds import KINDS
+from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.ranking import Ranking, TableKey
 from calliope.knowledge.recall import answers_every_time
 from calliope.models.gateway import estimate_tokens
@@ -103,6 +104,10 @@ class Retriever:
 
     def habits(self, datasource: str) -> Habits:
         return self._indexer.current()[0].habits[datasource]
+
+    def metrics(self, datasource: Datasource) -> MetricLayer:
+        datasource.tables()
+        return self._indexer.current()[0].metrics(datasource, self._indexer.problems)
 
     def values(self, datasource: str) -> ValueIndex | None:
         return self._indexer.values.get(datasource)

@@ -38,7 +38,9 @@ def windows(
         raise refusal("compare needs a period, or a group such as month or year.")
     if end is None or (start and start <= today < end - DAY):
         end = today + DAY
-        notes.append(f"What is still in progress counts up to {today}, and is compared with as much of the earlier time.")
+        notes.append(
+            f"What is still in progress counts up to {today}, and is compared with as much of the earlier time."
+        )
     earlier_end = step.after(end, -1) if end.day == 1 else step.after(end - DAY, -1) + DAY
     earlier = Window(step.after(start, -1) if start else None, earlier_end, step)
     if start and earlier.start:

@@ -43,9 +43,12 @@ _NAMED = (
     r"namen|nomme\w*|nom|designe\w*|nombr\w*|denomin\w*|llama|nome\w*|genoemd|vernoemd|naam)\b"
 )
 _MONTH = "|".join(MONTHS)
-_RANGE = rf"\b({_MONTH})\b\.?,? ?(\d{{4}})? ?(?:-|–|a|al|{_ENDS}) (?:[^ ]+ ){{0,3}}?({_MONTH})\b\.?,? ?(?:\d\d?, )?(\d{{4}})?"
+_DATE = rf"\b({_MONTH})\b\.?(?: \d\d?(?:st|nd|th)?\b)?,?(?: (?:de )?(\d{{4}}))?"
+_RANGE = rf"{_DATE} (?:-|–|a|al|{_ENDS}) (?:[^ ]+ ){{0,4}}?{_DATE}"
 _A_PART = r"\b(q[1-4]|h[12]|quarters?|half|quartal\w*|trimestre|kwartaal)\b"
-_FILLER = r"(?: (?:\d\w*\.?|[a-z']{1,4}|each|every|always|first|last|month|jeweils|immer|jedes|jahres|chaque|annee|year))"
+_FILLER = (
+    r"(?: (?:\d\w*\.?|[a-z']{1,4}|each|every|always|first|last|month|jeweils|immer|jedes|jahres|chaque|annee|year))"
+)
 EXAMPLE = "The fiscal year starts on 1 April, and is named for the year in which it ends."
 
 
@@ -138,7 +141,9 @@ def _first_months(sentence: str) -> Iterator[int]:
             yield first if _day_near(said, span[1]) in (None, 1) else 0
         return
     # The verb must follow the subject closely: "the fiscal year's audit starts in May" says nothing of the year.
-    lead = r"[:,]?(?: (?:here|always|now|then|se|s'|si|is|runs|which|that|\(\w+\)|(?:at|of|for|de|der|bei) \w+(?: \w+)?))*"
+    lead = (
+        r"[:,]?(?: (?:here|always|now|then|se|s'|si|is|runs|which|that|\(\w+\)|(?:at|of|for|de|der|bei) \w+(?: \w+)?))*"
+    )
     for verbs, is_end in ((_STARTS, False), (_ENDS, True)):
         verb = rf"(?:^{lead}[ -]?|^\w+ |\b(?:and|und|et|y|e|en) )(?:{verbs})\b:?"
         if found := re.search(rf"{verb}({_FILLER}{{0,6}}?) (?:d')?({_MONTH})\b", said):
@@ -156,13 +161,15 @@ def _day_near(text: str, month: str) -> int | None:
 def _namings(sentence: str) -> Iterator[bool]:
     """Whether the year is named for its end, by a rule or by an example."""
     if named := re.search(_NAMED, sentence):
-        ends = r"end(?:s|ed|ing|e|et|jahr)?|close\w*|closing|finish\w*|termin\w*|fin|fini\w*|clot\w*|acaba|cierr\w*|eindig\w*"
+        ends = r"end(?:s|ed|ing|e|et|jahr)?|clos[ei]\w*|termin\w*|fin|fini\w*|clot\w*|acaba|cierr\w*|eindig\w*"
         starts = r"start\w*|beg[aiu]n\w*|commenc\w*|anfang\w*|debut\w*|empie\w*|comien\w*|ini[cz]i\w*|comec\w*"
         rule = rf"(?:\b(?:year|\w*jahr|annee|ann?o|\w*jaar)\b[^.:]{{0,30}}?)?\b(?:({ends})|{starts})\b"
         before = re.search(rf"\bnach (?:dem|seinem) {rule}", sentence[: named.start()])
         if found := before or re.search(rule, sentence[named.end() :]):
             yield bool(found[1])
-    example = re.search(r"\b(?:fy|gj|fiscal(?: year)?|financial year|geschaftsjahr) ?(?:20)?(\d\d)\b(?![-/])(.*)", sentence)
+    example = re.search(
+        r"\b(?:fy|gj|fiscal(?: year)?|financial year|geschaftsjahr) ?(?:20)?(\d\d)\b(?![-/])(.*)", sentence
+    )
     if example and not re.search(_A_PART, sentence[: example.start()]):
         said = re.split(_A_PART, example[2])[0]
         span = re.search(_RANGE, re.sub(r" ?([-–]) ?", r" \1 ", said))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from typing import Self
 
 from calliope.core.errors import InvalidInput
 from calliope.core.metrics import MetricQuery
@@ -58,6 +59,10 @@ class MetricLayer:
         self.metrics = {name: metric for name, metric in given.items() if name not in self.problems}
         self._formulas = Formulas(self.metrics, schema, self._dialect)
 
+    @classmethod
+    def of(cls, source: Datasource, schema: Schema, items: Sequence[TrainingItem]) -> Self:
+        return cls(source, schema, [Metric.of(item, schema) for item in items if item.kind == "metric"], items)
+
     def groups(self, metric_names: Sequence[str]) -> list[Group]:
         """Every column that all of these metrics can be grouped or filtered by, nearest first, each under one name."""
         rows = dict.fromkeys(str(metric.rows) for metric in self._with_rows(metric_names))
@@ -95,7 +100,7 @@ class MetricLayer:
             scan.expression(self._formulas.expression(metric))
             if metric.time:
                 scan.reach.find(time_parts(metric.time, scan, self._dialect))
-            if self._source.known.is_revealed_by(f"SELECT {metric.expression} {metric.rows}"):
+            if self._source.known.is_revealed_by(f"{metric.expression} {metric.rows}", even_by_shared_names=False):
                 raise refusal(f"{metric.name} reads something that the datasource does not offer.")
 
     def _find_groups(self, rows: tuple[str, ...], _repeating: object) -> list[Group]:
@@ -108,5 +113,7 @@ class MetricLayer:
                     found = [reach.find(name_parts(name)) for reach in reaches]
                     origin, steps = self._keys.origin(table.name, place.column), max(each.steps for each in found)
                     column = next(each for each in table.columns if each.name == place.column)
-                    groups.setdefault((name.removesuffix(place.name), origin), Group(name, table, column, steps, origin))
+                    groups.setdefault(
+                        (name.removesuffix(place.name), origin), Group(name, table, column, steps, origin)
+                    )
         return sorted(groups.values(), key=lambda group: group.steps)

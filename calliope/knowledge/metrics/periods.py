@@ -57,7 +57,9 @@ def read_period(text: str, today: date, fiscal: Fiscal | None) -> Period:
     said = " ".join(plain(text).replace("_", " ").replace("financial", "fiscal").split())
     try:
         whole = _one(said, today, fiscal)
-        ends = [whole] if whole else [_one(each, today, fiscal) for each in re.split(r" ?\.\. ?| to ", said, maxsplit=1)]
+        ends = (
+            [whole] if whole else [_one(each, today, fiscal) for each in re.split(r" ?\.\. ?| to ", said, maxsplit=1)]
+        )
     except (ValueError, OverflowError):
         ends = [None]
     first, last = ends[0], ends[-1]

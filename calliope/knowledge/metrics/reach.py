@@ -67,7 +67,7 @@ class Reach:
         """Resolves `column`, `table.column` or `key_column.table.column`."""
         while True:
             places = self._candidates(parts)
-            if not any([self.is_repeated(place.path) for place in places]):
+            if not any(self.is_repeated(place.path) for place in places):
                 break
         if len(places) > 1:
             ways = " or ".join(self.names_apart(places))
@@ -130,7 +130,9 @@ class Reach:
             if places := (copies(self.roots) if needs_join else []) or named or copies(self._all(via, backwards)):
                 return places
         if key := next((key for key in self.repeating if key.end == table), None):
-            cause = f"{table} has several rows with the same {', '.join(key.references)}, so a join would count rows twice"
+            cause = (
+                f"{table} has several rows with the same {', '.join(key.references)}, so a join would count rows twice"
+            )
         elif self.keys.schema.joins.shortest_paths([root.table for root in self.roots], [table]):
             cause = f"a row of {self._own} can have many rows of {table}, so a join would count it many times"
         else:
@@ -171,7 +173,9 @@ class Reach:
                     level.setdefault(path.table, {}).setdefault(self._meaning(path), path)
             found |= {table: list(paths.values())[:MOST_EQUAL_PATHS] for table, paths in level.items()}
             onward = {t: [*self.keys.of(t), *(self.keys.back_to(t) if backwards else ())] for t in level}
-            starts = [path.then(key) for t in level for path in found[t] for key in onward[t] if key not in self.repeating]
+            starts = [
+                path.then(key) for t in level for path in found[t] for key in onward[t] if key not in self.repeating
+            ]
         return found
 
     @property

@@ -57,5 +57,7 @@ def _is_one_of(name: str, wanted: Value | list[Value], dialect: str) -> str:
     if not values:
         raise refusal(f"where: the list for {name} is empty.")
     literals = [exp.convert(value).sql(dialect) for value in values if value is not None]
-    tests = [f"{column} IN ({', '.join(literals)})" if len(literals) > 1 else f"{column} = {each}" for each in literals[:1]]
+    tests = [
+        f"{column} IN ({', '.join(literals)})" if len(literals) > 1 else f"{column} = {each}" for each in literals[:1]
+    ]
     return " OR ".join([*tests, *([f"{column} IS NULL"] if None in values else [])])

@@ -68,7 +68,10 @@ class Statement:
         for name in self._names[:-1]:
             own = (value if owner == name else f"NULL AS {value}" for value, owner in owners.items())
             stacked.append(f"SELECT {', '.join([*groups, *own])} FROM {name}")
-        bodies = [*("\n".join(self._aggregated(part, part.values)) for part in self._parts), "\nUNION ALL\n".join(stacked)]
+        bodies = [
+            *("\n".join(self._aggregated(part, part.values)) for part in self._parts),
+            "\nUNION ALL\n".join(stacked),
+        ]
         ctes = (f"{name} AS (\n{_indented(body)}\n)" for name, body in zip(self._names, bodies, strict=True))
         return f"WITH {', '.join(ctes)}"
 
