@@ -55,13 +55,14 @@ def days(start: date, end_exclusive: date) -> str:
 
 def read_period(text: str, today: date, fiscal: Fiscal | None) -> Period:
     said = " ".join(plain(text).replace("_", " ").replace("financial", "fiscal").split())
+    ends: list[Period | None]
     try:
         whole = _one(said, today, fiscal)
         ends = (
             [whole] if whole else [_one(each, today, fiscal) for each in re.split(r" ?\.\. ?| to ", said, maxsplit=1)]
         )
     except (ValueError, OverflowError):
-        ends = [None]
+        whole, ends = None, [None]
     first, last = ends[0], ends[-1]
     if first is None or last is None or first.start.year < 1000:
         raise InvalidInput("period_invalid", f"period: {text!r} is not understood. Write it like {_EXAMPLES}.")
