@@ -1,12 +1,12 @@
 from flask import Response
 from pydantic import Field
 
+from calliope.agents.feedback import Verdict
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
 from calliope.api.routes import Routes
-from calliope.core.fields import Body, Text
 from calliope.core.runs import Decision, Run
-from calliope.core.training import ListedStatus, Trained
+from calliope.core.training import Learnt
 
 blueprint = Routes("runs", __name__)
 
@@ -20,15 +20,6 @@ class ApproveRequest(Delivery):
 
 class ReadingRequest(Delivery):
     index: int | None = Field(None, description="Its place in `readings`. By default, the first that was not chosen.")
-
-
-class Learnt(Trained):
-    status: ListedStatus = Field(description="`pending` until an admin approves or restores it.")
-
-
-class FeedbackRequest(Body):
-    correct: bool
-    sql: Text | None = Field(None, description="The query that should have been run.")
 
 
 @blueprint.get("/runs/<run_id>")
@@ -74,9 +65,6 @@ def take_reading(run_id: str, body: ReadingRequest) -> Run | Response:
 
 
 @blueprint.post("/runs/<run_id>/feedback", waits=True)
-def feedback(run_id: str, body: FeedbackRequest) -> Learnt:
-    """Confirm or correct a SQL answer, which trains on it; or mark it wrong, which sets its pair aside"""
-    run, asked = services().runs.get(principal(), run_id), services().runs.asked(principal(), run_id)
-    trained = services().training.feedback(principal(), run, asked, correct=body.correct, sql=body.sql)
-    takes_effect = principal().admin and (body.correct or body.sql)
-    return Learnt(**dict(trained), status="active" if takes_effect else "pending")
+def feedback(run_id: str, body: Verdict) -> Learnt:
+    """Confirm an answer, mark it wrong, or correct it, which also proposes a rule"""
+    return services().feedback.give(principal(), run_id, body)

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from calliope.agents.catalog import Agents
+from calliope.agents.feedback import Feedback
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
 from calliope.knowledge.history import TrainingHistory
@@ -22,6 +23,7 @@ class Services:
 
     agents: Agents
     archives: Archives
+    feedback: Feedback
     files: Files
     health: HealthCheck
     history: History

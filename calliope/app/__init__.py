@@ -8,6 +8,7 @@ from functools import partial
 
 from calliope.agents.briefing import prompt_budget
 from calliope.agents.codeact import graph as codeact
+from calliope.agents.feedback import Feedback
 from calliope.agents.sql import graph as sql
 from calliope.agents.sql.direct import Sql
 from calliope.api import create_api
@@ -118,6 +119,7 @@ def _build_services(engine: Engine) -> Services:
     return Services(
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
+        feedback=Feedback(resources, training, runs, sessions),
         files=Files(opener, runs),
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),

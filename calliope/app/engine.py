@@ -114,7 +114,7 @@ class Engine:
             self.opener,
             storage.checkpointer,
             self.metrics,
-            router=build_router(registry.agents, storage.checkpointer),
+            router=build_router(registry.agents, storage.checkpointer, training),
             cell_runner=codeact.build_cell_runner(storage.checkpointer),
             reading_taker=build_reading_taker(storage.checkpointer),
         )

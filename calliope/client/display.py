@@ -9,6 +9,7 @@ from calliope.core.links import dead_links, element_id, without_links
 from calliope.core.markdown import text_as_html
 from calliope.core.runs import Approval, Reading, Run
 from calliope.core.table_views import table_as_html, table_as_text, without_mathjax
+from calliope.core.training import ProposedRule
 
 _ASIDE = '<p style="border-left: 3px solid {colour}; padding-left: 0.6em; white-space: pre-wrap">{text}</p>'
 
@@ -24,6 +25,15 @@ def describe_approval(asked: Approval) -> str:
     return printable(f"{asked.tool}: {asked.arguments}" if asked.tool else asked.code or asked.kind)
 
 
+def rule_as_text(rule: ProposedRule | None) -> str:
+    if rule is None:
+        return ""
+    first = "It waits for an admin." if rule.needs_review else "To confirm it: client.confirm_rule(result)."
+    how = f"{first} client.reword_rule(result, words) changes it, and client.reject_rule(result) drops it."
+    held = [f"Queries will be held to: {each}" for each in rule.conditions]
+    return "\n".join([f"Proposed rule: {rule.text}", *held, f"{how} In a notebook: %calliope_rule"])
+
+
 def run_as_text(run: Run, paths: list[str]) -> str:
     made = [f"File: {path}" for path in paths] + ["A Plotly chart was drawn."] * bool(run.charts)
     parts = [
@@ -36,6 +46,7 @@ def run_as_text(run: Run, paths: list[str]) -> str:
         _output(run),
         "\n".join(made),
         "\n".join(f"Warning: {warning.message}" for warning in run.warnings),
+        rule_as_text(run.proposed_rule),
         "\n".join(f"Ask next: {question}" for question in run.followups),
     ]
     return printable("\n\n".join(filter(None, parts)))
@@ -75,6 +86,7 @@ def show_run(run: Run, paths: list[str], pictures: Mapping[str, Callable[[], byt
         _folded("Python", run.code),
         _folded("Output", _output(run)),
         _listed("Files", paths),
+        _ASIDE.format(colour="#2563eb", text=escape(rule_as_text(run.proposed_rule))) if run.proposed_rule else "",
         _listed("Ask next", run.followups),
     ]
     if any(bottom):

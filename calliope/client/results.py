@@ -16,6 +16,7 @@ from calliope.core.notice import Notice
 from calliope.core.runs import Reading, Run
 from calliope.core.table import Table
 from calliope.core.table_views import table_as_html, table_as_text
+from calliope.core.training import Learnt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,6 +132,21 @@ class Result(Run):
     def _ipython_display_(self) -> None:
         pictures = {file.path: file.read for file in self.files if file.media_type == "image/png"}
         display.show_run(self, [file.path for file in self.files], pictures)
+
+
+class LearntIds(list[str]):
+    """The ids of the pairs that feedback trained or set aside."""
+
+    def __init__(self, learnt: Learnt) -> None:
+        super().__init__(learnt.ids)
+        self.proposed_rule, self.change_id = learnt.proposed_rule, learnt.change_id
+
+    def __repr__(self) -> str:
+        rule = display.rule_as_text(self.proposed_rule)
+        return display.printable(f"{list(self)}\n{rule}".strip())
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(repr(self))
 
 
 class RunFailed(CalliopeError):

@@ -10,10 +10,11 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic import TypeAdapter
 
-from calliope.client.results import Result, RunFailed
+from calliope.client.results import LearntIds, Result, RunFailed
 from calliope.client.transport import StrPath, Transport, route
 from calliope.core.errors import CalliopeError, ModelError, TooMany, Unavailable
 from calliope.core.runs import WORKING, Event, Run, StepDetail
+from calliope.core.training import Learnt
 
 OnEvent = Callable[[Event], object]
 
@@ -150,10 +151,18 @@ class RunCalls:
     def steps(self, run: Run | str) -> list[StepDetail]:
         return [StepDetail(**step) for step in self._transport.every(route("runs", run_id_of(run), "steps"), "steps")]
 
-    def feedback(self, run: Run | str, correct: bool, *, sql: str | None = None) -> list[str]:
-        """Trains on a SQL answer that is right, or on the query that should have run. Gives the items' ids."""
+    def feedback(
+        self,
+        run: Run | str,
+        correct: bool,
+        *,
+        sql: str | None = None,
+        code: str | None = None,
+        comment: str | None = None,
+    ) -> LearntIds:
+        """Confirms or corrects an answer. Gives the ids of the pairs, with any `proposed_rule` for `confirm_rule`."""
         path = route("runs", run_id_of(run), "feedback")
-        return list(self._transport.post(path, correct=correct, sql=sql)["ids"])
+        return LearntIds(Learnt(**self._transport.post(path, correct=correct, sql=sql, code=code, comment=comment)))
 
     def _own_session(self) -> str:
         self.session_id = self.session_id or str(self._transport.post("/sessions")["session_id"])

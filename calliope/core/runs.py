@@ -10,6 +10,7 @@ from calliope.core.agents import ModelOptions
 from calliope.core.notice import Notice
 from calliope.core.sessions import ToolCall
 from calliope.core.table import OR_NEWER, Table
+from calliope.core.training import ProposedRule
 
 RunStatus = Literal["queued", "running", "needs_approval", "completed", "failed", "cancelled"]
 Outcome = Literal["answered", "needs_clarification", "cannot_answer", "tool_calls"]
@@ -127,6 +128,7 @@ class Run(BaseModel):
     followups: list[str] = []
     warnings: list[Notice] = []
     used_items: list[str] = []
+    proposed_rule: ProposedRule | None = None
     plan: list[PlanStep] = []
     steps: list[Step] = []
     approvals: list[Approval] = []

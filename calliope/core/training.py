@@ -64,6 +64,20 @@ class Trained(BaseModel):
     change_id: str | None = Field(None, description="By which to undo it. Null if nothing changed.")
 
 
+class ProposedRule(BaseModel):
+    """A pending item of documentation, which a correction led to."""
+
+    id: str = Field(description="The item's. Setting its status to active confirms it, and deleting it rejects it.")
+    text: str
+    conditions: list[str] = Field([], description="What queries will be held to, each as a FROM clause.")
+    needs_review: bool = Field(False, description="Its author is no admin, so it waits for one.")
+
+
+class Learnt(Trained):
+    status: ListedStatus = Field(description="Of the pair: `pending` until an admin approves or restores it.")
+    proposed_rule: ProposedRule | None = None
+
+
 class ChangedItem(BaseModel):
     id: str
     before: TrainingItem | None = Field(description="Null if the change added it.")

@@ -1,4 +1,4 @@
-"""A table's usual conditions: those that nearly all of a team's saved queries put on it."""
+"""A table's usual conditions: those that nearly all of a team's saved queries put on it, or a rule does."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -12,6 +12,7 @@ from sqlglot import exp
 from calliope.core.errors import InvalidInput
 from calliope.core.training import TrainingItem
 from calliope.knowledge.metrics.metric import Metric
+from calliope.knowledge.rules.confirmed import Rules
 from calliope.sql.checks.habits import left_out
 from calliope.sql.conditions import Condition, Hop, Reading, is_dated, mentioned
 from calliope.sql.guard import check_query
@@ -30,6 +31,7 @@ class Habits:
     ) -> None:
         """`from_files` has the ids of the items that no person typed or confirmed."""
         self.items, self.schema, self.dialect, self._from_files = items, schema, dialect, from_files
+        self.rules = Rules(items, schema, dialect, from_files)
         self._broken: dict[str, list[Condition]] = {}
 
     def of(self, table: str) -> list[Condition]:
@@ -42,7 +44,9 @@ class Habits:
         ]
 
     def overrule(self, item: TrainingItem) -> bool:
-        """Whether a query from a file leaves out a usual condition that a rule or a metric backs."""
+        """Whether a query breaks a later rule, or is from a file and lacks a habit that a rule or a metric backs."""
+        if self.rules.broken_by(item):
+            return True
         return item.id in self._from_files and any(each.target in self._backed for each in self._left_out(item))
 
     def tree_of(self, sql: str) -> exp.Expr | None:
@@ -73,7 +77,15 @@ class Habits:
 
     @cached_property
     def usual(self) -> dict[str, list[Condition]]:
-        """By the table that they limit."""
+        """By the table that they limit. A confirmed rule has the last word on its column."""
+        usual = {table: list(own) for table, own in self.rules.conditions.items()}
+        for table, learnt in self._learnt.items():
+            ruled = {each.target for each in usual.setdefault(table, [])}
+            usual[table] += [each for each in learnt if each.target not in ruled]
+        return usual
+
+    @cached_property
+    def _learnt(self) -> dict[str, list[Condition]]:
         found: dict[tuple[str, tuple[Hop, ...], str], Condition] = {}
         # Nearest first, so that a table's habits are known before those of the tables that hang off it.
         for (table, path, column), spellings in sorted(self._spellings().items(), key=lambda each: len(each[0][1])):
@@ -105,11 +117,11 @@ class Habits:
         return found
 
     def _left_out(self, item: TrainingItem) -> list[Condition]:
-        if item.kind != "sql" or not self.usual:
+        if item.kind != "sql" or not self._learnt:
             return []
         if item.content not in self._broken:
             tree = self.tree_of(item.content)
-            self._broken[item.content] = left_out(tree, self.schema, self.usual) if tree else []
+            self._broken[item.content] = left_out(tree, self.schema, self._learnt) if tree else []
         return self._broken[item.content]
 
     @cached_property

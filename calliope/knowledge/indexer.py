@@ -13,8 +13,10 @@ from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreE
 from calliope.core.training import TrainingItem
 from calliope.knowledge.chroma import Chroma
 from calliope.knowledge.corpus import Corpus
-from calliope.knowledge.kinds import KINDS
+from calliope.knowledge.kinds import check_of
 from calliope.knowledge.ranking import Ranker
+from calliope.knowledge.rules.confirmed import as_shown
+from calliope.knowledge.rules.held import is_rule
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.vectors import VectorIndex
 from calliope.models.embeddings import Embedder
@@ -128,8 +130,8 @@ class Indexer:
         hiding = [source for source in self._datasources if source.known.hidden_names]
         return [
             item
-            for item in self._training.active()
-            if item.kind == "documentation"
+            for item in map(as_shown, self._training.active())
+            if (item.kind == "documentation" and not is_rule(item))
             or not any(
                 source.known.is_revealed_by(item.content, even_by_shared_names=item.kind == "ddl")
                 for source in hiding
@@ -186,7 +188,7 @@ class Indexer:
             for item in (item for item in corpus.items if item.datasource == source.name and tables):
                 if (identity := item.fingerprint) not in verdicts and not self._stopping:
                     try:
-                        if check := KINDS[item.kind].check:
+                        if check := check_of(item):
                             check(item, source, corpus.schemas[source.name], definitions)
                         verdicts[identity] = None
                     except InvalidInput as error:

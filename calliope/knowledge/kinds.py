@@ -14,6 +14,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, Text
 from calliope.core.training import ListedStatus, TrainingItem
 from calliope.knowledge.changes import FLAGS, TYPED, IncomingItem, Source
+from calliope.knowledge.rules.held import conditions_of, is_rule
 from calliope.knowledge.trained_schema import find_column, find_table, read_relationship, read_unique_key
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
@@ -21,17 +22,18 @@ from calliope.sql.rewriting import with_definitions
 from calliope.sql.scopes import Schema
 
 Definitions = Mapping[str, str]  # the SQL of each, by name
+Check = Callable[[TrainingItem, Datasource, Schema, Definitions], object]
 
 
 @dataclass(frozen=True)
 class Kind:
     fields: tuple[str, ...] = ()  # those of an item that it uses, beside `content`
     content_as: str | None = None  # if it is sent as an object: the key that holds its content, beside those fields
-    details: tuple[str, ...] = ()  # further keys of that object, which an item keeps in `details`
+    details: tuple[str, ...] = ()  # further keys beside those, which an item keeps in `details`
     most_retrieved: int = 0  # for one question. A kind with none becomes part of the schema.
     is_query: bool = False
     # Raises InvalidInput if an item does not fit its datasource. A kind with none may be for every datasource.
-    check: Callable[[TrainingItem, Datasource, Schema, Definitions], object] | None = None
+    check: Check | None = None
 
 
 def _check_query(item: TrainingItem, source: Datasource, schema: Schema, definitions: Definitions) -> None:
@@ -42,7 +44,7 @@ def _check_query(item: TrainingItem, source: Datasource, schema: Schema, definit
 
 KINDS = {
     "ddl": Kind(most_retrieved=3),
-    "documentation": Kind(("always",), most_retrieved=3),
+    "documentation": Kind(("always",), details=("tables", "conditions"), most_retrieved=3),
     "sql": Kind(("question", "hint"), most_retrieved=2, is_query=True, check=_check_query),
     "definition": Kind(("name", "description"), "sql", most_retrieved=3, is_query=True, check=_check_query),
     "relationship": Kind(check=lambda item, _source, schema, _: read_relationship(item.content, schema)),
@@ -56,6 +58,16 @@ KINDS = {
     ),
     "metric": Kind(("name", "description"), "expression", ("table", "filter", "time")),
 }
+
+
+def check_of(item: TrainingItem) -> Check | None:
+    return _check_rule if is_rule(item) and item.details.get("conditions") else KINDS[item.kind].check
+
+
+def _check_rule(item: TrainingItem, source: Datasource, schema: Schema, definitions: Definitions) -> None:
+    conditions_of(item, schema, source.dialect)
+    for clause in item.details["conditions"]:
+        _check_query(item.model_copy(update={"content": f"SELECT 1 {clause}"}), source, schema, definitions)
 
 
 class Definition(Body):
@@ -93,6 +105,10 @@ class TrainingInput(Body):
     ddl: Text | None = None
     documentation: Text | None = None
     always: bool = Field(False, description="Put this documentation into every prompt.")
+    tables: list[Text] | None = Field(None, description="Show this documentation with every question on these tables.")
+    conditions: list[Text] | None = Field(
+        None, description="Hold queries to this documentation: `FROM accounts WHERE is_test = 0`."
+    )
     question: Text | None = None
     sql: Text | None = None
     hint: Text | None = Field(None, description="The hint that the question is asked with.")
@@ -112,8 +128,9 @@ class TrainingInput(Body):
     def _is_whole(self) -> Self:
         if (self.question or self.hint) and not self.sql:
             raise ValueError("sql: required with a question or a hint")
-        if self.always and not self.documentation:
-            raise ValueError("documentation: required with always")
+        for name in ("always", "tables", "conditions"):
+            if getattr(self, name) and not self.documentation:
+                raise ValueError(f"documentation: required with {name}")
         if self.disputed and self.status != "pending":
             raise ValueError("status: must be pending with disputed")
         if not any(self.as_items()):
@@ -126,7 +143,7 @@ class TrainingInput(Body):
         kind, fields = KINDS[item.kind], item.model_dump(include={"datasource", *FLAGS})
         fields["held_by"] = sorted(sources, key=str) if sources != {TYPED} else []
         own: dict[str, Any] = item.model_dump(include=set(kind.fields)) | {kind.content_as or item.kind: item.content}
-        return cls.model_validate(fields | ({item.kind: own | item.details} if kind.content_as else own))
+        return cls.model_validate(fields | ({item.kind: own | item.details} if kind.content_as else own | item.details))
 
     def as_items(self, batch: "TrainingInput | None" = None) -> Iterator[IncomingItem]:
         """The items that this holds. Where it names no datasource or source, those of `batch` are used."""

@@ -128,6 +128,8 @@ class Retriever:
         item = pairs.get(current) if len(pairs) > 1 else next(iter(pairs.values()), None)
         if item is None or item.id in self._indexer.problems or self.habits(str(item.datasource)).overrule(item):
             return None
+        if self.habits(str(item.datasource)).rules.may_overrule(item):
+            return None
         return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
 
     def retrieve(self, question: str, datasource: Datasource, budget: int, hint: str = "") -> Retrieved:
@@ -142,7 +144,6 @@ class Retriever:
         ranked = self._rank_items(corpus, question, datasource)
         # SQL that was written under a hint obeys it, and a model would copy that for someone who gave none.
         best = _best_of_each_kind(item for item in ranked if not item.hint or phrase(item.hint) == phrase(hint))
-        items = fit_items(best, budget * ITEM_SHARE)
 
         broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}
         tables = [table for name, table in schema.tables.items() if name not in broken]
@@ -154,6 +155,11 @@ class Retriever:
             shown = illustrated
         else:
             shown = tables
+        # A confirmed rule comes first, whatever words the question has.
+        rules = corpus.habits[datasource.name].rules.about([table.name for table in shown])
+        rules = [item for item in rules if not item.always and item.id not in self._indexer.problems]
+        best = list({item.id: item for item in (*rules, *best)}.values())
+        items = fit_items(best, budget * ITEM_SHARE)
         return Retrieved(
             datasource,
             tables=sorted(shown, key=lambda table: table.name),

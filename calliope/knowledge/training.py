@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
-from calliope.core.runs import Asked, Run
 from calliope.core.settings import Settings
 from calliope.core.training import Action, CheckedItem, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem, Record, TrainingChange
 from calliope.knowledge.indexer import Indexer
-from calliope.knowledge.kinds import KINDS, checked_details
+from calliope.knowledge.kinds import KINDS, check_of, checked_details
 from calliope.knowledge.retrieval import Retrieved, Retriever
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.trained_schema import trained_schema
@@ -177,26 +176,6 @@ class Training:
             self._retriever.within(self._datasources.seen_by(principal)).rank(question, datasource).tables[:BEST_TABLES]
         )
 
-    def feedback(
-        self, principal: Principal, run: Run, asked: Asked | None, *, correct: bool, sql: str | None
-    ) -> Trained:
-        """Trains on what a person confirmed or corrected, or sets aside the pair that they only marked wrong.
-
-        From a user who is no admin it is a proposal, and touches only their own earlier ones.
-        """
-        if asked is None or (correct and not sql and not (run.outcome == "answered" and asked.sql)):
-            raise InvalidInput("nothing_to_confirm", "This run did not answer a question with SQL.")
-        about: dict[str, Any] = {"datasource": asked.datasource, "question": asked.question, "hint": asked.hint}
-        pair = IncomingItem(kind="sql", content=sql or asked.sql or "", **about)
-        if is_taught := correct or sql:
-            ((pair, error),) = self._check_together(principal, [pair])
-            if error:
-                raise error
-        pair.status = "active" if principal.admin else "pending"
-        with self.change(principal, "feedback", run_id=run.run_id) as change:
-            changed = change.train([pair]) if is_taught else change.dispute(pair)
-        return Trained(ids=[item.id for item in changed], removed=change.removed, change_id=change.logged_id)
-
     def _records(self, principal: Principal, **matching: str) -> list[Record]:
         """Returns the records that the principal may see. Only an admin gets their sources, which are file paths."""
         records = self._store.records(principal, **matching)
@@ -252,7 +231,7 @@ class Training:
             return schema, {str(each.name): each.content for each in named.values()}
 
         for item in items:
-            check = KINDS[item.kind].check
+            check = check_of(item)
             try:
                 # With several datasources, prose that names none is for all of them.
                 is_for_all = item.datasource is None and len(datasources) != 1 and principal.datasources is None

@@ -40,6 +40,16 @@ class _Magics:
         """Take the last answer's other reading, or the one with that number. Takes --out."""
         return self._conversation.take_reading(line)
 
+    @no_var_expand
+    def calliope_correct(self, line: str, cell: str = "") -> None:
+        """Say what was wrong with the last answer, which proposes a rule. A cell holds the right SQL or Python."""
+        self._conversation.correct(line.strip(), cell.strip())
+
+    @no_var_expand
+    def calliope_rule(self, line: str) -> None:
+        """Decide on the rule that was proposed last: `confirm`, `confirm WORDS`, `reword WORDS` or `reject`."""
+        self._conversation.decide_rule(line)
+
     def calliope_code(self, line: str) -> None:
         """Put the last answer's SQL or Python in a new cell."""
         self._shell.set_next_input(self._conversation.last_code())
@@ -58,9 +68,9 @@ class _Magics:
 
 def register(shell: Any) -> None:
     magics = _Magics(shell)
-    for function in (magics.calliope, magics.calliope_sql):
+    for function in (magics.calliope, magics.calliope_sql, magics.calliope_correct):
         shell.register_magic_function(function, "line_cell")
-    for line_function in (magics.calliope_reading, magics.calliope_code, magics.calliope_client):
+    for line_function in (magics.calliope_reading, magics.calliope_rule, magics.calliope_code, magics.calliope_client):
         shell.register_magic_function(line_function, "line")
     if _keep_question_marks not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.append(_keep_question_marks)

@@ -11,7 +11,7 @@ from typing import Any
 from IPython.core.error import StdinNotImplementedError, UsageError
 
 from calliope.client import CalliopeError, Client, NotFound, Result, ResultTable, ServerUnreachable
-from calliope.client.display import describe_approval, printable
+from calliope.client.display import describe_approval, printable, rule_as_text
 from calliope.client.local import running_server
 from calliope.magic.options import parse
 from calliope.magic.progress import Progress
@@ -26,6 +26,7 @@ class Conversation:
         self._shell = shell
         self._code: str | None = None
         self._run_id: str | None = None  # of the last answer
+        self._rule_id: str | None = None  # of the last proposal
         self._was_given_a_client = False
 
     @cached_property
@@ -63,6 +64,30 @@ class Conversation:
             if name := _last(options, "out"):
                 self._shell.user_ns[name] = table.df
         return table
+
+    def correct(self, words: str, cell: str) -> None:
+        if self._run_id is None or not (words or cell):
+            raise UsageError("After an answer, say what was wrong, as in: %calliope_correct Leave out test accounts.")
+        with self._short_errors():
+            run = self._client.get_run(self._run_id)
+            right = {"code" if run.code else "sql": cell or None}
+            rule = self._client.feedback(run, False, comment=words or None, **right).proposed_rule
+        self._rule_id = rule.id if rule else None
+        print(printable(rule_as_text(rule)) or "The correction was taken, and holds no new rule.")
+
+    def decide_rule(self, line: str) -> None:
+        verb, _, words = line.strip().partition(" ")
+        if self._rule_id is None:
+            raise UsageError("No rule has been proposed.")
+        with self._short_errors():
+            if verb == "confirm":
+                print(printable(f"Confirmed: {self._client.confirm_rule(self._rule_id, words or None).content}"))
+            elif verb == "reword" and words:
+                self._client.reword_rule(self._rule_id, words)
+            elif verb == "reject":
+                self._client.reject_rule(self._rule_id)
+            else:
+                raise UsageError("Say confirm, confirm WORDS, reword WORDS or reject.")
 
     def last_code(self) -> str:
         if self._code is None:
@@ -127,6 +152,7 @@ class Conversation:
 
     def _keep(self, result: Result, options: dict[str, list[str]]) -> Result:
         self._run_id = result.run_id
+        self._rule_id = result.proposed_rule.id if result.proposed_rule else self._rule_id
         self._remember(result.code, result.sql, result.datasource)
         if out := _last(options, "out"):
             self._put_out(out, result)

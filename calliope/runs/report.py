@@ -13,6 +13,7 @@ from calliope.core.links import chart_anchor
 from calliope.core.notice import Notice
 from calliope.core.runs import Outcome, PlanStep, Reading, StepDetail
 from calliope.core.table import json_value
+from calliope.core.training import ProposedRule
 
 
 def step_id_of(checkpoint_namespace: str) -> str:
@@ -121,6 +122,9 @@ class Report:
 
     def readings(self, readings: Iterable[Reading]) -> None:
         self._write("result", {"readings": [each.model_dump() for each in readings]})
+
+    def proposed_rule(self, rule: ProposedRule) -> None:
+        self._write("result", {"proposed_rule": rule.model_dump()})
 
     def used_items(self, ids: Iterable[str]) -> None:
         self._write("result", {"used_items": list(dict.fromkeys(ids))})

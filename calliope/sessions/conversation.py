@@ -29,6 +29,7 @@ class Turn:
     assumptions: list[str] | None = None
     instructions: list[str] | None = None  # that `sql` was written under
     reading: str | None = None  # the one that the user took, in place of the first answer's
+    rule: str | None = None  # that the user's correction teaches, as the model worded it with its query
     table_id: str | None = None  # of its result
     code: str | None = None
     own_cell: bool = False  # the user ran `code`, and asked nothing

@@ -36,6 +36,7 @@ class Condition:
     column: str
     test: exp.Expr  # its column has no table
     path: tuple[Hop, ...] = ()
+    is_ruled: bool = field(default=False, compare=False)  # a person confirmed it
 
     @property
     def target(self) -> tuple[str, str]:

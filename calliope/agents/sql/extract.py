@@ -17,7 +17,7 @@ LAST_VERSION = "The model wrote more than one version of its query, and the last
 
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _DECLINING = re.compile(r"(?i)--\s*(cannot answer|ask):")
-_DETAILS = {"sql", "question", "assumptions", "chart", "ask", "cannot_answer"}
+_DETAILS = {"sql", "question", "assumptions", "chart", "rule", "ask", "cannot_answer"}
 
 
 class NoQuery(InvalidInput):
@@ -49,6 +49,7 @@ def read_draft(reply: str, dialect: str, question: str) -> Draft:
         question=str(details.get("question") or question),
         assumptions=[str(each) for each in (assumed if isinstance(assumed, list) else [assumed]) if each],
         wants_chart=details.get("chart") is True,
+        rule=rule if isinstance(rule := details.get("rule"), str) else None,
     )
 
 

@@ -209,4 +209,4 @@ def skills_for(state: SqlState, context: Context) -> SqlSkills:
 def answered(state: Mapping[str, Any], context: Context, text: str, *, verbatim: bool = False) -> Update:
     details: Update = {name: state.get(name) for name in ("question", "datasource", "sql", "assumptions", "table_id")}
     instructions = Conversation.of(state["messages"], context.options.instructions).instructions
-    return answer(text, verbatim=verbatim, instructions=instructions, **details)
+    return answer(text, verbatim=verbatim, instructions=instructions, rule=state.get("rule"), **details)

@@ -16,6 +16,7 @@ class Draft(TypedDict):
     question: str  # standing on its own
     assumptions: NotRequired[list[str]]
     wants_chart: NotRequired[bool]
+    rule: NotRequired[str | None]  # that the message teaches, if it corrects the last answer
 
 
 class Brief(Draft):

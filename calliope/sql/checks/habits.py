@@ -22,11 +22,14 @@ def usual_condition_left_out(subject: Subject) -> Iterator[Doubt]:
             for source, condition in _wanted(select, subject.schema, subject.habits):
                 if condition.target == habit.target:
                     limit_rows(select, source, condition, subject.schema, limited)
+        who, lead = "The saved queries count", "As in the saved queries"
+        if habit.is_ruled:
+            who, lead = "A confirmed rule counts", "By a confirmed rule"
         yield Doubt(
             "usual_condition_left_out",
-            f"The saved queries count only {habit.in_words}, and this query does not.",
+            f"{who} only {habit.in_words}, and this query does not.",
             counter,
-            f"As in the saved queries, the answer is limited to {habit.in_words}.",
+            f"{lead}, the answer is limited to {habit.in_words}.",
             f"The answer covers {plain(habit.table.bare_name)} whatever their {habit.label}.",
         )
 

@@ -1,0 +1,77 @@
+"""The confirmed rules of one datasource, and what they mean for other items."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from calliope.core.errors import InvalidInput
+from calliope.core.training import TrainingItem
+from calliope.knowledge.rules.difference import tables_read
+from calliope.knowledge.rules.held import conditions_of, is_rule
+from calliope.sql.checks.habits import left_out
+from calliope.sql.conditions import Condition
+from calliope.sql.guard import check_query
+from calliope.sql.scopes import Schema
+
+
+class Rules:
+    def __init__(
+        self, items: Sequence[TrainingItem], schema: Schema, dialect: str, from_files: Collection[str] = ()
+    ) -> None:
+        """`items` come in the order of training. `from_files` has the ids of those that no person vouched for."""
+        self._schema, self._dialect, self._from_files = schema, dialect, from_files
+        self._places = {item.id: place for place, item in enumerate(items)}
+        self._rules = list(filter(is_rule, items))
+
+    @cached_property
+    def conditions(self) -> dict[str, list[Condition]]:
+        """By the table that they limit. Of two on one column, the later rule's counts."""
+        latest = {(table, each.path, each.target): each for held in self._held.values() for table, each in held}
+        by_table = defaultdict(list)
+        for (table, _, _), condition in latest.items():
+            by_table[table].append(condition)
+        return dict(by_table)
+
+    def about(self, tables: Collection[str]) -> list[TrainingItem]:
+        """The rules on any of these tables, and those on none in particular, latest first."""
+        named = ((rule, rule.details.get("tables")) for rule in reversed(self._rules))
+        return [rule for rule, own in named if not own or not set(own).isdisjoint(tables)]
+
+    def broken_by(self, pair: TrainingItem) -> list[TrainingItem]:
+        """The rules whose conditions a saved query leaves out. One that a person trained later is meant to."""
+        broken = []
+        for rule in self._later_than(pair):
+            usual = defaultdict(list)
+            for table, condition in self._held[rule.id]:
+                usual[table].append(condition)
+            with suppress(InvalidInput):
+                if usual and left_out(check_query(pair.content, self._dialect).tree, self._schema, usual):
+                    broken.append(rule)
+        return broken
+
+    def may_overrule(self, pair: TrainingItem) -> bool:
+        """Whether a later rule on a saved query's tables is in words alone, so that only a model can follow it."""
+        in_words = [rule.details.get("tables") for rule in self._later_than(pair) if not self._held[rule.id]]
+        read = set(tables_read(pair.content, self._schema, self._dialect)) if in_words else set()
+        return any(tables and read.issuperset(tables) for tables in in_words)
+
+    def _later_than(self, pair: TrainingItem) -> list[TrainingItem]:
+        place = -1 if pair.id in self._from_files else self._places.get(pair.id, -1)
+        return [rule for rule in self._rules if self._places[rule.id] > place] if pair.kind == "sql" else []
+
+    @cached_property
+    def _held(self) -> dict[str, list[tuple[str, Condition]]]:
+        held: dict[str, list[tuple[str, Condition]]] = {rule.id: [] for rule in self._rules}
+        for rule in self._rules:
+            with suppress(InvalidInput):  # The item then shows its problem.
+                held[rule.id] = conditions_of(rule, self._schema, self._dialect)
+        return held
+
+
+def as_shown(item: TrainingItem) -> TrainingItem:
+    """A rule with its conditions in its text, which is all that a model reads of it."""
+    conditions = item.details.get("conditions") if is_rule(item) else None
+    if not conditions:
+        return item
+    return item.model_copy(update={"content": f"{item.content} In SQL: {'; '.join(conditions)}"})
