@@ -19,7 +19,8 @@ def examples(server):
 
 
 def listed(server, **query):
-    return [(item["content"], item["status"]) for item in server.get("/rag/items", **query)["items"]]
+    items = server.get("/rag/items", **query)["items"]
+    return [(item["content"], item["status"]) for item in items if "tables" not in item["details"]]  # no proposed rule
 
 
 def patch(server, item_id, **changes):

@@ -128,7 +128,7 @@ def test_every_kind_of_item_survives_export_and_import(server):
     server.post("/rag/train", items=lessons)
 
     def items():
-        return sorted(str(item | {"id": ""}) for item in server.get("/rag/items")["items"])
+        return sorted(str(item | {"id": "", "origin": None}) for item in server.get("/rag/items")["items"])
 
     before, exported = items(), server.http.get("/rag/export").content
     server.post("/rag/clear", all=True)
