@@ -19,7 +19,7 @@ from calliope.api import (
     health,
     history,
     importing,
-    item_history,
+    curating,
     monitoring,
     protection,
     rag,
@@ -55,7 +55,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings)
     errors.handle_errors(app)
-    training = (rag, importing, item_history)
+    training = (rag, importing, curating)
     for routes in (health, monitoring, chat, agents, sql, *training, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.

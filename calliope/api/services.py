@@ -4,6 +4,7 @@ from calliope.agents.catalog import Agents
 from calliope.agents.feedback import Feedback
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
+from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
@@ -23,6 +24,7 @@ class Services:
 
     agents: Agents
     archives: Archives
+    conflicts: Conflicts
     feedback: Feedback
     files: Files
     health: HealthCheck

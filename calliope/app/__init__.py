@@ -22,6 +22,7 @@ from calliope.core.address import forget_address, record_address
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from calliope.knowledge.change_log import ChangeLog
+from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
@@ -119,6 +120,7 @@ def _build_services(engine: Engine) -> Services:
     return Services(
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
+        conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         feedback=Feedback(resources, training, runs, sessions),
         files=Files(opener, runs),
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),

@@ -4,7 +4,7 @@ from calliope.client.results import LearntIds
 from calliope.client.transport import Transport, route
 from calliope.core.errors import NotFound
 from calliope.core.runs import Run
-from calliope.core.training import Change, CheckedItem, Trained
+from calliope.core.training import Change, CheckedItem, Contradiction, Trained
 
 # A run or a reply to feedback that proposed a rule, or the rule's id.
 Proposal = Run | LearntIds | str
@@ -26,6 +26,10 @@ class CuratingCalls:
     def erase_history(self, item_id: str) -> None:
         """Removes an item's earlier versions for good, and all of one that was deleted."""
         self._transport.call("DELETE", route("rag", "items", item_id, "changes"))
+
+    def conflicts(self, datasource: str | None = None) -> list[Contradiction]:
+        """The items that contradict each other. `retire_item` settles one."""
+        return [Contradiction(**each) for each in self._transport.every("/rag/conflicts", "conflicts", datasource=datasource)]
 
     def retire_item(self, item_id: str) -> CheckedItem:
         """Takes it out of use, even if its file is trained again."""

@@ -14,6 +14,7 @@ from calliope.core.table import OR_NEWER
 # The statuses that a person can give. An item is retired when another takes its place, or its file drops it.
 ListedStatus = Literal["active", "pending"]
 ItemStatus = Literal[ListedStatus, "retired"]
+ContradictionKind = Literal["replaced", "defined_twice", "nearly_alike", "breaks_rule", "breaks_habit"]
 Action = Literal["train", "forget", "edit", "confirm", "retire", "delete", "feedback", "undo"]
 
 
@@ -62,6 +63,12 @@ class Trained(BaseModel):
     )
     notes: list[Notice] = []
     change_id: str | None = Field(None, description="By which to undo it. Null if nothing changed.")
+
+
+class Contradiction(BaseModel):
+    kind: Annotated[ContradictionKind, OR_NEWER]
+    reason: str
+    items: list[CheckedItem] = Field(description="Retiring one of them settles it.")
 
 
 class ProposedRule(BaseModel):

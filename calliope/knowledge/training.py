@@ -97,7 +97,7 @@ class Training:
         """The items, each with any problem, and for an admin, with its origin."""
         origins = self._store.origins([item.id for item in items]) if principal.admin else {}
         return [
-            CheckedItem(**item.model_dump(), problem=self._indexer.problems.get(item.id), origin=origins.get(item.id))
+            CheckedItem(**dict(item) | {"problem": self._indexer.problems.get(item.id), "origin": origins.get(item.id)})
             for item in items
         ]
 

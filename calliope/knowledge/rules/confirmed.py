@@ -1,18 +1,24 @@
 """The confirmed rules of one datasource, and what they mean for other items."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from itertools import combinations, product
+
+from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
 from calliope.core.training import TrainingItem
+from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.rules.difference import tables_read
 from calliope.knowledge.rules.held import conditions_of, is_rule
-from calliope.sql.checks.habits import left_out
-from calliope.sql.conditions import Condition
+from calliope.sql.checks.habits import add_condition, left_out
+from calliope.sql.conditions import Condition, listed_values
 from calliope.sql.guard import check_query
 from calliope.sql.scopes import Schema
+from calliope.sql.verbatim import write
 
 
 class Rules:
@@ -26,8 +32,12 @@ class Rules:
 
     @cached_property
     def conditions(self) -> dict[str, list[Condition]]:
-        """By the table that they limit. Of two on one column, the later rule's counts."""
-        latest = {(table, each.path, each.target): each for held in self._held.values() for table, each in held}
+        """By the table that they limit. Of two that clash, the later rule's counts."""
+        latest: dict[tuple[str, object, object], Condition] = {}
+        for table, each in (pair for held in self._held.values() for pair in held):
+            earlier = latest.get(key := (table, each.path, each.target))
+            adds_up = earlier and earlier.test != each.test and _rules_out(earlier) and _rules_out(each)
+            latest[key] = replace(each, test=exp.and_(earlier.test, each.test)) if earlier and adds_up else each
         by_table = defaultdict(list)
         for (table, _, _), condition in latest.items():
             by_table[table].append(condition)
@@ -56,6 +66,26 @@ class Rules:
         read = set(tables_read(pair.content, self._schema, self._dialect)) if in_words else set()
         return any(tables and read.issuperset(tables) for tables in in_words)
 
+    def at_odds(self) -> Iterator[tuple[TrainingItem, TrainingItem, str]]:
+        """The pairs of rules that test one column differently, with that column."""
+        for one, other in combinations(self._rules, 2):
+            for (_, mine), (_, theirs) in product(self._held[one.id], self._held[other.id]):
+                if mine.target == theirs.target and _clash(mine, theirs):
+                    yield one, other, ".".join(mine.target)
+
+    def applied_to(self, metric: Metric) -> Metric:
+        """The metric with the conditions that its rows lack."""
+        with suppress(InvalidInput):
+            if metric.rows and self.conditions:
+                select = check_query(f"SELECT 1 {metric.rows}", self._dialect).tree.copy()
+                whole = check_query(f"SELECT {metric.expression} {metric.rows}", self._dialect).tree
+                lacking = left_out(whole, self._schema, self.conditions)
+                for habit in lacking:
+                    add_condition(select, habit, self._schema, self.conditions)
+                if lacking:
+                    return replace(metric, rows=write(select, self._dialect).removeprefix("SELECT 1").strip())
+        return metric
+
     def _later_than(self, pair: TrainingItem) -> list[TrainingItem]:
         place = -1 if pair.id in self._from_files else self._places.get(pair.id, -1)
         return [rule for rule in self._rules if self._places[rule.id] > place] if pair.kind == "sql" else []
@@ -67,6 +97,15 @@ class Rules:
             with suppress(InvalidInput):  # The item then shows its problem.
                 held[rule.id] = conditions_of(rule, self._schema, self._dialect)
         return held
+
+
+def _clash(one: Condition, other: Condition) -> bool:
+    """Two that each rule out some values add up."""
+    return not one.agrees_with(other) and not (_rules_out(one) and _rules_out(other))
+
+
+def _rules_out(condition: Condition) -> bool:
+    return (listed := listed_values(condition.test)) is not None and not listed[0]
 
 
 def as_shown(item: TrainingItem) -> TrainingItem:

@@ -1,11 +1,21 @@
-"""The history of the training."""
+"""Looking after the training: its history, and the items that contradict each other."""
 
 from calliope.api.current import principal, services
 from calliope.api.routes import Deleted, Routes
 from calliope.core.fields import Page
-from calliope.core.training import Change, Trained
+from calliope.core.training import Change, Contradiction, Trained
 
-blueprint = Routes("item_history", __name__, tag="Training")
+blueprint = Routes("curating", __name__, tag="Training")
+
+
+class ConflictFilter(Page):
+    datasource: str | None = None
+
+
+@blueprint.get("/rag/conflicts", waits=True)
+def list_conflicts(query: ConflictFilter) -> tuple[list[Contradiction], int]:
+    """List the items that contradict each other"""
+    return query.of(services().conflicts.find(principal(), query.datasource))
 
 
 @blueprint.get("/rag/changes")

@@ -1,0 +1,1 @@
+"""Finds training items that contradict each other, for an admin to settle."""
