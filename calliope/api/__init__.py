@@ -14,12 +14,12 @@ from flask_swagger_ui import get_swaggerui_blueprint
 from calliope.api import (
     agents,
     chat,
+    curating,
     errors,
     files,
     health,
     history,
     importing,
-    curating,
     monitoring,
     protection,
     rag,

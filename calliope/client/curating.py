@@ -29,7 +29,10 @@ class CuratingCalls:
 
     def conflicts(self, datasource: str | None = None) -> list[Contradiction]:
         """The items that contradict each other. `retire_item` settles one."""
-        return [Contradiction(**each) for each in self._transport.every("/rag/conflicts", "conflicts", datasource=datasource)]
+        return [
+            Contradiction(**each)
+            for each in self._transport.every("/rag/conflicts", "conflicts", datasource=datasource)
+        ]
 
     def retire_item(self, item_id: str) -> CheckedItem:
         """Takes it out of use, even if its file is trained again."""

@@ -125,7 +125,8 @@ class Training:
         if principal.admin or not rewords_a_rule:
             require_admin(principal, item)
         if "details" in changes:
-            changes = changes | {"details": checked_details(item, changes["details"])}
+            details = checked_details(item, changes["details"]) if changes["details"] else item.details
+            changes = changes | {"details": details}
         for field in changes:
             kinds = [name for name, kind in KINDS.items() if field in kind.fields]
             if changes[field] and kinds and item.kind not in kinds:

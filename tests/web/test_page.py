@@ -44,11 +44,11 @@ def test_from_a_question_to_training_an_upload_an_approval_and_a_stop(server, pa
 
     click(page, "Correct it")
     right = "SELECT city, COUNT(*) AS kept FROM customers WHERE NOT deleted GROUP BY city"
-    page.get_by_role("dialog").get_by_role("textbox").fill(right)
+    page.get_by_role("dialog").get_by_role("textbox", name="The right SQL").fill(right)
     click(page, "Save")
     expect(page.get_by_role("columnheader", name="kept")).to_be_visible()
     page.get_by_role("link", name="Knowledge", exact=True).click()
-    expect(page.locator(".item")).to_contain_text(f"Chart customers by city{right}")
+    expect(page.locator(".knowledge .item").last).to_contain_text(f"Chart customers by city{right}")
 
     page.get_by_role("link", name="Chart customers by city").click()
     expect(page.get_by_role("columnheader", name="kept")).to_be_visible()

@@ -43,3 +43,45 @@ def test_an_import_replaces_its_earlier_version_or_stands_beside_a_namesake(serv
     click(page, "Restore")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
     assert server.get("/rag/items")["total"] == 3
+
+
+def test_a_correction_becomes_a_rule_whose_conflict_is_settled_and_undone(server, page):
+    server.post("/rag/train", question="How many?", sql="SELECT COUNT(*) FROM customers")
+    server.post("/rag/train", documentation="<b>Staff</b> count as customers.")
+    page.goto("/")
+    ask(page, "How many?")
+    click(page, "Correct it")
+    page.get_by_label("What was wrong").fill("Not the staff")
+    server.model.script("Staff are left out.")
+    click(page, "Save")
+    expect(page.locator(".rule")).to_contain_text("Staff are left out.")
+    click(page, "Reword")
+    page.get_by_label("The rule", exact=True).fill("<b>Staff</b> never count as customers.")
+    click(page.get_by_role("dialog"), "Confirm")
+    expect(page.locator(".rule")).to_contain_text("This rule is in use<b>Staff</b> never count")
+
+    page.goto("/#/knowledge/conflicts")
+    page.get_by_role("button", name="Retire this one").first.click()
+    expect(page.get_by_text("No conflicts were found")).to_be_visible()
+    page.get_by_role("link", name="History").click()
+    click(page.locator(".change").filter(has_text="Retired: 1 item"), "Undo")
+    expect(page.locator(".change").first).to_contain_text("Undid a change")
+    assert server.get("/rag/conflicts")["total"] == 1
+
+
+def test_a_metric_is_added_and_edited(server, page):
+    page.goto("/#/knowledge/items")
+    click(page, "Add")
+    form = page.get_by_role("dialog")
+    form.get_by_label("Kind").select_option("metric")
+    typed = {"Name, such": "people", "Table (": "customers", "The rows that": "deleted = 0", "An aggregate": "COUNT(*)"}
+    for label, text in typed.items():
+        form.get_by_role("textbox", name=label).fill(text)
+    click(form, "Save")
+    click(page, "Edit")
+    form.get_by_label("The rows that").fill("")
+    click(form, "Save")
+    expect(page.locator(".item")).not_to_contain_text("deleted")
+    assert server.get("/rag/items")["items"][0]["details"] == {"table": "customers"}
+    click(page, "History")
+    expect(form.locator(".change").first).to_contain_text("deleted = 0")

@@ -59,7 +59,9 @@ def nearly_alike(active: Sequence[Record]) -> Iterator[Contradiction]:
             for point, said in sentence.claims():
                 claims[point].append((record, said, sentence.text))
     for found in claims.values():
-        for (one, mine, text), (other, theirs, other_text) in combinations(found if len(found) < LIST_LENGTH else (), 2):
+        for (one, mine, text), (other, theirs, other_text) in combinations(
+            found if len(found) < LIST_LENGTH else (), 2
+        ):
             if mine != theirs and _are_apart(one, other):
                 yield _found("nearly_alike", f"“{text}” and “{other_text}” cannot both hold.", one.item, other.item)
 

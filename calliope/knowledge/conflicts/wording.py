@@ -12,7 +12,9 @@ SHORTEST_RULE_WORDS = 2
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+(?=\D)|(?<=[。；])|\n\s*(?:\n|[-*#|]+ )")
 _TOKEN = re.compile(r"(?<!\w)(?:'[^']*'|\"[^\"]*\"|`[^`]*`)(?!\w)|\d+(?:[.,:-]\d+)*|[^\W\d]\w*|[$€£¥]")
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:[.,]\d+)*")
-_NEGATIONS = set(words("not no never without nicht nie kein keine ohne pas jamais sans nunca sin não sem non niet geen не 不"))
+_NEGATIONS = set(
+    words("not no never without nicht nie kein keine ohne pas jamais sans nunca sin não sem non niet geen не 不")
+)
 _OPPOSITES = {"exclud": "includ", "ausges": "einges"}
 _DEFINING = re.compile(
     r"\*\*(?P<bold>[^*]{2,40})\*\*[^.]{0,20}?(?::|=| (?:is|are|means?) )"

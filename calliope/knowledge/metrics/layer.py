@@ -21,6 +21,7 @@ from calliope.knowledge.metrics.periods import Period, read_period
 from calliope.knowledge.metrics.request import name_parts
 from calliope.knowledge.metrics.scan import Scan
 from calliope.knowledge.metrics.timing import time_parts, time_place
+from calliope.knowledge.rules.confirmed import Rules
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import ColumnSchema, TableSchema
 from calliope.sql.scopes import Schema
@@ -39,13 +40,14 @@ class Group:
 
 class MetricLayer:
     def __init__(
-        self, source: Datasource, schema: Schema, metrics: Iterable[Metric], notes: Iterable[TrainingItem] = ()
+        self, source: Datasource, schema: Schema, metrics: Iterable[Metric], notes: Sequence[TrainingItem] = ()
     ) -> None:
-        """Of metrics with one name, the last counts. `notes` are the items that may give the fiscal calendar."""
+        """Of metrics with one name, the last counts. `notes` may give the fiscal calendar, and rules."""
         self._source, self._dialect = source, source.dialect
         self._keys, self._lookups = Keys(schema), Lookups(source, schema)
         self._groups = cache(self._find_groups)
         self.fiscal = fiscal_calendar(notes)
+        metrics = map(Rules(notes, schema, self._dialect).applied_to, metrics)
         given = {metric.name: metric for metric in {each.name.casefold(): each for each in metrics}.values()}
         self._formulas = Formulas(given, schema, self._dialect)
         self.problems: dict[str, InvalidInput] = {}  # by name, why a metric cannot be used

@@ -16,12 +16,7 @@ from calliope.sql.words import plain
 
 def usual_condition_left_out(subject: Subject) -> Iterator[Doubt]:
     for habit in left_out(subject.tree, subject.schema, subject.habits):
-        counter = subject.tree.copy()
-        for select in list(counter.find_all(exp.Select)):
-            limited: set[int] = set()
-            for source, condition in _wanted(select, subject.schema, subject.habits):
-                if condition.target == habit.target:
-                    limit_rows(select, source, condition, subject.schema, limited)
+        add_condition(counter := subject.tree.copy(), habit, subject.schema, subject.habits)
         who, lead = "The saved queries count", "As in the saved queries"
         if habit.is_ruled:
             who, lead = "A confirmed rule counts", "By a confirmed rule"
@@ -40,6 +35,15 @@ def left_out(tree: exp.Expr, schema: Schema, usual: Usual) -> list[Condition]:
     wanted = {each.target: each for select in selects for _, each in _wanted(select, schema, usual)}
     named = mentioned(tree, schema) if wanted else set()
     return [each for target, each in wanted.items() if target not in named]
+
+
+def add_condition(tree: exp.Expr, habit: Condition, schema: Schema, usual: Usual) -> None:
+    """Puts a usual condition on each table of the query that it limits."""
+    for select in list(tree.find_all(exp.Select)):
+        limited: set[int] = set()
+        for source, condition in _wanted(select, schema, usual):
+            if condition.target == habit.target:
+                limit_rows(select, source, condition, schema, limited)
 
 
 def limit_rows(select: exp.Select, source: Source, condition: Condition, schema: Schema, limited: set[int]) -> None:

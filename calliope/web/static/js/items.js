@@ -3,9 +3,11 @@
 import { download, get, patch, path, remove } from "./api.js";
 import { confirmDeletion } from "./dialog.js";
 import { count, h } from "./dom.js";
+import { itemCard } from "./item-card.js";
 import { editItem, KINDS } from "./item-form.js";
+import { showHistory } from "./item-history.js";
 import { importItems } from "./item-import.js";
-import { button, code, empty, load, notice, select } from "./widgets.js";
+import { button, empty, load, select } from "./widgets.js";
 
 const PAGE = 25;
 const TYPING_MS = 200;
@@ -49,10 +51,11 @@ export function itemsTab(sources) {
     const activate = thenRefresh(() => patch(route, { status: "active" }));
     const edit = thenRefresh(() => editItem(sources, item));
     const destroy = thenRefresh(() =>
-      confirmDeletion("Delete this item?", "This cannot be undone.", () => remove(route)),
+      confirmDeletion("Delete this item?", "An admin can bring it back from History.", () => remove(route)),
     );
     return [
       item.status !== "active" && button(isNew ? "Approve" : "Restore", activate, { symbol: "check" }),
+      button("History", () => showHistory(item).then(() => refresh()), { kind: "quiet" }),
       button("Edit", edit, { kind: "quiet", symbol: "edit", bare: true }),
       button("Delete", destroy, { kind: "quiet", symbol: "trash", bare: true }),
     ];
@@ -83,24 +86,4 @@ export function itemsTab(sources) {
     button("Export", exportFile, { symbol: "download" }),
   );
   return [h("div.actions.toolbar", null, filters, commands), list];
-}
-
-export function itemCard(item, actions) {
-  const kind = KINDS[item.kind];
-  const tags = [
-    h("span.tag.kind", null, kind?.label ?? item.kind),
-    h("span.tag", null, item.datasource ?? "every datasource"),
-    item.always && h("span.tag", null, "in every prompt"),
-    item.status !== "active" && h("span.tag.pending", null, item.status),
-    item.disputed && h("span.tag.pending", null, "marked wrong"),
-  ];
-  return h(
-    "article.card.stack.item",
-    null,
-    h("header", null, h("div.actions", null, tags), actions),
-    (item.question ?? item.name) && h("h3", null, item.question ?? item.name),
-    [item.hint, item.description].map((text) => text && h("p.muted", null, text)),
-    kind?.isProse ? h("p", null, item.content) : code(item.content),
-    item.problem && notice("warning", `Not used: ${item.problem}`),
-  );
 }

@@ -1,7 +1,9 @@
-// What the SQL agent knows: three tabs.
+// What the SQL agent knows, in tabs.
 
 import { every } from "./api.js";
+import { conflictsTab } from "./conflicts.js";
 import { h } from "./dom.js";
+import { historyTab } from "./item-history.js";
 import { itemsTab } from "./items.js";
 import { retrievalTab } from "./retrieval.js";
 import { schemaTab } from "./schema.js";
@@ -9,6 +11,8 @@ import { load } from "./widgets.js";
 
 const TABS = new Map([
   ["items", ["Training", itemsTab]],
+  ["conflicts", ["Conflicts", conflictsTab]],
+  ["history", ["History", historyTab]],
   ["schema", ["Schema", schemaTab]],
   ["retrieval", ["Try a question", retrievalTab]],
 ]);

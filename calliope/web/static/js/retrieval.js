@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { fill, h } from "./dom.js";
-import { itemCard } from "./items.js";
+import { itemCard } from "./item-card.js";
 import { empty, load, select } from "./widgets.js";
 
 export function retrievalTab(sources) {

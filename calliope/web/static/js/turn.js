@@ -7,6 +7,7 @@ import { fill, h } from "./dom.js";
 import { feedback } from "./feedback.js";
 import { fileView } from "./files.js";
 import { assumptions, otherReadings } from "./readings.js";
+import { proposedRule } from "./rule.js";
 import { sqlEditor } from "./sql.js";
 import { liveSteps, stepList } from "./steps.js";
 import { tableView } from "./table.js";
@@ -15,6 +16,8 @@ import { button, code, folded, notice } from "./widgets.js";
 const RECONNECT_MS = 2000;
 const idOf = (run, kind, index) => `${kind}-${index}-of-${run.run_id}`;
 const isWorking = (run) => run.status === "queued" || run.status === "running";
+const isCorrectable = (run) =>
+  (run.agent === "sql" || (run.agent === "codeact" && run.code)) && ["completed", "failed"].includes(run.status);
 
 export function question(text) {
   return h("div.question", null, text);
@@ -94,7 +97,8 @@ function outcome(chat, run, isLatest, resume) {
       run.stdout && run.stdout !== run.answer && folded("Output", code(run.stdout)),
       stepList(run),
     ),
-    run.agent === "sql" && ["completed", "failed"].includes(run.status) && feedback(chat, run),
+    run.proposed_rule && proposedRule(run.proposed_rule),
+    isCorrectable(run) && feedback(chat, run),
     run.followups.length > 0 &&
       h(
         "div.actions.followups",
