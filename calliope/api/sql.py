@@ -133,5 +133,5 @@ def schema(name: str) -> DatasourceSchema:
 
 @blueprint.post("/sql/datasources/<name>/refresh", waits=True)
 def refresh(name: str) -> DatasourceSchema:
-    """Read the schema and sample the values again"""
+    """Read the schema and profile the tables again"""
     return services().sql.schema(principal(), name, refresh=True)

@@ -88,7 +88,9 @@ class Engine:
         datasources = stack.enter_context(
             closing(Datasources(configured, settings.sql_timeout_seconds, settings.max_result_mb))
         )
-        self.indexer = indexer = Indexer(datasources, training, Chroma(settings), partial(load_embedder, settings))
+        self.indexer = indexer = Indexer(
+            datasources, training, Chroma(settings), partial(load_embedder, settings), settings
+        )
         stack.callback(results.close)
         retriever = Retriever(datasources, indexer)
         queries = QueryTool(lambda name: training.active(kind="definition", datasource=name), results)

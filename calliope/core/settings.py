@@ -128,6 +128,7 @@ class Settings(BaseSettings, _ProviderSettings):
     sql_agent_enabled: bool = True
     sql_datasources_json: Annotated[list[DatasourceSettings] | None, NoDecode] = None
     sql_timeout_seconds: PositiveFloat = 30
+    profile_seconds: float = Field(300, ge=0)
     max_result_rows: PositiveInt = 5_000_000
     max_result_mb: PositiveFloat = 1000
 

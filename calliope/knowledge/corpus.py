@@ -13,7 +13,8 @@ from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.engines.base import Datasource
-from calliope.sql.schema import TableSchema
+from calliope.sql.profiles.joins import with_inferred_joins
+from calliope.sql.schema import ForeignKey, TableSchema
 from calliope.sql.scopes import Schema
 from calliope.sql.words import readable, search_terms
 
@@ -39,8 +40,13 @@ class Entry:
 
 class Corpus:
     def __init__(
-        self, live: Mapping[Datasource, list[TableSchema]], items: list[TrainingItem], from_files: Collection[str] = ()
+        self,
+        live: Mapping[Datasource, list[TableSchema]],
+        items: list[TrainingItem],
+        joins: Mapping[str, Mapping[str, list[ForeignKey]]],
+        from_files: Collection[str] = (),
     ) -> None:
+        """`joins` are the inferred ones, by datasource and table."""
         self.live = live
         self.items = items
         self.schemas: dict[str, Schema] = {}
@@ -50,7 +56,8 @@ class Corpus:
         self.tables: dict[tuple[str, str], Entry] = {}
         for source, tables in live.items():
             own = [item for item in items if item.datasource in (source.name, None)]
-            schema = self.schemas[source.name] = trained_schema(tables, own, source.dialect)
+            schema = with_inferred_joins(trained_schema(tables, own, source.dialect), joins[source.name])
+            self.schemas[source.name] = schema
             self.habits[source.name] = Habits(own, schema, source.dialect, from_files)
             about = readable(f"{source.name}: {source.description} {', '.join(schema.tables)}")
             self.overviews[source.name] = Entry.of("", source.name, "schema", about)

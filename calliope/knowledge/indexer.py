@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calliope.core.errors import CalliopeError, InvalidInput, ModelError, StoreError, Unavailable
+from calliope.core.settings import Settings
 from calliope.core.training import TrainingItem
 from calliope.knowledge.chroma import Chroma
 from calliope.knowledge.corpus import Corpus
 from calliope.knowledge.kinds import check_of
+from calliope.knowledge.profiling import Profiling
 from calliope.knowledge.ranking import Ranker
 from calliope.knowledge.rules.confirmed import as_shown
 from calliope.knowledge.rules.held import is_rule
@@ -21,20 +23,23 @@ from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.vectors import VectorIndex
 from calliope.models.embeddings import Embedder
 from calliope.sql.catalog import Datasources, problem_with
-from calliope.sql.values import ValueIndex
 
 log = logging.getLogger(__name__)
 
 INDEX_WAIT_SECONDS = 2
 POLL_SECONDS = 60
 RETRY_SECONDS = 3
-RESAMPLE_SECONDS = 3600
 FIRST_READ_SECONDS = 15
 
 
 class Indexer:
     def __init__(
-        self, datasources: Datasources, training: TrainingStore, chroma: Chroma, load_embedder: Callable[[], Embedder]
+        self,
+        datasources: Datasources,
+        training: TrainingStore,
+        chroma: Chroma,
+        load_embedder: Callable[[], Embedder],
+        settings: Settings,
     ) -> None:
         self._datasources = datasources
         self._training = training
@@ -42,7 +47,7 @@ class Indexer:
         self._load_embedder = load_embedder
         self._changed = threading.Condition()
         self._version: object = None
-        self._corpus = Corpus({}, [])
+        self._corpus = Corpus({}, [], {})
         self._ranker = Ranker(self._corpus)
         self._indexed: Corpus | None = None
         self._schemas_read = threading.Event()
@@ -50,7 +55,8 @@ class Indexer:
         self._vectors: VectorIndex | None = None
         self._checked: dict[str, tuple[object, dict[object, str | None]]] = {}
         self._thread = threading.Thread(target=self._work, name="indexer", daemon=True)
-        self.values: dict[str, ValueIndex] = {}
+        folder, budget = settings.data_dir / "cache" / "profiles", settings.profile_seconds
+        self.profiling = {source.name: Profiling(source, folder, budget, self.current) for source in datasources}
         # By id, why an item no longer fits its datasource.
         self.problems: dict[str, str] = {}
         # Why retrieval is lexical only; None while embeddings work.
@@ -58,15 +64,23 @@ class Indexer:
 
     @property
     def indexing(self) -> bool:
+        return any(each.is_behind for each in self.profiling.values()) or self._is_behind
+
+    @property
+    def _is_behind(self) -> bool:
         return self._indexed is not self._corpus
 
     def start(self) -> None:
         self._thread.start()
+        for each in self.profiling.values():
+            each.start()
 
     def close(self) -> None:
         with self._changed:
             self._stopping = True
             self._changed.notify_all()
+        for each in self.profiling.values():
+            each.close()
         if self._thread.is_alive():
             self._thread.join(timeout=5)
 
@@ -76,14 +90,15 @@ class Indexer:
         with self._changed:
             live = {source: source.known.tables for source in self._datasources}
             # The corpus keeps its lists of tables alive, so their ids are not reused.
-            version = (revision, list(map(id, live.values())))
+            joins = {name: each.profiler.joins for name, each in self.profiling.items()}
+            version = (revision, list(map(id, live.values())), joins)
             if version != self._version:
-                self._version, self._corpus = (
-                    version,
-                    Corpus(live, self._usable_items(), self._training.only_from_files()),
-                )
+                self._corpus = Corpus(live, self._usable_items(), joins, self._training.only_from_files())
+                self._version = version
                 self._ranker = Ranker(self._corpus)
                 self._changed.notify_all()
+                for each in self.profiling.values():
+                    each.wake()
             return self._corpus, self._ranker
 
     def wait_for_schemas(self) -> None:
@@ -94,7 +109,7 @@ class Indexer:
         with suppress(StoreError):  # The change is stored, so its request must not fail.
             self.current()
         with self._changed:
-            self._changed.wait_for(lambda: not self.indexing, INDEX_WAIT_SECONDS)
+            self._changed.wait_for(lambda: not self._is_behind, INDEX_WAIT_SECONDS)
 
     def nearest(self, question: str, datasource: str | None, kind: str, count: int) -> dict[str, float]:
         if self._vectors is None or self.problem:
@@ -149,7 +164,6 @@ class Indexer:
                     self._read_schemas()
                 corpus, _ = self.current()
                 self._check_items(corpus)
-                self._sample_values(corpus)
                 self._vectors = self._vectors or VectorIndex(self._chroma, self._load_embedder())
                 self._vectors.sync(corpus.by_key, lambda: self._stopping)
                 self.problem = None
@@ -163,7 +177,7 @@ class Indexer:
                 self._indexed = corpus
                 self._changed.notify_all()
                 pause = min(pause, next_poll - time.monotonic())
-                self._changed.wait_for(lambda: self._stopping or self.indexing, pause)
+                self._changed.wait_for(lambda: self._stopping or self._is_behind, pause)
         if self._vectors:
             self._vectors.close()
 
@@ -198,12 +212,6 @@ class Indexer:
                 if verdict := verdicts.get(identity):
                     problems[item.id] = verdict
         self.problems = problems
-
-    def _sample_values(self, corpus: Corpus) -> None:
-        for source, tables in corpus.live.items():
-            index = self.values.get(source.name)
-            if not index or index.tables is not tables or time.monotonic() - index.made_at > RESAMPLE_SECONDS:
-                self.values[source.name] = ValueIndex(source, tables, lambda: self._stopping)
 
     def _fall_back(self, error: Exception) -> None:
         expected = isinstance(error, ModelError | Unavailable)

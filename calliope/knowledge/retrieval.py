@@ -110,7 +110,8 @@ class Retriever:
         return self._indexer.current()[0].metrics(datasource, self._indexer.problems)
 
     def values(self, datasource: str) -> ValueIndex | None:
-        return self._indexer.values.get(datasource)
+        profiling = self._indexer.profiling.get(datasource)
+        return profiling.profiler.index if profiling else None
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32] | None:
         """A unit vector for each text, cached by text. None with no embedder, or no texts."""

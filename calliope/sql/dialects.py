@@ -50,6 +50,7 @@ class Traits:
     half_day_pattern: str = "%p"  # which reads AM or PM
     fractional_one: str = "1.0"  # a factor after which a division keeps all of its digits
     length_function: str = "LENGTH"  # in characters
+    exact_text: str = "{}"  # what to group a text by, so that case and trailing spaces count
 
 
 def dialect_of(url: sa.URL) -> str:

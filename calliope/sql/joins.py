@@ -21,10 +21,10 @@ Path = tuple[Link, ...]
 
 
 class JoinGraph:
-    def __init__(self, tables: Iterable[TableSchema]) -> None:
+    def __init__(self, tables: Iterable[TableSchema], *, with_inferred: bool = True) -> None:
         self._links: dict[str, list[Link]] = {}
         for table in tables:
-            for key in table.foreign_keys:
+            for key in (key for key in table.foreign_keys if with_inferred or not key.inferred):
                 pairs = tuple(zip(key.columns, key.references, strict=True))
                 self._links.setdefault(table.name, []).append(Link(table.name, key.table, pairs))
                 self._links.setdefault(key.table, []).append(Link(key.table, table.name, tuple(p[::-1] for p in pairs)))

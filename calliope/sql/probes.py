@@ -15,7 +15,7 @@ from calliope.sql.dialects import written
 from calliope.sql.engines.base import Batches
 from calliope.sql.schema import TableSchema, quote
 from calliope.sql.trial import KEPT_ROWS, Trial
-from calliope.sql.values import Sample, ValueIndex
+from calliope.sql.values import MOST_IN_A_SAMPLE, Sample, ValueIndex
 
 MOST_CANDIDATES = 20_000
 SAMPLED_ROWS = 1000
@@ -33,6 +33,7 @@ class Probes:
         self.trials: dict[str, Trial] = {}
         self._read, self._values = read, values
         self._found: dict[str, list[Sequence[Any]]] = {}
+        self._is_current: dict[str, bool] = {}
         self._timed_out = False
 
     def trial(self, sql: str) -> Trial:
@@ -62,12 +63,25 @@ class Probes:
         return bool(self.rows(query.limit(1), at))
 
     def sample(self, table: TableSchema, column: str) -> Sample:
-        """Some of a column's values, without NULL. It costs no query where they were sampled in the background."""
-        if self._values and (known := self._values.samples.get((table.name, column))):
+        """Some of a column's values, without NULL. They come from its profile, unless that is out of date."""
+        name, known = self._name(column), self._values.sample(table, column) if self._values else None
+        if known and (not known.is_complete or self.is_as_profiled(table)):
             return known
-        name = self._name(column)
+        if known:
+            fresh = self.rows(
+                f"SELECT DISTINCT {name} FROM {table.sql_name} WHERE {name} IS NOT NULL LIMIT {MOST_IN_A_SAMPLE}"
+            )
+            return Sample(
+                list(dict.fromkeys([*known.values, *(str(row[0]) for row in fresh)])), len(fresh) < MOST_IN_A_SAMPLE
+            )
         rows = self.rows(f"SELECT {name} FROM {table.sql_name} WHERE {name} IS NOT NULL LIMIT {SAMPLED_ROWS}")
         return Sample(list({repr(row[0]): row[0] for row in rows}.values()), len(rows) < SAMPLED_ROWS)
+
+    def is_as_profiled(self, table: TableSchema) -> bool:
+        """Whether what the table's profile lacks can be taken to be absent."""
+        if table.name not in self._is_current:
+            self._is_current[table.name] = bool(self._values and self._values.is_current(table))
+        return self._is_current[table.name]
 
     def written(self, tree: exp.Expr) -> str:
         try:

@@ -31,12 +31,14 @@ class ColumnSchema(BaseModel):
     type: str
     comment: str | None = None
     nullable: bool = Field(True, exclude=True)
+    facts: str = Field("", exclude=True)  # from its profile, shown after the comment
 
 
 class ForeignKey(BaseModel):
     columns: list[str]
     table: str
     references: list[str]
+    inferred: bool = Field(False, description="Whether it was found in the data, and not declared or trained.")
 
 
 class TableSchema(BaseModel):
@@ -48,6 +50,7 @@ class TableSchema(BaseModel):
     primary_key: list[str] = []
     foreign_keys: list[ForeignKey] = []
     comment: str | None = None
+    facts: str = Field("", exclude=True)
     dialect: str = Field("", exclude=True)
     # The schema that it is in, if its name needs one.
     namespace: str | None = Field(None, exclude=True)
@@ -86,13 +89,13 @@ class TableSchema(BaseModel):
             words = [quote(column.name, self.dialect), column.type]
             words += ["PRIMARY KEY"] if self.primary_key == [column.name] else []
             words += [reference(key) for key in self.foreign_keys if key.columns == [column.name]]
-            parts.append(" ".join(filter(None, words)) + _as_comment(column.comment))
+            parts.append(" ".join(filter(None, words)) + _as_comment(column.comment, column.facts))
         if len(self.primary_key) > 1:
             parts.append(f"PRIMARY KEY {listed(self.primary_key)}")
         composite = [key for key in self.foreign_keys if len(key.columns) > 1]
         parts += [f"FOREIGN KEY {listed(key.columns)} {reference(key)}" for key in composite]
         kind = "VIEW" if self.kind == "view" else "TABLE"
-        return f"CREATE {kind} {self.sql_name} ({', '.join(parts)}){_as_comment(self.comment)};"
+        return f"CREATE {kind} {self.sql_name} ({', '.join(parts)}){_as_comment(self.comment, self.facts)};"
 
 
 def with_sound_keys(tables: list[TableSchema]) -> list[TableSchema]:
@@ -105,7 +108,7 @@ def with_sound_keys(tables: list[TableSchema]) -> list[TableSchema]:
         own = [found.name for name in key.columns if (found := table.column(name))]
         far = [found.name for name in key.references or target.primary_key if (found := target.column(name))]
         is_whole = len(own) == len(far) == len(key.columns)
-        return ForeignKey(columns=own, table=target.name, references=far) if is_whole else None
+        return ForeignKey(columns=own, table=target.name, references=far, inferred=key.inferred) if is_whole else None
 
     def sound_keys(table: TableSchema) -> list[ForeignKey]:
         return list({repr(key): key for each in table.foreign_keys if (key := sound(table, each))}.values())
@@ -113,5 +116,7 @@ def with_sound_keys(tables: list[TableSchema]) -> list[TableSchema]:
     return [table.changed(foreign_keys=sound_keys(table)) for table in tables]
 
 
-def _as_comment(text: str | None) -> str:
-    return f" /* {shorten(' '.join(text.split()), COMMENT_CHARACTERS).replace('*/', '* /')} */" if text else ""
+def _as_comment(comment: str | None, facts: str) -> str:
+    """Facts are never cut, since half a list of values would read as all of them."""
+    text = " ".join([*shorten(" ".join((comment or "").split()), COMMENT_CHARACTERS).split(), *facts.split()])
+    return f" /* {text.replace('*/', '* /')} */" if text else ""

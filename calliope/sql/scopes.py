@@ -124,8 +124,13 @@ class Schema:
             left is not right
             and (is_a_primary_key or left_column.casefold() != right_column.casefold())
             and not self.joins.are_keys_to_the_same_rows((left.name, left_column), (right.name, right_column))
-            and bool(self.joins.shortest_paths([left.name], [right.name]))
+            and bool(self._stated_joins.shortest_paths([left.name], [right.name]))
         )
+
+    @cached_property
+    def _stated_joins(self) -> JoinGraph:
+        """Inferred joins are only some of those that exist, so they tell nothing against another."""
+        return JoinGraph(self.tables.values(), with_inferred=False)
 
     def output_columns(self, query: exp.Expr, depth: int = 0) -> list[str] | None:
         while isinstance(query, exp.SetOperation | exp.Subquery):

@@ -1,49 +1,31 @@
-"""A sample of each table's short text values, so that the model can spell a filter as the database does."""
+"""What is known of a datasource's values, so that a model can spell a filter as the database does."""
 
-import logging
 import re
-import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
-
-from pydantic import BaseModel
-from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError
 from calliope.sql.dialects import traits_of
 from calliope.sql.engines.base import Datasource
-from calliope.sql.schema import ColumnSchema, TableSchema
-from calliope.sql.strays import stray_text
-from calliope.sql.words import search_terms, singular, words
+from calliope.sql.profiles.mentions import CellValue, TableValues, mentioned
+from calliope.sql.profiles.names import copies_among
+from calliope.sql.profiles.profile import TableProfile
+from calliope.sql.profiles.showing import illustrated
+from calliope.sql.profiles.typed import key_of
+from calliope.sql.schema import TableSchema
+from calliope.sql.words import readable
 
-log = logging.getLogger(__name__)
+__all__ = ["CellValue", "Sample", "ValueIndex", "holds_integers", "holds_text"]
 
-SAMPLED_ROWS = 10_000
-SAMPLE_SECONDS = 5
-MOST_VALUES_IN_A_COLUMN = 3000
-MOST_VALUES = 500_000
-LONGEST_VALUE = 60
-LONGEST_PHRASE = 8
-LONGEST_QUESTION = 2000
-MOST_MATCHES = 8
-# A column with this many values or fewer is shown with all of them, and one of dates or codes with one.
-FEW_VALUES = 5
-LONGEST_EXAMPLE = 25
+MOST_IN_A_SAMPLE = 3000
+COUNT_SECONDS = 2
 
 _NOT_TEXT = re.compile(r"int|real|floa|doub|\bnum|dec|bool|blob|binary|bytea|json|bit|\[|array|struct|map|uuid", re.I)
 _TIME = re.compile(r"date|time|year", re.I)
-
-Place = tuple[str, str, str]  # table, column, value
-
-
-class CellValue(BaseModel):
-    table: str
-    column: str
-    value: str
 
 
 @dataclass(frozen=True)
@@ -53,64 +35,77 @@ class Sample:
 
 
 class ValueIndex:
-    def __init__(self, source: Datasource, tables: list[TableSchema], stopping: Callable[[], bool]) -> None:
-        self.tables = tables
-        self.made_at = time.monotonic()
-        self.samples: dict[tuple[str, str], Sample] = {}  # of text columns, by table and column
-        self.stray_text: dict[tuple[str, str], bool] = {}  # of the other columns
-        self._by_phrase: dict[tuple[str, ...], list[Place]] = {}
-        self._by_first_word: dict[str, list[Place]] = {}
-        self._examples: dict[tuple[str, str], str] = {}
-        self._illustrated: dict[str, TableSchema] = {}
-        # A view can be slow to read, and its values are in the tables.
-        sampled = [table for table in tables if table.kind == "table"]
-        for table in sampled if source.privacy.shows_samples else ():
-            if stopping():
-                return
-            others = [column.name for column in table.columns if not holds_text(table, column.name)]
-            self.stray_text |= stray_text(source, table, others)
-            columns, is_whole = _sample(source, table)
-            for column, found in columns.items():
-                counts = Counter({value: count for value, count in found.items() if 0 < len(value) <= LONGEST_VALUE})
-                room = min(MOST_VALUES_IN_A_COLUMN, MOST_VALUES // (len(sampled) * len(columns)) + FEW_VALUES)
-                is_complete = is_whole and len(found) <= room and max(map(len, found), default=0) <= LONGEST_VALUE
-                self.samples[table.name, column] = Sample([each for each, _ in found.most_common(room)], is_complete)
-                for value, _ in counts.most_common(room):
-                    self._add((table.name, column, value))
-                self._examples[table.name, column] = _examples(counts)
+    """The profiles of one moment. They are hints: ask `is_current` before an answer rests on what one lacks."""
+
+    def __init__(
+        self,
+        source: Datasource,
+        tables: list[TableSchema],
+        profiles: Mapping[str, TableProfile],
+        marks: Mapping[str, str] | None = None,
+        earlier: "ValueIndex | None" = None,
+    ) -> None:
+        self.profiles = profiles  # by table; one that is still to be read has none
+        self._source, self._tables, self._marks = source, tables, marks or {}
+        made: dict[str, TableValues] = earlier._values if earlier else {}
+        self._values: dict[str, TableValues] = {
+            name: made[name] if name in made and made[name].profile is profile else TableValues(name, profile)
+            for name, profile in profiles.items()
+        }
+        self._illustrated: dict[tuple[str, bool], TableSchema] = {}
 
     def mentioned_in(self, question: str) -> list[CellValue]:
         """Finds the values that a question names, longest first. A capitalised word also finds those it begins."""
-        phrases, names = _phrases(question)
-        found = [place for phrase in phrases for place in self._by_phrase.get(phrase, ())]
-        covered = {word for _, _, value in found for word in _key(value)}
-        found += [place for name in names if name not in covered for place in self._by_first_word.get(name, ())]
-        return [CellValue(table=table, column=column, value=value) for table, column, value in found[:MOST_MATCHES]]
+        return mentioned(question, self._originals_first, self._schema_words)
 
     def alike(self, table: str, column: str, value: str) -> list[str]:
-        """The sampled values of that column that have the same words."""
-        return [place[2] for place in self._by_phrase.get(_key(value), ()) if place[:2] == (table, column)]
+        """The known values of that column that have the same words."""
+        places = self._values[table].by_key.get(key_of(value), ()) if table in self._values else ()
+        return [found for name, found in places if name == column]
 
-    def illustrate(self, table: TableSchema) -> TableSchema:
-        """Returns the table with example values in the comments of its columns."""
+    def sample(self, table: TableSchema, column: str) -> Sample | None:
+        """A text column's commonest values, if any are known."""
+        profile = self.profiles.get(table.name)
+        found = profile.columns.get(column) if profile else None
+        if not (found and found.values and holds_text(table, column)):
+            return None
+        found = found.cut_to(MOST_IN_A_SAMPLE)
+        return Sample(list(map(str, found.values)), found.is_complete)
 
-        def illustrated(column: ColumnSchema) -> ColumnSchema:
-            comment = " ".join(filter(None, [column.comment, self._examples.get((table.name, column.name))]))
-            return column.model_copy(update={"comment": comment or None})
+    def is_current(self, table: TableSchema) -> bool:
+        """Whether the table is as it was profiled. On a server that costs a count, and only its size is compared."""
+        profile, source = self.profiles.get(table.name), self._source
+        if profile is None or profile.rows is None:
+            return False
+        with suppress(CalliopeError):
+            if source.has_exact_marks:
+                is_unchanged = source.change_marks([table])[table.name] == self._marks.get(table.name)
+                if is_unchanged or profile.rows:
+                    return is_unchanged
+            count = f"SELECT COUNT(*) FROM {table.sql_name}"
+            return bool(source.rows(count, CancelToken(seconds=COUNT_SECONDS))[0][0] == profile.rows)
+        return False
 
-        if table.ddl not in self._illustrated:
-            self._illustrated[table.ddl] = table.changed(columns=list(map(illustrated, table.columns)))
-        return self._illustrated[table.ddl]
+    def illustrate(self, table: TableSchema, *, in_full: bool = False) -> TableSchema:
+        """Returns the table with example values in its comments. In full, with its size, grain, ranges and NULLs."""
+        profile = self.profiles.get(table.name)
+        if profile is None or (profile.rows == 0 and not self.is_current(table)):
+            return table
+        if (key := (table.ddl, in_full)) not in self._illustrated:
+            texts = {column.name for column in table.columns if holds_text(table, column.name)}
+            self._illustrated[key] = illustrated(table, profile, texts, in_full=in_full)
+        return self._illustrated[key]
 
-    def _add(self, place: Place) -> None:
-        _, column, value = place
-        # A question that has a word of the column's own name means the column.
-        terms = set(search_terms(value)) - set(search_terms(column))
-        if any(len(term) > 1 or not term.isascii() for term in terms if not term.isdigit()):
-            key = _key(value)
-            self._by_phrase.setdefault(key, []).append(place)
-            if len(key) > 1 and len(starting := self._by_first_word.setdefault(key[0], [])) < 2:
-                starting.append(place)
+    @cached_property
+    def _originals_first(self) -> list[TableValues]:
+        copies = copies_among(self._tables)
+        tables = sorted(self._tables, key=lambda table: (table.name in copies, table.kind == "view"))
+        return [self._values[table.name] for table in tables if table.name in self._values]
+
+    @cached_property
+    def _schema_words(self) -> set[str]:
+        names = {each for table in self._tables for each in (table.name, *(column.name for column in table.columns))}
+        return set(key_of(readable(" ".join(names))))
 
 
 def holds_text(table: TableSchema, name: str) -> bool:
@@ -121,50 +116,3 @@ def holds_text(table: TableSchema, name: str) -> bool:
 
 def holds_integers(table: TableSchema, name: str) -> bool:
     return bool((column := table.column(name)) and re.match(r"[a-z]*int(eger)?\b(?<!point)", column.type, re.I))
-
-
-def _key(text: str) -> tuple[str, ...]:
-    """A text's words, in the singular. A short one keeps its "s", or the code 'ATS' would be found in every "at"."""
-    return tuple(singular(word) if len(word) > 3 else word for word in words(text))
-
-
-@lru_cache(maxsize=16)
-def _phrases(question: str) -> tuple[list[tuple[str, ...]], list[str]]:
-    """Returns a question's runs of words, and its capitalised words. Cached, as every datasource needs them."""
-    asked = _key(question[:LONGEST_QUESTION])
-    runs = (
-        asked[start : start + length]
-        for length in range(LONGEST_PHRASE, 0, -1)
-        for start in range(len(asked) - length + 1)
-    )
-    capitalised = (word for word in re.findall(r"(?<![.?!] )(?<!^)\b\w{3,}", question) if word[0].isupper())
-    return list(dict.fromkeys(runs)), list(dict.fromkeys(key[0] for word in capitalised if (key := _key(word))))
-
-
-def _sample(source: Datasource, table: TableSchema) -> tuple[dict[str, Counter[str]], bool]:
-    """Counts the text values in a table's first rows, and tells whether those are all. Long values come cut."""
-    names = [column.name for column in table.columns if holds_text(table, column.name)]
-    if not names:
-        return {}, False
-    as_text = (exp.cast(exp.column(name, quoted=True), "TEXT") for name in names)
-    cut = (exp.Substring(this=text, start=exp.convert(1), length=exp.convert(LONGEST_VALUE + 1)) for text in as_text)
-    select = exp.select(*cut).from_(exp.table_(table.bare_name, table.namespace, quoted=True)).limit(SAMPLED_ROWS)
-    try:
-        rows = source.rows(select.sql(source.dialect), CancelToken(seconds=SAMPLE_SECONDS))
-    except CalliopeError as error:
-        log.warning("No values were sampled from %s.%s (%s).", source.name, table.name, error.code)
-        return {}, False
-    return {
-        name: Counter(value for value in values if isinstance(value, str))
-        for name, values in zip(names, zip(*rows, strict=True), strict=False)
-    }, len(rows) < SAMPLED_ROWS
-
-
-def _examples(counts: Counter[str]) -> str:
-    short = [value for value in counts if len(value) <= LONGEST_EXAMPLE]
-    quoted = ["'" + value.replace("'", "''") + "'" for value in short[: FEW_VALUES + 1]]
-    is_category = len(short) == len(counts) <= min(FEW_VALUES, counts.total() - 1)
-    if is_category:
-        return ", ".join(sorted(quoted))
-    # An example shows how dates and codes are written. A name would only be copied into the query as a filter.
-    return f"e.g. {quoted[0]}" if quoted and re.search(r"\d", quoted[0]) else ""

@@ -147,7 +147,8 @@ def test_the_schema_is_live_and_every_name_in_it_can_be_queried(server, shop_db)
     for table in tables:
         found = server.post("/sql/run_sql", sql=f'SELECT * FROM "{table["name"]}"')
         assert [column["name"] for column in found["columns"]] == [column["name"] for column in table["columns"]]
-    assert server.post("/sql/datasources/shop/refresh")["tables"] == tables
+    refreshed = server.post("/sql/datasources/shop/refresh")["tables"]
+    assert [table["ddl"] for table in refreshed] == [table["ddl"] for table in tables]
 
 
 def test_an_unreachable_datasource_shows_in_health_and_comes_back(serve, shop_db, tmp_path):

@@ -169,7 +169,7 @@ def test_a_question_across_two_datasources_is_answered_in_python(serve, tmp_path
     assert (run["stdout"].strip(), {table["datasource"] for table in run["tables"]}) == ("2", {"crm", "desk"})
 
 
-def test_values_are_shown_from_tables_and_not_from_views_or_when_switched_off(serve, tmp_path):
+def test_values_are_shown_from_tables_and_views_unless_switched_off(serve, tmp_path):
     script = (
         "CREATE TABLE t (size TEXT); INSERT INTO t VALUES ('small'), ('big'), ('big'); CREATE VIEW v AS SELECT 'huge' x"
     )
@@ -180,7 +180,7 @@ def test_values_are_shown_from_tables_and_not_from_views_or_when_switched_off(se
     for name in ("sizes", "off"):
         server.post("/sql/ask", question="Any big or huge?", datasource=name)
     assert "(size TEXT /* 'big', 'small' */)" in server.prompt(0)
-    assert "'huge'" not in server.prompt(0)
+    assert "'huge'" in server.prompt(0)
     assert "'big'" not in server.prompt(1)
 
 

@@ -159,7 +159,9 @@ def test_the_schema_has_keys_and_views_and_follows_changes(serve_it, database):
         **dict.fromkeys(["customers", "order", "digits"], "table"),
         "active": "view",
     }
-    assert tables["order"]["foreign_keys"] == [{"columns": ["customer_id"], "table": "customers", "references": ["id"]}]
+    assert tables["order"]["foreign_keys"] == [
+        {"columns": ["customer_id"], "table": "customers", "references": ["id"], "inferred": False}
+    ]
     server.indexed()
     assert server.post("/rag/search", question="Who is in sao paulo?")["values"][0]["value"] == "São Paulo"
 

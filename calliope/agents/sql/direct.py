@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.sql.charting import BY_RULE, Charter
@@ -30,6 +30,7 @@ from calliope.sessions.conversation import Turn
 from calliope.sessions.transcript import RESTRICTIONS
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
+from calliope.sql.profiles.profile import TableProfile
 from calliope.sql.schema import TableSchema
 from calliope.store.sessions import Message, SessionStore
 
@@ -63,10 +64,14 @@ class Summary(BaseModel):
     warnings: list[Notice] = []
 
 
+class ProfiledTable(TableSchema):
+    profile: TableProfile | None = Field(None, description="Null for a definition, and until the table is read.")
+
+
 class DatasourceSchema(BaseModel):
     name: str
     dialect: str
-    tables: list[TableSchema]
+    tables: list[ProfiledTable]
 
 
 class Sql:
@@ -80,13 +85,19 @@ class Sql:
         return list(self._resources.datasources.seen_by(principal))
 
     def schema(self, principal: Principal, name: str, *, refresh: bool = False) -> DatasourceSchema:
-        """With the trained relationships, descriptions and definitions."""
+        """With the trained relationships, descriptions and definitions, and the profiles."""
         source = self._resources.datasources.seen_by(principal).get(name)
         if refresh:
             source.refresh()
             source.tables()
+            self._indexer.profiling[source.name].refresh()
             self._indexer.catch_up()
-        tables = list(self._resources.retriever.schema(source).tables.values())
+        schema, index = self._resources.retriever.schema(source), self._resources.retriever.values(source.name)
+        profiles = index.profiles if index else {}
+        tables = [
+            ProfiledTable(**dict(table), profile=profiles[name].in_short(table) if name in profiles else None)
+            for name, table in schema.tables.items()
+        ]
         return DatasourceSchema(name=source.name, dialect=source.engine, tables=tables)
 
     def run(

@@ -118,7 +118,7 @@ def _may_be_absent(text: str, comparison: Comparison, subject: Subject) -> bool:
 
 def _from_sample(text: str, comparison: Comparison, place: Place, subject: Subject) -> list[str]:
     """The values that it matches, where the sample proves that there are some and that it misses none."""
-    sample = subject.values.samples.get((place.table.name, place.column)) if subject.values else None
+    sample = subject.values.sample(place.table, place.column) if subject.values else None
     if not sample or not (comparison.is_equality or comparison.is_like):
         return []
     seen = {value: evaluated(place.shaped, value) for value in sample.values}
@@ -126,7 +126,7 @@ def _from_sample(text: str, comparison: Comparison, place: Place, subject: Subje
     matched = [each for each in dict.fromkeys(seen.values()) if each is not None and pattern.fullmatch(each)]
     if place.is_key and comparison.is_equality:  # in another spelling, it would be another key
         return matched
-    if not sample.is_complete:
+    if not (sample.is_complete and subject.probes.is_as_profiled(place.table)):
         return []
     is_alike, exact = alike(text, comparison, matched), set(matched)
     return [] if any(is_alike(each or value) for value, each in seen.items() if each not in exact) else matched

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from calliope.core.text import shorten
+from calliope.sql.profiles.profile import LONGEST_VALUE
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import DEEPEST_NESTING, Schema
-from calliope.sql.values import LONGEST_VALUE
 from calliope.sql.words import plain
 
 MOST_QUOTED = 5

@@ -109,9 +109,12 @@ def _may_hold_such_text(subject: Subject, table: TableSchema, column: str, uses:
         return bool(number_form(texts) or date_forms(texts, subject.dialect) or (found and not texts))
     if not traits_of(subject.dialect).columns_hold_any_type or table.primary_key == [column]:
         return False
-    known = subject.values.stray_text.get((table.name, column)) if subject.values else None
-    if known is not None or not any(use.kind in ("rank", "extreme") for use in uses):
-        return bool(known)
+    profile = subject.values.profiles.get(table.name) if subject.values else None
+    known = profile.columns[column].has_stray_text if profile and column in profile.columns else None
+    if known or (known is False and subject.probes.is_as_profiled(table)):
+        return known
+    if known is None and not any(use.kind in ("rank", "extreme") for use in uses):
+        return False
     is_text = f"TYPEOF({quote(column, subject.dialect)}) = 'text'"
     return bool(subject.probes.rows(f"SELECT 1 FROM {table.sql_name} WHERE {is_text} LIMIT 1"))
 

@@ -1,5 +1,6 @@
 """What every engine shares: the cached schema, `hide`, the time limit, and rows in batches."""
 
+import hashlib
 import math
 import threading
 import time
@@ -7,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -43,6 +45,8 @@ class Datasource(ABC):
     # How long a schema, or a failure to read it, is believed before the database is asked again.
     schema_seconds = 0.0
     default_namespace = "main"
+    # Whether a change mark differs at once after any write. A server's statistics may lag, or miss one.
+    has_exact_marks = False
 
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
         self._url = url.set(drivername=self.driver) if self.driver else url
@@ -93,6 +97,12 @@ class Datasource(ABC):
             if isinstance(error, UnknownName) or not query.parameters:
                 raise
 
+    def change_marks(self, tables: Iterable[TableSchema]) -> dict[str, str]:
+        """By name, a text that differs after a write to the table. It reads no rows, so a view's covers all tables."""
+        writes = self._writes()
+        of_all = hashlib.sha256(ascii(sorted(writes.items())).encode()).hexdigest()
+        return {t.name: str(writes.get((t.namespace or self.default_namespace, t.bare_name), of_all)) for t in tables}
+
     def today(self) -> date:
         return datetime.now().astimezone(self.settings.timezone).date()
 
@@ -102,6 +112,10 @@ class Datasource(ABC):
 
     def close(self) -> None:  # noqa: B027 - a file is opened for each query, so there is nothing to close
         pass
+
+    def _writes(self) -> dict[tuple[str, str], object]:
+        """What the engine notes of the writes to each table, by schema and name, or to each of its files."""
+        return {}
 
     @abstractmethod
     def _schema_version(self) -> object:
@@ -196,6 +210,16 @@ class Datasource(ABC):
             "datasource_unavailable",
             f"The datasource {self.name!r} cannot be read at {where}: {cause}. Check its url in SQL_DATASOURCES_JSON.",
         )
+
+
+def writes_to(*files: Path) -> dict[tuple[str, str], object]:
+    """A reader may leave an empty log file, which tells of no write."""
+    found: dict[tuple[str, str], object] = {}
+    for path in files:
+        with suppress(OSError):
+            if (file := path.stat()).st_size:
+                found["", path.name] = file.st_mtime_ns, file.st_size
+    return found
 
 
 def in_batches(rows: Iterable[Sequence[Any]], raise_if_stopped: Callable[[], None]) -> Batches:

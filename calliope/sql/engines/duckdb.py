@@ -17,7 +17,7 @@ from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column, ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects, Function, Relation
 from calliope.sql.dialects import Traits
-from calliope.sql.engines.base import Batches, Datasource, in_batches
+from calliope.sql.engines.base import Batches, Datasource, in_batches, writes_to
 from calliope.sql.engines.duckdb_values import with_exact_values
 from calliope.sql.guard import Query, UnknownName, invalid_sql, not_read_only
 from calliope.sql.rewriting import bind
@@ -58,6 +58,7 @@ class DuckDatasource(Datasource):
         r"|json_execute_serialized_sql|(force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|duckdb_secrets",
         reads_files_as_tables=True,
     )
+    has_exact_marks = True
 
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
         super().__init__(settings, url, timeout_seconds, result_mb)
@@ -65,11 +66,13 @@ class DuckDatasource(Datasource):
         memory_limit = url.query.get("memory_limit", f"{max(LEAST_MEMORY_MB, 2 * result_mb):.0f}MiB")
         self._config: dict[str, Any] = {"memory_limit": memory_limit} | _CONFIG
 
+    def _writes(self) -> dict[tuple[str, str], object]:
+        return writes_to(self._path, Path(f"{self._path}.wal"))
+
     def _schema_version(self) -> object:
         if not self._path.is_file():
             raise self._unavailable(self._path, "there is no such file")
-        files = [path.stat() for path in (self._path, Path(f"{self._path}.wal")) if path.exists()]
-        return [(file.st_mtime_ns, file.st_size) for file in files]
+        return self._writes()
 
     def _read_schema(self) -> list[TableSchema]:
         with self._connected() as connection:

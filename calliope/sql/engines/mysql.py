@@ -56,6 +56,10 @@ _VIEW_COLUMNS = """
     FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
     WHERE table_type = 'VIEW' AND table_schema IN %s ORDER BY table_schema, table_name, ordinal_position
 """
+_WRITES = (
+    "SELECT table_schema, table_name, create_time, update_time, table_rows FROM information_schema.tables "
+    "WHERE table_type <> 'VIEW' AND table_schema IN %s"
+)
 
 
 class MysqlDatasource(ServerDatasource):
@@ -73,11 +77,18 @@ class MysqlDatasource(ServerDatasource):
         merges_subqueries_into_rollup=True,
         fractional_one="1e0",
         length_function="CHAR_LENGTH",
+        exact_text="HEX({})",
     )
 
     def can_write(self) -> bool:
         with self._connected() as connection:
             return any(map(_WRITING_GRANT.match, connection.exec_driver_sql("SHOW GRANTS").scalars()))
+
+    def _writes(self) -> dict[tuple[str, str], object]:
+        with self._connected() as connection:
+            schemas = self.settings.schemas or self._usual_schemas(connection)
+            found = connection.exec_driver_sql(_WRITES, (("", *schemas),))
+            return {(schema, name): written for schema, name, *written in found}
 
     def _schema_version(self) -> object:
         with self._connected() as connection:

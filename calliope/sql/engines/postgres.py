@@ -56,6 +56,11 @@ _SCHEMA_VERSION = " UNION ALL ".join(
         "pg_namespace WHERE nspname !~ '^pg_'",
     )
 )
+# TRUNCATE gives a table a new file. A partitioned one has none, and no counts of its own.
+_WRITES = """
+    SELECT schemaname, s.relname, relfilenode, n_tup_ins + n_tup_upd + n_tup_del
+    FROM pg_stat_user_tables s JOIN pg_class c ON c.oid = relid WHERE relkind <> 'p' AND relpersistence <> 't'
+"""
 _LEFT_OUT = """
     SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (c.relispartition OR NOT has_any_column_privilege(c.oid, 'SELECT'))
@@ -93,6 +98,10 @@ class PostgresDatasource(ServerDatasource):
     def can_write(self) -> bool:
         with self._connected() as connection:
             return connection.exec_driver_sql(_CAN_WRITE).first() is not None
+
+    def _writes(self) -> dict[tuple[str, str], object]:
+        with self._connected() as connection:
+            return {(schema, name): written for schema, name, *written in connection.exec_driver_sql(_WRITES)}
 
     def _schema_version(self) -> object:
         with self._connected() as connection:

@@ -19,7 +19,7 @@ from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.sql.access.objects import DatabaseObjects
 from calliope.sql.dialects import Traits
-from calliope.sql.engines.base import Batches, Datasource, in_batches
+from calliope.sql.engines.base import Batches, Datasource, in_batches, writes_to
 from calliope.sql.engines.reflection import reflect
 from calliope.sql.engines.sqlite_objects import read_objects, shadow_tables
 from calliope.sql.guard import Query, UnknownName, check_query, invalid_sql, not_read_only
@@ -58,12 +58,16 @@ class SqliteDatasource(Datasource):
         dates_are_text=True,
         columns_hold_any_type=True,
     )
+    has_exact_marks = True
 
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
         super().__init__(settings, url, timeout_seconds, result_mb)
         self._path = Path((url.database or "").removeprefix("file:")).expanduser().resolve()
         # Opening a file is cheap, and a new connection sees a file that was replaced.
         self._engine = sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
+
+    def _writes(self) -> dict[tuple[str, str], object]:
+        return writes_to(self._path, Path(f"{self._path}-wal"))
 
     def _schema_version(self) -> object:
         with self._connected() as connection:

@@ -9,8 +9,9 @@ from calliope.knowledge.habits import Habits
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.checker import Checked, Checker
 from calliope.sql.checks import CHECKS
+from calliope.sql.profiles.files import ProfileFiles
+from calliope.sql.profiles.profiler import Profiler
 from calliope.sql.query import QueryTool
-from calliope.sql.values import ValueIndex
 
 
 @dataclass
@@ -42,7 +43,7 @@ class CountedQueries(QueryTool):
 
 
 @pytest.fixture
-def settled(open_source):
+def settled(open_source, tmp_path):
     """`settled(url, definitions, saved, **options)` gives a function from SQL and its question to an `Outcome`."""
 
     def on(url, definitions=None, saved=(), **options):
@@ -54,7 +55,9 @@ def settled(open_source):
         schema = trained_schema(source.tables(), items, source.dialect)
         pairs = [TrainingItem(kind="sql", datasource=source.name, content=sql) for sql in saved]
         habits = Habits(pairs, schema, source.dialect).usual
-        values, queries = ValueIndex(source, source.tables(), lambda: False), CountedQueries(lambda _: items, None)
+        profiler = Profiler(source, ProfileFiles(tmp_path / "profiles", source), 60)
+        profiler.update(source.tables())
+        values, queries = profiler.index, CountedQueries(lambda _: items, None)
 
         def settle(sql, question="", *, picks_as_written=False, told="", checks=CHECKS):
             queries.ran = []

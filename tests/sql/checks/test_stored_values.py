@@ -288,3 +288,14 @@ def test_planted_spellings_give_the_answer_that_pandas_gives(settled, make_datab
     totals = settle(f"SELECT {column}, SUM(n) FROM {source} GROUP BY {column}").rows
     assert sorted(total for _, total in totals) == sorted(frame.groupby("name").n.sum())
     assert settle(f"SELECT SUM(n) FROM {source} WHERE {column} = '{names[0]} East'").checked.settled.ask
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgresql"])
+def test_rows_added_since_a_profile_are_not_missed_by_the_checks(settled, make_database, engine):
+    database = make_database(
+        engine, "CREATE TABLE branches (kind TEXT); INSERT INTO branches VALUES ('van'), ('van'), ('main')"
+    )
+    settle = settled(database.url)
+    database.run("INSERT INTO branches VALUES ('Van ')")
+    assert settle("SELECT COUNT(*) FROM branches WHERE kind = 'van'").rows == [(3,)]
+    assert len(settle("SELECT kind, COUNT(*) FROM branches GROUP BY kind").rows) == 2

@@ -143,12 +143,12 @@ class Joined:
         return body._has_one_row_for(given)
 
     def _keys(self, source: Source) -> Iterator[list[str]]:
-        """What a foreign key refers to is unique too."""
+        """What a foreign key refers to is unique too. Nothing keeps that of an inferred one so."""
         if table := source.table:
             yield table.primary_key
             referring = (self.subject.schema.tables[link.end] for link in self.subject.schema.joins.links(table.name))
             for key in (key for each in referring for key in each.foreign_keys if key.table == table.name):
-                yield key.references if not table.primary_key else []
+                yield [] if table.primary_key or key.inferred else key.references
 
     @cached_property
     def _bodies(self) -> "dict[str, Joined | None]":

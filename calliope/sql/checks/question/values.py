@@ -37,7 +37,7 @@ def values_left_out(subject: Subject) -> Iterator[Doubt]:
     places: dict[str, list[CellValue]] = {}
     for found in subject.values.mentioned_in(subject.question):
         terms = {term for term in stems(found.value) if not is_among(term, names)}
-        if found.table in near and terms and terms <= unmet:
+        if found.table in near and not found.is_mistyped and terms and terms <= unmet:
             places.setdefault(" ".join(words(found.value)), []).append(found)
     # A query that uses the column may tell the value from the others in its own way.
     used = {(table.name, column) for table, column in columns_used(subject)}
@@ -50,7 +50,7 @@ def values_left_out(subject: Subject) -> Iterator[Doubt]:
         what = f"{plain(subject.schema.tables[found.table].bare_name)} whose {plain(found.column)} is '{found.value}'"
         risk = f"The question speaks of {what}, and the answer is not limited to that."
         readings = f"The answer is limited to {what}.", f"The answer is not limited to {what}."
-        is_category = len(subject.values.samples[found.table, found.column].values) <= MOST_IN_A_CATEGORY
+        is_category = len(subject.values.profiles[found.table].columns[found.column].values) <= MOST_IN_A_CATEGORY
         if _is_a_name(found.value, subject.question, is_category=is_category) or (
             is_category and found.table in here and _qualifies(found, subject)
         ):

@@ -1,0 +1,167 @@
+"""Brings a datasource's profiles up to date, within a budget of time."""
+
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+
+from calliope.core.cancel import CancelToken
+from calliope.core.errors import CalliopeError, Cancelled
+from calliope.sql.engines.base import Datasource
+from calliope.sql.profiles.files import ProfileFiles, Stored
+from calliope.sql.profiles.joins import End, holds_every_value, inferred_joins
+from calliope.sql.profiles.profile import SHORT_LIST, TableProfile
+from calliope.sql.profiles.sampling import SAMPLED_ROWS, sample_table, with_written_dates, within_room
+from calliope.sql.profiles.scanning import only_a_sample, scan_table, why_unread
+from calliope.sql.schema import ForeignKey, TableSchema
+from calliope.sql.values import ValueIndex
+
+SAMPLE_SECONDS = 5
+JOIN_SECONDS = 10
+SCANS_SHARE = 0.8  # of the budget; the rest is kept for joins
+MOST_VALUES = 500_000
+MOST_VALUES_IN_A_TABLE = 100_000
+# A table that keeps changing rests this many times as long as its profile took.
+REST_FACTOR = 20
+OLDEST_SECONDS = 24 * 3600
+RETRY_SECONDS = 3600
+WITHHELD = "The datasource is private, or has index_values off, so its rows are not read."
+
+
+class Profiler:
+    """`index` and `joins` are replaced as tables finish, and may be read from any thread."""
+
+    def __init__(self, source: Datasource, files: ProfileFiles, budget: float) -> None:
+        self._source, self._files, self._budget = source, files, budget
+        self._cancel, self._is_stopped = CancelToken(), False
+        self._spent = 0.0  # of the budget, in this round
+        self.index = ValueIndex(source, [], {})
+        self.joins: dict[str, list[ForeignKey]] = {}
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._cancel.cancel()
+
+    def update(self, tables: list[TableSchema], *, since: datetime | None = None) -> None:
+        """Profiles what is new or changed, or was made before `since`. Raises if the database is away."""
+        if not self._source.privacy.shows_samples:
+            self._files.keep_only([])
+            self.index = ValueIndex(self._source, tables, {t.name: TableProfile(problem=WITHHELD) for t in tables})
+            return
+        self._files.keep_only(tables)
+        stored = {table.name: found for table in tables if (found := self._files.load(table))}
+        self._publish(tables, stored)
+        self.joins = {name: each.joins for name, each in stored.items() if each.joins}
+        marks = self._source.change_marks(tables)
+        due = [table for table in tables if self._is_due(stored.get(table.name), marks[table.name], since)]
+        # A view may be slow however small it is.
+        due.sort(key=lambda table: table.kind == "view")
+        self._spent = 0.0
+        for table, profile, seconds, is_final in self._profiles(due, stored, len(tables)):
+            joins, mark = self.joins.get(table.name, []), marks[table.name]
+            stored[table.name] = Stored(profile=profile, mark=mark, seconds=seconds, budget=self._budget, joins=joins)
+            if is_final:
+                self._files.save(table, stored[table.name])
+            self._publish(tables, stored)
+        self._find_joins(tables, stored, time.monotonic() + self._budget - self._spent)
+
+    def _is_due(self, stored: Stored | None, mark: str, since: datetime | None) -> bool:
+        if stored is None or (since and stored.profile.made_at < since):
+            return True
+        age = (datetime.now(UTC) - stored.profile.made_at).total_seconds()
+        if stored.profile.problem and (
+            stored.budget < self._budget or (not stored.profile.columns and age > RETRY_SECONDS)
+        ):
+            return True
+        return age >= REST_FACTOR * stored.seconds if mark != stored.mark else age > OLDEST_SECONDS
+
+    def _profiles(
+        self, due: list[TableSchema], stored: dict[str, Stored], table_count: int
+    ) -> Iterator[tuple[TableSchema, TableProfile, float, bool]]:
+        """Yields each table with its profile, the time that it took, and whether a better one is not to follow.
+
+        The first rows of all come first, so that no large table keeps the others unknown.
+        """
+        sizes = {name: each.profile.value_count for name, each in stored.items()}
+
+        def room(table: TableSchema) -> int:
+            left = MOST_VALUES - sum(sizes.values()) + sizes.get(table.name, 0)
+            return min(MOST_VALUES_IN_A_TABLE, max(MOST_VALUES // table_count, left // 4, SHORT_LIST))
+
+        def finished(table: TableSchema, profile: TableProfile) -> TableProfile:
+            columns = {name: with_written_dates(each, table.dialect) for name, each in profile.columns.items()}
+            profile = within_room(profile.model_copy(update={"columns": columns}), room(table))
+            sizes[table.name] = profile.value_count
+            return profile
+
+        unfinished: list[tuple[TableSchema, TableProfile | None]] = []
+        for table in due:
+            started = time.monotonic()
+            sample = self._sample(table, SAMPLE_SECONDS)
+            if sample.rows is not None and sample.rows <= SAMPLED_ROWS:
+                yield table, finished(table, sample), time.monotonic() - started, True
+                continue
+            unfinished.append((table, None if sample.problem else within_room(sample, room(table))))
+            if table.name not in stored:
+                first = sample if sample.problem else only_a_sample(table, sample, "the rest is being read")
+                yield table, finished(table, first), 0, False
+
+        for done, (table, begun) in enumerate(unfinished):
+            started, left = time.monotonic(), len(unfinished) - done
+            # Most need far less than an even share, so each may take more, but leaves at least half to the rest.
+            seconds = (self._budget * SCANS_SHARE - self._spent) / min(left, max(2, left / 4))
+            profile = begun or self._sample(table, seconds)
+            if (profile.rows or 0) > SAMPLED_ROWS:
+                cancel = self._token(started + seconds - time.monotonic())
+                profile = scan_table(self._source, table, profile, room(table), cancel)
+            self._spent += time.monotonic() - started
+            yield table, finished(table, profile), time.monotonic() - started, True
+
+    def _sample(self, table: TableSchema, seconds: float) -> TableProfile:
+        try:
+            cancel = self._token(seconds)
+            cancel.raise_if_cancelled()
+            return sample_table(self._source, table, cancel)
+        except CalliopeError as error:
+            return TableProfile(problem=f"It was not read: {why_unread(error)}.")
+
+    def _find_joins(self, tables: list[TableSchema], stored: dict[str, Stored], deadline: float) -> None:
+        verdicts: dict[str, dict[str, bool | None]] = {name: {} for name in stored}
+
+        def is_contained(end: End, target: End) -> bool | None:
+            tried = f"{end.column} = {target.table.name}.{target.column} of {target.of_table.made_at}"
+            known = stored[end.table.name].verdicts
+            if tried in known:
+                verdicts[end.table.name][tried] = known[tried]
+            elif (seconds := min(JOIN_SECONDS, deadline - time.monotonic())) > 0:
+                ask = partial(holds_every_value, self._source, end, target, self._token(seconds))
+                verdicts[end.table.name][tried] = _or_none(ask)
+            return verdicts[end.table.name].get(tried)
+
+        profiles = {name: each.profile for name, each in stored.items()}
+        joins = dict(inferred_joins(tables, profiles, is_contained))
+        for table in tables:
+            each = stored[table.name]
+            if (each.joins, each.verdicts) != (joins[table.name], verdicts[table.name]):
+                each.joins, each.verdicts = joins[table.name], verdicts[table.name]
+                self._files.save(table, each)
+        self.joins = {name: keys for name, keys in joins.items() if keys}
+
+    def _publish(self, tables: list[TableSchema], stored: dict[str, Stored]) -> None:
+        profiles = {name: each.profile for name, each in stored.items()}
+        marks = {name: each.mark for name, each in stored.items()}
+        self.index = ValueIndex(self._source, tables, profiles, marks, self.index)
+
+    def _token(self, seconds: float) -> CancelToken:
+        self._cancel = CancelToken(seconds=seconds)
+        if self._is_stopped:
+            raise Cancelled
+        return self._cancel
+
+
+def _or_none(ask: Callable[[], bool]) -> bool | None:
+    try:
+        return ask()
+    except CalliopeError as error:
+        why_unread(error)
+        return None
