@@ -14,7 +14,7 @@ from calliope.core.training import TrainingItem
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.rules.confirmed import Rules
 from calliope.sql.checks.habits import left_out
-from calliope.sql.conditions import Condition, Hop, Reading, is_dated, mentioned
+from calliope.sql.conditions import Condition, Hop, Reading, is_dated, listed_values, mentioned
 from calliope.sql.guard import check_query
 from calliope.sql.scopes import Schema
 from calliope.sql.words import search_terms
@@ -49,6 +49,22 @@ class Habits:
             return True
         return item.id in self._from_files and any(each.target in self._backed for each in self._left_out(item))
 
+    def are_kept_by(self, query: exp.Expr) -> bool:
+        """Whether it has every usual condition of its tables, and by a join that drops no more rows than is usual."""
+        reading = Reading.of(query, self.schema)
+        return not left_out(query, self.schema, self.usual) and all(
+            own.sides == usual.sides
+            for node, table in reading.tables.items()
+            for own in reading.conditions(node)
+            for usual in self.of(table.name)
+            if (own.path, own.column) == (usual.path, usual.column)
+        )
+
+    def further_conditions(self, reading: Reading) -> list[Condition | exp.Expr]:
+        """A query's conditions beyond the usual ones. One that is not on a single column is given as it is."""
+        found = [Condition.of(test, origins) or test for test, origins, _ in reading.filters]
+        return [each for each in found if not (isinstance(each, Condition) and self._is_usual(each))]
+
     def tree_of(self, sql: str) -> exp.Expr | None:
         with suppress(InvalidInput):
             query = check_query(sql, self.dialect)
@@ -68,9 +84,7 @@ class Habits:
             distinct[undated.sql(comments=False).casefold()] = tree
         found = defaultdict(list)
         for tree in distinct.values():
-            # A subquery in a test may well pick the very rows that are to be left out.
-            selects = [each for each in tree.find_all(exp.Select) if not each.find_ancestor(exp.Predicate)]
-            reading = Reading(selects, self.schema)
+            reading = Reading.of(tree, self.schema)
             for name in dict.fromkeys(table.name for table in reading.tables.values()):
                 found[name].append((reading, [node for node, table in reading.tables.items() if table.name == name]))
         return dict(found)
@@ -107,6 +121,20 @@ class Habits:
             by_table[table].append(condition)
         return dict(by_table)
 
+    @cached_property
+    def unusual(self) -> dict[str, Counter[str]]:
+        """By table and column, how many queries put a further condition on it. Dates and "is not empty" aside."""
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for table, queries in self.readings.items():
+            for reading, _ in queries:
+                columns: set[str] = set()
+                for test, origins, _ in reading.filters:
+                    is_usual = (own := Condition.of(test, origins)) and self._is_usual(own)
+                    if not (is_usual or is_dated(test) or listed_values(test) == (False, {"null"})):
+                        columns |= {name for _, owner, name in origins if owner.name == table}
+                found[table].update(columns)
+        return found
+
     def _spellings(self) -> dict[tuple[str, tuple[Hop, ...], str], list[Condition]]:
         """For each table, and each column that it reaches, how each query limits it."""
         found = defaultdict(list)
@@ -115,6 +143,10 @@ class Habits:
                 for key, each in {(c.path, c.column): c for node in nodes for c in reading.conditions(node)}.items():
                     found[table, *key].append(each)
         return found
+
+    def _is_usual(self, own: Condition) -> bool:
+        usual = (each for conditions in self.usual.values() for each in conditions)
+        return any(each.target == own.target and each.agrees_with(own) for each in usual)
 
     def _left_out(self, item: TrainingItem) -> list[Condition]:
         if item.kind != "sql" or not self._learnt:
@@ -143,7 +175,7 @@ class Habits:
 def _agreeing(conditions: list[Condition]) -> Iterator[Condition]:
     """Those that may be the commonest one, however they are spelt. That one comes first."""
     taken: list[Condition] = []
-    counts = Counter((each, tuple(hop.is_outer for hop in each.path)) for each in conditions)
+    counts = Counter((each, each.sides) for each in conditions)
     for (spelling, _), count in counts.most_common():
         if all(map(spelling.agrees_with, taken)):
             taken.append(spelling)

@@ -38,6 +38,18 @@ class Condition:
     path: tuple[Hop, ...] = ()
     is_ruled: bool = field(default=False, compare=False)  # a person confirmed it
 
+    @classmethod
+    def of(cls, test: exp.Expr, origins: list[Origin]) -> "Condition | None":
+        """None unless the test reads one column, and no subquery."""
+        if len({(id(source.node), name) for source, _, name in origins}) != 1 or test.find(exp.Query):
+            return None
+        _, table, name = origins[0]
+        return cls(table, name, with_column(test, exp.column(identifier(name, table.dialect))))
+
+    @property
+    def sides(self) -> tuple[bool, ...]:
+        return tuple(hop.is_outer for hop in self.path)
+
     @property
     def target(self) -> tuple[str, str]:
         return self.table.name, self.column
@@ -76,15 +88,19 @@ class Reading:
         for select in selects:
             self._read(select)
 
+    @classmethod
+    def of(cls, query: exp.Expr, schema: Schema) -> "Reading":
+        """Without the subqueries of its tests, which may well pick the very rows that are to be left out."""
+        return cls([each for each in query.find_all(exp.Select) if not each.find_ancestor(exp.Predicate)], schema)
+
     def conditions(self, node: int, seen: tuple[int, ...] = ()) -> Iterator[Condition]:
         """Those that limit this table's rows. Ranges of dates are not among them."""
         tests: dict[str, list[exp.Expr]] = defaultdict(list)
         for test, origins, is_optional in self.filters:
-            is_constant = not (test.find(exp.Query, exp.Placeholder, exp.Parameter) or is_dated(test))
-            if len({(id(source.node), name) for source, _, name in origins}) == 1 and is_constant:
-                source, table, name = origins[0]
-                if id(source.node) == node and not (is_optional and seen):
-                    tests[name].append(with_column(test, exp.column(identifier(name, table.dialect))))
+            is_here = origins and id(origins[0][0].node) == node and not (is_optional and seen)
+            is_constant = not (test.find(exp.Placeholder, exp.Parameter) or is_dated(test))
+            if is_here and is_constant and (own := Condition.of(test, origins)):
+                tests[own.column].append(own.test)
         yield from (Condition(self.tables[node], name, exp.and_(*each)) for name, each in tests.items())
         for hop, parent in self.hops[node]:
             if parent not in seen and parent in self.tables:

@@ -1,0 +1,155 @@
+"""The metrics that a team's saved queries hold. Where a query's meaning might not be kept, it gives none."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from calliope.core.training import TrainingItem
+from calliope.knowledge.habits import Habits
+from calliope.knowledge.metrics.metric import Metric
+from calliope.knowledge.metrics.saved_query import SavedQuery
+from calliope.knowledge.metrics.titles import as_name, is_as_of_a_day, names_for, subject_of
+from calliope.sql.checks.habits import limit_rows
+from calliope.sql.checks.joins.flat import flattened
+from calliope.sql.conditions import Condition, Reading, listed_values, with_column
+from calliope.sql.dialects import written
+from calliope.sql.schema import quote
+from calliope.sql.words import plain
+
+_CLEANING = (exp.Trim, exp.Replace, exp.Upper, exp.Lower, exp.Column, exp.Identifier, exp.Literal)
+
+Named = tuple[str, str]  # a table and its column
+Offer = tuple[Metric, list[str]]  # with the names that would suit it, best first
+
+
+class SavedMetrics:
+    def __init__(self, habits: Habits, broken: Collection[str] = ()) -> None:
+        """`broken` has the ids of the items that no longer run."""
+        self._habits, self._schema, self._dialect = habits, habits.schema, habits.dialect
+        items = (item for item in habits.items if item.kind == "sql" and not (item.hint or item.id in broken))
+        queries = ((item, SavedQuery.of(habits.tree_of(item.content), self._schema)) for item in items)
+        self._queries = [(item, query) for item, query in queries if query and not habits.broken_by(item)]
+        self._dates = {named for _, query in self._queries for named in self._named(query.dates(set()))}
+        self._readers: dict[str, list[TrainingItem]] = defaultdict(list)
+        self._times: dict[str, set[Named]] = defaultdict(set)  # by table, the dates that its queries go by
+        for item, query in self._queries:
+            for table in self._aliases(query.select):
+                self._readers[table].append(item)
+                self._times[table].update(self._named(query.dates(self._dates)))
+
+    def beside(self, trained: Sequence[Metric]) -> list[Metric]:
+        """Those that have neither the name nor the meaning of a trained one."""
+        reserved = {metric.name.casefold() for metric in trained}
+        meanings, found = set(map(self._meaning, trained)), dict[str, Metric]()
+        for metric, names in [*self._measures(), *self._counts()]:
+            is_known = (meaning := self._meaning(metric)) in meanings or names[0] in reserved
+            meanings.add(meaning)
+            if not is_known and (name := next((n for n in names if n not in found and n not in reserved), None)):
+                found[name] = replace(metric, name=name)
+        return list(found.values())
+
+    def cleanings(self) -> dict[Named, exp.Expr]:
+        """How a column's text is tidied, as with TRIM, if every saved query that groups by it does so alike."""
+        ways = defaultdict(set)
+        for group in (group for _, query in self._queries for group in query.groups):
+            columns = list(group.find_all(exp.Column))
+            if len(columns) == 1 and all(isinstance(each, _CLEANING) for each in group.walk()):
+                for named in self._named(columns):
+                    ways[named].add(with_column(group, exp.column(named[1])))
+        return {named: way for named, (way, *others) in ways.items() if not (others or isinstance(way, exp.Column))}
+
+    def _measures(self) -> Iterator[Offer]:
+        for item, query in self._queries:
+            title, dates = item.question or "", query.dates(self._dates)
+            if len(dates) > 1 or (query.period and is_as_of_a_day(title)):
+                continue
+            subject, time = subject_of(title, is_grouped=bool(query.groups)), next(iter(dates), None)
+            is_alone = sum(bool(each.find(exp.AggFunc)) for each in query.select.expressions) == 1
+            for alias, value in query.measures(time):
+                total = query.total(value, time, f"{alias} {subject}")
+                if not (total and self._habits.are_kept_by(total)):
+                    continue
+                further = self._habits.further_conditions(Reading.of(total, self._schema))
+                said = (
+                    subject if is_alone and subject else plain(alias).capitalize() + f", of “{subject}”" * bool(subject)
+                )
+                limits = (each.in_words if isinstance(each, Condition) else f"where {each.sql()}" for each in further)
+                said += f"; only {' and '.join(limits)}" if further else ""
+                source = f"the saved query “{title}”" if title else "a saved query"
+                names = [*names_for(alias, subject, is_alone=is_alone), f"{plain(total.args['from_'].name)} {alias}"]
+                marks = " ".join(map(self._mark, further))
+                yield self._metric(total, said, time, item, source), [as_name(f"{name} {marks}") for name in names]
+
+    def _mark(self, condition: Condition | exp.Expr) -> str:
+        """What a condition adds to a metric's name. Nothing, for a flag that every query of its table sets."""
+        if not (isinstance(condition, Condition) and (listed := listed_values(condition.test))):
+            return "filtered"
+        (is_among, values), table = listed, condition.table
+        keys = [*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)]
+        is_a_flag = condition.column not in keys and all(len(each) == 1 or each == "null" for each in values)
+        is_always_set = self._habits.unusual[table.name][condition.column] == len(self._habits.readings[table.name])
+        if (is_a_flag and is_always_set) or (listed == (False, {"null"}) and len(self._readers[table.name]) == 1):
+            return ""
+        return f"{plain(condition.column)} {'not' * (not is_among)} {' '.join(sorted(values))}"
+
+    def _counts(self) -> Iterator[Offer]:
+        """Of each table's rows under its usual conditions, unless there are signs that those are not all."""
+        guarded = {each.column.casefold() for conditions in self._habits.usual.values() for each in conditions}
+        for name, usual in self._habits.usual.items():
+            table, own = self._schema.tables[name], {each.column for each in usual if not each.path}
+            # Such as a `deleted` of its own, which the queries that only look things up in it had no need of.
+            has_a_namesake = any(each.name.casefold() in guarded for each in table.columns if each.name not in own)
+            is_often_narrowed = 2 * max(self._habits.unusual[name].values(), default=0) >= len(
+                self._habits.readings[name]
+            )
+            if has_a_namesake or is_often_narrowed or not self._readers[name]:
+                continue
+            total = exp.select("COUNT(*)").from_(table.sql_name, dialect=self._dialect)
+            for condition in usual:
+                limit_rows(total, self._schema.sources(total)[0], condition, self._schema, set())
+            about = f" ({table.comment.rstrip('.')})" if table.comment else ""
+            said = f"Number of {plain(table.bare_name)}{about}; only {' and '.join(each.in_words for each in usual)}"
+            metric = self._metric(
+                total, said, None, self._readers[name][0], "the conditions that the saved queries share"
+            )
+            yield metric, [as_name(f"{plain(name)} count")]
+
+    def _metric(self, total: exp.Select, said: str, time: exp.Expr | None, item: TrainingItem, source: str) -> Metric:
+        total = total.copy()
+        for node in total.walk():
+            node.pop_comments()
+        rows = written(total.select("1", append=False), self._dialect).removeprefix("SELECT 1 ")
+        dated_by = time.sql(self._dialect, comments=False) if time else self._agreed_time(total)
+        return Metric("", said, written(total.expressions[0], self._dialect), rows, dated_by, item.id, source)
+
+    def _agreed_time(self, total: exp.Select) -> str | None:
+        """The one date of these tables that saved queries go by. Those of the least read table tell best."""
+        aliases = self._aliases(total)
+        rarest = min(aliases, key=lambda table: len(self._readers[table]), default="")
+        times = [(aliases[table], column) for table, column in self._times[rarest] if table in aliases]
+        return ".".join(quote(part, self._dialect) for part in times[0]) if len(times) == 1 else None
+
+    def _meaning(self, metric: Metric) -> object:
+        """Equal for one measure, whatever its aliases, the order of its joins and the spelling of its habits."""
+        tree = self._habits.tree_of(f"SELECT {metric.expression} {metric.rows}") if metric.rows else None
+        if not (isinstance(tree, exp.Select) and (flat := flattened(tree, self._schema))):
+            return metric.name
+        tables = {
+            s.alias.casefold(): s.table.name if s.table else s.node.this.sql() for s in self._schema.sources(flat)
+        }
+        for column in (value := flat.expressions[0].copy()).find_all(exp.Column):
+            column.set("table", exp.to_identifier(tables.get(column.table.casefold())))
+        reading = Reading.of(flat, self._schema)
+        further = (
+            (c.target, c.test) if isinstance(c, Condition) else c for c in self._habits.further_conditions(reading)
+        )
+        links = (hop.link for hops in reading.hops.values() for hop, _ in hops)
+        return value.sql(), frozenset(tables.values()), frozenset(further), frozenset(links)
+
+    def _aliases(self, select: exp.Select) -> dict[str, str]:
+        return {source.table.name: source.alias for source in self._schema.sources(select) if source.table}
+
+    def _named(self, columns: list[exp.Column]) -> list[Named]:
+        return [(origin[1].name, origin[2]) for origin in map(self._schema.origin, columns) if origin]
