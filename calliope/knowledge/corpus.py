@@ -10,6 +10,7 @@ import bm25s
 from calliope.core.training import TrainingItem, phrase
 from calliope.knowledge.habits import Habits
 from calliope.knowledge.kinds import KINDS
+from calliope.knowledge.metrics.from_queries import SavedMetrics
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.sql.engines.base import Datasource
@@ -89,7 +90,8 @@ class Corpus:
         left_out = frozenset(broken)
         if (key := (source.name, left_out)) not in self._layers:
             items = [item for item in self.items if item.datasource in (source.name, None) and item.id not in left_out]
-            self._layers[key] = MetricLayer.of(source, self.schemas[source.name], items)
+            saved = SavedMetrics(self.habits[source.name], left_out)
+            self._layers[key] = MetricLayer.of(source, self.schemas[source.name], items, saved)
         return self._layers[key]
 
     def definitions(self, datasource: str) -> dict[str, str]:

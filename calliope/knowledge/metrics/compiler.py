@@ -1,6 +1,6 @@
 """Compiles one request for metrics into SQL, and into sentences that say what the figures mean."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -21,7 +21,10 @@ from calliope.knowledge.metrics.request import column_names, conditions, grain_o
 from calliope.knowledge.metrics.scan import Scan, unused
 from calliope.knowledge.metrics.statement import Part, Statement
 from calliope.knowledge.metrics.timing import Clock, time_place
-from calliope.sql.dialects import traits_of
+from calliope.sql.conditions import with_column
+from calliope.sql.dialects import traits_of, written
+
+Cleanings = Mapping[tuple[str, str], exp.Expr]  # by table and column, what to group by in its place
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Compiler:
     lookups: Lookups
     fiscal: Fiscal | None
     dialect: str
+    cleanings: Cleanings
 
     def __post_init__(self) -> None:
         self._asked = list(dict.fromkeys(map(self.formulas.named, self.query.metrics)))
@@ -103,6 +107,11 @@ class Compiler:
                 continue
             place = scan.reach.find(parts := name_parts(said))
             groups[name] = scan.sql(place)
+            if cleaning := self.cleanings.get((place.path.table, place.column)):
+                groups[name] = written(with_column(cleaning, exp.var(groups[name])), self.dialect)
+                self._notes.append(
+                    f"{place.name} is grouped as {written(cleaning, self.dialect)}, as in the saved queries."
+                )
             if len(parts) == 1 and place.steps:
                 self._meanings.setdefault(said, set()).add(scan.reach.keys.origin(place.path.table, place.column))
         scan.keep(self._conditions)

@@ -1,7 +1,7 @@
 """The metrics that a team's saved queries hold. Where a query's meaning might not be kept, it gives none."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from sqlglot import exp
@@ -30,7 +30,9 @@ class SavedMetrics:
         self._habits, self._schema, self._dialect = habits, habits.schema, habits.dialect
         items = (item for item in habits.items if item.kind == "sql" and not (item.hint or item.id in broken))
         queries = ((item, SavedQuery.of(habits.tree_of(item.content), self._schema)) for item in items)
-        self._queries = [(item, query) for item, query in queries if query and not habits.broken_by(item)]
+        self._queries = [
+            (item, query) for item, query in queries if query and not (habits.broken_by(item) or habits.overrule(item))
+        ]
         self._dates = {named for _, query in self._queries for named in self._named(query.dates(set()))}
         self._readers: dict[str, list[TrainingItem]] = defaultdict(list)
         self._times: dict[str, set[Named]] = defaultdict(set)  # by table, the dates that its queries go by
@@ -39,10 +41,11 @@ class SavedMetrics:
                 self._readers[table].append(item)
                 self._times[table].update(self._named(query.dates(self._dates)))
 
-    def beside(self, trained: Sequence[Metric]) -> list[Metric]:
+    def metrics(self) -> list[Metric]:
         """Those that have neither the name nor the meaning of a trained one."""
+        trained = [Metric.of(item, self._schema) for item in self._habits.items if item.kind == "metric"]
         reserved = {metric.name.casefold() for metric in trained}
-        meanings, found = set(map(self._meaning, trained)), dict[str, Metric]()
+        meanings, found = set(map(self._meaning, trained if self._queries else ())), dict[str, Metric]()
         for metric, names in [*self._measures(), *self._counts()]:
             is_known = (meaning := self._meaning(metric)) in meanings or names[0] in reserved
             meanings.add(meaning)

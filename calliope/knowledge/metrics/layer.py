@@ -10,10 +10,11 @@ from typing import Self
 from calliope.core.errors import InvalidInput
 from calliope.core.metrics import MetricQuery
 from calliope.core.training import TrainingItem
-from calliope.knowledge.metrics.compiler import Compiled, Compiler
+from calliope.knowledge.metrics.compiler import Cleanings, Compiled, Compiler
 from calliope.knowledge.metrics.fiscal import fiscal_calendar
 from calliope.knowledge.metrics.formulas import Formulas
 from calliope.knowledge.metrics.fragments import refusal
+from calliope.knowledge.metrics.from_queries import SavedMetrics
 from calliope.knowledge.metrics.keys import Keys
 from calliope.knowledge.metrics.lookups import Lookups
 from calliope.knowledge.metrics.metric import Metric
@@ -40,11 +41,17 @@ class Group:
 
 class MetricLayer:
     def __init__(
-        self, source: Datasource, schema: Schema, metrics: Iterable[Metric], notes: Sequence[TrainingItem] = ()
+        self,
+        source: Datasource,
+        schema: Schema,
+        metrics: Iterable[Metric],
+        notes: Sequence[TrainingItem] = (),
+        cleanings: Cleanings | None = None,
     ) -> None:
         """Of metrics with one name, the last counts. `notes` may give the fiscal calendar, and rules."""
         self._source, self._dialect = source, source.dialect
         self._keys, self._lookups = Keys(schema), Lookups(source, schema)
+        self._cleanings = cleanings or {}
         self._groups = cache(self._find_groups)
         self.fiscal = fiscal_calendar(notes)
         metrics = map(Rules(notes, schema, self._dialect).applied_to, metrics)
@@ -62,8 +69,12 @@ class MetricLayer:
         self._formulas = Formulas(self.metrics, schema, self._dialect)
 
     @classmethod
-    def of(cls, source: Datasource, schema: Schema, items: Sequence[TrainingItem]) -> Self:
-        return cls(source, schema, [Metric.of(item, schema) for item in items if item.kind == "metric"], items)
+    def of(
+        cls, source: Datasource, schema: Schema, items: Sequence[TrainingItem], saved: SavedMetrics | None = None
+    ) -> Self:
+        trained = [Metric.of(item, schema) for item in items if item.kind == "metric"]
+        read, cleanings = (saved.metrics(), saved.cleanings()) if saved else ([], {})
+        return cls(source, schema, [*trained, *read], items, cleanings)
 
     def groups(self, metric_names: Sequence[str]) -> list[Group]:
         """Every column that all of these metrics can be grouped or filtered by, nearest first, each under one name."""
@@ -84,7 +95,9 @@ class MetricLayer:
 
     def compile(self, query: MetricQuery, today: date) -> Compiled:
         """It may read the datasource, to see that a key is unique or how a column holds dates."""
-        return Compiler(query, today, self._formulas, self._keys, self._lookups, self.fiscal, self._dialect).compile()
+        return Compiler(
+            query, today, self._formulas, self._keys, self._lookups, self.fiscal, self._dialect, self._cleanings
+        ).compile()
 
     def _with_rows(self, names: Sequence[str]) -> list[Metric]:
         return [metric for metric in self._formulas.used_by(map(self._formulas.named, names)) if metric.rows]

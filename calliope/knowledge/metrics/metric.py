@@ -15,13 +15,15 @@ class Metric:
     rows: str | None  # a FROM clause, with any joins and WHERE
     time: str | None  # the column of `rows` that puts a row in a period
     item_id: str  # the training item that defines it
+    read_from: str = ""  # where it is from, in words, if it was not trained as a metric
 
     @property
     def sentence(self) -> str:
         """Its definition, for an answer to quote."""
         meaning = f" ({self.description.strip().rstrip('.')})" if self.description else ""
         rows = f" over {self.rows.strip()[len('FROM ') :].replace(' WHERE ', ' where ')}" if self.rows else ""
-        return " ".join(f"{self.name}{meaning} is {self.expression}{rows}.".split())
+        origin = f" It comes from {self.read_from}." if self.read_from else ""
+        return " ".join(f"{self.name}{meaning} is {self.expression}{rows}.{origin}".split())
 
     @classmethod
     def of(cls, item: TrainingItem, schema: Schema) -> Self:

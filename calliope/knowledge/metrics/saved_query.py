@@ -141,9 +141,12 @@ class SavedQuery:
         finest = keyed - parents if len(kept) > 1 else kept
         summed = [sources_in(each) for each in value.find_all(exp.Sum, exp.Avg) if not each.find(exp.Distinct)]
         counts_rows = any(not sources_in(each) for each in value.find_all(exp.AggFunc))
+        matched = (sources_in(test) for test in self._tests if _is_a_match(test))
         return (
             all(map(self._is_only_a_key, self._links))
+            and all(pair in map(set, links) for pair in matched if pair <= keyed)  # any other match picks rows
             and len(finest) <= 1  # or two tables multiply each other's rows
+            and not (counts_rows and finest & self._outer.keys())  # or a row with no match is counted too
             and not any(each and each <= parents for each in summed)
             and kept - parents <= needed | (finest if counts_rows else set())
             # A table that no key leads to may have a row for each group, such as a rate for each currency.

@@ -8,8 +8,9 @@ from calliope.sql.words import plain, search_terms, words
 MOST_WORDS_IN_A_NAME = 4
 LONGEST_NAME = 63
 _GROUPING = re.compile(r"\b(by|per|for each|nach|je|pro|par|por)\b(?!.*\bby\b)[^,:(]*", re.IGNORECASE)
+_MONTH = "|".join(MONTHS).translate(str.maketrans({"a": "[aä]", "c": "[cç]", "e": "[eé]", "u": "[uû]"}))
 _PERIOD = re.compile(
-    rf"\b((in|for|during|of|since|from|to|im|en|calendar|fiscal|year|[QH][1-4]|{'|'.join(MONTHS)}) )*"
+    rf"\b((in|for|during|of|since|from|to|im|en|calendar|fiscal|year|[QH][1-4]|{_MONTH}) )*"
     r"((FY ?)?(19|20)\d\d|FY ?\d\d|(last|this) (month|quarter|year))\b([-/ ]?[QH]?\d+\b)*"
     r"|^(dai|week|month|quarter|year)ly\b",
     re.IGNORECASE,
