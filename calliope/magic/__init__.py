@@ -8,7 +8,7 @@ from IPython.core.magic import no_var_expand
 if TYPE_CHECKING:
     from calliope.magic.conversation import Conversation
 
-_ENDS_IN_A_QUESTION_MARK = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%calliope[ \t]+(.*\?)\s*")
+_ENDS_IN_A_QUESTION_MARK = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%(calliope(?:_correct|_rule)?)[ \t]+(.*\?)\s*")
 
 
 class _Magics:
@@ -81,6 +81,6 @@ def _keep_question_marks(lines: list[str]) -> list[str]:
 
     def as_call(line: str) -> str:
         found = _ENDS_IN_A_QUESTION_MARK.fullmatch(line)
-        return f"{found[1]}get_ipython().run_line_magic('calliope', {found[2]!r})\n" if found else line
+        return f"{found[1]}get_ipython().run_line_magic({found[2]!r}, {found[3]!r})\n" if found else line
 
     return lines if lines and lines[0].startswith("%%") else list(map(as_call, lines))

@@ -87,6 +87,30 @@ def test_a_question_keeps_its_marks_and_its_conversation(server, cell):
     assert cell("%calliope --datasource nope Hi").text.startswith("datasource: there is none named 'nope'")
 
 
+def test_a_correction_in_words_sql_or_python_proposes_a_rule_to_decide_on(server, cell):
+    everyone, live = "SELECT COUNT(*) FROM customers", "SELECT COUNT(*) FROM customers WHERE deleted = 0"
+
+    def rules():
+        return {each["content"]: each["status"] for each in server.get("/rag/items", kind="documentation")["items"]}
+
+    server.model.script(sql(everyone), "Four.", "Staff never count.")
+    cell("%calliope --agent sql How many customers?")
+    assert "Staff never count." in cell("%calliope_correct Why are {staff} in it?").text
+    assert "Why are {staff} in it?" in server.prompt()
+    cell("%calliope_rule reword Staff aren't customers.")
+    assert rules() == {"Staff aren't customers.": "pending"}
+    cell("%calliope_rule reject")
+
+    server.model.script("Deleted customers never count.")
+    assert "deleted = 0" in cell(f"%%calliope_correct\n{live}").text
+    assert cell("%calliope_rule confirm").text == "Confirmed: Deleted customers never count.\n"
+
+    server.model.script(python("print(1 / 4)"), "A quarter.", "Shares are percentages.")
+    cell("%calliope --new --agent codeact What share is one of four?")
+    cell("%%calliope_correct\nprint(100 * 1 / 4)")
+    assert rules() == {"Deleted customers never count.": "active", "Shares are percentages.": "pending"}
+
+
 def test_tokens_show_as_they_come_and_an_interrupt_cancels_the_run(server, cell):
     server.model.script(sql("SELECT 41 + 1"), gate := Gate("Too late."))
 
