@@ -139,7 +139,7 @@ class HealthCheck:
             return self._last_probed
 
     def _check_store(self) -> None:
-        self._indexer.current()  # It reads the store, and makes `indexing` tell of the latest training.
+        self._indexer.renew()  # It reads the store, and makes `indexing` tell of the latest training.
         if shutil.disk_usage(self._resources.settings.data_dir).free < LEAST_FREE_BYTES:
             raise DiskFull
 

@@ -15,7 +15,7 @@ from calliope.core.training import TrainingItem
 from calliope.knowledge.chroma import Chroma
 from calliope.knowledge.corpus import Corpus
 from calliope.knowledge.kinds import check_of
-from calliope.knowledge.profiling import Profiling
+from calliope.knowledge.profiling import Profiling, wait_for_quick_profiles
 from calliope.knowledge.ranking import Ranker
 from calliope.knowledge.rules.confirmed import as_shown
 from calliope.knowledge.rules.held import is_rule
@@ -23,6 +23,7 @@ from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.vectors import VectorIndex
 from calliope.models.embeddings import Embedder
 from calliope.sql.catalog import Datasources, problem_with
+from calliope.sql.profiles.files import remove_outdated_profiles
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,8 @@ class Indexer:
         self._checked: dict[str, tuple[object, dict[object, str | None]]] = {}
         self._thread = threading.Thread(target=self._work, name="indexer", daemon=True)
         folder, budget = settings.data_dir / "cache" / "profiles", settings.profile_seconds
-        self.profiling = {source.name: Profiling(source, folder, budget, self.current) for source in datasources}
+        remove_outdated_profiles(folder, datasources)
+        self.profiling = {source.name: Profiling(source, folder, budget, self.renew) for source in datasources}
         # By id, why an item no longer fits its datasource.
         self.problems: dict[str, str] = {}
         # Why retrieval is lexical only; None while embeddings work.
@@ -85,6 +87,11 @@ class Indexer:
             self._thread.join(timeout=5)
 
     def current(self) -> tuple[Corpus, Ranker]:
+        """Returns the corpus and its ranker for a question, after a brief wait for the profiles of a new schema."""
+        wait_for_quick_profiles(self.profiling.values())
+        return self.renew()
+
+    def renew(self) -> tuple[Corpus, Ranker]:
         """Returns the corpus and its ranker, from the schemas as last read. If either is new, indexing starts."""
         revision = self._training.revision()  # Outside the lock, or a store that is away would fail callers in turn.
         with self._changed:
@@ -107,7 +114,7 @@ class Indexer:
     def catch_up(self) -> None:
         """Waits briefly for indexing, so that a small change is in effect when its request returns."""
         with suppress(StoreError):  # The change is stored, so its request must not fail.
-            self.current()
+            self.renew()
         with self._changed:
             self._changed.wait_for(lambda: not self._is_behind, INDEX_WAIT_SECONDS)
 
@@ -162,12 +169,12 @@ class Indexer:
                 if time.monotonic() >= next_poll:
                     next_poll = time.monotonic() + POLL_SECONDS
                     self._read_schemas()
-                corpus, _ = self.current()
+                corpus, _ = self.renew()
                 self._check_items(corpus)
                 self._vectors = self._vectors or VectorIndex(self._chroma, self._load_embedder())
                 self._vectors.sync(corpus.by_key, lambda: self._stopping)
                 self.problem = None
-                self.current()  # This round may have removed what another replica has added meanwhile.
+                self.renew()  # This round may have removed what another replica has added meanwhile.
             except StoreError:
                 pause = RETRY_SECONDS
             except Exception as error:

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,12 +11,12 @@ from pathlib import Path
 from calliope.core.errors import CalliopeError
 from calliope.sql.engines.base import Datasource
 from calliope.sql.profiles.files import ProfileFiles
-from calliope.sql.profiles.profiler import Profiler
+from calliope.sql.profiles.profiler import REST_FACTOR, Profiler
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 60
-REFRESH_WAIT_SECONDS = 5
+WAIT_SECONDS = 5
 
 
 class Profiling:
@@ -26,7 +27,9 @@ class Profiling:
         self._source, self._on_joins = source, on_joins
         self._changed = threading.Condition()
         self._refreshed_at: datetime | None = None
-        self._done: tuple[object, datetime | None] = source.known, None
+        self._unread = source.known
+        self._done: tuple[object, datetime | None] = self._unread, None
+        self._awaited, self._awaited_until = self._done, 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name="profiler", daemon=True)
 
@@ -39,39 +42,58 @@ class Profiling:
         self._thread.start()
 
     def wake(self) -> None:
+        """Has a new schema, or a refresh, taken up. The time for which it is waited for starts now."""
         with self._changed:
-            self._changed.notify_all()
+            if self._awaited != (due := (self._source.known, self._refreshed_at)):
+                self._awaited, self._awaited_until = due, time.monotonic() + WAIT_SECONDS
+                self._changed.notify_all()
+
+    def wait(self) -> None:
+        """Only the first seconds of a round are waited for, so a slow one does not delay every question."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self.is_behind, self._awaited_until - time.monotonic())
 
     def refresh(self) -> None:
         """Has every table read again, and waits briefly for that."""
-        with self._changed:
-            self._refreshed_at = datetime.now(UTC)
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: not self.is_behind, REFRESH_WAIT_SECONDS)
+        self._refreshed_at = datetime.now(UTC)
+        wait_for_quick_profiles([self])
 
     def close(self) -> None:
-        self._stopping = True
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
         self.profiler.stop()
-        self.wake()
         if self._thread.is_alive():
             self._thread.join(timeout=5)
 
     def _work(self) -> None:
+        pause: float = POLL_SECONDS
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._stopping or self.is_behind, POLL_SECONDS)
+                self._changed.wait_for(lambda: self._stopping or self.is_behind, pause)
             if self._stopping:
                 return
-            known, since = self._source.known, self._refreshed_at
+            self.wake()
+            known, since, started = self._source.known, self._refreshed_at, time.monotonic()
             try:
-                # No tables may mean that the schema was never read, and then the stored profiles must stay.
-                if known.tables:
+                if known is not self._unread:
                     with suppress(CalliopeError):  # The database is away. Health says so, and the next round goes on.
                         self.profiler.update(known.tables, since=since)
                 with suppress(CalliopeError):
                     self._on_joins()
             except Exception:
                 log.exception("Profiling %s failed.", self._source.name)
+            # Or a database that is always being written to would always be being scanned.
+            pause = max(POLL_SECONDS, REST_FACTOR * (time.monotonic() - started))
             with self._changed:
                 self._done = known, since
                 self._changed.notify_all()
+
+
+def wait_for_quick_profiles(profiling: Iterable[Profiling]) -> None:
+    """All are woken first, so that they share one wait."""
+    behind = [each for each in profiling if each.is_behind]
+    for each in behind:
+        each.wake()
+    for each in behind:
+        each.wait()

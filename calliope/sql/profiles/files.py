@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,13 +30,10 @@ class Stored(BaseModel):
 
 
 class ProfileFiles:
-    """A file's name is a digest of all that decides what may be in it, so none is read under other settings."""
+    """A file's path is made from all that decides what may be in it, so none is read under other settings."""
 
     def __init__(self, folder: Path, source: Datasource) -> None:
-        self._folder = folder / _digest(source.name)
-        settings = source.settings
-        url = sa.make_url(settings.url).render_as_string(hide_password=True)
-        self._rules = FORMAT, url, settings.hide, settings.safe, settings.schemas, str(settings.timezone)
+        self._folder = folder / _folder_name(source)
         self._known: dict[Path, tuple[int | None, Stored]] = {}
 
     def load(self, table: TableSchema) -> Stored | None:
@@ -69,7 +67,22 @@ class ProfileFiles:
 
     def _path(self, table: TableSchema) -> Path:
         columns = [(column.name, column.type) for column in table.columns]
-        return self._folder / f"{_digest(self._rules, table.name, columns, table.primary_key, table.definition)}.json"
+        return self._folder / f"{_digest(table.name, columns, table.primary_key, table.definition)}.json"
+
+
+def remove_outdated_profiles(folder: Path, sources: Iterable[Datasource]) -> None:
+    """Removes what was stored under other settings, or for a datasource that is gone. It needs no database."""
+    wanted = set(map(_folder_name, sources))
+    for each in folder.glob("*"):
+        if each.name not in wanted:
+            shutil.rmtree(each, ignore_errors=True)
+
+
+def _folder_name(source: Datasource) -> str:
+    settings = source.settings
+    url = sa.make_url(settings.url).render_as_string(hide_password=True)
+    shown = settings.hide, settings.safe, settings.schemas, source.privacy.shows_samples
+    return _digest(FORMAT, source.name, url, shown, str(settings.timezone))
 
 
 def _digest(*parts: object) -> str:

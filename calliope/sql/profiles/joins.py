@@ -22,6 +22,8 @@ NAMED, IN_A_ROLE, HINTED = 3, 2, 1
 LEAST_SPAN = {NAMED: 0.2, IN_A_ROLE: 0.5, HINTED: 0.9}
 LEAST_HINTED_NUMBERS = 20
 LEAST_HINTED_TEXTS = 3
+# Where no key is enforced, rows get deleted and -1 stands for "unknown". Only a clear name excuses that.
+MOST_ORPHANS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +67,14 @@ def inferred_joins(
         yield table.name, found
 
 
-def holds_every_value(source: Datasource, end: End, target: End, cancel: CancelToken) -> bool:
-    """Whether each of the column's values is in the target, which the engine too finds unique."""
+def holds_its_values(source: Datasource, end: End, target: End, cancel: CancelToken) -> bool:
+    """Whether the column's values are in the target, which the engine too finds unique."""
     own, far = Reading(end.table, end.column).sql, Reading(target.table, target.column).sql
     keys = f"SELECT {far} FROM {target.table.sql_name}"
     missing = f"SELECT {own} FROM {end.table.sql_name} WHERE {own} IS NOT NULL EXCEPT {keys}"
     repeated = f"SELECT COUNT({far}) - COUNT(DISTINCT {far}) FROM {target.table.sql_name}"
-    return not any(source.rows(f"SELECT COUNT(*), ({repeated}) FROM ({missing}) missing", cancel)[0])
+    ((orphans, repeats),) = source.rows(f"SELECT COUNT(*), ({repeated}) FROM ({missing}) missing", cancel)
+    return not repeats and orphans <= _orphans_allowed(end, _naming(end, target))
 
 
 def with_inferred_joins(schema: Schema, joins: Mapping[str, list[ForeignKey]]) -> Schema:
@@ -92,7 +95,7 @@ def with_inferred_joins(schema: Schema, joins: Mapping[str, list[ForeignKey]]) -
 
 
 def _only_target(end: End, targets: list[End], is_contained: Callable[[End, End], bool | None]) -> End | None:
-    """The best-named key, if it holds all the values and no other is as good."""
+    """The best-named key, if it holds the values and no other is as good."""
 
     def rank(target: End) -> tuple[int, bool, bool, bool, bool]:
         table = target.table
@@ -103,7 +106,7 @@ def _only_target(end: End, targets: list[End], is_contained: Callable[[End, End]
     if end.is_unique and _names_own_table(end):
         return None
     named = [each for each in targets if _may_refer(end, each) and _naming(end, each)]
-    # Where the table that is named best lacks a value, one that holds them all does so by accident.
+    # Where the table that is named best lacks values, one that holds them all does so by accident.
     for (naming, *_), alike in groupby(sorted(named, key=rank, reverse=True), rank):
         verdicts = {each: is_contained(end, each) for each in alike if _may_be_contained(end, each, naming)}
         holding = [each for each, verdict in verdicts.items() if verdict is not False]
@@ -153,22 +156,31 @@ def _naming(end: End, target: End) -> int:
         return IN_A_ROLE
     if end.is_unique or not is_key:
         return 0
+    if thing and end.column.casefold() == target.column.casefold() and target.table.primary_key == [target.column]:
+        return NAMED
     is_hinted = names.is_same_thing(thing, key) or names.is_drawn_from("".join(thing), "".join(table))
     if names.is_same_thing(thing, key) and target.table.primary_key and names.is_same_thing(key, table[: len(key)]):
         return IN_A_ROLE
     return HINTED if is_hinted else 0
 
 
+def _orphans_allowed(end: End, naming: int) -> int:
+    """How many of its distinct values the target may lack."""
+    count = end.profile.distinct or 0
+    is_clear = naming == NAMED and names.is_named_as_key(end.column)
+    return max(1, int(MOST_ORPHANS * count)) if is_clear and count > 3 else 0
+
+
 def _may_be_contained(end: End, target: End, naming: int) -> bool:
     """What the profiles can tell with no query."""
     own, far = end.profile, target.profile
-    count = own.distinct or 0
-    if count > (far.distinct or 0):
+    count, orphans = own.distinct or 0, _orphans_allowed(end, naming)
+    if count - orphans > (far.distinct or 0):
         return False
     if not own.holds_numbers:
         return naming > HINTED or count >= LEAST_HINTED_TEXTS
     low, high, least, most = (float(each or 0) for each in (own.minimum, own.maximum, far.minimum, far.maximum))
-    if low < least or high > most or (naming == HINTED and count < LEAST_HINTED_NUMBERS):
+    if (low < least) + (high > most) > orphans or (naming == HINTED and count < LEAST_HINTED_NUMBERS):
         return False
     is_same_name = naming == NAMED and names.parts(end.column)[-1:] == ("id",)
     return is_same_name or high - least >= LEAST_SPAN[naming] * (most - least)

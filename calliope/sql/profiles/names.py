@@ -27,8 +27,8 @@ def is_named_as_key(column: str) -> bool:
 
 
 def thing_in(column: str) -> tuple[str, ...]:
-    """What a column is the key of, by its name: `customer` for `customer_id`."""
-    found = parts(column)
+    """What a column is the key of, by its name: `customer` for `customer_id` or `customer_id_2`."""
+    found = parts(re.sub(r"(?i)(?<=id)_?\d$", "", column))
     if found and found[-1] in _KEY_WORDS:
         return found[:-1]
     if len(found) == 1 and re.fullmatch(r"\w{3,}id", found[0]):

@@ -9,7 +9,7 @@ from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Cancelled
 from calliope.sql.engines.base import Datasource
 from calliope.sql.profiles.files import ProfileFiles, Stored
-from calliope.sql.profiles.joins import End, holds_every_value, inferred_joins
+from calliope.sql.profiles.joins import End, holds_its_values, inferred_joins
 from calliope.sql.profiles.profile import SHORT_LIST, TableProfile
 from calliope.sql.profiles.sampling import SAMPLED_ROWS, sample_table, with_written_dates, within_room
 from calliope.sql.profiles.scanning import only_a_sample, scan_table, why_unread
@@ -22,7 +22,7 @@ SCANS_SHARE = 0.8  # of the budget; the rest is kept for joins
 MOST_VALUES = 500_000
 MOST_VALUES_IN_A_TABLE = 100_000
 # A table that keeps changing rests this many times as long as its profile took.
-REST_FACTOR = 20
+REST_FACTOR = 10
 OLDEST_SECONDS = 24 * 3600
 RETRY_SECONDS = 3600
 WITHHELD = "The datasource is private, or has index_values off, so its rows are not read."
@@ -45,7 +45,6 @@ class Profiler:
     def update(self, tables: list[TableSchema], *, since: datetime | None = None) -> None:
         """Profiles what is new or changed, or was made before `since`. Raises if the database is away."""
         if not self._source.privacy.shows_samples:
-            self._files.keep_only([])
             self.index = ValueIndex(self._source, tables, {t.name: TableProfile(problem=WITHHELD) for t in tables})
             return
         self._files.keep_only(tables)
@@ -134,7 +133,7 @@ class Profiler:
             if tried in known:
                 verdicts[end.table.name][tried] = known[tried]
             elif (seconds := min(JOIN_SECONDS, deadline - time.monotonic())) > 0:
-                ask = partial(holds_every_value, self._source, end, target, self._token(seconds))
+                ask = partial(holds_its_values, self._source, end, target, self._token(seconds))
                 verdicts[end.table.name][tried] = _or_none(ask)
             return verdicts[end.table.name].get(tried)
 

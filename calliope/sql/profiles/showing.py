@@ -20,6 +20,8 @@ def illustrated(table: TableSchema, profile: TableProfile, text_columns: set[str
         if in_full:
             is_key = table.primary_key == [column.name] or any(column.name in k.columns for k in table.foreign_keys)
             facts = _in_full(found, profile, is_key=is_key)
+        elif found.json_keys:
+            facts = _json_keys(found)
         else:
             is_shown = column.name in text_columns and not (table.kind == "view" and found.holds_numbers)
             facts = _in_short(found, profile) if is_shown else ""
@@ -42,7 +44,7 @@ def _in_full(column: ColumnProfile, table: TableProfile, *, is_key: bool) -> str
     if column.null_share == 1:
         return "always NULL"
     if column.json_keys:
-        facts = [f"JSON with keys such as {', '.join(column.json_keys[:SHOWN_JSON_KEYS])}"]
+        facts = [_json_keys(column)]
     elif column.holds_dates:
         span = f"{column.minimum} to {column.maximum}" if column.minimum and column.maximum else ""
         is_written_so = span and (column.example or "0000-")[4:5] == "-"
@@ -60,6 +62,10 @@ def _in_full(column: ColumnProfile, table: TableProfile, *, is_key: bool) -> str
     if (column.null_share or 0) >= NOTABLE_NULL_SHARE:
         facts.append(f"{min(column.null_share or 0, 0.99):.0%} NULL")
     return "; ".join(filter(None, facts))
+
+
+def _json_keys(column: ColumnProfile) -> str:
+    return f"JSON with keys such as {', '.join(column.json_keys[:SHOWN_JSON_KEYS])}"
 
 
 def _size(table: TableSchema, profile: TableProfile) -> str:

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -22,6 +23,7 @@ INSERT INTO loans VALUES (1, 5000, 'Out', '2024-01-31', '2023-12-31', 9.25, TRUE
 CREATE VIEW sizes AS SELECT town, CASE WHEN kind = 'van' THEN 'wheeled' ELSE 'housed' END AS housing FROM branches;
 CREATE TABLE waiting (name VARCHAR(20))
 """
+BRANCHES = LIBRARY.partition("CREATE TABLE loans")[0]
 
 
 def found(profiler, question):
@@ -59,6 +61,7 @@ def test_whole_tables_and_views_are_profiled_stored_and_renewed(profiled, make_d
     assert len([sql for sql in first.ran if "loans" in sql]) <= 8
 
     assert "/* 'Out', 'back', 'mislaid', 'out' */" in shown(first, "loans")
+    assert "/* JSON with keys such as desk, app.os */" in shown(first, "loans")
     assert shown(first, "waiting").endswith("/* empty */;")
     in_full = shown(first, "loans", in_full=True)
     for fact in ("about 12,000 rows, one for each branch_id and order", "all values: 10, 20", "50% NULL", "app.os"):
@@ -100,17 +103,60 @@ def test_a_view_that_never_ends_leaves_the_others_known(profiled, make_database)
 
 
 @pytest.mark.parametrize("rule", [{"hide": ["branches.town"]}, {"private": True}, {"index_values": False}])
-def test_a_rule_that_comes_later_holds_for_stored_profiles(profiled, make_database, tmp_path, rule):
-    url = make_database("sqlite", LIBRARY.partition("CREATE TABLE loans")[0]).url
+def test_a_rule_that_comes_later_holds_for_stored_profiles(profiled, make_database, rule):
+    url = make_database("sqlite", BRANCHES).url
     assert found(profiled(url), "Is it in Chur?")
     restricted = profiled(url, **rule)
     assert not found(restricted, "Is it in Chur?")
     assert "Chur" not in str(restricted.index.profiles) + shown(restricted, "branches", in_full=True)
-    assert not [path for path in (tmp_path / "profiles").rglob("*.json") if "Chur" in path.read_text()]
+
+
+@pytest.mark.parametrize(
+    "change", [{"hide": ["town"]}, {"private": True}, {"index_values": False}, {"name": "other"}], ids=str
+)
+def test_stored_values_go_when_the_settings_change_though_the_database_is_away(serve, make_database, tmp_path, change):
+    def is_stored():
+        return any("Chur" in path.read_text() for path in (tmp_path / "data/cache/profiles").rglob("*.json"))
+
+    database = make_database("sqlite", BRANCHES)
+    source = {"name": "books", "url": database.url}
+    server = serve(sql_datasources_json=[source])
+    server.post("/rag/search", question="Is it in Chur?")
+    server.indexed()
+    server.stop()
+    assert is_stored()
+    Path(database.path).unlink()
+    serve(sql_datasources_json=[source | change])
+    assert not is_stored()
+
+
+def test_the_first_question_after_a_start_or_a_new_table_has_its_values(serve, make_database, monkeypatch):
+    monkeypatch.setattr("calliope.knowledge.profiling.WAIT_SECONDS", 300)  # however slow the machine
+    database = make_database("sqlite", BRANCHES)
+    server = serve(sql_datasources_json=[{"name": "books", "url": database.url}])
+    server.model.script(*["```sql\nSELECT 1\n```"] * 2)
+    server.post("/sql/generate_sql", question="Is it in chur?")
+    assert "'Chur'" in server.prompt(0)
+    database.run("CREATE TABLE loans AS SELECT branch_id, 'mislaid' AS state FROM branches, digits")
+    server.post("/sql/generate_sql", question="Which are lost?")
+    assert "'mislaid'" in server.prompt(1)
+    assert "REFERENCES branches" in server.prompt(1)
+
+
+def test_a_write_renews_the_profile_and_nothing_else_does(profiled, make_database, monkeypatch):
+    monkeypatch.setattr("calliope.sql.profiles.profiler.REST_FACTOR", 0)
+    database = make_database("sqlite", BRANCHES)
+    profiler = profiled(database.url)
+    profiler.ran.clear()
+    profiler.update(profiler.source.tables())
+    assert profiler.ran == []
+    database.run("UPDATE branches SET town = 'Thun' WHERE town = 'Chur'")
+    profiler.update(profiler.source.tables())
+    assert found(profiler, "Chur or Thun?") == [("branches", "Thun")]
 
 
 def test_a_damaged_file_is_made_again(profiled, make_database, tmp_path):
-    url = make_database("sqlite", LIBRARY.partition("CREATE TABLE loans")[0]).url
+    url = make_database("sqlite", BRANCHES).url
     profiled(url)
     for path in (tmp_path / "profiles").rglob("*.json"):
         path.write_text("{")
