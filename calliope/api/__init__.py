@@ -20,6 +20,7 @@ from calliope.api import (
     health,
     history,
     importing,
+    metrics,
     monitoring,
     protection,
     rag,
@@ -56,7 +57,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     protection.protect(app, settings)
     errors.handle_errors(app)
     training = (rag, importing, curating)
-    for routes in (health, monitoring, chat, agents, sql, *training, sessions, files, runs, history, tables):
+    for routes in (health, monitoring, chat, agents, sql, metrics, *training, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.
     page = {"app_name": "Calliope API", "layout": "BaseLayout", "validatorUrl": None}

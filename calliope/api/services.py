@@ -6,6 +6,7 @@ from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
+from calliope.knowledge.metrics.service import MetricService
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
 from calliope.runs.metrics import Metrics
@@ -24,6 +25,7 @@ class Services:
 
     agents: Agents
     archives: Archives
+    business_metrics: MetricService
     conflicts: Conflicts
     feedback: Feedback
     files: Files

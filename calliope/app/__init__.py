@@ -24,6 +24,7 @@ from calliope.core.settings import Settings
 from calliope.knowledge.change_log import ChangeLog
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
+from calliope.knowledge.metrics.service import MetricService
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
 from calliope.runs.runs import Runs
@@ -120,6 +121,7 @@ def _build_services(engine: Engine) -> Services:
     return Services(
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
+        business_metrics=MetricService(resources.datasources, resources.retriever, resources.queries, results),
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         feedback=Feedback(resources, training, runs, sessions),
         files=Files(opener, runs),

@@ -1,10 +1,11 @@
-"""A request for metrics, as a caller or a model writes it."""
+"""A request for metrics, as a caller or a model writes it, and the reply."""
 
 from typing import Literal
 
 from pydantic import Field, FiniteFloat
 
 from calliope.core.fields import Body, Bounded, Text
+from calliope.core.table import Table
 
 Value = Bounded | bool | int | FiniteFloat | None
 Where = Text | list[Text] | dict[str, Value | list[Value]] | None
@@ -29,3 +30,7 @@ class MetricQuery(Body):
     )
     order_by: list[Text] = Field([], description="Result columns. A leading `-` puts the largest first.")
     limit: int | None = Field(None, ge=1, le=2**62)
+
+
+class MetricTable(Table):
+    definitions: list[str] = Field(description="Sentences that give each metric's definition, and the exact dates.")

@@ -10,6 +10,7 @@ import bm25s
 from calliope.core.training import TrainingItem, phrase
 from calliope.knowledge.habits import Habits
 from calliope.knowledge.kinds import KINDS
+from calliope.knowledge.metrics.fragments import refusal
 from calliope.knowledge.metrics.from_queries import SavedMetrics
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.trained_schema import trained_schema
@@ -85,17 +86,17 @@ class Corpus:
         scores = self._lexical.get_scores(terms)
         return [self._ordered[index] for index in (-scores).argsort(kind="stable") if scores[index] > 0]
 
-    def metrics(self, source: Datasource, broken: Collection[str] = ()) -> MetricLayer:
-        """The datasource's metrics, less those of the items with these ids."""
+    def metrics(self, source: Datasource, broken: Mapping[str, str]) -> MetricLayer:
+        """The datasource's metrics. `broken` has, by id, why an item no longer fits."""
         left_out = frozenset(broken)
         if (key := (source.name, left_out)) not in self._layers:
-            items = [item for item in self.items if item.datasource in (source.name, None) and item.id not in left_out]
+            own = [item for item in self.items if item.datasource in (source.name, None)]
+            items = [item for item in own if item.id not in left_out]
             saved = SavedMetrics(self.habits[source.name], left_out)
-            self._layers[key] = MetricLayer.of(source, self.schemas[source.name], items, saved)
+            layer = MetricLayer.of(source, self.schemas[source.name], items, saved)
+            layer.problems |= {str(i.name): refusal(broken[i.id]) for i in own if i.kind == "metric" and i.id in broken}
+            self._layers[key] = layer
         return self._layers[key]
-
-    def definitions(self, datasource: str) -> dict[str, str]:
-        return {str(i.name): i.content for i in self.items if i.kind == "definition" and i.datasource == datasource}
 
 
 def _describe(table: TableSchema) -> str:

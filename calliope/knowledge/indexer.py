@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -201,16 +202,19 @@ class Indexer:
     def _check_items(self, corpus: Corpus) -> None:
         problems = {}
         for source, tables in corpus.live.items():
-            definitions = corpus.definitions(source.name)
+            schema = corpus.schemas[source.name]
+            keys = [(table.primary_key, table.foreign_keys) for table in schema.tables.values()]
+            metrics = {item.fingerprint for item in corpus.items if item.kind == "metric"}
+            present = (tables, schema.definitions, keys, metrics)
             grounds, verdicts = self._checked.get(source.name, (None, {}))
-            if grounds != (tables, definitions):
+            if grounds != present:
                 verdicts = {}
-            self._checked[source.name] = ((tables, definitions), verdicts)
+            self._checked[source.name] = (present, verdicts)
             for item in (item for item in corpus.items if item.datasource == source.name and tables):
                 if (identity := item.fingerprint) not in verdicts and not self._stopping:
                     try:
                         if check := check_of(item):
-                            check(item, source, corpus.schemas[source.name], definitions)
+                            check(item, source, schema, partial(corpus.metrics, source, {}))
                         verdicts[identity] = None
                     except InvalidInput as error:
                         verdicts[identity] = error.message

@@ -14,6 +14,8 @@ from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, Text
 from calliope.core.training import ListedStatus, TrainingItem
 from calliope.knowledge.changes import FLAGS, TYPED, IncomingItem, Source
+from calliope.knowledge.metrics.checking import check_metric
+from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.rules.held import conditions_of, is_rule
 from calliope.knowledge.trained_schema import find_column, find_table, read_relationship, read_unique_key
 from calliope.sql.engines.base import Datasource
@@ -21,8 +23,7 @@ from calliope.sql.guard import check_query
 from calliope.sql.rewriting import with_definitions
 from calliope.sql.scopes import Schema
 
-Definitions = Mapping[str, str]  # the SQL of each, by name
-Check = Callable[[TrainingItem, Datasource, Schema, Definitions], object]
+Check = Callable[[TrainingItem, Datasource, Schema, Callable[[], MetricLayer]], object]
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class Kind:
     most_retrieved: int = 0  # for one question. A kind with none becomes part of the schema.
     is_query: bool = False
     # Raises InvalidInput if an item does not fit its datasource. A kind with none may be for every datasource.
+    # Its last argument gives the datasource's metrics, as they are with the item.
     check: Check | None = None
 
 
-def _check_query(item: TrainingItem, source: Datasource, schema: Schema, definitions: Definitions) -> None:
-    source.check(with_definitions(check_query(item.content, source.dialect), definitions, source.dialect)[0])
+def _check_query(item: TrainingItem, source: Datasource, schema: Schema, _metrics: object) -> None:
+    source.check(with_definitions(check_query(item.content, source.dialect), schema.definitions, source.dialect)[0])
     if item.name and item.name.casefold() in {table.name.casefold() for table in source.known.tables}:
         raise InvalidInput("invalid_request", f"{item.kind}.name: {source.name} already has a table {item.name!r}.")
 
@@ -56,7 +58,7 @@ KINDS = {
     "accepted_values": Kind(
         ("name",), "values", check=lambda item, _source, schema, _: find_column(str(item.name), schema)
     ),
-    "metric": Kind(("name", "description"), "expression", ("table", "filter", "time")),
+    "metric": Kind(("name", "description"), "expression", ("table", "filter", "time"), check=check_metric),
 }
 
 
@@ -64,10 +66,10 @@ def check_of(item: TrainingItem) -> Check | None:
     return _check_rule if is_rule(item) and item.details.get("conditions") else KINDS[item.kind].check
 
 
-def _check_rule(item: TrainingItem, source: Datasource, schema: Schema, definitions: Definitions) -> None:
+def _check_rule(item: TrainingItem, source: Datasource, schema: Schema, metrics: object) -> None:
     conditions_of(item, schema, source.dialect)
     for clause in item.details["conditions"]:
-        _check_query(item.model_copy(update={"content": f"SELECT 1 {clause}"}), source, schema, definitions)
+        _check_query(item.model_copy(update={"content": f"SELECT 1 {clause}"}), source, schema, metrics)
 
 
 class Definition(Body):

@@ -12,14 +12,18 @@ from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.core.training import Action, CheckedItem, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem, Record, TrainingChange
+from calliope.knowledge.habits import Habits
 from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.kinds import KINDS, check_of, checked_details
+from calliope.knowledge.metrics.from_queries import SavedMetrics
+from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.retrieval import Retrieved, Retriever
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.models.gateway import estimate_tokens
 from calliope.sql.catalog import Datasources
 from calliope.sql.engines.base import Datasource
+from calliope.sql.profiles.joins import with_inferred_joins
 from calliope.sql.scopes import Schema
 
 ALWAYS_SHARE = 0.25
@@ -223,13 +227,18 @@ class Training:
         some_keys_are_bounded = any(key.datasources is not None for key in self._settings.api_keys_json or ())
 
         @cache
-        def grounds(source: Datasource) -> tuple[Schema, dict[str, str]]:
+        def grounds(source: Datasource) -> tuple[Schema, Callable[[], MetricLayer]]:
             added = [each for each in items if each.datasource in (source.name, None)]
-            after: list[TrainingItem] = [*self._store.active(kind="definition", datasource=source.name), *added]
+            edited = {each.id for each in added}
+            kept = (each for each in self._store.active() if each.datasource in (source.name, None))
+            after = [*(each for each in kept if each.id not in edited), *added]
             after.sort(key=lambda each: each.status == "active")  # Of one name, a version that waits counts least.
             named = {each.name.casefold(): each for each in after if each.name and each.kind == "definition"}
-            schema = trained_schema(source.tables(), list(named.values()), source.dialect)
-            return schema, {str(each.name): each.content for each in named.values()}
+            others = [each for each in after if each.status == "active" and each.kind != "definition"]
+            schema = trained_schema(source.tables(), [*others, *named.values()], source.dialect)
+            schema = with_inferred_joins(schema, self._indexer.profiling[source.name].profiler.joins)
+            habits = Habits(others, schema, source.dialect)
+            return schema, cache(lambda: MetricLayer.of(source, schema, others, SavedMetrics(habits)))
 
         for item in items:
             check = check_of(item)

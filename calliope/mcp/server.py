@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from anyio import to_thread
 from mcp.server.mcpserver import Context, MCPServer
@@ -14,6 +14,7 @@ from mcp.types import CallToolResult, InputRequiredResult, TextContent, ToolAnno
 from pydantic import Field
 
 from calliope.client import CalliopeError, Client, NotFound, Result
+from calliope.core.metrics import MetricQuery
 from calliope.core.version import VERSION
 from calliope.mcp import privacy, views
 from calliope.mcp.folders import Folders
@@ -28,6 +29,10 @@ DEFAULT_ROWS = 100
 
 MaxRows = Annotated[int, Field(ge=1, le=1000)]
 SessionId = Annotated[str | None, Field(description="From an earlier reply, to follow up on it.")]
+
+
+def _as_in_a_request(field: str) -> Any:
+    return Field(description=MetricQuery.model_fields[field].description)
 
 
 class _Server(MCPServer[None]):
@@ -49,6 +54,8 @@ def build_server(client: Client, folders: Folders, **options: Any) -> MCPServer[
         tools.list_datasources,
         tools.describe_schema,
         tools.run_sql,
+        tools.list_metrics,
+        tools.run_metrics,
         tools.ask,
         tools.take_reading,
         tools.get_result,
@@ -98,6 +105,37 @@ class Tools:
         others = [each | {"table": run(each["sql"], max_rows=views.READING_ROWS)} for each in checked["other_readings"]]
         view = views.table_view(run(checked["sql"], max_rows=max_rows), max_rows)
         return _reply(view | views.checks_view(checked, others))
+
+    def list_metrics(self, datasource: str | None = None) -> CallToolResult:
+        """Lists the figures that the business has defined, and the columns that each can be grouped or filtered by."""
+        groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        for each in self._client.list_metrics(datasource):
+            about = {name: each[name] for name in ("name", "datasource", "definition", "time")}
+            groups.setdefault(tuple(each["groups"]), []).append(about)
+        sets = [
+            {"metrics": metrics} | views.list_view("groups", names, room=views.LONGEST_TEXT)
+            for names, metrics in groups.items()
+        ]
+        return _reply(views.list_view("metric_sets", sets, "Name a datasource."))
+
+    def run_metrics(
+        self,
+        metrics: list[str],
+        group_by: Annotated[list[str] | None, _as_in_a_request("group_by")] = None,
+        where: Annotated[list[str] | None, Field(description="SQL conditions on `table.column`.")] = None,
+        period: Annotated[str | None, _as_in_a_request("period")] = None,
+        compare: Annotated[Literal["year_before", "period_before"] | None, _as_in_a_request("compare")] = None,
+        order_by: Annotated[list[str] | None, _as_in_a_request("order_by")] = None,
+        limit: int | None = None,
+        datasource: str | None = None,
+        max_rows: MaxRows = DEFAULT_ROWS,
+    ) -> CallToolResult:
+        """Computes metrics from list_metrics as the business defines them. Prefer it to writing their SQL yourself."""
+        privacy.refuse_if_private(self._client, datasource)
+        options = {"where": where, "period": period, "compare": compare, "order_by": order_by, "limit": limit}
+        table = self._client.metrics(metrics, group_by or (), **options, datasource=datasource, max_rows=max_rows)
+        view = views.table_view(table, max_rows) | views.list_view("definitions", table.definitions)
+        return _reply(view | {"sql": views.clipped(str(table.sql))})
 
     async def ask(
         self,

@@ -24,8 +24,8 @@ def clipped(text: str, limit: int = LONGEST_TEXT) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… (cut: {len(text):,} characters in all)"
 
 
-def list_view(name: str, items: Sequence[object], advice: str = "") -> dict[str, Any]:
-    shown = _fitting(items, LONGEST_LIST)
+def list_view(name: str, items: Sequence[object], advice: str = "", room: int = LONGEST_LIST) -> dict[str, Any]:
+    shown = _fitting(items, room)
     note = f"Only the first {len(shown):,} of {len(items):,} {name} are shown. {advice}".strip()
     return {name: shown} | ({f"{name}_cut": note} if len(shown) < len(items) else {})
 

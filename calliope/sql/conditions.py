@@ -157,15 +157,21 @@ def origins_of(column: exp.Expr, schema: Schema) -> list[Origin]:
     return found
 
 
-def mentioned(tree: exp.Expr, schema: Schema, depth: int = 0) -> set[tuple[str, str]]:
-    """Each table and column that a query names, or that a view of its own does more with than hand on."""
+def mentioned(tree: exp.Expr, schema: Schema, depth: int = 0, *, totals: bool = True) -> set[tuple[str, str]]:
+    """Each table and column that a query names, or that a view of its own does more with than hand on.
+
+    Without `totals`, a column does not count where it is only aggregated.
+    """
     columns = (
         each for each in tree.find_all(exp.Column) if not (depth and isinstance(each.parent, exp.Select | exp.Alias))
     )
+    if not totals:
+        users = (exp.AggFunc, exp.Predicate, exp.Case, exp.Select)
+        columns = (each for each in columns if not isinstance(each.find_ancestor(*users), exp.AggFunc))
     found = {(table.name, name) for column in columns for _, table, name in origins_of(column, schema)}
     for node in tree.find_all(exp.Table) if depth < DEEPEST_NESTING else ():
         if (table := schema.table_of(node)) and (body := schema.body_of(Source(node, table, None))):
-            found |= mentioned(body, schema, depth + 1)
+            found |= mentioned(body, schema, depth + 1, totals=totals)
     return found
 
 

@@ -48,6 +48,11 @@ class Schema:
     def joins(self) -> JoinGraph:
         return JoinGraph(self.tables.values())
 
+    @cached_property
+    def definitions(self) -> dict[str, str]:
+        """The SQL of each trained definition, by name."""
+        return {name: str(table.definition) for name, table in self.tables.items() if table.kind == "definition"}
+
     def named(self, name: str) -> TableSchema | None:
         return self.tables.get(name) or self._by_folded_name.get(name.casefold())
 

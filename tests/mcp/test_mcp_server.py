@@ -134,6 +134,15 @@ def test_results_are_bounded_errors_are_tool_errors_and_a_cancel_reaches_the_run
         gate.opened.set()
 
 
+def test_it_lists_and_computes_metrics(assistant, server):
+    server.post("/rag/train", metric={"name": "heads", "table": "customers", "expression": "COUNT(*)"})
+    with assistant(CALLIOPE_URL=server.url) as mcp:
+        (listed,) = mcp.call("list_metrics")["metric_sets"]
+        counted = mcp.call("run_metrics", metrics=["heads"], group_by=["customers.id"], where=["customers.id = 1"])
+    assert ([each["name"] for each in listed["metrics"]], "customers.id" in listed["groups"]) == (["heads"], True)
+    assert (counted["rows"], counted["definitions"]) == ([[1, 1]], ["heads is COUNT(*) over customers."])
+
+
 def test_values_of_a_private_datasource_do_not_reach_the_assistant(assistant, serve, shop_db):
     server = serve(sql_datasources_json=[{"name": "shop", "url": f"sqlite:///{shop_db}", "private": True}])
     query = "SELECT name FROM customers WHERE id = 1"
@@ -141,6 +150,8 @@ def test_values_of_a_private_datasource_do_not_reach_the_assistant(assistant, se
     with assistant(CALLIOPE_URL=server.url) as mcp:
         for named in ({}, {"datasource": "shop"}):
             assert mcp.call("run_sql", sql=query, fails=True, **named)["error"]["code"] == "datasource_private"
+            refused = mcp.call("run_metrics", metrics=["heads"], fails=True, **named)
+            assert refused["error"]["code"] == "datasource_private"
 
         script_two_readings(server)
         forked = mcp.call("ask", question=QUESTION)

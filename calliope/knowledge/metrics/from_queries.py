@@ -11,7 +11,7 @@ from calliope.knowledge.habits import Habits
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.metrics.saved_query import SavedQuery
 from calliope.knowledge.metrics.titles import as_name, is_as_of_a_day, names_for, subject_of
-from calliope.sql.checks.habits import limit_rows
+from calliope.sql.checks.habits import add_condition, left_out, limit_rows
 from calliope.sql.checks.joins.flat import flattened
 from calliope.sql.conditions import Condition, Reading, listed_values, with_column
 from calliope.sql.dialects import written
@@ -31,7 +31,9 @@ class SavedMetrics:
         items = (item for item in habits.items if item.kind == "sql" and not (item.hint or item.id in broken))
         queries = ((item, SavedQuery.of(habits.tree_of(item.content), self._schema)) for item in items)
         self._queries = [
-            (item, query) for item, query in queries if query and not (habits.broken_by(item) or habits.overrule(item))
+            (item, query)
+            for item, query in queries
+            if query and not (habits.broken_by(item) or habits.rules.may_overrule(item))
         ]
         self._dates = {named for _, query in self._queries for named in self._named(query.dates(set()))}
         self._readers: dict[str, list[TrainingItem]] = defaultdict(list)
@@ -71,7 +73,9 @@ class SavedMetrics:
             subject, time = subject_of(title, is_grouped=bool(query.groups)), next(iter(dates), None)
             is_alone = sum(bool(each.find(exp.AggFunc)) for each in query.select.expressions) == 1
             for alias, value in query.measures(time):
-                total = query.total(value, time, f"{alias} {subject}")
+                if total := query.total(value, time, f"{alias} {subject}"):
+                    for condition in left_out(total, self._schema, ruled := self._habits.rules.conditions):
+                        add_condition(total, condition, self._schema, ruled)
                 if not (total and self._habits.are_kept_by(total)):
                     continue
                 further = self._habits.further_conditions(Reading.of(total, self._schema))

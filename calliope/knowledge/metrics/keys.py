@@ -31,7 +31,7 @@ class Keys:
         self.of, self.back_to, self._lineage = cache(self._of), cache(self._back_to), cache(self._trace)
 
     def is_unique(self, key: Key) -> bool:
-        """Whether the schema itself says that the key finds one row at most."""
+        """Whether the schema claims that the key finds one row at most."""
         primary = self.schema.tables[key.end].primary_key
         return bool(primary) and set(primary) <= set(key.references)
 

@@ -95,6 +95,9 @@ class MetricLayer:
 
     def compile(self, query: MetricQuery, today: date) -> Compiled:
         """It may read the datasource, to see that a key is unique or how a column holds dates."""
+        for name, problem in self.problems.items():
+            if name.casefold() in map(str.casefold, query.metrics):
+                raise InvalidInput(problem.code, f"The metric {name} cannot be used. {problem.message}")
         return Compiler(
             query, today, self._formulas, self._keys, self._lookups, self.fiscal, self._dialect, self._cleanings
         ).compile()

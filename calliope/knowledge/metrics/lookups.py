@@ -22,18 +22,20 @@ _FORMS: dict[DateForm, str] = {"day": r"\d{4}-\d\d-\d\d([ T].*)?", "month": r"\d
 class Lookups:
     def __init__(self, source: Datasource, schema: Schema) -> None:
         self._source, self._schema = source, schema
-        tables = schema.tables.values()
-        self.definitions = {table.name: str(table.definition) for table in tables if table.kind == "definition"}
+        # A unique key that was only trained is not among these, as nothing makes it true.
+        self._enforced = {table.name: set(table.primary_key) for table in source.known.tables if table.primary_key}
         self.repeating: set[Key] = set()  # as last seen
         self._forms: dict[tuple[str, str], DateForm | None] = {}
 
     def rows(self, sql: str) -> list[Sequence[Any]]:
         dialect = self._source.dialect
-        query, _ = with_definitions(check_query(sql, dialect), self.definitions, dialect)
+        query, _ = with_definitions(check_query(sql, dialect), self._schema.definitions, dialect)
         return self._source.rows(query.sql, CancelToken())
 
     def repeats(self, key: Key) -> bool:
         """Whether the key finds several rows now. It is asked each time, since one new row could inflate a sum."""
+        if key.end in self._enforced and self._enforced[key.end] <= set(key.references):
+            return False
         columns = [quote(name, self._source.dialect) for name in key.references]
         filled = " AND ".join(f"{name} IS NOT NULL" for name in columns)
         table, grouped = self._schema.tables[key.end].sql_name, ", ".join(columns)

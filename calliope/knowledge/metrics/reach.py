@@ -51,7 +51,7 @@ class OutOfReach(InvalidInput):
 
 class Reach:
     def __init__(self, keys: Keys, roots: Sequence[Path], repeats: Callable[[Key], bool]) -> None:
-        """`repeats` is asked only of a key that is about to be used, and whose end is not declared unique."""
+        """`repeats` is asked only of a key that is about to be used, since it may have to read the data."""
         self.keys, self.roots, self._repeats = keys, roots, repeats
         self.repeating: set[Key] = set()
         self._found: dict[tuple[str | None, bool], dict[str, list[Path]]] = {}
@@ -77,7 +77,7 @@ class Reach:
     def is_repeated(self, path: Path) -> bool:
         """Whether joining along the path would repeat rows. The key that does so is not taken again."""
         for key in path.keys:
-            if not self.keys.is_unique(key) and self._repeats(key):
+            if self._repeats(key):
                 self.repeating.add(key)
                 self._found.clear()
                 return True

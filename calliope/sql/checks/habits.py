@@ -13,6 +13,8 @@ from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema, Source
 from calliope.sql.words import plain
 
+_RANGES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+
 
 def usual_condition_left_out(subject: Subject) -> Iterator[Doubt]:
     for habit in left_out(subject.tree, subject.schema, subject.habits):
@@ -33,8 +35,12 @@ def left_out(tree: exp.Expr, schema: Schema, usual: Usual) -> list[Condition]:
     """The usual conditions of a query's tables on whose columns it says nothing, itself or through a view."""
     selects = tree.find_all(exp.Select) if usual else ()
     wanted = {each.target: each for select in selects for _, each in _wanted(select, schema, usual)}
-    named = mentioned(tree, schema) if wanted else set()
-    return [each for target, each in wanted.items() if target not in named]
+    # SUM(is_test) is about the rows that `is_test = 0` rules out, but SUM(amount) says nothing against `amount > 0`.
+    return [
+        each
+        for target, each in wanted.items()
+        if target not in mentioned(tree, schema, totals=not isinstance(each.test.unnest(), _RANGES))
+    ]
 
 
 def add_condition(tree: exp.Expr, habit: Condition, schema: Schema, usual: Usual) -> None:

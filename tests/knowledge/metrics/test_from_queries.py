@@ -50,7 +50,9 @@ def clinic(make_database, open_source):
         saved.append(TrainingItem(kind="relationship", datasource="shop", content="visits.vet_id = vets.id"))
 
         def read(*items, broken=()):
-            layer = Corpus({source: source.tables()}, [*saved, *items], {"shop": {}}).metrics(source, broken)
+            layer = Corpus({source: source.tables()}, [*saved, *items], {"shop": {}}).metrics(
+                source, dict.fromkeys(broken, "Gone.")
+            )
 
             def rows(name, **request):
                 compiled = layer.compile(MetricQuery(metrics=[name], **request), date(2026, 1, 1))
@@ -85,6 +87,17 @@ def test_a_query_whose_meaning_might_be_lost_gives_no_metric(clinic):
     for item in (*map(pair, NO_METRIC), pair(sound, hint="Doubled."), pair(sound, "Fees as of 31 December 2024")):
         assert read(item)[0].keys() - USUAL == set(), item.content
     assert read(pair(sound, id="old"), broken=["old"])[0].keys() == USUAL
+
+
+def test_a_later_rule_limits_a_saved_measure_or_sets_it_aside(clinic):
+    def rule(**details):
+        return TrainingItem(kind="documentation", datasource="shop", content="Small fees are tests.", details=details)
+
+    read = clinic("sqlite")
+    metrics, rows = read(rule(tables=["visits"], conditions=["FROM visits WHERE fee > 1"]))
+    assert "takings" in metrics
+    assert (rows("takings"), rows("visits_count")) == ({(6,)}, {(2,)})
+    assert read(rule(tables=["visits"]))[0] == {}
 
 
 def test_a_condition_of_one_query_is_in_the_name_and_the_description(clinic):
