@@ -4,10 +4,12 @@ The file is mapped, not read: loading takes no time, processes share the pages, 
 """
 
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Matrix = NDArray[np.float32]
 
@@ -24,9 +26,15 @@ class Bert:
             raise ValueError(f"{WEIGHTS_FILE} must hold a BERT encoder in 32-bit floats. Use the model's ONNX export")
         self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
         self._epsilon = config["layer_norm_eps"]
+        self._pools, self._turn = ThreadpoolController(), threading.Lock()
 
     def __call__(self, ids: list[int]) -> Matrix:
         """Returns a vector for each token of one text."""
+        # On busy cores, as beside a chat model, BLAS threads spin waiting for each other and take 20 times as long.
+        with self._turn, self._pools.limit(limits=1, user_api="blas"):
+            return self._encode(ids)
+
+    def _encode(self, ids: list[int]) -> Matrix:
         states = (
             self._weights["embeddings.word_embeddings.weight"][ids]
             + self._weights["embeddings.position_embeddings.weight"][: len(ids)]
