@@ -1,16 +1,15 @@
 """Reads a data dictionary or a glossary, from the cells of a CSV file, a workbook or a Markdown table."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from calliope.knowledge.importers.findings import Findings
-from calliope.knowledge.importers.headers import Header
-from calliope.knowledge.importers.names import TableFinder, parts_of
+from calliope.knowledge.importers.findings import Findings, joined
+from calliope.knowledge.importers.headers import Header, role_of, settled_roles
+from calliope.knowledge.importers.names import TableFinder, parts_of, table_in_title
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
 
-LONGEST_SHEET_NAME = 31  # Excel cuts a longer one.
 _LEADS = {"description": "", "note": "", "values": "Values: ", "unit": "Unit: ", "synonyms": "Also called: "}
 _NOTHING = re.compile(r"[-–—?\s]*|n/?a|none|null|tbd|todo", re.IGNORECASE)
 _WHOLE_TABLE = re.compile(r"[-–—*]*|n/a|[(<\[].*\b(table|tabelle|tabla|all)\b.*[)>\]]", re.IGNORECASE)
@@ -42,146 +41,118 @@ class _Row:
 
 def read_sheet(sheet: Sheet, header: Header, schema: Callable[[], Schema], found: Findings) -> None:
     body = [(part, cells) for part, cells in sheet.rows[header.row + 1 :] if any(cells) and cells != header.cells]
-    if "term" in header.roles and "column" not in header.roles:
-        return _read_glossary(body, header.roles, "term", found)
-    tables = TableFinder(schema())
-    roles = _settled(header, [cells for _, cells in body], tables)
-    if not roles.keys() & {"table", "column"}:
-        return _read_glossary(body, roles, "name", found)
-
-    titles = [sheet.name, *(cell for _, cells in sheet.rows[: header.row] for cell in cells)]
-    named = [table.name for title in titles if title and (table := _table_in_title(title, tables))]
-    current, namespace = named[-1] if named else "", ""
-    for part, cells in body:
-        row = _Row(cells, roles)
-        if title := _as_title(row, tables.find(current, namespace), tables):
-            current = title
-            continue
-        # A name that is given once holds for the rows below it.
-        current, namespace = row.first("table") or current, row.first("schema") or namespace
-        table, column = tables.find(current, namespace), row.first("column")
-        if table and (about := row.first("table description")):
-            found.take({"table": {"name": table.name, "description": about}}, part)
-        if not (row.said or row.first("references")):
-            continue
-        if not _WHOLE_TABLE.fullmatch(column):
-            _read_column(row, part, current, table, tables, found, may_search=sheet.is_alone)
-        elif not row.first("table") and not (column and table):
-            found.leave("It names neither a table nor a column.", part)
-        elif table and row.said:
-            found.take({"table": {"name": table.name, "description": row.said}}, part)
-        elif not table:
-            found.leave(f"There is no table {current!r}.", part)
-    return None
-
-
-def joined(texts: list[str]) -> str:
-    """Puts texts one after another as sentences, less any whose words another holds."""
-    words = {" " + " ".join(re.findall(r"\w+", text.casefold())) + " ": text for text in reversed(texts)}
-    kept = [words[each] for each in reversed(words) if not any(each in other for other in words if other != each)]
-    kept.sort(key=texts.index)
-    return " ".join([*(text if text[-1] in ".!?;:。" else f"{text}." for text in kept[:-1]), *kept[-1:]])
-
-
-def _read_glossary(body: list[tuple[str, list[str]]], roles: dict[str, list[int]], role: str, found: Findings) -> None:
-    for part, cells in body:
-        row = _Row(cells, roles)
-        if row.first(role) and row.said:
-            found.take({"documentation": f"{row.first(role)}: {row.said}"}, part)
-        else:
-            found.leave("It needs both a term and its meaning.", part)
-
-
-def _read_column(
-    row: _Row,
-    part: str,
-    table_name: str,
-    table: TableSchema | None,
-    tables: TableFinder,
-    found: Findings,
-    *,
-    may_search: bool,
-) -> None:
-    name = row.first("column")
-    paths = [*_paths(name, table, tables)]
-    if not table_name and not paths:
-        if whole := tables.find(name):
-            return found.take({"table": {"name": whole.name, "description": row.said}}, part)
-        paths = [path for each in tables.schema.tables.values() if may_search for path in _paths(name, each, tables)]
-    if len(paths) == 1:
-        if row.said:
-            found.take({"column": {"name": paths[0], "description": row.said}}, part)
-        target = re.sub(r"\s*\((.+)\)$", r".\1", re.sub(r"(?i)^(fk|references)?\W*(to )?", "", row.first("references")))
-        for path in _paths(target, None, tables):
-            found.take({"relationship": f"{paths[0]} = {path}"}, part)
-    elif table:
-        found.leave(f"{table.name} has no column {name!r}.", part)
-    elif table_name or "." in name:
-        found.leave(f"There is no table {table_name!r}." if table_name else f"There is no column {name!r}.", part)
-    else:
-        found.leave(f"Nothing says which table {name!r} is in, or that table does not exist.", part)
-    return None
-
-
-def _paths(name: str, table: TableSchema | None, tables: TableFinder) -> Iterator[str]:
-    """Yields the column as `table.column`, if it is in this table or in one that its name begins with."""
-    *qualifiers, bare = parts = parts_of(name)
-    for owner, own in ((table, ".".join(parts)), (tables.find(".".join(qualifiers)), bare)):
-        if owner and (column := owner.column(own) or owner.column(own.replace(" ", "_"))):
-            yield f"{owner.name}.{column.name}"
+    roles = header.roles
+    if "column" in roles or "term" not in roles:
+        tables = TableFinder(schema())
+        roles = settled_roles(header, [cells for _, cells in body], tables)
+        if roles.keys() & {"table", "column"}:
+            reader = _Dictionary(tables, found, may_search=sheet.is_alone)
+            reader.read_cover(sheet.name, sheet.rows[: header.row])
+            for part, cells in body:
+                reader.read(_Row(cells, roles), part)
             return
+        if not all(map(role_of, filter(None, header.cells))):  # A list of products has names and descriptions too.
+            found.leave("It names no table or column of the database.", None if sheet.is_alone else sheet.name)
+            return
+    for part, cells in body:
+        _read_term(_Row(cells, roles), part, found)
 
 
-def _as_title(row: _Row, current: TableSchema | None, tables: TableFinder) -> str | None:
-    """Returns the table that a row names if it holds nothing else, and so heads that table's rows."""
-    text, *others = filter(None, row.cells)
-    if others or (current and current.column(text)):
+def _read_term(row: _Row, part: str, found: Findings) -> None:
+    if (term := row.first("term") or row.first("name")) and row.said:
+        found.take({"documentation": f"{term}: {row.said}"}, part)
+    else:
+        found.leave("It needs both a term and its meaning.", part)
+
+
+@dataclass
+class _Dictionary:
+    """Reads a sheet from the top. A table that is named once holds for the rows below."""
+
+    tables: TableFinder
+    found: Findings
+    may_search: bool  # for a column whose table is not named. Among several sheets, the name may be a lost table's.
+    table_name: str = ""
+    namespace: str = ""
+
+    @property
+    def table(self) -> TableSchema | None:
+        return self.tables.find(self.table_name, self.namespace)
+
+    def read_cover(self, name: str, rows: list[tuple[str, list[str]]]) -> None:
+        """Reads the sheet's name and the rows above its header, which may name and describe its table."""
+        self.table_name = self._table_in(name)
+        for part, cells in rows:
+            first, *others = [*filter(None, cells)] or [""]
+            role = role_of(first) if others else None
+            if role in ("description", "table description"):
+                self._describe(others[0], part)
+            elif role == "table":
+                self.table_name = others[0]
+            else:
+                self.table_name = self._table_in(first) or self.table_name
+
+    def read(self, row: _Row, part: str) -> None:
+        text, *others = filter(None, row.cells)
+        is_title = not others and (text == row.cells[0] or not row.said) and not self._path(text, self.table)
+        if is_title and (title := self._table_in(text)):
+            self.table_name = title
+            return
+        named, column = row.first("table"), row.first("column")
+        if not column and self._path(named, None):
+            named, column = "", named
+        self.table_name, self.namespace = named or self.table_name, row.first("schema") or self.namespace
+        self._describe(row.first("table description"), part)
+        if not _WHOLE_TABLE.fullmatch(column):
+            self._read_column(column, row, part)
+        elif row.first("term"):
+            _read_term(row, part, self.found)
+        elif named or column:
+            self._describe(row.said, part)
+        elif row.said:
+            self.found.leave("It names neither a table nor a column.", part)
+
+    def _describe(self, text: str, part: str) -> None:
+        if text and (table := self.table):
+            self.found.take({"table": {"name": table.name, "description": text}}, part)
+        elif text and self.table_name:
+            self.found.leave(f"There is no table {self.table_name!r}.", part)
+
+    def _read_column(self, name: str, row: _Row, part: str) -> None:
+        path = self._path(name, self.table)
+        if not (path or self.table_name):
+            if (table := self.tables.find(name)) and row.said:
+                self.found.take({"table": {"name": table.name, "description": row.said}}, part)
+                return
+            paths = {self._path(name, each) for each in self.tables.schema.tables.values() if self.may_search} - {None}
+            path = paths.pop() if len(paths) == 1 else None
+        if path is None:
+            self.found.leave(self._why_not(name), part)
+            return
+        if row.said:
+            self.found.take({"column": {"name": path, "description": joined([*row.all("term"), row.said])}}, part)
+        written = re.sub(r"(?i)^(?:(?:fk|references|to)\b|\W)+", "", row.first("references"))
+        if target := self._path(re.sub(r"\s*\((.+)\)$", r".\1", written), None):
+            self.found.take({"relationship": f"{path} = {target}"}, part)
+
+    def _why_not(self, column: str) -> str:
+        if table := self.table:
+            return f"{table.name} has no column {column!r}."
+        if self.table_name:
+            return f"There is no table {self.table_name!r}."
+        return f"There is no column {column!r}." if "." in column else f"No table is named for {column!r}."
+
+    def _path(self, name: str, table: TableSchema | None) -> str | None:
+        """The column as `table.column`, if it is in this table or in one that its name begins with."""
+        *qualifiers, bare = parts = parts_of(name)
+        for owner, own in ((table, ".".join(parts)), (self.tables.find(".".join(qualifiers), self.namespace), bare)):
+            if owner and (column := owner.column(own) or owner.column(own.replace(" ", "_"))):
+                return f"{owner.name}.{column.name}"
         return None
-    if table := _table_in_title(text, tables):
-        return table.name
-    labelled = re.fullmatch(r"(?i)(?:table|view|tabelle|tabla)\s*[: ]\s*(\S+)", text)
-    return labelled[1] if labelled else None
 
-
-def _table_in_title(title: str, tables: TableFinder) -> TableSchema | None:
-    """Finds the table in a title such as "orders", "Table: orders" or "2. Order lines"."""
-    if table := tables.find(title) or tables.find(re.sub(r"^[\d.\s]+", "", title).replace(" ", "_")):
-        return table
-    if len(title) == LONGEST_SHEET_NAME:
-        named = [each for each in tables.schema.tables.values() if each.name.casefold().startswith(title.casefold())]
-        if len(named) == 1:
-            return named[0]
-    words = re.findall(r"\w[\w.$]*", title)
-    named = [table for word in words if (table := tables.find(word))]
-    is_marked = len(words) <= 3 or "`" in title or re.match(r"\S+\s*[:(–—-]", title)
-    return named[0] if named and is_marked else None
-
-
-def _settled(header: Header, body: list[list[str]], tables: TableFinder) -> dict[str, list[int]]:
-    """Lets the cells decide which columns hold the names, where the header has no word for them or has several."""
-    roles = dict(header.roles)
-    known = tables.schema.tables.values()
-    names = {
-        "table": {table.bare_name.casefold() for table in known},
-        "column": {column.name.casefold() for table in known for column in table.columns},
-    }
-
-    def cells_at(position: int) -> list[str]:
-        return [cells[position] for cells in body if position < len(cells) and cells[position]]
-
-    def share(role: str, position: int) -> float:
-        cells = cells_at(position)
-        return sum(parts_of(cell)[-1].casefold() in names[role] for cell in cells) / max(len(cells), 1)
-
-    def unclaimed() -> list[int]:
-        claimed = {position for role, positions in roles.items() if role != "name" for position in positions}
-        return [position for position in range(len(header.cells)) if position not in claimed]
-
-    for role in ("column", "table"):
-        if candidates := roles.get(role) or [each for each in unclaimed() if share(role, each) >= 0.5]:
-            roles[role] = [max((share(role, each), -each, each) for each in candidates)[2]]
-    if not roles.keys() & {"description", "note", "label"}:
-        wordy = [(sum(cell.count(" ") for cell in cells_at(each)), each) for each in unclaimed()]
-        if wordy and max(wordy)[0] >= len(body):
-            roles["description"] = [max(wordy)[1]]
-    return roles
+    def _table_in(self, title: str) -> str:
+        """The table that a title names. One that says "Table:" counts even if there is no such table."""
+        if table := table_in_title(title, self.tables):
+            return table.name
+        labelled = re.fullmatch(r"(\w+)\s*:\s*(\S+)", title)
+        return labelled[2] if labelled and role_of(labelled[1]) == "table" else ""

@@ -5,6 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+
+from calliope.knowledge.importers.names import TableFinder, parts_of
 
 MOST_TITLE_ROWS = 30
 
@@ -49,9 +52,8 @@ class Header:
 def find_header(rows: Sequence[list[str]]) -> Header | None:
     """Finds the row that heads a dictionary or a glossary, below any title."""
     headers = [Header(number, cells, _roles_in(cells)) for number, cells in enumerate(rows[:MOST_TITLE_ROWS])]
-    fitting = [each for each in headers if _is_enough(each)]
     # A cover such as "Table | Description" may stand above the header of the columns.
-    return next((each for each in fitting if "column" in each.roles), fitting[0] if fitting else None)
+    return max(filter(_is_enough, headers), key=lambda each: (len(each.roles), "column" in each.roles), default=None)
 
 
 def _is_enough(header: Header) -> bool:
@@ -63,12 +65,12 @@ def _is_enough(header: Header) -> bool:
 def _roles_in(cells: list[str]) -> dict[str, list[int]]:
     roles = defaultdict(list)
     for position, cell in enumerate(cells):
-        if role := _role_of(cell):
+        if role := role_of(cell):
             roles[role].append(position)
     return dict(roles)
 
 
-def _role_of(cell: str) -> str | None:
+def role_of(cell: str) -> str | None:
     plain = unicodedata.normalize("NFKD", re.sub(r"\(.*?\)|(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
     words = re.findall(r"[a-z]+", plain.encode("ascii", "ignore").decode())
     if len(words) > 5 or any(map(_ELSE.fullmatch, words)):
@@ -93,3 +95,36 @@ def _roles_of_word(word: str) -> list[str]:
         if start in _ROLES and (end in _ROLES or _NAME.fullmatch(end)):
             return [_ROLES[start], *([_ROLES[end]] if end in _ROLES else [])]
     return []
+
+
+def settled_roles(header: Header, body: list[list[str]], tables: TableFinder) -> dict[str, list[int]]:
+    """Lets the cells decide which columns hold the names, where the header has no word for them or has several."""
+    roles = dict(header.roles)
+    known = tables.schema.tables.values()
+    names = {
+        "table": {table.bare_name.casefold() for table in known},
+        "column": {column.name.casefold() for table in known for column in table.columns},
+    }
+
+    def cells_at(position: int) -> list[str]:
+        return [cells[position] for cells in body if position < len(cells) and cells[position]]
+
+    def share(role: str, position: int) -> float:
+        cells = cells_at(position)
+        return sum(parts_of(cell)[-1].casefold() in names[role] for cell in cells) / max(len(cells), 1)
+
+    def unclaimed() -> list[int]:
+        claimed = {position for role, positions in roles.items() if role != "name" for position in positions}
+        return [position for position in range(len(header.cells)) if position not in claimed]
+
+    for role in ("column", "table"):
+        others = [*unclaimed(), *roles.get("values", ()), *roles.get("label", ())]  # "Code" may head the names.
+        if candidates := [*roles.get(role, ()), *(each for each in others if share(role, each) >= 0.5)]:
+            best = max(candidates, key=partial(share, role))
+            roles = {name: kept for name, positions in roles.items() if (kept := [p for p in positions if p != best])}
+            roles[role] = [best]
+    if not roles.keys() & {"description", "note", "label"}:
+        wordy = [(sum(cell.count(" ") for cell in cells_at(each)), each) for each in unclaimed()]
+        if wordy and max(wordy)[0] >= len(body):
+            roles["description"] = [max(wordy)[1]]
+    return roles

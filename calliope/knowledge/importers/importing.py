@@ -14,12 +14,13 @@ from calliope.core.principal import Principal
 from calliope.core.training import Imported, Left, Taken
 from calliope.knowledge.changes import IncomingItem
 from calliope.knowledge.importers.dbt.folders import project_in
-from calliope.knowledge.importers.dictionary import joined
 from calliope.knowledge.importers.files import read_files
-from calliope.knowledge.importers.findings import Entry, Findings, refusal
+from calliope.knowledge.importers.findings import Entry, Findings, joined, refusal
 from calliope.knowledge.importers.uploads import Tree, Upload
 from calliope.knowledge.subjects import subject_of
 from calliope.knowledge.training import Training, require_admin
+
+MOST_LEFT = 500  # that are listed for one source
 
 AsItems = Callable[[dict[str, Any]], list[IncomingItem]]  # raises InvalidInput for fields that make no item
 
@@ -70,12 +71,15 @@ class Import:
             raise refusal(
                 " ".join([*(str(left) for found in readings for left in found.left[:3]), "Nothing was trained."])
             )
-        gone = tree.supersede([found.name for found in readings], known)
+        unread = [found.name for found in readings if not (found.is_whole and found.entries)]
+        gone = tree.supersede([found.name for found in readings], unread, known)
         # A folder in which nothing can be read is more likely the wrong one than one that was emptied.
         self._gone |= gone if any(found.entries for found in readings) else set()
         for found in readings:
             source = tree.source_of(found.name)
-            self._left += found.left
+            self._left += found.left[:MOST_LEFT]
+            if more := len(found.left[MOST_LEFT:]):
+                self._left.append(Left(file=found.name, reason=f"{more:,} more parts."))
             if source and not found.is_whole:
                 self._partly_read.add(source)
             elif found.entries and (project := project_in(found.name)):

@@ -1,7 +1,11 @@
 """Finds the table that another tool means, whose name for it may hold a database or a schema more, or one less."""
 
+import re
+
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
+
+LONGEST_SHEET_NAME = 31  # Excel cuts a longer one.
 
 
 class TableFinder:
@@ -33,3 +37,17 @@ def is_in(table: TableSchema, namespace: str) -> bool:
 
 def parts_of(name: str) -> list[str]:
     return [part.strip().strip('"`[]') for part in name.split(".")]
+
+
+def table_in_title(title: str, tables: TableFinder) -> TableSchema | None:
+    """Finds the table in a title such as "orders", "Table: orders" or "2. Order lines"."""
+    if table := tables.find(title) or tables.find(re.sub(r"^[\d.\s]+", "", title).replace(" ", "_")):
+        return table
+    if len(title) == LONGEST_SHEET_NAME:
+        named = [each for each in tables.schema.tables.values() if each.name.casefold().startswith(title.casefold())]
+        if len(named) == 1:
+            return named[0]
+    words = re.findall(r"\w[\w.$]*", title)
+    named = [table for word in words if (table := tables.find(word))]
+    is_marked = len(words) <= 3 or "`" in title or re.match(r"\S+\s*[:(–—-]", title)
+    return named[0] if named and is_marked else None

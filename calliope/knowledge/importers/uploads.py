@@ -52,8 +52,8 @@ class Tree:
             return f"{self.root}/{name}"
         return f"{self.root}/{name.rpartition('/')[2]}" if self.root and project_in(name) else self.root
 
-    def supersede(self, names: Collection[str], known: Collection[str]) -> set[str]:
-        """Returns the known sources that this folder no longer has, now that it holds `names`.
+    def supersede(self, names: Collection[str], unread: Collection[str], known: Collection[str]) -> set[str]:
+        """Returns the known sources that this folder no longer has, now that it holds `names`. The `unread` stay.
 
         A folder that was uploaded is known by its name only. It is the same as one with a longer path, if half of
         the files are the same, and the longer name then stands for both.
@@ -74,8 +74,15 @@ class Tree:
         if not within(self.root) and max(shares.values(), default=0) >= SAME_FILE_SHARE:
             earlier = max(shares, key=shares.__getitem__)
             self.root = max(self.root, earlier, key=len)
-        present = {*names, *self.files} if earlier == self.root else set()
-        return {f"{earlier}/{name}" for name in within(earlier) - present if not is_passed_over(name)}
+        present = {*names, *self.files} if earlier == self.root else set(unread)
+        # A project whose settings or manifest cannot be read does not tell its name.
+        keeps_projects = any(name.endswith("dbt:") for name in unread)
+        return {
+            f"{earlier}/{name}"
+            for name in within(earlier)
+            if present.isdisjoint(map(str, (name, *PurePosixPath(name).parents)))  # A zip in it holds files too.
+            and not (is_passed_over(name) or (keeps_projects and project_in(name)))
+        }
 
 
 def _is_wanted(name: str) -> bool:

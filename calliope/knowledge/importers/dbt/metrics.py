@@ -9,8 +9,7 @@ from calliope.core.errors import InvalidInput
 from calliope.knowledge.importers.dbt.documents import Node
 from calliope.knowledge.importers.dbt.project import Project
 from calliope.knowledge.importers.dbt.semantic import SemanticLayer, SemanticModel, parsed
-from calliope.knowledge.importers.dictionary import joined
-from calliope.knowledge.importers.findings import Findings, refusal
+from calliope.knowledge.importers.findings import Findings, joined, refusal
 
 DEEPEST = 12
 MOST_PARTS = 100

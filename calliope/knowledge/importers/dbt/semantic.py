@@ -59,8 +59,10 @@ class SemanticLayer:
         for node in (each for each in project.semantic_models if not each.option("enabled").is_false):
             built = node["node_relation"]
             try:
-                table = tables.finder.find(built["alias"].text, built["schema_name"].text)
-                table = table or tables.referred_to(node["model"].text or built["alias"].text)
+                ref = node["model"].text
+                table = tables.referred_to(
+                    ref or ".".join(filter(None, (built["schema_name"].text, built["alias"].text)))
+                )
             except InvalidInput as error:
                 found.leave(error.message, f"semantic model {node.name}", node.file)
             else:
@@ -139,8 +141,12 @@ class SemanticLayer:
             if (about := element["description"].text) and (column := model.column_of(element)):
                 yield {"column": {"name": f"{table}.{column}", "description": about}}
             elif element["expr"] and not model.column_of(element):
-                meaning = f"{element.name} of {table} is {' '.join(element['expr'].text.split())}"
-                yield {"documentation": f"{meaning}. {about}".strip()}
+                try:  # Prose is not checked again, so this must name no column that is hidden.
+                    sql = " ".join(model.sql_of(element["expr"].text).split())
+                except InvalidInput as error:
+                    self._found.leave(error.message, f"{element.name} of {model.node.name}", model.node.file)
+                else:
+                    yield {"documentation": f"{element.name} of {table} is {sql}. {about}".strip()}
         order = list(self.models.values())
         for entity in sorted(model.node["entities"].each(), key=lambda each: each["type"].text != "primary"):
             if not (column := model.column_of(entity)):

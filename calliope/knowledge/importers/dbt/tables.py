@@ -28,8 +28,19 @@ class Tables:
         self.finder = TableFinder(schema)
         self._relations = project.relations
         claims: dict[str, list[Relation]] = {}
+        raw = {
+            (each.namespace.casefold(), each.table.casefold()) for each in project.relations.values() if each.key[1:]
+        }
+        built = [
+            each
+            for each in schema.tables.values()
+            if ((each.namespace or "").casefold(), each.bare_name.casefold()) not in raw
+        ]
+        # YAML does not say which schema the models are built in, but it is not a source's.
+        models = TableFinder(Schema(built))
         for relation in project.relations.values():
-            if not relation.is_ephemeral and (table := self.finder.find(relation.table, relation.namespace)):
+            names = relation.table, relation.namespace
+            if not relation.is_ephemeral and (table := self.finder.find(*names) or models.find(*names)):
                 claims.setdefault(table.name, []).append(relation)
         self.by_key: dict[Key, TableSchema] = {}
         for name, rivals in claims.items():
@@ -51,8 +62,12 @@ def read_tables(project: Project, tables: Tables, found: Findings) -> None:
     for relation in project.relations.values():
         if (table := tables.by_key.get(relation.key)) is None:
             if relation.description or relation.columns or relation.rules:
-                why = "It is ephemeral, so it is" if relation.is_ephemeral else "It is"
-                found.leave(f"{why} not in the database.", relation.title, relation.file)
+                why = (
+                    "It is ephemeral."
+                    if relation.is_ephemeral
+                    else "It is not in the database, or is in several schemas."
+                )
+                found.leave(why, relation.title, relation.file)
             continue
         for column, text in {"": relation.description, **relation.columns}.items():
             try:

@@ -1,0 +1,7 @@
+name: bikes
+profile: bikes
+models:
+  bikes:
+    +materialized: table
+    marts:
+      +schema: marts

@@ -1,0 +1,2 @@
+{{ config(alias='fct_rides') }}
+select * from {{ source('app', 'trips') }}
