@@ -12,7 +12,7 @@ from calliope.ingest.formats import read_tables
 from calliope.ingest.reading import ReadOptions
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
 Fields = dict[str, Any]
 

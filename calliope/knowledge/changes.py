@@ -16,7 +16,7 @@ from calliope.core.errors import Conflict, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.training import Action, TrainingItem
-from calliope.knowledge.subjects import are_rivals, subject_of
+from calliope.knowledge.subjects import DESCRIPTIONS, are_rivals, subject_of
 
 SAME_FILE_SHARE = 0.5
 # The fields of an item that say how it is used, and not what it says.
@@ -69,6 +69,12 @@ class Record:
     def is_held_back(self) -> bool:
         """Whether a source still says this, and another's item has taken its place."""
         return bool(self.sources) and self.item.status == "retired" and not self.item.disputed
+
+    def is_rival_of(self, other: "Record") -> bool:
+        """Of two on one subject. What different files say of a table or a column adds up."""
+        ours, theirs = ({source.file for source in each.sources} or {None} for each in (self, other))
+        are_from_two_files = ours.isdisjoint(theirs) and None not in ours | theirs
+        return not (self.item.kind in DESCRIPTIONS and are_from_two_files) and are_rivals(self.item, other.item)
 
     def set_fields(self, **values: Any) -> None:
         self.item = self.item.model_copy(update=values)
@@ -291,7 +297,7 @@ class TrainingChange:
 
     def _rivals(self, record: Record) -> Iterator[Record]:
         peers = self._peers(record.item, record.proposed_by)
-        return (each for each in peers if each is not record and are_rivals(each.item, record.item))
+        return (each for each in peers if each is not record and each.is_rival_of(record))
 
     def _peers(self, item: TrainingItem, proposed_by: str | None) -> list[Record]:
         """The records on this item's subject. Each user's proposals are apart from the shared training."""

@@ -10,7 +10,7 @@ from calliope.core.text import shorten
 from calliope.core.training import Change, Trained, TrainingItem
 from calliope.knowledge.change_log import ChangeLog, Versions
 from calliope.knowledge.changes import Record, TrainingChange
-from calliope.knowledge.subjects import are_rivals, subject_of
+from calliope.knowledge.subjects import subject_of
 from calliope.knowledge.training import Training, require_admin
 
 TOLD_CHARACTERS = 100
@@ -65,15 +65,15 @@ def _overtaken(change: TrainingChange, touched: Sequence[Versions]) -> dict[str,
     """Those on whose subject a later change has had its say, by id. Half of a replacement must not be undone."""
     current = {record.item.id: record for record in change.records}
     own = {each.item_id for each in touched}
-    others: dict[object, list[TrainingItem]] = {}
+    others: dict[object, list[Record]] = {}
     for record in current.values():
         if record.item.status == "active" and record.item.id not in own:
-            others.setdefault(_subject(record.item), []).append(record.item)
+            others.setdefault(_subject(record.item), []).append(record)
 
     def has_a_new_rival(earlier: Record | None) -> bool:
         if earlier is None or earlier.item.status != "active":
             return False
-        return any(are_rivals(each, earlier.item) for each in others.get(_subject(earlier.item), ()))
+        return any(each.is_rival_of(earlier) for each in others.get(_subject(earlier.item), ()))
 
     moved = (
         each

@@ -7,6 +7,8 @@ from sqlglot import exp
 
 from calliope.core.training import TrainingItem, phrase
 
+DESCRIPTIONS = ("table", "column")
+
 _NAME_PART = r'(?:"[^"]+"|`[^`]+`|\[[^]]+]|[\w$]+)'
 _DDL_TARGET = re.compile(
     r"(?:\s|--[^\n]*|/\*.*?\*/)*+(CREATE|COMMENT)\s+(?:(?!INDEX\b)\w+\s+){0,3}?(?:TABLE|VIEW|COLUMN)\s+"

@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
+from calliope.core.text import joined
 from calliope.core.training import TrainingItem
 from calliope.sql.guard import check_query
 from calliope.sql.schema import ColumnSchema, ForeignKey, TableSchema, with_sound_keys
@@ -23,7 +24,7 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
     schema = Schema([*tables, *_with_unique_keys(_definition_tables(tables, items, dialect), items)])
     values: dict[tuple[str, str], str] = {}
     keys: dict[str, list[ForeignKey]] = {}
-    comments: dict[tuple[str, str | None], str] = {}
+    descriptions: dict[tuple[str, str | None], list[str]] = {}
     for item in items:
         with suppress(InvalidInput):
             if item.kind == "relationship":
@@ -31,15 +32,17 @@ def trained_schema(tables: list[TableSchema], items: Sequence[TrainingItem], dia
                 keys.setdefault(table.name, []).append(key)
             elif item.kind == "column":
                 table, column = find_column(str(item.name), schema)
-                comments[table.name, column] = item.content
+                descriptions.setdefault((table.name, column), []).append(item.content)
             elif item.kind == "accepted_values":
                 table, column = find_column(str(item.name), schema)
                 values[table.name, column] = item.content
             elif item.kind == "table":
-                comments[find_table(str(item.name), schema).name, None] = item.content
+                descriptions.setdefault((find_table(str(item.name), schema).name, None), []).append(item.content)
             elif item.kind == "ddl":
                 for table, key in _keys_in(item.content, schema, dialect):
                     keys.setdefault(table.name, []).append(key)
+    # Sorted, so that the order in which their files were trained changes no prompt.
+    comments = {path: joined(sorted(texts)) for path, texts in descriptions.items()}
 
     def described(table: TableSchema) -> TableSchema:
         columns = []

@@ -225,3 +225,12 @@ def test_the_client_reads_values_that_a_later_server_adds():
     sent = {"run_id": "r", "session_id": "s", "created_at": 0, "status": "paused", "outcome": "tool_calls"}
     run = Run(**sent, tables=[table | {"snapshot": "cold"}])
     assert (run.status, run.outcome, run.tables[0].columns[0].type) == ("paused", "tool_calls", "vector")
+
+
+def test_train_reports_what_it_took_from_a_folder_and_what_it_left(server, command, tmp_path):
+    (saved := tmp_path / "saved").mkdir()
+    (saved / "flash.sql").write_text("SELECT total FROM customers")
+    (saved / "heads.sql").write_text("SELECT COUNT(*) FROM customers")
+    result = command("train", "saved")
+    assert (result.exit_code, result.stdout) == (0, "heads.sql: 1 sql\nTrained on 1 item.\n")
+    assert result.stderr == "Left out flash.sql: The SQL does not run: no such column: total.\n"

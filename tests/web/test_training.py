@@ -85,3 +85,23 @@ def test_a_metric_is_added_and_edited(server, page):
     assert server.get("/rag/items")["items"][0]["details"] == {"table": "customers"}
     click(page, "History")
     expect(form.locator(".change").first).to_contain_text("deleted = 0")
+
+
+def test_a_folder_is_imported_with_a_report(server, page, tmp_path):
+    files = {
+        "Wörterbuch.csv": "Tabelle;Spalte;Bedeutung\ncustomers;city;Rechnungsort\n",
+        "saved/heads.sql": "SELECT COUNT(*) FROM customers",
+        "saved/<b>old.sql": "SELECT total FROM customers",
+    }
+    for name, text in files.items():
+        (path := tmp_path / "team" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    page.goto("/#/knowledge/items")
+    click(page, "Import")
+    form = page.get_by_role("dialog", name="Import", exact=True)
+    form.get_by_label("Or a folder").set_input_files(tmp_path / "team")
+    click(form, "Import")
+    report = page.get_by_role("dialog", name="Imported 2 items")
+    expect(report).to_contain_text("Wörterbuch.csv: 1 column")
+    expect(report).to_contain_text("Left out saved/<b>old.sql: The SQL does not run")
+    assert sorted(server.get("/rag/sources")["sources"]) == ["team/Wörterbuch.csv", "team/saved/heads.sql"]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from calliope.knowledge.importers.findings import Findings, joined
+from calliope.core.text import joined
+from calliope.knowledge.importers.findings import Findings
 from calliope.knowledge.importers.headers import Header, role_of, settled_roles
 from calliope.knowledge.importers.names import TableFinder, parts_of, table_in_title
 from calliope.sql.schema import TableSchema
@@ -50,6 +51,9 @@ def read_sheet(sheet: Sheet, header: Header, schema: Callable[[], Schema], found
             reader.read_cover(sheet.name, sheet.rows[: header.row])
             for part, cells in body:
                 reader.read(_Row(cells, roles), part)
+            read = {position for role, positions in roles.items() if role != "name" for position in positions}
+            if unread := [cell for position, cell in enumerate(header.cells) if cell and position not in read]:
+                found.leave("They are not read. Head one Notes to have it read.", f"columns {', '.join(unread)}")
             return
         if not all(map(role_of, filter(None, header.cells))):  # A list of products has names and descriptions too.
             found.leave("It names no table or column of the database.", None if sheet.is_alone else sheet.name)
@@ -74,6 +78,7 @@ class _Dictionary:
     may_search: bool  # for a column whose table is not named. Among several sheets, the name may be a lost table's.
     table_name: str = ""
     namespace: str = ""
+    has_titles: bool = False  # Rows of their own name the tables.
 
     @property
     def table(self) -> TableSchema | None:
@@ -95,8 +100,10 @@ class _Dictionary:
     def read(self, row: _Row, part: str) -> None:
         text, *others = filter(None, row.cells)
         is_title = not others and (text == row.cells[0] or not row.said) and not self._path(text, self.table)
-        if is_title and (title := self._table_in(text)):
-            self.table_name = title
+        # The rows under a table that is gone must not describe the one above it.
+        may_be_gone = self.has_titles and re.fullmatch(r"[\w.]+", text)
+        if is_title and (title := self._table_in(text) or (text if may_be_gone else "")):
+            self.table_name, self.has_titles = title, "table" not in row.roles
             return
         named, column = row.first("table"), row.first("column")
         if not column and self._path(named, None):

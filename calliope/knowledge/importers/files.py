@@ -10,8 +10,9 @@ from calliope.ingest.formats import read_cells
 from calliope.knowledge.importers.dbt.folders import read_dbt
 from calliope.knowledge.importers.dictionary import Sheet, read_sheet
 from calliope.knowledge.importers.findings import Findings, refusal
-from calliope.knowledge.importers.headers import MOST_TITLE_ROWS, find_header
+from calliope.knowledge.importers.headers import MOST_TITLE_ROWS, find_header, header_by_cells
 from calliope.knowledge.importers.items import CONTENT_COLUMNS, read_items
+from calliope.knowledge.importers.names import TableFinder
 from calliope.knowledge.importers.prose import read_prose
 from calliope.knowledge.importers.queries import read_queries
 from calliope.sql.scopes import Schema
@@ -61,6 +62,8 @@ def _read_table(path: Path, schema: Callable[[], Schema], found: Findings) -> No
     words = {cell.lower() for top in tops for row in top for cell in row}
     if {"question", "sql"} <= words or (not any(headers) and words.intersection(CONTENT_COLUMNS)):
         return read_items(path, found)
+    if not any(headers):
+        headers = [header_by_cells(top, TableFinder(schema())) for top in tops]
     if not any(headers):
         raise refusal(
             "Its header must name the columns of a dictionary, such as table, column and description; "

@@ -1,6 +1,5 @@
 """What a reader makes of a file: items in the form that `POST /api/rag/train` takes, and what it left."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,11 +33,3 @@ class Findings:
 
 def refusal(reason: str) -> InvalidInput:
     return InvalidInput("invalid_training_file", reason)
-
-
-def joined(texts: list[str]) -> str:
-    """Puts texts one after another as sentences, less any whose words another holds."""
-    words = {" " + " ".join(re.findall(r"\w+", text.casefold())) + " ": text for text in reversed(texts)}
-    kept = [words[each] for each in reversed(words) if not any(each in other for other in words if other != each)]
-    kept.sort(key=texts.index)
-    return " ".join([*(text if text[-1] in ".!?;:。" else f"{text}." for text in kept[:-1]), *kept[-1:]])

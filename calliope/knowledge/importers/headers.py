@@ -38,6 +38,7 @@ _ELSE = re.compile(
     r"type|typ|datentyp|tipo|id|no|nr|number|order|position|length|size|count|owner|default|example|sample|null"
     r"|nullable|min|max|date|status"
 )
+_WORD_BREAK = re.compile(r"[ \u0e00-\u0e7f\u3040-\u9fff]")  # Thai, Japanese and Chinese have no spaces.
 _FRIENDLY = {"business", "friendly", "display", "logical"}
 _FIRST_TO_LAST = ("description", "note", "label", "unit", "values", "synonyms", "references", "term", "schema")
 
@@ -54,6 +55,18 @@ def find_header(rows: Sequence[list[str]]) -> Header | None:
     headers = [Header(number, cells, _roles_in(cells)) for number, cells in enumerate(rows[:MOST_TITLE_ROWS])]
     # A cover such as "Table | Description" may stand above the header of the columns.
     return max(filter(_is_enough, headers), key=lambda each: (len(each.roles), "column" in each.roles), default=None)
+
+
+def header_by_cells(rows: Sequence[list[str]], tables: TableFinder) -> Header | None:
+    """For a header in another language, or none: finds where the rows begin that each name and describe a column."""
+    columns = {column.name.casefold() for table in tables.schema.tables.values() for column in table.columns}
+    for start, cells in enumerate(rows):
+        if any(parts_of(cell)[-1].casefold() in columns for cell in cells):
+            above = rows[start - 1] if start else []
+            header = Header(start - 1, above + [""] * (len(cells) - len(above)), {})
+            roles = settled_roles(header, [each for each in rows[start:] if any(each)], tables)
+            return header if {"column", "description"} <= roles.keys() else None
+    return None
 
 
 def _is_enough(header: Header) -> bool:
@@ -124,7 +137,7 @@ def settled_roles(header: Header, body: list[list[str]], tables: TableFinder) ->
             roles = {name: kept for name, positions in roles.items() if (kept := [p for p in positions if p != best])}
             roles[role] = [best]
     if not roles.keys() & {"description", "note", "label"}:
-        wordy = [(sum(cell.count(" ") for cell in cells_at(each)), each) for each in unclaimed()]
+        wordy = [(len(_WORD_BREAK.findall("\n".join(cells_at(each)))), each) for each in unclaimed()]
         if wordy and max(wordy)[0] >= len(body):
             roles["description"] = [max(wordy)[1]]
     return roles

@@ -11,13 +11,14 @@ from typing import Any
 from calliope.core.errors import CalliopeError, InvalidInput, NotFound, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
+from calliope.core.text import joined
 from calliope.core.training import Imported, Left, Taken
 from calliope.knowledge.changes import IncomingItem
 from calliope.knowledge.importers.dbt.folders import project_in
 from calliope.knowledge.importers.files import read_files
-from calliope.knowledge.importers.findings import Entry, Findings, joined, refusal
+from calliope.knowledge.importers.findings import Entry, Findings, refusal
 from calliope.knowledge.importers.uploads import Tree, Upload
-from calliope.knowledge.subjects import subject_of
+from calliope.knowledge.subjects import DESCRIPTIONS, subject_of
 from calliope.knowledge.training import Training, require_admin
 
 MOST_LEFT = 500  # that are listed for one source
@@ -77,8 +78,9 @@ class Import:
         self._gone |= gone if any(found.entries for found in readings) else set()
         for found in readings:
             source = tree.source_of(found.name)
-            self._left += found.left[:MOST_LEFT]
-            if more := len(found.left[MOST_LEFT:]):
+            left = list({str(each): each for each in found.left}.values())
+            self._left += left[:MOST_LEFT]
+            if more := len(left[MOST_LEFT:]):
                 self._left.append(Left(file=found.name, reason=f"{more:,} more parts."))
             if source and not found.is_whole:
                 self._partly_read.add(source)
@@ -95,16 +97,17 @@ class Import:
                     self._candidates += [_Candidate(item, entry, found.name, is_required) for item in items]
 
     def _without_rivals(self) -> list[_Candidate]:
-        """Settles what would replace each other: descriptions are put together, and of the rest the last is kept."""
+        """Settles what would replace each other: a file's descriptions are joined, and of queries the last is kept."""
         by_subject = defaultdict(list)
         for each in self._candidates:
             item = each.item
             is_plain = (item.name or item.question) and not (item.held_by or "status" in item.model_fields_set)
-            by_subject[(item.datasource, subject_of(item)) if is_plain else id(each)].append(each)
+            scope = item.file if item.kind in DESCRIPTIONS else None
+            by_subject[(scope, item.datasource, subject_of(item)) if is_plain else id(each)].append(each)
         beaten = set()
         for rivals in (each for each in by_subject.values() if len(each) > 1):
             last = rivals[-1]
-            if last.item.kind in ("table", "column"):
+            if last.item.kind in DESCRIPTIONS:
                 description = joined([each.item.content for each in rivals])
                 for each in rivals:
                     each.item.name, each.item.content = last.item.name, description

@@ -1,15 +1,17 @@
 """Turns dbt's metrics into Calliope's. One that would not give the same figure is left, with the reason."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
+from calliope.core.text import joined
 from calliope.knowledge.importers.dbt.documents import Node
 from calliope.knowledge.importers.dbt.project import Project
 from calliope.knowledge.importers.dbt.semantic import SemanticLayer, SemanticModel, parsed
-from calliope.knowledge.importers.findings import Findings, joined, refusal
+from calliope.knowledge.importers.findings import Findings, refusal
 
 DEEPEST = 12
 MOST_PARTS = 100
@@ -35,6 +37,9 @@ def read_metrics(project: Project, layer: SemanticLayer, dialect: str, found: Fi
             measures[measure.name] = measure.with_keys(semantic_model=model.name)
             if measure["create_metric"].is_true:
                 metrics.setdefault(measure.name, measures[measure.name].with_keys(type="simple"))
+    used = {each.name for node in project.metrics for each in _inputs(node)}
+    for name in sorted(measures.keys() - metrics.keys() - used):
+        found.leave("No metric uses it. With create_metric it would be one.", f"measure {name}", measures[name].file)
     for name, node in metrics.items():
         translation = _Translation(layer, metrics, measures, dialect)
         try:
@@ -142,6 +147,12 @@ class _Translation:
         return name
 
 
+def _inputs(metric: Node) -> list[Node]:
+    conversion = metric.option("conversion_type_params")
+    own = [metric.option(key) for key in ("measure", "numerator", "denominator")]
+    return [*own, conversion["base_measure"], conversion["conversion_measure"]]
+
+
 def _aggregate(measure: Node, model: SemanticModel) -> str:
     kind, options = measure["agg"].text.lower(), measure["agg_params"] or measure
     value = model.sql_of(measure["expr"].text or measure.name)
@@ -153,6 +164,10 @@ def _aggregate(measure: Node, model: SemanticModel) -> str:
         raise refusal("An approximate percentile cannot be kept exactly.")
     is_discrete = options["use_discrete_percentile"].is_true or options["percentile_type"].text == "discrete"
     share = "0.5" if kind == "median" else options["percentile"].text
+    if not re.fullmatch(r"\d*\.?\d+", share):
+        raise refusal("Its percentile is not a number.")
+    if float(share) > 1:  # dbt's newer form is also written with 95 for 0.95.
+        share = f"{float(share) / 100:g}"
     return f"PERCENTILE_{'DISC' if is_discrete else 'CONT'}({share}) WITHIN GROUP (ORDER BY {value})"
 
 
