@@ -22,6 +22,10 @@ def read_objects(path: Path, columns: Collection[str], tell: Callable[[str], Non
     return _from_table(path, columns, tell) if path.suffix.lower() in TABLE_SUFFIXES else _from_json(read_text(path))
 
 
+def field_name(header: str) -> str:
+    return "_".join(header.lower().split())
+
+
 def _from_json(text: str) -> Iterator[Fields]:
     """Any run of objects and lists of objects, which covers JSON Lines."""
     if fenced := re.fullmatch(r"(?s)\s*```\w*(\n.*)```\s*", text):  # Copied from a chat or a README.
@@ -55,10 +59,10 @@ def _from_table(path: Path, columns: Collection[str], tell: Callable[[str], None
     reading = read_tables(path, path.name, ReadOptions())
     for note in reading.notes:
         tell(note.message)
-    if not any(name.strip().lower() in columns for table in reading.tables for name in table.data.column_names):
+    if not any(field_name(name) in columns for table in reading.tables for name in table.data.column_names):
         raise _refusal(f"its header must name some of these columns: {', '.join(columns)}")
     for table in reading.tables:
-        fields = {name: name.strip().lower() for name in table.data.column_names if name.strip().lower() in columns}
+        fields = {name: field_name(name) for name in table.data.column_names if field_name(name) in columns}
         if not fields:
             tell(f"left out the sheet {table.name!r}, which has none of the columns {', '.join(columns)}.")
         elif others := [name for name in table.data.column_names if name not in fields]:

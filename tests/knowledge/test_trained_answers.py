@@ -151,6 +151,7 @@ VANNA = pd.DataFrame(
     [
         ("indexed.csv", VANNA.to_csv()),
         ("plain.csv", VANNA.to_csv(index=False)),
+        ("retitled.csv", VANNA.rename(columns=lambda name: name.replace("_", " ").title()).to_csv()),
         ("columns.json", VANNA.to_json()),
         ("lines.jsonl", VANNA.to_json(orient="records", lines=True)),
         ("server.json", json.dumps({"type": "df", "id": "training_data", "df": VANNA.to_json(orient="records")})),

@@ -8,12 +8,11 @@ from calliope.core.training import CheckedItem, Contradiction, ContradictionKind
 from calliope.knowledge.changes import TYPED, Record
 from calliope.knowledge.conflicts.wording import defined_term, differ_in_a_fact, say_different_things, sentences
 from calliope.knowledge.habits import Habits
-from calliope.knowledge.subjects import are_rivals, subject_of
+from calliope.knowledge.subjects import DESCRIPTIONS, are_rivals, subject_of
 from calliope.sql.words import search_terms, words
 
 # So many sentences of one pattern make a list, and no contradiction.
 LIST_LENGTH = 5
-_DESCRIPTIONS = ("column", "table")
 
 
 def replaced(records: Sequence[Record]) -> Iterator[Contradiction]:
@@ -24,7 +23,7 @@ def replaced(records: Sequence[Record]) -> Iterator[Contradiction]:
     for record in (each for each in records if each.item.status == "active" and each.item.name):
         for earlier in held_back[record.item.datasource, subject_of(record.item)]:
             new, old = record.item, earlier.item
-            differ = say_different_things(new.content, old.content) if new.kind in _DESCRIPTIONS else _differ(new, old)
+            differ = say_different_things(new.content, old.content) if new.kind in DESCRIPTIONS else _differ(new, old)
             if differ and are_rivals(new, old):
                 reason = f"{_source(record)} replaced what {_source(earlier)} says of {new.name}."
                 yield _found("replaced", reason, new, old)
@@ -49,6 +48,17 @@ def defined_twice(active: Sequence[Record]) -> Iterator[Contradiction]:
             if differ and _are_apart(one, other):
                 reason = f"{_source(one)} and {_source(other)} define “{' '.join(term)}” differently."
                 yield _found("defined_twice", reason, one.item, other.item)
+
+
+def described_twice(active: Sequence[Record]) -> Iterator[Contradiction]:
+    """A table or a column of which two files say different things. Both are in use."""
+    descriptions = defaultdict(list)
+    for record in (each for each in active if each.item.kind in DESCRIPTIONS):
+        descriptions[record.item.datasource, subject_of(record.item)].append(record)
+    for one, other in (pair for found in descriptions.values() for pair in combinations(found, 2)):
+        if say_different_things(one.item.content, other.item.content):
+            reason = f"{_source(one)} and {_source(other)} describe {one.item.name} differently."
+            yield _found("defined_twice", reason, one.item, other.item)
 
 
 def nearly_alike(active: Sequence[Record]) -> Iterator[Contradiction]:

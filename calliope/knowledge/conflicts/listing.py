@@ -5,7 +5,13 @@ from itertools import chain
 
 from calliope.core.principal import Principal
 from calliope.core.training import Contradiction
-from calliope.knowledge.conflicts.finding import against_the_rules, defined_twice, nearly_alike, replaced
+from calliope.knowledge.conflicts.finding import (
+    against_the_rules,
+    defined_twice,
+    described_twice,
+    nearly_alike,
+    replaced,
+)
 from calliope.knowledge.retrieval import Retriever
 from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.training import Training, require_admin
@@ -36,6 +42,7 @@ class Conflicts:
             replaced([*active, *retired]),
             nearly_alike(active),
             defined_twice(active),
+            described_twice(active),
             *(against_the_rules(own, stored) for own in habits),
         ):
             found.setdefault(frozenset(item.id for item in each.items), each)

@@ -51,6 +51,8 @@ def read_sheet(sheet: Sheet, header: Header, schema: Callable[[], Schema], found
             reader.read_cover(sheet.name, sheet.rows[: header.row])
             for part, cells in body:
                 reader.read(_Row(cells, roles), part)
+            if not (found.entries or found.left):
+                found.leave("No row has a description.", None if sheet.is_alone else f"sheet {sheet.name!r}")
             read = {position for role, positions in roles.items() if role != "name" for position in positions}
             if unread := [cell for position, cell in enumerate(header.cells) if cell and position not in read]:
                 found.leave("They are not read. Head one Notes to have it read.", f"columns {', '.join(unread)}")

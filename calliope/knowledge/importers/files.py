@@ -7,9 +7,10 @@ from calliope.core import training_paths
 from calliope.core.errors import InvalidInput, NotFound, TooLarge
 from calliope.core.text_files import read_text
 from calliope.ingest.formats import read_cells
+from calliope.ingest.objects import field_name
 from calliope.knowledge.importers.dbt.folders import read_dbt
 from calliope.knowledge.importers.dictionary import Sheet, read_sheet
-from calliope.knowledge.importers.findings import Findings, refusal
+from calliope.knowledge.importers.findings import Findings, refusal, tidied
 from calliope.knowledge.importers.headers import MOST_TITLE_ROWS, find_header, header_by_cells
 from calliope.knowledge.importers.items import CONTENT_COLUMNS, read_items
 from calliope.knowledge.importers.names import TableFinder
@@ -57,9 +58,9 @@ def _read(path: Path | None, schema: Callable[[], Schema], found: Findings) -> N
 def _read_table(path: Path, schema: Callable[[], Schema], found: Findings) -> None:
     """Reads a dictionary, or else a table of items."""
     grids = read_cells(path)
-    tops = [grid.rows(0, MOST_TITLE_ROWS) for grid in grids]
+    tops = [[[*map(tidied, cells)] for cells in grid.rows(0, MOST_TITLE_ROWS)] for grid in grids]
     headers = [find_header(top) for top in tops]
-    words = {cell.lower() for top in tops for row in top for cell in row}
+    words = {field_name(cell) for top in tops for row in top for cell in row}
     if {"question", "sql"} <= words or (not any(headers) and words.intersection(CONTENT_COLUMNS)):
         return read_items(path, found)
     if not any(headers):
@@ -74,7 +75,9 @@ def _read_table(path: Path, schema: Callable[[], Schema], found: Findings) -> No
         if header is None:
             found.leave("It has no header of a dictionary or a glossary.", f"sheet {grid.name!r}")
             continue
-        rows = [(f"{place}row {n}", cells) for n, cells in enumerate(grid.rows(0, grid.cells.num_rows), 1)]
+        rows = [
+            (f"{place}row {n}", [*map(tidied, cells)]) for n, cells in enumerate(grid.rows(0, grid.cells.num_rows), 1)
+        ]
         name = grid.name or PurePosixPath(found.name).stem
         read_sheet(Sheet(name, rows, is_alone=len(grids) == 1), header, schema, found)
     return None

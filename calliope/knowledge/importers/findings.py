@@ -33,3 +33,8 @@ class Findings:
 
 def refusal(reason: str) -> InvalidInput:
     return InvalidInput("invalid_training_file", reason)
+
+
+def tidied(words: str) -> str:
+    """Drops what cannot be seen: no-break spaces from a web page, and the NULs that pad a fixed-width export."""
+    return words.replace("\xa0", " ").replace("\0", "")

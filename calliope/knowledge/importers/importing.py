@@ -70,7 +70,12 @@ class Import:
     def _add(self, tree: Tree, readings: list[Findings], known: list[str], *, is_alone: bool) -> None:
         if is_alone and not any(found.entries for found in readings):
             raise refusal(
-                " ".join([*(str(left) for found in readings for left in found.left[:3]), "Nothing was trained."])
+                " ".join(
+                    [
+                        *(f"{str(left).rstrip('.')}." for found in readings for left in found.left[:3]),
+                        "Nothing was trained.",
+                    ]
+                )
             )
         unread = [found.name for found in readings if not (found.is_whole and found.entries)]
         gone = tree.supersede([found.name for found in readings], unread, known)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from calliope.core.errors import InvalidInput, NotFound
 from calliope.knowledge.importers.dictionary import Sheet, read_sheet
-from calliope.knowledge.importers.findings import Findings
+from calliope.knowledge.importers.findings import Findings, tidied
 from calliope.knowledge.importers.headers import find_header
 from calliope.sql.scopes import Schema
 
@@ -14,7 +14,7 @@ _TABLE = re.compile(r"(?m)^.*\|.*\n[ \t]*\|?[ \t]*:?-+:?[ \t]*\|[-:| \t]*(?:\n.*
 
 def read_prose(text: str, schema: Callable[[], Schema], found: Findings) -> None:
     heading, line = "", 1
-    for paragraph in re.split(r"(\n\s*\n|\n(?=#+ ))", text):
+    for paragraph in re.split(r"(\n\s*\n|\n(?=#+ ))", tidied(text)):
         start, line = line, line + paragraph.count("\n")
         if titled := re.match(r"\s*#+ +(.*)", paragraph):
             heading, paragraph = titled[1].strip(), paragraph[titled.end() :]

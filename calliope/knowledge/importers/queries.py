@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import sqlglot
 from sqlglot.tokenizer_core import Token, TokenType
 
-from calliope.knowledge.importers.findings import Findings, refusal
+from calliope.knowledge.importers.findings import Findings, refusal, tidied
 
 _DDL_WORDS = {"CREATE", "ALTER", "COMMENT"}
 _QUERY_WORDS = {"SELECT", "WITH", "("}
@@ -88,7 +88,7 @@ def _with_parameters(text: str) -> str:
 
 def _title_in(comments: str) -> str | None:
     """Finds the title in the nearest comment that has one, past any lines about authors and dates."""
-    for block in reversed(re.split(r"\n\s*\n(?=\s*(?:--|/\*))", comments.strip())):
+    for block in reversed(re.split(r"\n\s*\n(?=\s*(?:--|/\*))", tidied(comments).strip())):
         lines = [re.sub(r"^[\s*/#=~_-]+|[\s*/#=~_-]+$", "", line) for line in block.splitlines()]
         said = "\n".join("" if _BOOKKEEPING.match(line) else line for line in lines).strip()
         for labels in (_TITLE_LABELS, _PURPOSE_LABELS):

@@ -1,9 +1,15 @@
 """`bikes` is a small dbt project, and `bikes_target` what dbt 1.10 built from it, less the fields that are not read."""
 
 import shutil
+from datetime import date
 from pathlib import Path
 
 import pytest
+
+from calliope.core.cancel import CancelToken
+from calliope.core.metrics import MetricQuery
+from calliope.knowledge.metrics.layer import MetricLayer
+from calliope.knowledge.trained_schema import trained_schema
 
 PROJECT, TARGET = Path(__file__).with_name("bikes"), Path(__file__).with_name("bikes_target")
 BIKES = """
@@ -18,6 +24,7 @@ CREATE TABLE main_marts.fct_rides AS SELECT * FROM landing.trip_log;
 CREATE TABLE rider_history AS SELECT * FROM landing.riders;
 CREATE TABLE countries (code TEXT, name TEXT)
 """
+SCHEMAS = ["main", "main_marts", "landing"]
 FIGURES = {
     "takings": 1600,
     "ride_count": 4,
@@ -55,9 +62,7 @@ def bikes(make_database):
 
 @pytest.fixture
 def server(serve, bikes):
-    return serve(
-        sql_datasources_json=[{"name": "bikes", "url": bikes.url, "schemas": ["main", "main_marts", "landing"]}]
-    )
+    return serve(sql_datasources_json=[{"name": "bikes", "url": bikes.url, "schemas": SCHEMAS}])
 
 
 @pytest.fixture
@@ -69,8 +74,15 @@ def taught(client):
     return {(item.kind, item.name, item.content) for item in client.items()}
 
 
-def figures(server, names):
-    return dict(zip(names, server.post("/sql/metrics", metrics=list(names))["tables"][0]["rows"][0], strict=True))
+@pytest.fixture
+def figures(client, open_source, make_database):
+    def compute(names):
+        source, items = open_source(make_database("duckdb", BIKES).url, schemas=SCHEMAS), client.items()
+        layer = MetricLayer.of(source, trained_schema(source.tables(), items, source.dialect), items)
+        (row,) = source.rows(layer.compile(MetricQuery(metrics=list(names)), date(2026, 1, 1)).sql, CancelToken())
+        return dict(zip(names, row, strict=True))
+
+    return compute
 
 
 @pytest.mark.parametrize("path", [PROJECT, TARGET, TARGET / "manifest.json"], ids=lambda path: path.name)
@@ -97,6 +109,7 @@ def test_descriptions_and_tests_are_taken_and_the_rest_is_told(client, path):
     assert client.items(kind="sql") == []
     left = {each.part: each.reason for each in imported.left if each.part}
     causes = {
+        "tests not_null": "Only tests of",
         "model unbuilt": "not in the database",
         "model rides": "no column 'tip'",
         "model rides, unique on dock": "only for some rows",
@@ -110,16 +123,16 @@ def test_descriptions_and_tests_are_taken_and_the_rest_is_told(client, path):
 
 
 @pytest.mark.parametrize("path", [PROJECT, TARGET, TARGET / "semantic_manifest.json"], ids=lambda path: path.name)
-def test_metrics_give_the_figures_that_they_define(server, client, path):
+def test_metrics_give_the_figures_that_they_define(client, figures, path):
     client.import_files(path)
-    assert figures(server, FIGURES) == pytest.approx(FIGURES)
+    assert figures(FIGURES) == pytest.approx(FIGURES)
 
 
-def test_metrics_under_a_model_are_read(server, client, tmp_path):
+def test_metrics_under_a_model_are_read(client, figures, tmp_path):
     (path := tmp_path / "rides.yml").write_text(NEWER_FORM)
     assert client.import_files(path).left == []
     expected = {"harbour": 400, "high": 300, "rest": 1200, "share": 0.25}
-    assert figures(server, expected) == expected
+    assert figures(expected) == expected
 
 
 def test_a_measure_that_no_metric_uses_is_told(client, project):

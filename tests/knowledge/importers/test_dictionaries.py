@@ -119,3 +119,8 @@ def test_a_table_of_data_is_no_dictionary(tmp_path, header):
     rows = [header, *([str(number), "Small firms", "Up to ten people"][: len(header)] for number in range(5))]
     found = read(tmp_path / "clients.csv", as_csv(rows))
     assert (found.entries, len(found.left)) == ([], 1)
+
+
+def test_a_list_of_names_is_told_to_lack_descriptions(tmp_path):
+    found = read(tmp_path / "a.csv", as_csv([["Table", "Column"], ["orders", "amt"]]))
+    assert list(map(str, found.left)) == ["a.csv: No row has a description."]

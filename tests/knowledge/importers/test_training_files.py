@@ -104,3 +104,14 @@ def test_a_sheet_of_notes_is_left_out_and_told(tmp_path):
 def test_no_break_spaces_in_sql_are_spaces_unless_quoted(tmp_path, name, form):
     (lesson,) = read(tmp_path, name, form.format("SELECT\xa01 /* it's */\xa0WHERE\xa0a = '5\xa0kg'"))
     assert lesson["sql"] == "SELECT 1 /* it's */ WHERE a = '5\xa0kg'"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", "#\xa0Churn\nNo\xa0order.\0"),
+        ("a.csv", "Term,Business\xa0definition\nChurn,No\xa0order.\0\n"),
+    ],
+)
+def test_what_cannot_be_seen_in_words_is_dropped(tmp_path, name, text):
+    assert read(tmp_path, name, text, encoding="utf-8-sig") == [{"documentation": "Churn: No order."}]

@@ -80,7 +80,7 @@ class SemanticLayer:
             arguments, _, path = call[2].partition("entity_path")
             quoted: list[str] = _QUOTED.findall(arguments)
             first, *others = quoted or [""]
-            *entities, name = [*_QUOTED.findall(path), *first.split("__")]
+            *entities, name = _QUOTED.findall(path) + first.split("__")
             grain = next(iter(others + _QUOTED.findall(call[3] or "")), "").lower()
             if "date_part" in arguments:
                 raise refusal("Its filter takes a part of a date.")

@@ -17,6 +17,7 @@ _UNIQUE = (
 )
 _JOINS = ("relationships", "foreign_key")
 _VALUES = ("accepted_values", "expect_column_values_to_be_in_set")
+_READ = {*_UNIQUE, *_JOINS, *_VALUES}
 _UNQUOTED = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false", re.IGNORECASE)
 _TEXT_TYPE = re.compile(r"char|text|string|enum", re.IGNORECASE)
 
@@ -59,6 +60,8 @@ class Tables:
 
 
 def read_tables(project: Project, tables: Tables, found: Findings) -> None:
+    if others := {rule.name for relation in project.relations.values() for rule in relation.rules} - _READ:
+        found.leave("Only tests of keys, joins and accepted values are read.", f"tests {', '.join(sorted(others))}")
     for relation in project.relations.values():
         if (table := tables.by_key.get(relation.key)) is None:
             if relation.description or relation.columns or relation.rules:
@@ -107,7 +110,7 @@ def _description(table: TableSchema, column: str, text: str) -> dict[str, Any]:
 def _taught_by(rule: Rule, table: TableSchema, tables: Tables) -> Iterator[dict[str, Any]]:
     """Yields what a test or a constraint says of the data. Most kinds, such as not_null, say nothing that is kept."""
     option = rule.options.option
-    if rule.name not in (*_UNIQUE, *_JOINS, *_VALUES) or option("enabled").is_false:
+    if rule.name not in _READ or option("enabled").is_false:
         return
     if option("where") or option("row_condition"):
         raise refusal("It holds only for some rows.")
