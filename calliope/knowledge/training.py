@@ -231,7 +231,7 @@ class Training:
             added = [each for each in items if each.datasource in (source.name, None)]
             edited = {each.id for each in added}
             kept = (each for each in self._store.active() if each.datasource in (source.name, None))
-            after = [*(each for each in kept if each.id not in edited), *added]
+            after: list[TrainingItem] = [*(each for each in kept if each.id not in edited), *added]
             after.sort(key=lambda each: each.status == "active")  # Of one name, a version that waits counts least.
             named = {each.name.casefold(): each for each in after if each.name and each.kind == "definition"}
             others = [each for each in after if each.status == "active" and each.kind != "definition"]
