@@ -201,3 +201,10 @@ def test_a_python_answer_is_corrected_by_words_by_code_and_in_the_chat(serve):
 def test_a_condition_that_fits_nothing_is_refused(server):
     for clause in ("FROM customers WHERE gone = 0", "FROM customers", "; DELETE FROM customers"):
         server.error(422, "POST", "/rag/train", json={"documentation": RULE, "conditions": [clause]})
+
+
+def test_a_metric_is_held_to_a_rule(server):
+    people = {"name": "people", "table": "customers", "expression": "COUNT(*)", "filter": "id < 3 OR city = 'New York'"}
+    gone = {"name": "gone", "table": "customers", "expression": "SUM(deleted)"}
+    server.post("/rag/train", documentation=RULE, conditions=HELD, items=[{"metric": people}, {"metric": gone}])
+    assert server.post("/sql/metrics", metrics=["people", "gone"])["rows"] == [[2, 1]]

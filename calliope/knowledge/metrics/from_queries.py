@@ -105,13 +105,15 @@ class SavedMetrics:
         """Of each table's rows under its usual conditions, unless there are signs that those are not all."""
         guarded = {each.column.casefold() for conditions in self._habits.usual.values() for each in conditions}
         for name, usual in self._habits.usual.items():
+            if not self._readers[name]:  # Its conditions come from a rule alone.
+                continue
             table, own = self._schema.tables[name], {each.column for each in usual if not each.path}
             # Such as a `deleted` of its own, which the queries that only look things up in it had no need of.
             has_a_namesake = any(each.name.casefold() in guarded for each in table.columns if each.name not in own)
             is_often_narrowed = 2 * max(self._habits.unusual[name].values(), default=0) >= len(
                 self._habits.readings[name]
             )
-            if has_a_namesake or is_often_narrowed or not self._readers[name]:
+            if has_a_namesake or is_often_narrowed:
                 continue
             total = exp.select("COUNT(*)").from_(table.sql_name, dialect=self._dialect)
             for condition in usual:
