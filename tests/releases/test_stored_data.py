@@ -17,7 +17,9 @@ def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
     def last_run(session):
         return server.get("/runs", session_id=session)["runs"][0]
 
-    assert sorted(item["kind"] for item in server.get("/rag/items")["items"]) == ["definition", "documentation", "sql"]
+    has_history = archive.stem >= "format-0006"
+    kinds = sorted(item["kind"] for item in server.get("/rag/items")["items"])
+    assert kinds == ["definition", "documentation", *["metric"] * has_history, "sql"]
     assert server.post("/sql/ask", question="Who is first?")["tables"][0]["rows"] == [["Ana"]]
     assert server.get("/agents/looker")["n_latest_messages"] == 4
 
@@ -38,3 +40,8 @@ def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
         "Three.",
         ["3\n3"],
     )
+
+    if has_history:  # Its last change deleted a rule.
+        assert server.post("/sql/metrics", metrics=["people"])["rows"] == [[4]]
+        server.post(f"/rag/changes/{server.get('/rag/changes')['changes'][0]['id']}/undo")
+        assert server.post("/sql/metrics", metrics=["people"])["rows"] == [[3]]

@@ -24,6 +24,10 @@ def fill(server):
 
     server.post("/rag/train", documentation="Prices are in euros.", question="Who is first?", sql="SELECT 'Ana'")
     server.post("/rag/train", definition={"name": "teas", "sql": "SELECT 2 AS n", "description": "Kinds of tea"})
+    server.post("/rag/train", metric={"name": "people", "table": "customers", "expression": "COUNT(*)"})
+    rule = {"documentation": "Deleted customers never count.", "conditions": ["FROM customers WHERE deleted = 0"]}
+    (rule_id,) = server.post("/rag/train", **rule)["ids"]
+    server.call("DELETE", f"/rag/items/{rule_id}")
     server.post("/agents", name="looker", description="looks things up", tools=["query"], n_latest_messages=4)
 
     session = titled("finished")
