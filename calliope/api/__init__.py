@@ -27,6 +27,7 @@ from calliope.api import (
     runs,
     sessions,
     sql,
+    starting,
     tables,
 )
 from calliope.api.current import settings as current_settings
@@ -56,7 +57,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings)
     errors.handle_errors(app)
-    training = (rag, importing, curating)
+    training = (rag, importing, curating, starting)
     for routes in (health, monitoring, chat, agents, sql, metrics, *training, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.

@@ -1,12 +1,14 @@
 from dataclasses import dataclass
 
 from calliope.agents.catalog import Agents
+from calliope.agents.drafting import Drafts
 from calliope.agents.feedback import Feedback
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
+from calliope.knowledge.starters import Starters
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
 from calliope.runs.metrics import Metrics
@@ -27,6 +29,7 @@ class Services:
     archives: Archives
     business_metrics: MetricService
     conflicts: Conflicts
+    drafts: Drafts
     feedback: Feedback
     files: Files
     health: HealthCheck
@@ -36,6 +39,7 @@ class Services:
     sessions: Sessions
     session_store: SessionStore
     sql: Sql
+    starters: Starters
     subscriptions: Subscriptions
     tables: ResultStore
     training: Training

@@ -8,6 +8,7 @@ from functools import partial
 
 from calliope.agents.briefing import prompt_budget
 from calliope.agents.codeact import graph as codeact
+from calliope.agents.drafting import Drafts
 from calliope.agents.feedback import Feedback
 from calliope.agents.sql import graph as sql
 from calliope.agents.sql.direct import Sql
@@ -25,6 +26,7 @@ from calliope.knowledge.change_log import ChangeLog
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
+from calliope.knowledge.starters import Starters
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
 from calliope.runs.runs import Runs
@@ -123,6 +125,7 @@ def _build_services(engine: Engine) -> Services:
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
         business_metrics=MetricService(resources.datasources, resources.retriever, resources.queries, results),
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
+        drafts=Drafts(resources, training, engine.training),
         feedback=Feedback(resources, training, runs, sessions),
         files=Files(opener, runs),
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
@@ -132,6 +135,7 @@ def _build_services(engine: Engine) -> Services:
         sessions=Sessions(sessions, results, runs, opener),
         session_store=sessions,
         sql=Sql(resources, indexer, runs, sessions),
+        starters=Starters(resources.datasources, resources.retriever, indexer),
         subscriptions=Subscriptions(history, sessions, runs, storage.signals),
         tables=results,
         training=training,

@@ -1,64 +1,97 @@
-// Each datasource's tables, as the agent sees them.
+// Each datasource's metrics and tables, as the agent sees them.
 
-import { get, path, post } from "./api.js";
+import { every, get, path, post } from "./api.js";
 import { count, fill, h } from "./dom.js";
-import { button, empty, folded, load, select } from "./widgets.js";
+import { Drafts } from "./drafts.js";
+import { grid, tableCard } from "./schema-table.js";
+import { button, checkbox, empty, folded, load, notice, select } from "./widgets.js";
 
-const MOST_SHOWN = 200;
+const MOST_SHOWN = 500;
+const MOST_OPEN = 3;
 
 export function schemaTab(sources) {
   if (!sources.length) return empty("No datasource", "SQL_DATASOURCES_JSON names the server's databases.");
-  const [holder, list] = [h("div"), h("div.stack")];
+  const [holder, progress, list] = [h("div"), h("div"), h("div.stack")];
   const choices = sources.map((name) => [name, name]);
   const source = select("Datasource", choices, { onchange: () => read(get, "schema") });
-  const search = h("input", { type: "search", placeholder: "Find a table or column", "aria-label": "Find" });
-  let tables = [];
+  const search = h("input", { type: "search", placeholder: "Find a table, column or metric", "aria-label": "Find" });
+  const withDrafts = checkbox("With drafts", { onchange: draw });
+  let [tables, metrics, drafts] = [[], [], null];
 
   function draw() {
     const wanted = search.value.trim().toLowerCase();
-    const found = tables.filter((table) =>
-      [table, ...table.columns].some(({ name }) => name.toLowerCase().includes(wanted)),
-    );
-    if (!found.length) return fill(list, empty(tables.length ? "Nothing matches" : "This datasource has no tables"));
-    const cards = found.slice(0, MOST_SHOWN).map((table) => tableCard(table, found.length <= 3));
+    const matches = (...texts) => texts.some((text) => text?.toLowerCase().includes(wanted));
+    const onlyDrafts = withDrafts.control.checked;
+    const found = tables
+      .filter((table) => !onlyDrafts || drafts.of(table).length)
+      .filter((table) => [table, ...table.columns].some(({ name, comment }) => matches(name, comment)));
+    const figures = onlyDrafts ? [] : metrics.filter(({ name, description }) => matches(name, description));
+    if (!found.length && !figures.length) {
+      return fill(list, empty(tables.length ? "Nothing matches" : "This datasource has no tables"));
+    }
+    const cards = found.slice(0, MOST_SHOWN).map((table) => tableCard(table, drafts, found.length <= MOST_OPEN));
     const cut = found.length > MOST_SHOWN ? `The first ${MOST_SHOWN} of ` : "";
-    return fill(list, cards, h("small", null, cut + count(found.length, "table")));
+    const first = figures.length > 0 && metricsCard(figures, Boolean(wanted) && figures.length <= MOST_OPEN);
+    return fill(list, first, cards, h("small", null, cut + count(found.length, "table")));
   }
 
   function read(call, route) {
     return load(fill(holder), async () => {
       const name = source.value;
       const schema = await call(path`/sql/datasources/${name}/${route}`);
-      if (name === source.value) tables = schema.tables;
+      const [figures, waiting] = await Promise.all([
+        every("/sql/metrics", "metrics", { datasource: name }),
+        Drafts.load(name),
+      ]);
+      if (name === source.value) [tables, metrics, drafts] = [schema.tables, figures, waiting];
       return draw();
     });
   }
 
+  /** One table at a time, so that each can be reviewed while the next is written. */
+  async function draftAll() {
+    const [own, lacking] = [drafts, tables.filter((table) => drafts.isLacking(table))];
+    let stopped = false;
+    const stop = button("Stop after this one", () => {
+      stopped = true;
+    });
+    const failures = [];
+    try {
+      for (const [done, table] of lacking.entries()) {
+        if (stopped || !progress.isConnected) break;
+        fill(progress, h("div.actions", { role: "status" }, `Drafting ${table.name}: ${done + 1} of ${lacking.length}`, stop));
+        await own.write(table).catch((error) => {
+          if (error.code !== "invalid_output") throw error;
+          failures.push(table.name);
+        });
+      }
+    } finally {
+      fill(
+        progress,
+        !lacking.length && h("p.muted", null, "Every table and column has a description or a draft."),
+        failures.length > 0 && notice("warning", `The model wrote nothing usable for ${failures.join(", ")}.`),
+      );
+    }
+  }
+
   search.oninput = draw;
   read(get, "schema");
-  const refresh = button("Read again", () => read(post, "refresh"));
-  return [h("div.actions.toolbar", null, h("div.actions.filters", null, search, source), refresh), holder];
+  const commands = h(
+    "div.actions",
+    null,
+    button("Draft all descriptions", draftAll, { title: "The model drafts those that are missing, for you to review" }),
+    button("Read again", () => read(post, "refresh")),
+  );
+  const filters = h("div.actions.filters", null, search, source, withDrafts);
+  return [h("div.actions.toolbar", null, filters, commands), progress, holder];
 }
 
-function tableCard(table, open) {
-  const row = ({ name, type, comment }) => {
-    const links = table.foreign_keys
-      .filter(({ columns }) => columns.includes(name))
-      .map((key) => `refers to ${key.table}`);
-    const about = [table.primary_key.includes(name) && "primary key", ...links, comment].filter(Boolean).join(" · ");
-    return h("tr", null, h("td", null, h("code", null, name)), h("td.null", null, type), h("td", null, about));
-  };
-  const head = h(
-    "tr",
-    null,
-    ["Column", "Type", "About"].map((label) => h("th", { scope: "col" }, h("span", null, label))),
-  );
-  const grid = h("table", null, h("thead", null, head), h("tbody", null, table.columns.map(row)));
-  const summary = [
-    h("b", null, table.name),
-    table.kind !== "table" && h("span.tag", null, table.kind),
-    h("small", null, count(table.columns.length, "column")),
+function metricsCard(metrics, open) {
+  const row = ({ name, description, definition }) => [
+    h("code", null, name),
+    description,
+    h("code", null, definition),
   ];
-  const content = [table.comment && h("p.muted", null, table.comment), h("div.grid", { tabIndex: 0 }, grid)];
-  return h("div.card.schema", null, folded(summary, content, { open }));
+  const summary = [h("b", null, "Metrics"), h("small", null, count(metrics.length, "metric"))];
+  return h("div.card.schema.metrics", null, folded(summary, grid(["Metric", "About", "Definition"], metrics.map(row)), { open }));
 }

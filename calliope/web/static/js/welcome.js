@@ -4,11 +4,15 @@ import { every, get, path } from "./api.js";
 import { h } from "./dom.js";
 import { button } from "./widgets.js";
 
-const SUGGESTED = 4;
+const SUGGESTED = 6;
 
 export async function welcome(chat) {
   const sources = await every("/sql/datasources", "datasources");
-  const questions = await suggestions(sources.filter(({ status }) => status === "ok"));
+  const buttons = h("div.suggestions");
+  // They may take a few queries, and nobody should wait for those to type a question.
+  suggestions(sources.filter(({ status }) => status === "ok")).then((questions) =>
+    buttons.append(...questions.map((text) => button(text, () => chat.ask(text)))),
+  );
   const names = new Intl.ListFormat("en", { type: "disjunction" }).format(sources.slice(0, 5).map(({ name }) => name));
   return h(
     "div.welcome",
@@ -20,28 +24,18 @@ export async function welcome(chat) {
       sources.length ? `Ask about the ${names} database, or drop a file here.` : "Drop a file here, and ask about it.",
       " Each answer shows the SQL or Python behind it.",
     ),
-    h(
-      "div.suggestions",
-      null,
-      questions.map((text) => button(text, () => chat.ask(text))),
-    ),
+    buttons,
   );
 }
 
-/** Trained questions come first, since they need no model. */
+/** The datasources take turns, so that the first does not fill the list. */
 async function suggestions(sources) {
-  const { items } = await get("/rag/items", { kind: "sql", status: "active", limit: 50 });
-  const usable = items.filter(
-    (item) => item.question && !item.problem && !item.hint && sources.some(({ name }) => name === item.datasource),
+  const lists = await Promise.all(
+    sources.slice(0, SUGGESTED).map(async ({ name }) => {
+      const { questions } = await get(path`/sql/datasources/${name}/questions`).catch(() => ({ questions: [] }));
+      return questions.map((text, turn) => ({ text, turn }));
+    }),
   );
-  const questions = usable.map(({ question }) => question);
-  if (questions.length < SUGGESTED && sources.length) {
-    const { tables } = await get(path`/sql/datasources/${sources[0].name}/schema`);
-    questions.push(
-      ...tables.slice(0, 2).map(({ name }) => `How many rows does ${name} have?`),
-      ...tables.slice(0, 1).map(({ name }) => `Show ten rows of ${name}`),
-      "Which tables are there, and what do they hold?",
-    );
-  }
-  return [...new Set(questions)].slice(0, SUGGESTED);
+  const inTurn = lists.flat().sort((one, other) => one.turn - other.turn);
+  return [...new Set(inTurn.map(({ text }) => text))].slice(0, SUGGESTED);
 }
