@@ -31,7 +31,7 @@ class Sentence:
 
     @classmethod
     def of(cls, text: str) -> Self:
-        terms, values, negations = [], [], 0
+        terms, values, negations = list[str](), list[int](), 0
         for place, token in enumerate(_TOKEN.findall(re.sub(r"(?i)n['’]t\b", " not", text))):
             if not token[0].isalpha() or (place and token[0].isupper()) or currencies_in(token):
                 values.append(len(terms))
