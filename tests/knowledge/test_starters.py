@@ -12,7 +12,7 @@ def test_first_questions_come_from_the_data_and_then_from_what_is_trained(serve,
     with Client(server.url) as client:
         assert set(client.starter_questions("vets")) == {
             "How many visits are there for each reason?",
-            "How many visits were there in each month of 2022, by seen on?",
+            "How many visits were there in each month of 2022?",
             "How many visits are there for each pet species?",
             "What is the average fee of visits for each reason?",
             'How many visits have the reason "vaccination"?',

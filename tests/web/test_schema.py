@@ -52,3 +52,20 @@ def test_a_new_datasource_offers_questions_and_shows_its_profiles_metrics_and_dr
         (each["content"], each["status"]) for each in server.get("/rag/items")["items"] if each["kind"] != "metric"
     }
     assert stored == {(text, "active") for text in ("A row.", "A number.", MARKUP, "Cat or dog.", "More.")}
+
+
+class TestWithTwoDatasources:
+    @pytest.fixture
+    def server(self, serve, make_database, shop_db):
+        sources = [{"name": "shop", "url": f"sqlite:///{shop_db}"}, *clinic(make_database)["sql_datasources_json"]]
+        return serve(sql_datasources_json=sources)
+
+    def test_an_offered_question_goes_to_its_own(self, server, page):
+        server.post("/rag/train", question="How many are there?", sql="SELECT COUNT(*) FROM pets", datasource="vets")
+        server.indexed()
+        page.goto("/")
+        page.get_by_label("Follow-ups").uncheck()
+        with page.expect_request("**/api/chat") as sent:
+            click(page, "How many are there?")
+        assert sent.value.post_data_json["datasource"] == "vets"
+        expect(page.get_by_role("cell", name="4", exact=True)).to_be_visible()

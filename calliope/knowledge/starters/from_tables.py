@@ -51,9 +51,11 @@ def _about(
     groups = [name for name in names if is_category(name, profile)]
     if groups:
         yield f"How many {things} are there for each {label(groups[0])}?"
-    for name in names:
+    dates = [name for name in names if name in profile.columns and profile.columns[name].holds_dates]
+    for name in dates:
         if year := last_year(name, profile, source.today()):
-            yield f"How many {things} were there in each month of {year}, by {label(name)}?"
+            which = f", by {label(name)}" if len(dates) > 1 else ""
+            yield f"How many {things} were there in each month of {year}{which}?"
             break
     yield from islice(_through_joins(table, live, profiles), 1)
     if quantity := next((name for name in names if is_quantity(name, profile)), None):

@@ -35,8 +35,8 @@ class Chat {
     load(this.#turns, () => (sessionId ? this.#history() : welcome(this))).then(() => this.#composer.enable());
   }
 
-  async ask(message) {
-    const options = this.#composer.options();
+  async ask(message, datasource) {
+    const options = { ...this.#composer.options(), ...(datasource && { datasource }) };
     await this.#uploading;
     const run = await post("/chat", { message, session_id: await this.#session(), background: true, ...options });
     this.#addTurn(question(message), runTurn(this, run));

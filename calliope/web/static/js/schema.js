@@ -87,11 +87,7 @@ export function schemaTab(sources) {
 }
 
 function metricsCard(metrics, open) {
-  const row = ({ name, description, definition }) => [
-    h("code", null, name),
-    description,
-    h("code", null, definition),
-  ];
+  const row = ({ name, definition }) => [h("code", null, name), definition];
   const summary = [h("b", null, "Metrics"), h("small", null, count(metrics.length, "metric"))];
-  return h("div.card.schema.metrics", null, folded(summary, grid(["Metric", "About", "Definition"], metrics.map(row)), { open }));
+  return h("div.card.schema.metrics", null, folded(summary, grid(["Metric", "Definition"], metrics.map(row)), { open }));
 }

@@ -1,7 +1,7 @@
 // What a new conversation shows: questions to start with.
 
 import { every, get, path } from "./api.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { button } from "./widgets.js";
 
 const SUGGESTED = 6;
@@ -11,7 +11,7 @@ export async function welcome(chat) {
   const buttons = h("div.suggestions");
   // They may take a few queries, and nobody should wait for those to type a question.
   suggestions(sources.filter(({ status }) => status === "ok")).then((questions) =>
-    buttons.append(...questions.map((text) => button(text, () => chat.ask(text)))),
+    fill(buttons, questions.map(({ text, name }) => button(text, () => chat.ask(text, name), { title: name }))),
   );
   const names = new Intl.ListFormat("en", { type: "disjunction" }).format(sources.slice(0, 5).map(({ name }) => name));
   return h(
@@ -33,9 +33,9 @@ async function suggestions(sources) {
   const lists = await Promise.all(
     sources.slice(0, SUGGESTED).map(async ({ name }) => {
       const { questions } = await get(path`/sql/datasources/${name}/questions`).catch(() => ({ questions: [] }));
-      return questions.map((text, turn) => ({ text, turn }));
+      return questions.map((text, turn) => ({ text, name, turn }));
     }),
   );
   const inTurn = lists.flat().sort((one, other) => one.turn - other.turn);
-  return [...new Set(inTurn.map(({ text }) => text))].slice(0, SUGGESTED);
+  return [...Map.groupBy(inTurn, ({ text }) => text).values()].map(([first]) => first).slice(0, SUGGESTED);
 }
