@@ -105,9 +105,10 @@ class Drafts:
         return self.waiting(principal, datasource)
 
     def _source_for_admin(self, principal: Principal, datasource: str) -> Datasource:
+        source = self._resources.datasources.seen_by(principal).get(datasource)
         if not principal.admin:
             raise Forbidden("admin_only", "Drafting and reviewing descriptions needs an admin's key.")
-        return self._resources.datasources.seen_by(principal).get(datasource)
+        return source
 
     def _ask(self, source: Datasource, table: TableSchema, wanted: list[str | None]) -> dict[str | None, str]:
         """Asks about as many of `wanted` as fit one call. A description is empty where the model could not tell."""

@@ -103,6 +103,7 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
         "messages": {"json": {"content": "x"}},
         "approve": {"json": {"approval_id": "x", "approved": True}},
         "feedback": {"json": {"correct": True}},
+        "drafts": {"json": {"table": "x"}},
         "files": {"files": {"file": ("a.csv", b"a\n1\n")}},
         "{session_id}": {"json": {"title": "x"}},
     }

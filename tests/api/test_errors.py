@@ -77,6 +77,7 @@ def test_every_route_with_an_unknown_id_is_404(server):
         "messages": {"json": {"content": "x"}},
         "approve": {"json": {"approval_id": "x", "approved": True}},
         "feedback": {"json": {"correct": True}},
+        "drafts": {"json": {"table": "x"}},
         "files": {"files": {"file": ("a.csv", b"a\n1\n")}},
         "{session_id}": {"json": {"title": "x"}},
     }
