@@ -145,7 +145,7 @@ def test_a_marker_in_what_is_hidden_is_in_no_result_error_prompt_or_index(serve,
     server.model.script(sql("SELECT 1"))
     server.post("/sql/ask", question="Which rows are plain?")
     found = server.post("/rag/search", question=f"Which rows have {MARKER} a, {MARKER} b, {MARKER} c or plain?")
-    assert {each["value"] for each in found["values"]} <= {"plain"}
+    assert {each["value"] for each in found["values"]} <= {"plain", "PLAIN"}  # views are profiled too
     shown += [server.prompt(), str(server.get("/sql/datasources/d/schema"))]
     assert any("plain" in text for text in shown)
     assert [text for text in shown if MARKER in text.lower()] == []
