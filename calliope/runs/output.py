@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
 
-from calliope.core.errors import CalliopeError, InvalidInput
+from calliope.core.errors import InvalidInput
 from calliope.core.fences import fenced_blocks
 from calliope.core.text import shorten
 from calliope.models.prompts import Prompts
@@ -74,7 +74,7 @@ def conform(model: BaseChatModel, prompts: Prompts, request: str, answer: str, s
         if attempt < ATTEMPTS:
             messages.append(HumanMessage(prompts.render("compose/as_json", fault=fault)))
             messages.append(model.invoke(messages, json_schema=schema))
-    raise CalliopeError("invalid_output", f"In {ATTEMPTS} tries the model gave no JSON that fits the format. {fault}.")
+    raise InvalidInput("invalid_output", f"In {ATTEMPTS} tries the model gave no JSON that fits the format. {fault}.")
 
 
 def _read(text: str, schema: Schema) -> tuple[Any, str | None]:

@@ -64,3 +64,10 @@ def test_only_an_admin_drafts_and_the_model_sees_no_withheld_value(serve, make_d
     assert server.get(DRAFTS)["drafts"] == []
     server.error(403, "POST", DRAFTS, json={"table": "pets"})
     server.error(403, "POST", f"{DRAFTS}/review", json={"confirm": [draft["id"]]})
+
+
+def test_a_model_that_writes_nothing_usable_is_no_fault_of_the_server(serve, make_database):
+    server = serve(**clinic(make_database))
+    server.model.script(*["Gladly!"] * 4)
+    assert server.error(422, "POST", DRAFTS, json={"table": "pets"})["code"] == "invalid_output"
+    assert server.get(DRAFTS)["drafts"] == []
