@@ -1,4 +1,4 @@
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 
 class Notice(BaseModel):
@@ -8,3 +8,18 @@ class Notice(BaseModel):
 
     code: str
     message: str
+
+
+class Doubt(BaseModel):
+    """A choice that the file itself does not settle. Reading it again with `option` set to one of `values` does."""
+
+    option: str
+    values: list[JsonValue]
+
+
+class FileNote(Notice):
+    """What the reader inferred about a file, or set aside from it."""
+
+    table: str | None = None  # the label of the table that it is about, where a file may hold several
+    lines: list[str] = []  # the file's own words around the table: its titles, units or footnotes
+    doubt: Doubt | None = None

@@ -50,8 +50,7 @@ def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
         if isinstance(found, Grid):
             reading.tables.append(NamedTable(found.name, type_together([found], options)[0], found.member))
             place = ", ".join(map(repr, filter(None, (found.member, found.name))))
-            for note in found.notes:
-                reading.note(note.code, f"In {place}: {note.message}" if place else note.message)
+            reading.pass_on(found.notes, place and f"In {place}: ", reading.tables[-1].label or None)
         else:
             reading.tables.append(found)
     if reading.tables:
@@ -105,8 +104,7 @@ def _find_in_zip(path: Path, options: ReadOptions, reading: Reading, *, whole: b
             if whole:
                 raise InvalidInput(error.code, f"In {name!r}: {error.message}") from None
             own.note(error.code, error.message)
-        for note in own.notes:
-            reading.note(note.code, f"In {name!r}: {note.message}")
+        reading.pass_on(own.notes, f"In {name!r}: ")
         for table in tables:
             table.member = name
         found += tables

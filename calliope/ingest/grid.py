@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calliope.core.errors import TooLarge
-from calliope.core.notice import Notice
+from calliope.ingest.reading import Noted
 
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
@@ -20,7 +20,7 @@ STORED_NUMBERS = {b"stored": b"numbers"}
 
 
 @dataclass
-class Grid:
+class Grid(Noted):
     """Cells as text. An empty cell is "", and one that a short row lacks is null."""
 
     cells: pa.Table
@@ -32,14 +32,10 @@ class Grid:
     # By row number, the columns whose cell is merged into the one on its left.
     spans: dict[int, set[int]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # the currency or % that a column's numbers came with
-    notes: list[Notice] = field(default_factory=list)
     row_numbers: npt.NDArray[np.int64] = field(init=False)
 
     def __post_init__(self) -> None:
         self.row_numbers = np.arange(1, self.cells.num_rows + 1)
-
-    def note(self, code: str, message: str) -> None:
-        self.notes.append(Notice(code=code, message=message))
 
     def rows(self, start: int, stop: int) -> list[list[str]]:
         columns = [column.to_pylist() for column in self.cells[start:stop].columns]

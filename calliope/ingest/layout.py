@@ -95,8 +95,9 @@ def take_header(grid: Grid, options: ReadOptions) -> None:
             )
     number = grid.row_numbers[start]
     if start:
-        titles = listed(" ".join(_filled(row)) for row in grid.rows(0, start))
-        grid.note("title_rows", f"Rows above the header (row {number}) were skipped: {titles}. See `header_row`.")
+        titles = [" ".join(_filled(row)) for row in grid.rows(0, start)]
+        message = f"Rows above the header (row {number}) were skipped: {listed(titles)}. See `header_row`."
+        grid.note("title_rows", message, titles, header_row=[int(number), int(grid.row_numbers[0])])
     if not has_header and options.header_row is None:
         grid.note("no_header", f"Row {number} looks like data, so columns are numbered. Else set `header_row`.")
     grid.keep(start)

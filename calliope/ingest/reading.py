@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from calliope.core.notice import Notice
+from calliope.core.notice import Doubt, FileNote
 
 
 class ReadOptions(BaseModel):
@@ -49,13 +49,22 @@ class NamedTable:
         return "/".join(filter(None, (self.member, self.name)))
 
 
-@dataclass
-class Reading:
-    tables: list[NamedTable] = field(default_factory=list)
-    notes: list[Notice] = field(default_factory=list)
+@dataclass(kw_only=True)
+class Noted:
+    notes: list[FileNote] = field(default_factory=list)
 
-    def note(self, code: str, message: str) -> None:
-        self.notes.append(Notice(code=code, message=message))
+    def note(self, code: str, message: str, lines: Iterable[str] = (), **choice: Iterable[Any]) -> None:
+        """`choice` is the option that settles a doubt, with the values to choose from."""
+        doubt = next((Doubt(option=option, values=list(values)) for option, values in choice.items()), None)
+        self.notes.append(FileNote(code=code, message=message, lines=list(lines), doubt=doubt))
+
+    def pass_on(self, notes: Iterable[FileNote], prefix: str, table: str | None = None) -> None:
+        self.notes += [note.model_copy(update={"message": prefix + note.message, "table": table}) for note in notes]
+
+
+@dataclass
+class Reading(Noted):
+    tables: list[NamedTable] = field(default_factory=list)
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from calliope.core.errors import CalliopeError, InvalidInput
+from calliope.core.notice import FileNote
 from calliope.ingest.columns import as_written, exact_in_pandas, type_together
 from calliope.ingest.formats import Found, check_text_columns, find_tables
 from calliope.ingest.grid import Grid
@@ -58,8 +59,7 @@ def _parts_of(path: Path, name: str, options: ReadOptions, reading: Reading) -> 
         raise type(error)(error.code, f"{name}: {error.message}") from None
     if not found:
         own.note("not_a_table", "It was not read as a table. If it is one, set `separator`.")
-    for note in own.notes:
-        reading.note(note.code, f"{name}: {note.message}")
+    reading.pass_on(own.notes, f"{name}: ")
     by_member = defaultdict[str | None, list[Found]](list)
     for table in found:
         by_member[table.member].append(table)
@@ -87,12 +87,12 @@ def _is_cover(sheet: Found) -> bool:
 
 def _tell_notes(parts: Sequence[_Part], reading: Reading) -> None:
     """What holds for several files is said once."""
-    labels = defaultdict[tuple[str, str], list[str]](list)
+    told: dict[str, tuple[FileNote, list[str]]] = {}
     for part in parts:
         for note in part.found.notes if isinstance(part.found, Grid) else ():
-            labels[note.code, note.message].append(part.label)
-    for (code, message), files in labels.items():
-        reading.note(code, message if len(files) == len(parts) else f"{listed(files)}: {message}")
+            told.setdefault(note.message, (note, []))[1].append(part.label)
+    for note, files in told.values():
+        reading.pass_on([note], "" if len(files) == len(parts) else f"{listed(files)}: ")
 
 
 def _stack(parts: Sequence[_Part], reading: Reading, *, with_source: bool) -> pa.Table:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from pydantic import BaseModel
 
 from calliope.core.errors import Gone, InvalidInput, NotFound
-from calliope.core.notice import Notice
+from calliope.core.notice import FileNote
 from calliope.core.principal import Principal
 from calliope.core.table import Table
 from calliope.ingest import NamedTable, Reading, ReadOptions, read_tables
@@ -39,7 +39,7 @@ class UploadedTable(Table):
 class Uploaded(BaseModel):
     path: str
     tables: list[UploadedTable]
-    notes: list[Notice]
+    notes: list[FileNote]
 
 
 class Files:
@@ -70,7 +70,7 @@ class Files:
                     pending.commit(path, uploads, history)
         notes = list(reading.notes)
         if path != name:
-            notes.append(Notice(code="renamed", message=f"{name} is already there, so this file is saved as {path}."))
+            notes.append(FileNote(code="renamed", message=f"{name} is already there, so this file is saved as {path}."))
         named = [
             UploadedTable(**dict(table), variable=each.variable) for table, each in zip(tables, uploads, strict=True)
         ]
