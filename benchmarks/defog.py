@@ -57,6 +57,7 @@ def evaluate(client: Client, rows: list[dict[str, str]], results: Path, *, answe
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("results", type=Path, help="a folder; resumed from what it holds")
+    parser.add_argument("--unanswerable", action="store_true", help="ask only the questions that have no answer")
     given = parser.parse_args()
     folder = given.data / "postgres"
     instructed = read_questions(folder / "instruct_advanced_postgres.csv")
@@ -64,6 +65,8 @@ def main() -> None:
     sample = [instructed[len(instructed) * index // INSTRUCTED_QUESTIONS] for index in range(INSTRUCTED_QUESTIONS)]
     with databases.postgres() as postgres, server(load(postgres, folder)) as client:
         evaluate(client, read_questions(folder / "idk.csv"), given.results / "idk.jsonl", answerable=False)
+        if given.unanswerable:
+            return
         evaluate(client, sample, given.results / "instruct-untrained.jsonl")
         # Every instruction of the file, so that retrieval has to find the right one.
         client.train(items=[{"datasource": row["db_name"], "documentation": row["instructions"]} for row in instructed])

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from calliope.agents.choosing import choose
 from calliope.core.errors import Unavailable
-from calliope.knowledge.retrieval import Retrieved, fit_items
+from calliope.knowledge.fitting import as_many_as_fit
+from calliope.knowledge.retrieval import Retrieved
 from calliope.models.gateway import TOKENS_AROUND_A_MESSAGE, ModelGateway, estimate_tokens
 from calliope.models.prompts import Messages
 from calliope.models.tokens import IMAGE_TOKENS
@@ -27,7 +28,8 @@ def retrieve(
         source = resources.retriever.likely_datasources(question, current)[0]
     else:
         source = resources.datasources.get(datasource)
-    return resources.retriever.retrieve(question, source, prompt_budget(resources), hint)
+    guided = resources.models.for_role("sql").model_profile.guided
+    return resources.retriever.retrieve(question, source, prompt_budget(resources), hint, guided=guided)
 
 
 def retrieve_if_reachable(context: Context, conversation: Conversation) -> Retrieved | None:
@@ -49,7 +51,9 @@ def with_topic(resources: Resources, retrieved: Retrieved, conversation: Convers
     wider = retrieve(resources, both, retrieved.datasource.name, hint=conversation.hint)
     told = f"{describe_database(resources, wider)}\n{conversation.hint}\n{conversation.message}"
     room = prompt_budget(resources) * TOPIC_SHARE - estimate_tokens(told)
-    items = fit_items(list({item.id: item for item in (*retrieved.items, *wider.items)}.values()), room)
+    both_items = {item.id: item for item in (*retrieved.items, *wider.items)}.values()
+    items = [item for item in both_items if item in wider.whole]
+    items += as_many_as_fit([item for item in both_items if item not in items], room)
     return replace(wider, items=items) if room > 0 and all(item in items for item in retrieved.items) else retrieved
 
 
@@ -80,7 +84,7 @@ def tokens_to_spare(model: ModelGateway, messages: Messages) -> int:
 
 
 def describe_database(resources: Resources, retrieved: Retrieved | None) -> str:
-    """The same for every question, as long as the whole schema fits."""
+    """The same for every question, but for any tables at its end that were chosen for this one."""
     return resources.prompts.render("database", retrieved=retrieved)
 
 

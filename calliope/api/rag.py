@@ -75,7 +75,8 @@ class Found(BaseModel):
     datasource: str
     tables: list[str]
     values: list[CellValue]
-    items: list[TrainingItem]
+    items: list[TrainingItem] = Field(description="Those for every prompt, and then those that match, best first.")
+    shown_whole: list[TrainingItem] = Field(description="Those that all fit, and so are shown whether they match or not.")
     best_tables: list[RankedTable] = Field(description="The ten best; across all datasources, if none was named.")
 
 
@@ -154,6 +155,7 @@ def search(body: SearchRequest) -> Found:
         tables=[table.name for table in found.ranked_tables],
         values=found.values,
         items=[*found.always, *found.items],
+        shown_whole=found.whole,
     )
 
 

@@ -1,32 +1,111 @@
-"""Cuts a schema to a prompt budget, by table and then by column."""
+"""Fits what is known into a prompt budget: whole where it can, and else the parts that a question needs."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import TypeVar
 
+from calliope.core.training import TrainingItem
+from calliope.knowledge.metrics.metric import Metric
 from calliope.models.gateway import estimate_tokens
 from calliope.sql.schema import TableSchema
-from calliope.sql.values import CellValue
-from calliope.sql.words import stems
+from calliope.sql.values import CellValue, ValueIndex
+from calliope.sql.words import readable, stems
 
 # When a schema has to be cut, no table takes more than this share, so that a very wide one leaves room for its joins.
 ONE_TABLE_SHARE = 0.4
+# Beside the described tables, another is shown only if it ranks this high.
+BEST_PLACES = 3
+
+Part = TypeVar("Part", TableSchema, TrainingItem, Metric)
 
 _tokens = lru_cache(maxsize=20_000)(estimate_tokens)
 
 
-def fits(tables: Sequence[TableSchema], room: float) -> bool:
-    return sum(_tokens(table.ddl) for table in tables) <= room
+@dataclass(frozen=True)
+class Asked:
+    question: str
+    values: Collection[CellValue]
 
 
-def fit_tables(
-    ranked: Sequence[TableSchema], question: str, values: Collection[CellValue], room: float
-) -> list[TableSchema]:
+def tokens_of(parts: Iterable[TableSchema | TrainingItem | Metric], *, guided: bool = False) -> int:
+    def text(part: TableSchema | TrainingItem | Metric) -> str:
+        if isinstance(part, TrainingItem):
+            return f"{part.question or part.description or ''} {part.content}"
+        return part.ddl if isinstance(part, TableSchema) else part.shown(in_short=guided)
+
+    return sum(_tokens(text(part)) for part in parts)
+
+
+def lay_out_tables(
+    tables: list[TableSchema],
+    ranked: Callable[[], list[TableSchema]],
+    described: Collection[str],
+    index: ValueIndex | None,
+    asked: Asked,
+    room: float,
+    *,
+    guided: bool,
+) -> tuple[list[TableSchema], list[TableSchema]]:
+    """The tables that every question is shown, and those that are added for this one.
+
+    Where not all fit, those that the team has described stand for all, unless the question is about another.
+    """
+    forms: list[Callable[[TableSchema], TableSchema]] = [lambda table: table]
+    if index:
+        forms = [*([] if guided else [partial(index.illustrate, in_full=True)]), index.illustrate, *forms]
+
+    def whole(some: list[TableSchema]) -> list[TableSchema] | None:
+        if tokens_of(some) > room:
+            return None
+        return next(shown for form in forms if tokens_of(shown := list(map(form, some))) <= room)
+
+    if (standing := whole(tables)) is not None:
+        return standing, []
+    best = ranked()
+    if standing := whole([table for table in tables if table.name in described]):
+        others = [forms[0](table) for table in best[:BEST_PLACES] if table.name not in described]
+        further = as_many_as_fit(others, room - tokens_of(standing))
+        if best[0].name in described or (best[0].name in {table.name for table in further} and further == others):
+            return standing, further
+    return [], _fit_tables(best, asked, room)
+
+
+def fit_whole(items: Sequence[TrainingItem], room: float, *, guided: bool) -> list[TrainingItem]:
+    """All the items of each kind of which all fit."""
+    kept: list[TrainingItem] = []
+    for kind in ("documentation", *(() if guided else ("sql", "ddl"))):
+        if tokens_of(more := [*kept, *(item for item in items if item.kind == kind and not item.hint)]) <= room:
+            kept = more
+    return kept
+
+
+def fit_metrics(metrics: list[Metric], question: str, room: float, *, guided: bool) -> list[Metric]:
+    """All of them, or else those that share most words with the question."""
+    if tokens_of(metrics, guided=guided) <= room:
+        return metrics
+    asked = stems(question)
+    shared = {each: len(stems(readable(f"{each.name} {each.description}")) & asked) for each in metrics}
+    return as_many_as_fit(sorted(filter(shared.get, metrics), key=lambda each: -shared[each]), room, guided=guided)
+
+
+def as_many_as_fit(parts: list[Part], room: float, *, guided: bool = False) -> list[Part]:
+    kept = []
+    for part in parts:
+        if (size := tokens_of([part], guided=guided)) <= room:
+            kept.append(part)
+            room -= size
+    return kept
+
+
+def _fit_tables(ranked: Sequence[TableSchema], asked: Asked, room: float) -> list[TableSchema]:
     most = room if len(ranked) == 1 else room * ONE_TABLE_SHARE
     kept: list[TableSchema] = []
     for table in ranked:
         if _tokens(table.ddl) > most and room >= most:
-            table = _fit_columns(table, question, {cell.column for cell in values if cell.table == table.name}, most)
+            holding = {cell.column for cell in asked.values if cell.table == table.name}
+            table = _fit_columns(table, asked.question, holding, most)
         if _tokens(table.ddl) <= room or not kept:
             kept.append(table)
             room -= _tokens(table.ddl)

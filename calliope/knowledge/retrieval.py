@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from calliope.core.training import TrainingItem, phrase
 from calliope.knowledge.corpus import Corpus, Entry
-from calliope.knowledge.fitting import fit_tables, fits
+from calliope.knowledge.fitting import Asked, as_many_as_fit, fit_metrics, fit_whole, lay_out_tables, tokens_of
 from calliope.knowledge.habits import Habits
 from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.metrics.layer import MetricLayer
+from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.ranking import Ranking, TableKey
 from calliope.knowledge.recall import answers_every_time
 from calliope.models.gateway import estimate_tokens
@@ -38,6 +39,9 @@ MOST_CLOSE_CALLS = 3
 # Shares of the prompt budget. The rest is for the instructions, the history and a result.
 SCHEMA_SHARE = 0.5
 ITEM_SHARE = 0.25
+METRIC_SHARE = 0.15
+START_SHARE, MOST_SHARE = 0.75, 0.8  # of all these together: in the prompt's start, and in all
+SHORT_ITEM_TOKENS = 60
 
 _DEFINED_TERM = re.compile(r"(.{1,40}?) (is (the|an?|one|defined as)|means|refers to) ")
 
@@ -47,18 +51,31 @@ class Retrieved:
     """What a model is shown of one datasource, for one question."""
 
     datasource: Datasource
-    tables: list[TableSchema]  # by name, so that the prompt's start stays the same
+    standing: list[TableSchema]  # the same for every question, so that the prompt's start is too
+    further: list[TableSchema]  # chosen for this one
     places: Callable[[], dict[str, int]]  # in the ranking, which a schema that goes in whole seldom needs
     tables_left_out: int
     columns_left_out: int  # of the tables that are shown
     values: list[CellValue]
     always: list[TrainingItem]
-    items: list[TrainingItem]  # best first
+    whole: list[TrainingItem]  # of the kinds that fit whole
+    metrics: list[Metric]
+    guided: bool
+    items: list[TrainingItem]  # that match the question, best first
     items_left_out: int
 
     @property
+    def tables(self) -> list[TableSchema]:
+        return [*self.standing, *self.further]
+
+    @property
+    def beside_the_question(self) -> list[TrainingItem]:
+        """The matching items that the start lacks. A short one is repeated, since a small model heeds what is near."""
+        return [item for item in self.items if item not in self.whole or tokens_of([item]) <= SHORT_ITEM_TOKENS]
+
+    @property
     def ranked_tables(self) -> list[TableSchema]:
-        return _best_first(self.tables, self.places())
+        return _best_first(self.tables, self.places)
 
 
 class Retriever:
@@ -133,53 +150,64 @@ class Retriever:
             return None
         return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
 
-    def retrieve(self, question: str, datasource: Datasource, budget: int, hint: str = "") -> Retrieved:
+    def retrieve(
+        self, question: str, datasource: Datasource, budget: int, hint: str = "", *, guided: bool = True
+    ) -> Retrieved:
+        """A `guided` model gets the short form of the profiles, and only the examples that match: it copies them."""
         datasource.tables()
         corpus, _ = self._indexer.current()
-        schema = corpus.schemas[datasource.name]
-        index = self.values(datasource.name)
+        schema, habits = corpus.schemas[datasource.name], corpus.habits[datasource.name]
+        index, problems = self.values(datasource.name), self._indexer.problems
         values = [v for v in (index.mentioned_in(question) if index else []) if _is_still_there(v, schema)]
-
-        always = [item for item in corpus.items if item.always and item.datasource in (datasource.name, None)]
+        own = [item for item in corpus.items if item.datasource in (datasource.name, None)]
+        broken = {item.name for item in own if item.kind == "definition" and item.id in problems}
+        always = [item for item in own if item.always]
+        usable = [item for item in own if not (item.always or item.id in problems or habits.overrule(item))]
         budget -= sum(estimate_tokens(item.content) for item in always)
-        ranked = self._rank_items(corpus, question, datasource)
-        # SQL that was written under a hint obeys it, and a model would copy that for someone who gave none.
-        best = _best_of_each_kind(item for item in ranked if not item.hint or phrase(item.hint) == phrase(hint))
 
-        broken = {item.name for item in corpus.items if item.kind == "definition" and item.id in self._indexer.problems}
+        all_metrics = list(self.metrics(datasource).metrics.values())
+        metrics = fit_metrics(all_metrics, question, budget * METRIC_SHARE, guided=guided)
         tables = [table for name, table in schema.tables.items() if name not in broken]
         places = cache(lambda: {name: n for n, (_, name) in enumerate(self.rank(question, datasource.name).tables)})
-        room = budget * SCHEMA_SHARE
-        if not fits(tables, room):
-            shown = fit_tables(_best_first(tables, places()), question, values, room)
-        elif index and fits(illustrated := list(map(index.illustrate, tables)), room):
-            shown = illustrated
-        else:
-            shown = tables
+        standing, further = lay_out_tables(
+            tables,
+            partial(_best_first, tables, places),
+            corpus.described[datasource.name],
+            index,
+            Asked(question, values),
+            budget * SCHEMA_SHARE,
+            guided=guided,
+        )
+        shown = [*standing, *further]
+        # Where tables come and go with the question, their whole share is kept free, so that the notes do not too.
+        for_tables = budget * SCHEMA_SHARE if len(standing) < len(tables) else tokens_of(shown)
+        taken = for_tables + tokens_of(metrics, guided=guided)
+        whole = fit_whole(usable, min(budget * ITEM_SHARE, budget * START_SHARE - taken), guided=guided)
+
+        # SQL that was written under a hint obeys it, and a model would copy that for someone who gave none.
+        ids = {item.id for item in usable if not item.hint or phrase(item.hint) == phrase(hint)}
+        best = _best_of_each_kind(item for item in self._rank_items(corpus, question, datasource) if item.id in ids)
         # A confirmed rule comes first, whatever words the question has.
-        rules = corpus.habits[datasource.name].rules.about([table.name for table in shown])
-        rules = [item for item in rules if not item.always and item.id not in self._indexer.problems]
+        rules = [item for item in habits.rules.about([table.name for table in shown]) if item.id in ids]
         best = list({item.id: item for item in (*rules, *best)}.values())
-        items = fit_items(best, budget * ITEM_SHARE)
+        room = min(budget * ITEM_SHARE, budget * MOST_SHARE - taken - tokens_of(whole))
+        fitted = as_many_as_fit([item for item in best if item not in whole], room)
+        items = [item for item in best if item in whole or item in fitted]
         return Retrieved(
             datasource,
-            tables=sorted(shown, key=lambda table: table.name),
+            standing=sorted(standing, key=lambda table: table.name),
+            further=sorted(further, key=lambda table: table.name),
             places=places,
             tables_left_out=len(tables) - len(shown),
             columns_left_out=sum(len(schema.tables[table.name].columns) - len(table.columns) for table in shown),
             values=values,
             always=always,
+            whole=whole,
+            metrics=metrics,
+            guided=guided,
             items=items,
             items_left_out=len(best) - len(items),
         )
-
-    def with_every_note(self, retrieved: Retrieved, budget: int) -> Retrieved:
-        """Adds the documentation that the question did not match, as far as it fits."""
-        corpus, _ = self._indexer.current()
-        left_out = {item.id for item in (*retrieved.always, *retrieved.items)}.union(self._indexer.problems)
-        notes = (item for item in corpus.items if item.kind == "documentation" and item.id not in left_out)
-        notes = (item for item in notes if item.datasource in (retrieved.datasource.name, None))
-        return replace(retrieved, items=fit_items([*retrieved.items, *notes], budget * ITEM_SHARE))
 
     def _rank_items(self, corpus: Corpus, question: str, datasource: Datasource) -> Iterable[TrainingItem]:
         """The items that match the question by meaning or by words, best first by reciprocal rank."""
@@ -195,14 +223,12 @@ class Retriever:
                 scores[entry] = scores.get(entry, 0) + 1 / (RANK_DAMPING + rank)
         for entry in sorted(scores, key=scores.__getitem__, reverse=True):
             item = corpus.retrieved[entry]
-            if item.always or item.id in self._indexer.problems or corpus.habits[datasource.name].overrule(item):
-                continue
             if entry in by_meaning or not _defines_another_term(item, question, datasource):
                 yield item
 
 
-def _best_first(tables: list[TableSchema], places: dict[str, int]) -> list[TableSchema]:
-    return sorted(tables, key=lambda table: places.get(table.name, len(places)))
+def _best_first(tables: list[TableSchema], places: Callable[[], dict[str, int]]) -> list[TableSchema]:
+    return sorted(tables, key=lambda table: places().get(table.name, len(places())))
 
 
 def _is_still_there(value: CellValue, schema: Schema) -> bool:
@@ -231,10 +257,3 @@ def _best_of_each_kind(ranked: Iterable[TrainingItem]) -> list[TrainingItem]:
     return best
 
 
-def fit_items(items: list[TrainingItem], room: float) -> list[TrainingItem]:
-    kept = []
-    for item in items:
-        if (size := estimate_tokens(f"{item.question or item.description or ''} {item.content}")) <= room:
-            kept.append(item)
-            room -= size
-    return kept

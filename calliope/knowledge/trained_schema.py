@@ -66,6 +66,18 @@ def read_unique_key(text: str, schema: Schema) -> tuple[TableSchema, list[str]]:
     return found[0][0], list(dict.fromkeys(column for _, column in found))
 
 
+def described_tables(items: Sequence[TrainingItem], schema: Schema) -> set[str]:
+    """The tables that the team has defined, described or built a metric on."""
+    found = set()
+    for item in items:
+        with suppress(InvalidInput):
+            if item.kind == "column":
+                found.add(find_column(str(item.name), schema)[0].name)
+            elif name := item.name if item.kind in ("table", "definition") else item.details.get("table"):
+                found.add(find_table(name, schema).name)
+    return found
+
+
 def read_relationship(text: str, schema: Schema) -> tuple[TableSchema, ForeignKey]:
     """Reads a join such as `orders.customer_id = customers.id`, with AND between the parts of a composite key."""
     sides = [part.split("=") for part in _AND.split(text)]

@@ -59,7 +59,12 @@ class Settled:
     @property
     def ask(self) -> str:
         """What the user must be asked before there can be an answer. Empty if nothing."""
-        return " ".join(dict.fromkeys(each.ask for each in self.open if each.ask))
+        return " ".join(dict.fromkeys(each.ask for each in self.open if each.ask and each.declines == self.declines))
+
+    @property
+    def declines(self) -> bool:
+        """Whether `ask` says why the data cannot answer, and is no question."""
+        return any(each.declines for each in self.open)
 
 
 def settle(

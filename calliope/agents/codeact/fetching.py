@@ -14,12 +14,7 @@ def likely_database(context: Context, conversation: Conversation) -> Retrieved |
     retrieved = retrieve_if_reachable(context, conversation)
     if retrieved is None or not retrieved.datasource.privacy.shows_values:
         return None
-    if conversation.datasource:
-        retrieved = with_topic(context.resources, retrieved, conversation)
-    if (model := context.model()).model_profile.guided:
-        return retrieved
-    # An investigation soon goes beyond the words of its question.
-    return context.resources.retriever.with_every_note(retrieved, model.prompt_budget)
+    return with_topic(context.resources, retrieved, conversation) if conversation.datasource else retrieved
 
 
 def describe_database(context: Context, retrieved: Retrieved | None) -> dict[str, str | None]:

@@ -20,6 +20,7 @@ from calliope.runs.context import Context
 from calliope.sessions.conversation import Conversation, Turn, answer
 from calliope.sql.checker import Checked
 from calliope.sql.guard import UnknownName
+from calliope.sql.settling import Settled
 from calliope.sql.words import words
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
@@ -135,7 +136,7 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
         else:
             draft, checked = writer.check(draft)
             if checked.settled.ask:
-                return _ask_back(state, context, checked.settled.ask)
+                return _ask_back(state, context, checked.settled)
             sql, executed = checked.sql, context.execute_settled(checked, source.name)
     except InvalidInput as error:
         if is_unchecked := checked is None and not recalled_id:
@@ -147,7 +148,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
         )
         return retry | {"looked_up": writer.looked_up}
 
-    context.report.used_items([*([recalled_id] if recalled_id else state["item_ids"]), *executed.definition_ids])
+    item_ids = [recalled_id] if recalled_id else [*draft.get("metric_ids", ()), *state["item_ids"]]
+    context.report.used_items([*item_ids, *executed.definition_ids])
     if draft.get("assumptions"):
         context.report.assumptions(draft["assumptions"])
     assumptions = [*draft.get("assumptions", []), *(checked.assumptions if checked else [])]
@@ -162,11 +164,11 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     return result | {"extras": extras} | answered({**state, **result}, context, plain_answer(table), verbatim=True)
 
 
-def _ask_back(state: SqlState, context: Context, question: str) -> Update:
+def _ask_back(state: SqlState, context: Context, settled: Settled) -> Update:
     """A filter that matches nothing is not a zero, so there is no table."""
-    context.report.outcome("needs_clarification")
+    context.report.outcome("cannot_answer" if settled.declines else "needs_clarification")
     unanswered: Update = {"sql": None, "table_id": None, "assumptions": []}
-    return unanswered | answered({**state, **unanswered}, context, question, verbatim=True)
+    return unanswered | answered({**state, **unanswered}, context, settled.ask, verbatim=True)
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:

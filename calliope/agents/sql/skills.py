@@ -1,7 +1,7 @@
 """The SQL agent's model calls. Each can be made alone: the graph's nodes and the `/api/sql` routes both use them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,16 @@ class SqlSkills:
         # Stopped at the end of an echo of the schema, it had not come to its query.
         is_echo = reply.count("```") == 1 and re.match(r"(?i)```sql\s+(--.*\s+)*CREATE\s", reply)
         return self._ask("generate_sql", aids, **told) if is_echo else reply
+
+    def in_english(self, question: str) -> str:
+        options = {"prefill": 'In English: "', "stop": ['"\n', "\n"], "max_tokens": SHORT_REPLY_TOKENS}
+        reply = self._ask("in_english", options | {"allow_cut_off": True}, question=question)
+        return reply.removeprefix("In English:").strip(' "')
+
+    def pick(self, question: str, words: str, options: Mapping[str, str]) -> str | None:
+        """The option that some of a question's words stand for, if any. Each option comes with its meaning."""
+        prompt = self._prompt("pick", question=question, words=words, options=options)
+        return picked if (picked := choose(self.model, prompt, [*options, "none"])) in options else None
 
     def first_prompt(self, brief: Brief) -> Messages:
         """What `write_sql` would send, before any look-up or failure."""
@@ -112,6 +122,7 @@ class SqlSkills:
         return self.model.invoke(self._prompt(template, **values), **options).text.strip()
 
     def _prompt(self, template: str, **values: object) -> Messages:
+        values = {"has_metrics": False} | values
         values |= {"instructions": self.instructions, "guided": self.model.model_profile.guided}
 
         def prompt(earlier: str) -> Messages:

@@ -17,6 +17,7 @@ class Draft(TypedDict):
     assumptions: NotRequired[list[str]]
     wants_chart: NotRequired[bool]
     rule: NotRequired[str | None]  # that the message teaches, if it corrects the last answer
+    metric_ids: NotRequired[list[str]]  # the items that it was compiled from, if no model wrote it
 
 
 class Brief(Draft):
@@ -27,6 +28,7 @@ class Brief(Draft):
     knowledge: str  # what was retrieved for this question
     failures: list[Attempt]
     rules: NotRequired[str]  # the items that hold for every question, which `database` shows
+    has_metrics: NotRequired[bool]
     message: NotRequired[str]  # the user's own words
     earlier: NotRequired[str]  # the conversation so far
     readings: NotRequired[list[str]]  # that the user took, the latest first

@@ -7,7 +7,8 @@ from functools import partial
 
 from calliope.agents.briefing import briefed, describe_database
 from calliope.agents.choosing import choose
-from calliope.agents.sql.extract import is_undecided, lookups_in, read_draft
+from calliope.agents.sql.by_metrics import MetricWriter, names_metrics
+from calliope.agents.sql.extract import NoQuery, is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
 from calliope.agents.sql.second_try import NO_ROWS, is_involved, is_sounder, swapped_values, with_warnings
 from calliope.agents.sql.skills import SqlSkills
@@ -20,11 +21,13 @@ from calliope.knowledge.retrieval import Retrieved
 from calliope.runs.context import Resources
 from calliope.sql.advice import about_failures
 from calliope.sql.checker import Checked
-from calliope.sql.checks import CHECKS
+from calliope.sql.checks import CHECKS, CHECKS_OF_COMPILED
+from calliope.sql.checks.coverage import beyond_the_data
 from calliope.sql.checks.question import QUESTION_CHECKS
 
 MOST_ATTEMPTS = 3
 ONE_QUERY = "Give one query only, and then its details."
+NOT_COMPILED = "Your request for metrics was refused:"
 
 
 def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brief:
@@ -36,6 +39,7 @@ def brief_for(resources: Resources, question: str, retrieved: Retrieved) -> Brie
         database=describe_database(resources, retrieved),
         knowledge=resources.prompts.render("knowledge", retrieved=retrieved),
         rules="\n".join(item.content for item in retrieved.always),
+        has_metrics=bool(retrieved.metrics),
         failures=[],
     )
 
@@ -66,11 +70,14 @@ class QueryWriter:
         self._most_lookups = self._profile.lookups if self._source.privacy.shows_samples else 0
         self._checker = self._resources.checker(self.principal, self._source, self.skills.model.cancel)
         self._choices: dict[tuple[str, str], bool] = {}
+        self._metrics = MetricWriter(self.skills, self.brief, self._source)
         self.looked_up = list(self.brief.get("looked_up", ()))
 
     def write(self) -> Draft:
         """The model's query, written knowing the brief's failures. Raises `NoQuery` if it gives none."""
         failures = self.brief["failures"]
+        if self._profile.guided and not failures and (compiled := self._metrics.from_words()):
+            return compiled
         advice = about_failures([each["sql"] for each in failures], self._schema, self._source.dialect)
         # A small model that has failed twice tends to copy the query that it is shown, so its last try starts afresh.
         afresh = self._profile.guided and advice and len(failures) == MOST_ATTEMPTS - 1
@@ -81,10 +88,12 @@ class QueryWriter:
 
         One with a doubt that no counter-query settles is written once more.
         """
+        if draft.get("metric_ids") and self._profile.guided:
+            return draft, self._check(draft)
         first = self._doubting_no_rows(self._check(draft, may_retry=True))
         # A capable model is seldom wrong where a doubt is slight, and would pay a call each time that it is right.
         doubts = [each for each in first.settled.open if each.advice and (self._profile.guided or not each.is_slight)]
-        if not doubts:
+        if not doubts or first.settled.declines:
             return draft, first
         advice = list(dict.fromkeys(str(each.advice) for each in doubts))
         self.on_step("reconsider", first.sql, " ".join(advice), None)
@@ -127,7 +136,7 @@ class QueryWriter:
             draft["question"],
             told="\n".join(filter(None, told)),
             choose=partial(self._prefers, draft["question"]),
-            checks=[*QUESTION_CHECKS, *CHECKS],
+            checks=CHECKS_OF_COMPILED if draft.get("metric_ids") else [*QUESTION_CHECKS, *CHECKS, beyond_the_data],
             may_retry=may_retry,
             chooses_well=not self._profile.guided,
         )
@@ -145,13 +154,24 @@ class QueryWriter:
             if is_undecided(reply, self._source.dialect) and ONE_QUERY not in advice:
                 advice = [*advice, ONE_QUERY]
                 continue
+            if names_metrics(reply) and not any(each.startswith(NOT_COMPILED) for each in advice[:-1]):
+                try:
+                    return self._in_own_words(self._metrics.from_reply(reply))
+                except NoQuery:
+                    raise
+                except InvalidInput as error:
+                    advice = [*advice, f"{NOT_COMPILED} {error.message} Mend it, or write SQL."]
+                    continue
             # A model that asks for one too many is told so, once.
             if left < 0 or not (wanted := lookups_in(reply)[: left + 1]):
-                draft = read_draft(reply, self._source.dialect, self.brief["question"])
-                # A first question is kept in the user's own words, which is how a trained one is recognised.
-                return draft if self.brief.get("earlier") else {**draft, "question": self.brief["question"]}
+                return self._in_own_words(read_draft(reply, self._source.dialect, self.brief["question"]))
             self.looked_up += [(sql, self._look_up(sql)) for sql in wanted[:left]]
             self.looked_up += [(sql, "It was not run.") for sql in wanted[left:]]
+
+    def _in_own_words(self, draft: Draft) -> Draft:
+        """A first question is kept in the user's own words, which is how a trained one is recognised."""
+        question = draft["question"] if self.brief.get("earlier") else self.brief["question"]
+        return {"metric_ids": [], **draft, "question": question}
 
     def _look_up(self, sql: str) -> str:
         """Its first rows once checked, or its error. They are not stored, so they cannot pass for the result."""

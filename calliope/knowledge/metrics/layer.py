@@ -1,11 +1,14 @@
 """A datasource's metrics: which there are, what they can be grouped by, and the SQL for a request."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
 from typing import Self
+
+from sqlglot import exp, parse_one
 
 from calliope.core.errors import InvalidInput
 from calliope.core.metrics import MetricQuery
@@ -89,6 +92,18 @@ class MetricLayer:
         except InvalidInput:
             return []
         return list(dict.fromkeys((place.path.table, place.column) for place in places))
+
+    def definitions(self, names: Sequence[str]) -> list[str]:
+        return [metric.sentence for metric in self._formulas.used_by(map(self._formulas.named, names))]
+
+    def is_followed_by(self, name: str, sql: str) -> bool:
+        """Whether a query has every column that a metric adds up or tests. A mere count can be had in other ways."""
+        parts, used = self._with_rows([name]), set(re.findall(r"\w+", sql.casefold()))
+        if all(self._formulas.is_total(part, (exp.Count,)) for part in parts):
+            return True
+        trees = [parse_one(f"SELECT {part.expression} {part.rows}", self._dialect) for part in parts]
+        columns = (each for tree in trees for each in tree.find_all(exp.Column) if not each.find_ancestor(exp.Join))
+        return all(used.issuperset(re.findall(r"\w+", each.name.casefold())) for each in columns)
 
     def period(self, text: str, today: date) -> Period:
         return read_period(text, today, self.fiscal)

@@ -25,6 +25,10 @@ class Metric:
         origin = f" It comes from {self.read_from}." if self.read_from else ""
         return " ".join(f"{self.name}{meaning} is {self.expression}{rows}.{origin}".split())
 
+    def shown(self, *, in_short: bool) -> str:
+        """For a prompt. In short it has no SQL, which a small model would piece into queries that do not run."""
+        return f"{self.name}: {self.description}" if in_short else self.sentence + f" Dated by {self.time}." * bool(self.time)
+
     @classmethod
     def of(cls, item: TrainingItem, schema: Schema) -> Self:
         rows = None

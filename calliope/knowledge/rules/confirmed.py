@@ -43,6 +43,11 @@ class Rules:
             by_table[table].append(condition)
         return dict(by_table)
 
+    @property
+    def in_words_alone(self) -> list[TrainingItem]:
+        """The rules that have no condition, so that only a model can follow them."""
+        return [rule for rule in self._rules if not self._held[rule.id]]
+
     def about(self, tables: Collection[str]) -> list[TrainingItem]:
         """The rules on any of these tables, and those on none in particular, latest first."""
         named = ((rule, rule.details.get("tables")) for rule in reversed(self._rules))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from calliope.sql.checks.coverage import beyond_the_data
 from calliope.sql.checks.dates import day_against_moment, time_in_another_form
 from calliope.sql.checks.division import whole_division
 from calliope.sql.checks.doubt import Doubt
@@ -39,3 +40,6 @@ CHECKS: list[Check] = [
     cut_ties,
     tie_beside_an_extreme,
 ]
+
+# A query that was compiled from metrics can go wrong only in what was asked of it.
+CHECKS_OF_COMPILED: list[Check] = [day_against_moment, doubt_values, null_ranked_first, cut_ties, beyond_the_data]

@@ -17,3 +17,4 @@ class Doubt:
     # Right queries often raise it. So it is no warning, and its counter is taken only if the model picks that.
     is_slight: bool = False
     ask: str | None = None  # for the user, where the query must not be answered as it is
+    declines: bool = False  # `ask` then says why the data cannot answer

@@ -1,0 +1,101 @@
+"""Answers from the business's metrics: a model only names them, and the program writes their SQL."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import ValidationError
+
+from calliope.agents.sql.extract import read_draft
+from calliope.agents.sql.skills import SqlSkills
+from calliope.agents.sql.state import Brief, Draft
+from calliope.core.errors import InvalidInput
+from calliope.core.fences import blocks_and_prose, fenced_blocks
+from calliope.core.metrics import MetricQuery
+from calliope.knowledge.asking.reader import QuestionReader
+from calliope.knowledge.asking.wording import is_english
+from calliope.sql.engines.base import Datasource
+
+FENCE = "metrics"
+
+
+def names_metrics(reply: str) -> bool:
+    """Whether the last query of a reply is a request for metrics."""
+    languages = [language for language, _ in fenced_blocks(reply) if language in (FENCE, "sql", "lookup")]
+    return languages[-1:] == [FENCE]
+
+
+@dataclass
+class MetricWriter:
+    skills: SqlSkills
+    brief: Brief
+    source: Datasource
+
+    def __post_init__(self) -> None:
+        self._retriever = self.skills.resources.retriever
+        self._layer = self._retriever.metrics(self.source)
+
+    def from_reply(self, reply: str) -> Draft:
+        """Compiles the request that a capable model wrote. Raises `InvalidInput` with what is wrong with it."""
+        body = [body for language, body in fenced_blocks(reply) if language == FENCE][-1]
+        try:
+            compiled = self._draft(MetricQuery.model_validate(json.loads(body)))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise InvalidInput("invalid_request", "; ".join(faults)) from None
+        except ValueError as error:
+            raise InvalidInput("invalid_request", f"It is not JSON: {error}") from None
+        details = [text for language, text in blocks_and_prose(reply) if language in ("json", None) and "{" in text]
+        rest = "".join(f"\n```json\n{text[text.index('{') :]}\n```" for text in details[-1:])
+        said = read_draft(f"```sql\nSELECT 1\n```{rest}", self.source.dialect, self.brief["question"])
+        assumptions = [*said["assumptions"], *compiled["assumptions"]]
+        return {**said, **compiled, "question": said["question"], "assumptions": assumptions}
+
+    def from_words(self) -> Draft | None:
+        """For a small model: the program reads the question, and the model picks where words could mean two things."""
+        if not self._layer.metrics or self._has_rules_in_words:
+            return None
+        with suppress(InvalidInput):
+            if query := self._reader.read(self._in_english):
+                return self._draft(query)
+        return None
+
+    def left_undefined(self, sql: str) -> list[str]:
+        """The metrics that the question names, and that this query works out from something else."""
+        named = self._reader.named_in(self._in_english) if self._layer.metrics else []
+        return [name for name in named if not self._layer.is_followed_by(name, sql)]
+
+    @property
+    def _has_rules_in_words(self) -> bool:
+        """Only a model can follow those, so it must write the query."""
+        rules = self._retriever.habits(self.source.name).rules
+        return bool(self.skills.instructions or self.brief.get("rules") or rules.in_words_alone)
+
+    @cached_property
+    def _in_english(self) -> str:
+        question = self.brief["question"]
+        return question if is_english(question) else self.skills.in_english(question)
+
+    @cached_property
+    def _reader(self) -> QuestionReader:
+        source, retriever = self.source, self._retriever
+        schema, index = retriever.schema(source), retriever.values(source.name)
+        return QuestionReader(self._layer, schema, index, source.today(), source.dialect, self._likeness, self._pick)
+
+    def _likeness(self, text: str, others: Sequence[str]) -> list[float]:
+        vectors = self._retriever.embed([text, *others]) if others else None
+        return [0.0] * len(others) if vectors is None else list(map(float, vectors[1:] @ vectors[0]))
+
+    def _pick(self, words: str, options: Mapping[str, str]) -> str | None:
+        return self.skills.pick(self._in_english, words, options)
+
+    def _draft(self, query: MetricQuery) -> Draft:
+        compiled = self._layer.compile(query, self.source.today())
+        return Draft(
+            sql=compiled.sql,
+            question=self.brief["question"],
+            assumptions=compiled.definitions,
+            metric_ids=compiled.item_ids,
+        )

@@ -1,0 +1,105 @@
+"""Which metrics some words could name."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from calliope.knowledge.asking.values import Likeness
+from calliope.knowledge.asking.wording import IDLE, KINDS_OF_FIGURE, Wording, content_of
+from calliope.knowledge.metrics.metric import Metric
+from calliope.sql.words import readable
+
+# Of two embeddings: two forms of a word, such as "sell" and "sold"; and two words that may mean one thing.
+SAME_WORD, SYNONYM = 0.88, 0.65
+MOST_SYNONYMS = 3
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Metrics, and the words that name them."""
+
+    metrics: tuple[str, ...]
+    words: frozenset[int]
+    is_sure: bool  # they were named in full
+
+
+class Figures:
+    def __init__(self, metrics: Mapping[str, Metric], likeness: Likeness) -> None:
+        self._metrics, self._likeness = metrics, likeness
+        self._by_name: dict[tuple[str, ...], list[str]] = {}
+        for name, metric in metrics.items():
+            self._by_name.setdefault(content_of(readable(name)), []).insert(0, name)
+            for alias in _aliases(metric):
+                self._by_name.setdefault(alias, []).append(name)
+
+    def in_full(self, wording: Wording) -> list[Figure]:
+        """Each metric that is named in full, or list of them, as in "orders and revenue"."""
+        rest, named = wording.copy(), []
+        for span in rest.spans():
+            if names := self._by_name.get(rest.content(span)):
+                is_own_name = content_of(readable(names[0])) == rest.content(span)
+                named += [(span, name, is_own_name or len(set(names)) == 1) for name in dict.fromkeys(names)]
+                named[-len(set(names)) :] = named[-len(set(names)) :][: 1 if is_own_name else None]
+                rest.taken.update(span)
+        found, last = list[Figure](), None
+        for span, name, is_sure in sorted(named, key=lambda each: each[0].start):
+            between = wording.text[wording.words[last[-1]].end : wording.words[span[0]].start] if last else ""
+            if is_sure and found and found[-1].is_sure and re.fullmatch(r"(,|,? and|\s*&)( the)?( number of)? ", between):
+                earlier = found.pop()
+                found.append(Figure((*earlier.metrics, name), earlier.words | set(span), True))
+            else:
+                found.append(Figure((name,), frozenset(span), is_sure))
+            last = span
+        return found
+
+    def in_part(self, wording: Wording) -> Iterator[Figure]:
+        """The metrics that have a part of their name in the question, as "revenue" is of net revenue."""
+        for name in self._metrics:
+            parts = [word for word in content_of(readable(name)) if word not in IDLE]
+            places = {part: self._places(part, wording) for part in parts}
+            is_that_kind = all(places[part] for part in parts if part in KINDS_OF_FIGURE)
+            if is_that_kind and any(places[part] for part in parts if part not in KINDS_OF_FIGURE):
+                yield Figure((name,), frozenset(at for each in places.values() for at in each), False)
+
+    def by_synonym(self, wording: Wording) -> Iterator[Figure]:
+        """The metrics that are near in meaning to a word or two, and share none with them: net is not gross."""
+        for span in wording.spans():
+            said = wording.content(span)
+            if len(span) > 2 or not set(span) <= set(wording.left) or not KINDS_OF_FIGURE.isdisjoint(said):
+                continue
+            if any(word in readable(name).casefold() for name in self._metrics for word in said):
+                continue
+            plain = [name for name in self._metrics if KINDS_OF_FIGURE.isdisjoint(content_of(readable(name)))]
+            scores = self._likeness(wording.said(span).lower(), list(map(readable, plain)))
+            near = sorted(((score, name) for score, name in zip(scores, plain, strict=True)), reverse=True)
+            for score, name in near[:MOST_SYNONYMS]:
+                if score >= SYNONYM:
+                    yield Figure((name,), frozenset(span), False)
+
+    def take_repeats(self, wording: Wording, names: Sequence[str]) -> None:
+        """Takes the words that name these metrics again, or only quote their descriptions."""
+        metrics = [self._metrics[name] for name in names]
+        known = {content_of(readable(name)) for name in names} | {each for m in metrics for each in _clauses(m)}
+        for span in wording.spans():
+            if (said := wording.content(span)) in known and (len(said) > 1 or said in self._by_name):
+                wording.taken.update(span)
+
+    def _places(self, part: str, wording: Wording) -> list[int]:
+        left = wording.left
+        scores = self._likeness(part, [wording.key(at) for at in left])
+        return [
+            at
+            for at, score in zip(left, scores, strict=True)
+            if score >= SAME_WORD or re.fullmatch(rf"{re.escape(part.removesuffix('ed'))}(e?d|ing)?", wording.key(at))
+        ]
+
+
+def _clauses(metric: Metric) -> list[tuple[str, ...]]:
+    return [found for clause in re.split(r"[,.;:()]", metric.description) if (found := content_of(clause))]
+
+
+def _aliases(metric: Metric) -> set[tuple[str, ...]]:
+    """Its description's first sentence, unless that goes on to narrow it, and any initials in brackets."""
+    opening = re.split(r"[.:(]", metric.description)[0]
+    names = [*([] if re.search("[,;]", opening) else [opening]), *re.findall(r"\(([A-Z]{2,6})\)", metric.description)]
+    return set(filter(None, map(content_of, names)))

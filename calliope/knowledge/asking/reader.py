@@ -1,0 +1,249 @@
+"""Reads a whole question as a request for metrics."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+
+from sqlglot import exp
+
+from calliope.core.metrics import MetricQuery
+from calliope.knowledge.asking import wording as said
+from calliope.knowledge.asking.columns import Column, Columns
+from calliope.knowledge.asking.figures import Figure, Figures
+from calliope.knowledge.asking.times import Times, take_times
+from calliope.knowledge.asking.values import Found, Likeness, Values
+from calliope.knowledge.asking.wording import Wording, content_of
+from calliope.knowledge.metrics.layer import MetricLayer
+from calliope.knowledge.metrics.request import name_parts
+from calliope.sql.profiles.names import thing_of
+from calliope.sql.schema import quote
+from calliope.sql.scopes import Schema
+from calliope.sql.values import ValueIndex
+from calliope.sql.words import readable
+
+MOST_WORDS = 60
+_GRAINS = {"day": "daily", "week": "weekly", "month": "monthly", "quarter": "quarterly", "year": "yearly annual"}
+_RANKS = said.HIGHEST | said.LOWEST | said.BEST | said.WORST
+
+# Given some of the question's words, and what each option means, the option that they stand for, if any.
+Pick = Callable[[str, Mapping[str, str]], str | None]
+
+
+@dataclass
+class _Parts:
+    """One way to read the question. Where a list has several, the model is still to pick one."""
+
+    figure: Figure
+    wording: Wording
+    columns: Columns
+    groups: list[tuple[str, list[Column] | str]] = field(default_factory=list)
+    filters: list[tuple[str, list[Found], bool]] = field(default_factory=list)  # with whether it is to be left out
+    rank: str | None = None
+    limit: int | None = None
+
+
+@dataclass
+class QuestionReader:
+    layer: MetricLayer
+    schema: Schema
+    index: ValueIndex | None
+    today: date
+    dialect: str
+    likeness: Likeness
+    pick: Pick
+
+    def __post_init__(self) -> None:
+        self._figures = Figures(self.layer.metrics, self.likeness)
+
+    def read(self, question: str) -> MetricQuery | None:
+        """None unless every word is accounted for. Raises `InvalidInput` for a period that cannot be known."""
+        wording = Wording.of(question)
+        if len(wording.words) > MOST_WORDS or re.search(r"[<>=≤≥≠/]|at (least|most)", question):
+            return None
+        if (times := take_times(wording, partial(self.layer.period, today=self.today))) is None:
+            return None
+        for way in (self._figures.in_full, self._figures.in_part, self._figures.by_synonym):
+            readings = (self._around(figure, wording.copy()) for figure in way(wording))
+            if whole := [each for each in readings if each and not each.wording.left]:
+                parts = self._pick_reading(whole, wording)
+                return parts and self._query(parts, times)
+        return None
+
+    def named_in(self, question: str) -> list[str]:
+        """The metrics that a question names in full."""
+        found = self._figures.in_full(Wording.of(question))
+        return list(dict.fromkeys(name for each in found if each.is_sure for name in each.metrics))
+
+    def _around(self, figure: Figure, wording: Wording) -> _Parts | None:
+        """Reads the rest of the question, given that it asks for this figure."""
+        wording.taken |= figure.words
+        self._figures.take_repeats(wording, figure.metrics)
+        parts = _Parts(figure, wording, Columns(self.layer.groups(figure.metrics), self.schema, self.index))
+        self._take_filters(parts)
+        self._take_groups(parts)
+        self._take_subject(parts)
+        return parts if self._take_rank(parts) else None
+
+    def _take_filters(self, parts: _Parts) -> None:
+        wording, mentioned = parts.wording, self.index.mentioned_in(parts.wording.text) if self.index else []
+        values = Values(parts.columns.all, [each for each in mentioned if each.is_mistyped], self.likeness)
+        for way in values.ways():
+            for span in wording.spans():
+                is_a_group = wording.key(wording.before(span.start)) in said.SPLITS and parts.columns.named(
+                    wording.content(span)
+                )
+                if is_a_group or set(span).isdisjoint(wording.left) or not (found := list(way(wording, span))):
+                    continue
+                words = wording.said(span)
+                wording.taken.update(span)
+                found, start = _with_their_column(found, parts, span)
+                is_left_out = wording.key(before := wording.before(start)) in said.EXCEPT
+                wording.taken.update([before] if is_left_out else [])
+                parts.filters.append((words, found, is_left_out))
+
+    def _take_groups(self, parts: _Parts) -> None:
+        wording, found = parts.wording, dict[range, list[Column] | str]()
+        beside = {word for name in self.layer.metrics for word in content_of(readable(name))}
+        is_ranked, free = bool(wording.where(_RANKS)), wording.copy()
+        for span in free.spans():
+            words = free.content(span)
+            if not set(span).isdisjoint(free.left) and (group := _grain(words) or parts.columns.named(words, beside)):
+                free.taken.update(span)
+                found[span] = group
+        end_of_last = None
+        for span, group in sorted(found.items(), key=lambda each: each[0].start):
+            before = wording.before(span.start, {"the", "and", "of", "our", "calendar"})
+            is_listed = before + 1 == end_of_last and (before + 1 < span.start or "," in wording.text)
+            is_repeated = any(group == other for _, other in parts.groups)
+            is_adverb = isinstance(group, str) and wording.key(span[-1]) not in _GRAINS
+            is_split = wording.key(before) in said.SPLITS
+            if is_split or is_listed or is_repeated or is_adverb or (is_ranked and not parts.groups):
+                parts.groups += [] if is_repeated else [(wording.said(span), group)]
+                while wording.key(before) in said.SPLITS or wording.key(before + 1) == "calendar":
+                    wording.taken.update([before] if wording.key(before) in said.SPLITS else [before + 1])
+                    before -= wording.key(before) == ""
+                wording.taken.update(span)
+                end_of_last = span.stop
+        if parts.groups:
+            wording.take_all(said.BESIDE_A_SPLIT)
+            # "Products by revenue"
+            wording.taken.update(at for at in wording.where(["by"]) if wording.before(min(parts.figure.words)) == at)
+
+    def _take_subject(self, parts: _Parts) -> None:
+        """Takes a word for the very rows that are measured, or for the unit that they are in."""
+        wording, own = parts.wording, [each for each in parts.columns.all if not each.group.steps]
+        metrics = [self.layer.metrics[name] for name in parts.figure.metrics]
+        tables = {each.group.table.name: each.group.table for each in own}.values()
+        texts = [*(table.comment or "" for table in tables), *(f"{m.name} {m.description}" for m in metrics)]
+        units = set(content_of(readable(" ".join(texts))))
+        units |= {"usd", "dollar"} if units & {"usd", "dollar"} else set()
+        for at in wording.left:
+            is_a_unit = wording.key(wording.before(at, {"us"})) == "in" and wording.key(at) in units & _UNITS
+            is_the_rows = len(tables) == 1 and any(wording.key(at) in thing_of(table) for table in tables)
+            # After "how many" it would be what is counted.
+            if is_a_unit or (is_the_rows and wording.key(at - 1) in ("on", "from", "for", "")):
+                wording.taken.add(at)
+
+    def _take_rank(self, parts: _Parts) -> bool:
+        wording = parts.wording
+        if not (ranks := wording.where(_RANKS)):
+            return True
+        numbers = [at for at in wording.left if wording.number(at)]
+        if len(parts.groups) != 1 or len(parts.figure.metrics) > 1 or len(numbers) > 1:
+            return False
+        words = parts.groups[0][0]
+        parts.rank, is_one = wording.key(ranks[0]), len(ranks) == 1 and not words.casefold().endswith("s")
+        parts.limit = wording.number(numbers[0]) if numbers else 1 if is_one and "each" not in wording.text else None
+        # "Top 5 and bottom 5" is no one order, though "from highest to lowest" is.
+        is_one_order = not parts.limit or len({wording.key(at) in said.LOWEST | said.WORST for at in ranks}) == 1
+        is_beside = all(at - 1 in ranks or at + 1 in ranks or at + 1 in wording.taken for at in numbers)
+        wording.taken.update([*ranks, *numbers])
+        wording.take_all(said.BESIDE_A_RANK)
+        return is_one_order and is_beside
+
+    def _pick_reading(self, readings: Sequence[_Parts], wording: Wording) -> _Parts | None:
+        if len({each.figure.metrics for each in readings}) == 1 and readings[0].figure.is_sure:
+            return readings[0]
+        by_name = {", ".join(each.figure.metrics): each for each in readings}
+        options = {name: self.layer.metrics[each.figure.metrics[0]].description for name, each in by_name.items()}
+        words = " ".join(wording.words[at].text for at in sorted(readings[0].figure.words))
+        return by_name.get(self.pick(words, options) or "")
+
+    def _pick_column(self, words: str, columns: Sequence[Column]) -> Column | None:
+        by_name = {each.group.name: each for each in columns}
+        if len(by_name) == 1:
+            return columns[0]
+        return by_name.get(self.pick(words, {name: each.description for name, each in by_name.items()}) or "")
+
+    def _query(self, parts: _Parts, times: Times) -> MetricQuery | None:
+        groups, kept, left_out = list[str](), dict[Column, list[object]](), dict[Column, list[object]]()
+        for words, group in parts.groups:
+            if isinstance(group, str):
+                groups.append(group)
+            elif column := self._pick_column(words, group):
+                groups += [each.group.name for each in parts.columns.shown(column)]
+            else:
+                return None
+        for words, found, is_left_out in parts.filters:
+            column = self._pick_column(words, [each.column for each in found])
+            if len(values := [each.value for each in found if each.column is column]) != 1 or column is None:
+                return None
+            (left_out if is_left_out else kept).setdefault(column, []).extend(values)
+        # "Without A and B" leaves out both, and "A and B" of two columns may mean either or both.
+        if not kept.keys().isdisjoint(left_out) or (left_out and kept and " and " in parts.wording.text):
+            return None
+        groups += [column.group.name for column, values in kept.items() if len(set(values)) > 1]
+        where = [f"{self._name(column)} {self._is_among(values)}" for column, values in kept.items()]
+        where += [f"NOT {(n := self._name(c))} {self._is_among(values)} OR {n} IS NULL" for c, values in left_out.items()]
+        metrics = list(dict.fromkeys(parts.figure.metrics))
+        if parts.rank and (times.compare or (is_descending := self._descends(parts.rank, metrics[0])) is None):
+            return None
+        return MetricQuery(
+            metrics=metrics,
+            group_by=list(dict.fromkeys(groups)),
+            where=where or None,
+            period=times.period,
+            compare=times.compare,
+            order_by=["-" * bool(is_descending) + metrics[0]] if parts.rank else [],
+            limit=parts.limit,
+        )
+
+    def _descends(self, rank: str, metric: str) -> bool | None:
+        """The best return rate is the lowest."""
+        if rank in said.HIGHEST | said.LOWEST:
+            return rank in said.HIGHEST
+        picked = self.pick(rank, {each: f"the {each} {readable(metric)}" for each in ("highest", "lowest")})
+        return None if picked is None else picked == "highest"
+
+    def _name(self, column: Column) -> str:
+        return ".".join(quote(part, self.dialect) for part in name_parts(column.group.name))
+
+    def _is_among(self, values: Sequence[object]) -> str:
+        literals = [exp.convert(value).sql(self.dialect) for value in dict.fromkeys(values)]
+        return f"IN ({', '.join(literals)})" if len(literals) > 1 else f"= {literals[0]}"
+
+
+_UNITS = {"usd", "dollar", "eur", "euro", "gbp", "pound", "chf", "franc", "percent", "day", "hour", "minute", "unit"}
+
+
+def _grain(words: Sequence[str]) -> str | None:
+    *kind, last = words or [""]
+    grain = next((grain for grain, adverbs in _GRAINS.items() if last in (grain, *adverbs.split())), None)
+    if kind in (["fiscal"], ["financial"]) and grain in ("quarter", "year"):
+        return f"fiscal_{grain}"
+    return grain if kind in ([], ["calendar"]) else None
+
+
+def _with_their_column(found: list[Found], parts: _Parts, span: range) -> tuple[list[Found], int]:
+    """Narrows a value to the column that the words beside it name, or else to the nearest. Gives where those start."""
+    wording, start = parts.wording, span.start
+    for at in (span.stop, wording.before(span.start), span.stop + 1, wording.before(span.start) - 1):
+        is_touching = at + 1 >= wording.before(start) + 1 if at < start else at - 1 in wording.taken
+        about = [each for each in found if wording.key(at) and parts.columns.is_about(wording.key(at), each.column)]
+        if about and is_touching:
+            found, start = about, min(start, at)
+            wording.taken.add(at)
+    nearest = min(each.column.group.steps for each in found)
+    return [each for each in found if each.column.group.steps == nearest], start
