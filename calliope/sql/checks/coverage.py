@@ -10,7 +10,6 @@ from datetime import date, timedelta
 from sqlglot import exp
 
 from calliope.sql.checks.doubt import Doubt
-from calliope.sql.checks.question.terms import tables_used
 from calliope.sql.checks.subject import Subject
 from calliope.sql.schema import TableSchema, quote
 from calliope.sql.scopes import conjuncts
@@ -46,7 +45,7 @@ class Span:
 
 def beyond_the_data(subject: Subject) -> Iterator[Doubt]:
     profiles = subject.values.profiles if subject.values else {}
-    for table in tables_used(subject):
+    for table in filter(None, map(subject.schema.table_of, subject.tree.find_all(exp.Table))):
         may_be_empty = table.name in profiles and profiles[table.name].rows == 0
         if may_be_empty and _is_blank(subject) and not subject.probes.rows(f"SELECT 1 FROM {table.sql_name} LIMIT 1"):
             yield _decline(f"The table {table.name} is empty, so the data to answer this is missing.")
