@@ -19,6 +19,7 @@ from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.ranking import Ranking, TableKey
 from calliope.knowledge.recall import answers_every_time
+from calliope.knowledge.vocabulary import Vocabulary
 from calliope.models.gateway import estimate_tokens
 from calliope.sql.access.visibility import VisibleSchema
 from calliope.sql.catalog import Datasources
@@ -133,6 +134,15 @@ class Retriever:
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32] | None:
         """A unit vector for each text, cached by text. None with no embedder, or no texts."""
         return self._indexer.embed(texts)
+
+    def likeness(self, text: str, others: Sequence[str]) -> list[float]:
+        """How near each is to the text in meaning, up to 1. All are 0 with no embedder."""
+        vectors = self.embed([text, *others]) if others else None
+        return [0.0] * len(others) if vectors is None else list(map(float, vectors[1:] @ vectors[0]))
+
+    def vocabulary(self, datasource: Datasource) -> Vocabulary:
+        items = [item for item in self._indexer.current()[0].items if item.datasource in (datasource.name, None)]
+        return Vocabulary(self.schema(datasource), items, self.values(datasource.name), self.likeness)
 
     def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> TrainingItem | None:
         """The trained pair that has these very words, if there is no doubt which datasource is meant."""

@@ -1,7 +1,7 @@
 """Answers from the business's metrics: a model only names them, and the program writes their SQL."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +17,10 @@ from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking.reader import QuestionReader
 from calliope.knowledge.asking.wording import is_english
 from calliope.sql.engines.base import Datasource
+from calliope.sql.words import plain
 
 FENCE = "metrics"
+MOST_OFFERED = 4
 
 
 def names_metrics(reply: str) -> bool:
@@ -64,8 +66,27 @@ class MetricWriter:
 
     def left_undefined(self, sql: str) -> list[str]:
         """The metrics that the question names, and that this query works out from something else."""
+        return [name for name in self._named if not self._layer.is_followed_by(name, sql)]
+
+    def offer(self, name: str) -> str:
+        """What to tell the user where there is no query by this metric's definition."""
+        groups = [each.name for each in self._layer.groups([name]) if each.column.comment][:MOST_OFFERED]
+        such_as = f", or by a column such as {', '.join(groups)}" * bool(groups)
+        return (
+            f"I could not answer that by the definition of {plain(name)}, so I give no figure. "
+            f"I can give {plain(name)} in total or for a period{such_as}. Could you ask it in such steps?"
+        )
+
+    @property
+    def definitions(self) -> list[str]:
+        """Of the metrics that the question names."""
+        return self._layer.definitions(self._named)
+
+    @cached_property
+    def _named(self) -> list[str]:
+        """A mere count is left out, since it can be had in other ways."""
         named = self._reader.named_in(self._in_english) if self._layer.metrics else []
-        return [name for name in named if not self._layer.is_followed_by(name, sql)]
+        return [name for name in named if not self._layer.is_a_count(name)]
 
     @property
     def _has_rules_in_words(self) -> bool:
@@ -82,11 +103,8 @@ class MetricWriter:
     def _reader(self) -> QuestionReader:
         source, retriever = self.source, self._retriever
         schema, index = retriever.schema(source), retriever.values(source.name)
-        return QuestionReader(self._layer, schema, index, source.today(), source.dialect, self._likeness, self._pick)
-
-    def _likeness(self, text: str, others: Sequence[str]) -> list[float]:
-        vectors = self._retriever.embed([text, *others]) if others else None
-        return [0.0] * len(others) if vectors is None else list(map(float, vectors[1:] @ vectors[0]))
+        today, likeness = source.today(), retriever.likeness
+        return QuestionReader(self._layer, schema, index, today, source.dialect, likeness, self._pick)
 
     def _pick(self, words: str, options: Mapping[str, str]) -> str | None:
         return self.skills.pick(self._in_english, words, options)

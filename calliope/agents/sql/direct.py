@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from calliope.agents.briefing import choose_datasource, describe_database, retrieve
 from calliope.agents.sql.charting import BY_RULE, Charter
+from calliope.agents.sql.extract import NoQuery
 from calliope.agents.sql.profile import plain_answer
 from calliope.agents.sql.result import Result
 from calliope.agents.sql.skills import SqlSkills
@@ -155,6 +156,8 @@ class Sql:
         try:
             draft, checked = writer.check(draft)
             sql, warnings, assumptions = checked.sql, checked.warnings, draft["assumptions"] + checked.assumptions
+        except NoQuery:
+            raise
         except InvalidInput as error:
             # The caller may pass it to fix_sql. One that does not only read is refused here.
             sql, assumptions = check_query(draft["sql"], source.dialect).sql, draft["assumptions"]

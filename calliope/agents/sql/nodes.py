@@ -20,7 +20,6 @@ from calliope.runs.context import Context
 from calliope.sessions.conversation import Conversation, Turn, answer
 from calliope.sql.checker import Checked
 from calliope.sql.guard import UnknownName
-from calliope.sql.settling import Settled
 from calliope.sql.words import words
 
 EXTRAS = ["summarize", "generate_chart", "generate_followups"]
@@ -113,10 +112,7 @@ def generate_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     try:
         draft = writer.write()
     except NoQuery as said:
-        declines = said.code == "cannot_answer"
-        context.report.outcome("cannot_answer" if declines else "needs_clarification")
-        lead = f"I cannot answer that from {state['datasource']}: " if declines and is_guided(context) else ""
-        return {"sql": None, **answer(lead + said.message, question=state["question"])}
+        return _no_query(state, context, said)
     context.report.question(draft["question"], state["datasource"], conversation.hint or None)
     return {**draft, "looked_up": writer.looked_up}
 
@@ -136,8 +132,11 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
         else:
             draft, checked = writer.check(draft)
             if checked.settled.ask:
-                return _ask_back(state, context, checked.settled)
+                outcome = "cannot_answer" if checked.settled.declines else "needs_clarification"
+                raise NoQuery(outcome, checked.settled.ask)
             sql, executed = checked.sql, context.execute_settled(checked, source.name)
+    except NoQuery as said:
+        return _no_query(state, context, said, verbatim=True)
     except InvalidInput as error:
         if is_unchecked := checked is None and not recalled_id:
             context.report.query(state["sql"], source.name)
@@ -164,11 +163,11 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
     return result | {"extras": extras} | answered({**state, **result}, context, plain_answer(table), verbatim=True)
 
 
-def _ask_back(state: SqlState, context: Context, settled: Settled) -> Update:
-    """A filter that matches nothing is not a zero, so there is no table."""
-    context.report.outcome("cannot_answer" if settled.declines else "needs_clarification")
+def _no_query(state: SqlState, context: Context, said: NoQuery, *, verbatim: bool = False) -> Update:
+    """There is no table, since a filter that matches nothing is not a zero."""
+    context.report.outcome("cannot_answer" if said.code == "cannot_answer" else "needs_clarification")
     unanswered: Update = {"sql": None, "table_id": None, "assumptions": []}
-    return unanswered | answered({**state, **unanswered}, context, settled.ask, verbatim=True)
+    return unanswered | answered({**state, **unanswered}, context, said.message, verbatim=verbatim)
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:

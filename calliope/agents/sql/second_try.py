@@ -25,7 +25,7 @@ def is_involved(checked: Checked) -> bool:
 
 def is_sounder(second: Checked, first: Checked, question: str) -> bool:
     """It must raise fewer doubts, and not by dropping a condition: that is the easy way out of any doubt."""
-    before, after = _values(first), _values(second)
+    before, after = values_in(first), values_in(second)
     asked, kept = set(words(question)), {word for value in after for word in words(value)}
     dropped = [value for value in before if (said := set(words(value))) and said <= asked and said.isdisjoint(kept)]
     is_whole = not dropped
@@ -47,7 +47,7 @@ def with_warnings(checked: Checked, doubts: Collection[Doubt]) -> Checked:
 
 def swapped_values(second: Checked, first: Checked) -> list[str]:
     """What the user is told where another value took the place of one that matches nothing."""
-    before, after = _values(first), _values(second)
+    before, after = values_in(first), values_in(second)
     unmatched = [each.risk for each in first.settled.open if each.code == "value_not_found"]
     new = " and ".join(f"'{value.strip('%')}'" for value in after if value not in before)
     return [f"{' '.join(unmatched)} The answer uses {new} instead."] if unmatched and new else []
@@ -57,7 +57,7 @@ def _tables(checked: Checked) -> set[str]:
     return {each.name.casefold() for each in checked.settled.tree.find_all(exp.Table) if not cte_of(each)}
 
 
-def _values(checked: Checked) -> list[str]:
+def values_in(checked: Checked) -> list[str]:
     compared = (each for each in checked.settled.tree.find_all(exp.Literal))
     return list(
         dict.fromkeys(

@@ -8,9 +8,10 @@ from functools import partial
 from calliope.agents.briefing import briefed, describe_database
 from calliope.agents.choosing import choose
 from calliope.agents.sql.by_metrics import MetricWriter, names_metrics
+from calliope.agents.sql.declining import Decliner
 from calliope.agents.sql.extract import NoQuery, is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
-from calliope.agents.sql.second_try import NO_ROWS, is_involved, is_sounder, swapped_values, with_warnings
+from calliope.agents.sql.second_try import NO_ROWS, is_involved, is_sounder, swapped_values, values_in, with_warnings
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
 from calliope.core.errors import InvalidInput, ModelError
@@ -71,6 +72,8 @@ class QueryWriter:
         self._checker = self._resources.checker(self.principal, self._source, self.skills.model.cancel)
         self._choices: dict[tuple[str, str], bool] = {}
         self._metrics = MetricWriter(self.skills, self.brief, self._source)
+        told = "\n".join([*self.skills.instructions, self.brief.get("earlier", "")])
+        self._decliner = Decliner(self._resources.retriever, self._source, self.brief["question"], told)
         self.looked_up = list(self.brief.get("looked_up", ()))
 
     def write(self) -> Draft:
@@ -81,16 +84,45 @@ class QueryWriter:
         advice = about_failures([each["sql"] for each in failures], self._schema, self._source.dialect)
         # A small model that has failed twice tends to copy the query that it is shown, so its last try starts afresh.
         afresh = self._profile.guided and advice and len(failures) == MOST_ATTEMPTS - 1
-        return self._ask(advice, with_failures=not afresh)
+        try:
+            return self._ask(advice, with_failures=not afresh)
+        except NoQuery as said:
+            self._decline(self._decliner.about_something_else)
+            self._decline(lambda: said.message if said.code == "cannot_answer" else None)
+            raise
 
     def check(self, draft: Draft) -> tuple[Draft, Checked]:
         """Mends the query and settles its doubts, or raises the database's refusal.
 
-        One with a doubt that no counter-query settles is written once more.
+        One with a doubt that no counter-query settles is written once more. Raises `NoQuery` for one that a small
+        model wrote about something that the data lacks, or about a metric without its definition.
         """
         if draft.get("metric_ids") and self._profile.guided:
             return draft, self._check(draft)
-        first = self._doubting_no_rows(self._check(draft, may_retry=True))
+        try:
+            first = self._doubting_no_rows(self._check(draft, may_retry=True))
+        except InvalidInput as error:
+            if error.code == "sql_invalid":
+                self._decline(lambda: self._decliner.made_up(draft["sql"]) or self._decliner.about_something_else())
+                self._hold_to_definitions(draft["sql"])
+            raise
+        self._decline(lambda: self._decliner.about_something_else([] if first.settled.ask else values_in(first)))
+        self._hold_to_definitions(first.sql)
+        draft, checked = self._reconsidered(draft, first)
+        self._hold_to_definitions(checked.sql)
+        return draft, checked
+
+    def _decline(self, reason: Callable[[], str | None]) -> None:
+        """A capable model declines in its own words."""
+        if self._profile.guided and (said := reason()):
+            raise NoQuery("cannot_answer", self._decliner.reply(said))
+
+    def _hold_to_definitions(self, sql: str) -> None:
+        if self._profile.guided and (names := self._metrics.left_undefined(sql)):
+            self._decline(self._decliner.anything_unknown)
+            raise NoQuery("needs_clarification", self._metrics.offer(names[0]))
+
+    def _reconsidered(self, draft: Draft, first: Checked) -> tuple[Draft, Checked]:
         # A capable model is seldom wrong where a doubt is slight, and would pay a call each time that it is right.
         doubts = [each for each in first.settled.open if each.advice and (self._profile.guided or not each.is_slight)]
         if not doubts or first.settled.declines:
@@ -148,6 +180,7 @@ class QueryWriter:
 
     def _ask(self, advice: list[str], *, with_failures: bool) -> Draft:
         failures = self.brief["failures"] if with_failures else []
+        advice = [*self._metrics.definitions, *advice] if self._profile.guided else advice
         while True:
             left = self._most_lookups - len(self.looked_up)
             reply = self.skills.write_sql(self.brief, failures, advice, self.looked_up, left)

@@ -96,11 +96,12 @@ class MetricLayer:
     def definitions(self, names: Sequence[str]) -> list[str]:
         return [metric.sentence for metric in self._formulas.used_by(map(self._formulas.named, names))]
 
+    def is_a_count(self, name: str) -> bool:
+        return self._formulas.is_total(self._formulas.named(name), (exp.Count,))
+
     def is_followed_by(self, name: str, sql: str) -> bool:
-        """Whether a query has every column that a metric adds up or tests. A mere count can be had in other ways."""
+        """Whether a query has every column that a metric adds up or tests."""
         parts, used = self._with_rows([name]), set(re.findall(r"\w+", sql.casefold()))
-        if all(self._formulas.is_total(part, (exp.Count,)) for part in parts):
-            return True
         trees = [parse_one(f"SELECT {part.expression} {part.rows}", self._dialect) for part in parts]
         columns = (each for tree in trees for each in tree.find_all(exp.Column) if not each.find_ancestor(exp.Join))
         return all(used.issuperset(re.findall(r"\w+", each.name.casefold())) for each in columns)

@@ -1,0 +1,86 @@
+"""Says when the data cannot answer, on behalf of a small model, which would write a query for anything."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlglot import exp
+
+from calliope.core.errors import InvalidInput
+from calliope.knowledge.asking.wording import is_english
+from calliope.knowledge.retrieval import Retriever
+from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import check_query
+from calliope.sql.profiles.typed import Word, key_of
+from calliope.sql.scopes import cte_of
+from calliope.sql.words import plain, readable
+
+FEWEST_UNKNOWN = 2
+MOST_TABLES, MOST_COLUMNS = 4, 8
+
+
+@dataclass
+class Decliner:
+    retriever: Retriever
+    source: Datasource
+    question: str
+    told: str = ""  # what else the user has said, which may explain a word
+
+    def about_something_else(self, explained: Collection[str] = ()) -> str | None:
+        """The reason, if most of the question's words are unknown. `explained` are texts that rows were found for."""
+        known, unknown = self._words
+        found = set(key_of(" ".join(explained)))
+        left = [word for word in unknown if word.key not in found]
+        is_foreign = len(left) >= FEWEST_UNKNOWN and len(left) > len(known) + len(unknown) - len(left)
+        return self._nothing_about(left) if is_foreign else None
+
+    def made_up(self, sql: str) -> str | None:
+        """The reason, if a query names a table or a column after a word of the question that the data lacks."""
+        schema, names = self.retriever.schema(self.source), list[str]()
+        with suppress(InvalidInput):
+            tree = check_query(sql, self.source.dialect).tree
+            aliases = {each.alias for each in tree.find_all(exp.Alias)}
+            names = [each.name for each in tree.find_all(exp.Table) if not (cte_of(each) or schema.table_of(each))]
+            names += [c.name for c in tree.find_all(exp.Column) if c.name not in aliases and not schema.owners(c)]
+        invented = set(key_of(readable(" ".join(names))))
+        lacking = [word for word in self._words[1] if word.key in invented] if invented else []
+        return self._nothing_about(lacking) if lacking else None
+
+    def anything_unknown(self) -> str | None:
+        return self._nothing_about(unknown) if (unknown := self._words[1]) else None
+
+    def reply(self, reason: str) -> str:
+        return f"I cannot answer that from {self.source.name}: {reason.rstrip('.')}. {self._instead()}".strip()
+
+    def _instead(self) -> str:
+        """What the datasource does hold, nearest to the question first."""
+        schema = self.retriever.schema(self.source)
+        names = [name for _, name in self.retriever.rank(self.question, self.source.name).tables] or list(schema.tables)
+        tables = [schema.tables[name] for name in names[:MOST_TABLES] if name in schema.tables]
+        if not tables:
+            return ""
+        columns = _listed([each.name for each in tables[0].columns], MOST_COLUMNS)
+        listed = [f"{tables[0].name} ({columns})", *(table.name for table in tables[1:])]
+        metrics = _listed(list(map(plain, self.retriever.metrics(self.source).metrics)), MOST_COLUMNS)
+        return f"Its nearest tables are {', '.join(listed)}." + f" Its metrics are {metrics}." * bool(metrics)
+
+    def _nothing_about(self, unknown: Sequence[Word]) -> str:
+        phrases: list[list[int]] = []
+        for word in unknown:
+            if phrases and not self.question[phrases[-1][1] : word.start].strip(" -"):
+                phrases[-1][1] = word.end
+            else:
+                phrases.append([word.start, word.end])
+        said = " or ".join(dict.fromkeys(f'"{self.question[start:end]}"' for start, end in phrases))
+        return f"none of its tables, values or notes speaks of {said}"
+
+    @cached_property
+    def _words(self) -> tuple[list[Word], list[Word]]:
+        if not is_english(self.question):
+            return [], []
+        return self.retriever.vocabulary(self.source).sort(self.question, self.told)
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -1,0 +1,98 @@
+"""Finds the words of a question that nothing in a datasource speaks of: no name, description, value or note.
+
+Only English questions are judged, since the words that merely ask are listed in English.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from calliope.core.training import TrainingItem
+from calliope.knowledge.asking.values import Likeness
+from calliope.sql.profiles.names import is_same_word
+from calliope.sql.profiles.typed import Word, words_in
+from calliope.sql.scopes import Schema
+from calliope.sql.values import ValueIndex
+from calliope.sql.words import STEM_LETTERS, search_terms
+
+# Of two embeddings: "nation" and "country" reach it.
+RELATED = 0.7
+MOST_COMPARED = 400
+SHORTEST_PART = 4
+
+# Words that any question may use, whatever the data is about.
+_ASKING = set(
+    search_terms(
+        """
+        about above according across after again against ago along alphabetic alphabetical alphabetically also altogether
+        among amount another answer anything appear around ascending ask associated available average away back based been
+        before begin being belong below best between big bigger biggest both bottom break but calculate call called can
+        cannot chart column combined come common commonly compare compared comparison compute contain corresponding could
+        count current currently daily data database date day decrease descending describe detail determine difference
+        different display distinct doe done down draw during earlier earliest either else end entry equal ever every
+        everything example exactly except excluding exist explain far few fewer fewest figure find first five following
+        four frequent frequently full get give given good got graph greater greatest group grow growth half having he hello
+        help her here hi high higher highest him his hold hour id identify if include including increase info information
+        into item just kind know large larger largest last later latest least length less like list little located long
+        longer longest look low lower lowest made make max maximum may mean median might min minimum minute month monthly
+        more most must my name named need neither never new newest next no none nor not now number often old older oldest
+        once one only order other out over overall own past people per percent percentage person please plot popular
+        possible previous proportion provide quarter query question range rank rate ratio recent record related report
+        respective result return row same say second see several share she short shorter shortest should since single small
+        smaller smallest so some sort specific start state still such sum table take tell ten than thank them then these
+        they thing third those three through time today together too top total trend two type under unique until up use used
+        using value versus very want way week weekly well whether while whom whose why will within without word worst would
+        year yearly yes yesterday yet you young younger youngest your able
+        january february march april june july august september october november december
+        """
+    )
+)
+
+
+class Vocabulary:
+    def __init__(
+        self, schema: Schema, items: Sequence[TrainingItem], values: ValueIndex | None, likeness: Likeness
+    ) -> None:
+        self._schema, self._items, self._values, self._likeness = schema, items, values, likeness
+
+    def sort(self, question: str, told: str = "") -> tuple[list[Word], list[Word]]:
+        """The known and the unknown of the words that name something. What `told` has is known too."""
+        mentioned = self._values.mentioned_in(question) if self._values else []
+        given = _stems([told, *(each.words for each in mentioned)])
+        known, unknown = list[Word](), list[Word]()
+        for word in words_in(question):
+            if word.key.isalpha() and len(word.key) > 2 and (terms := set(search_terms(word.text)) - _ASKING):
+                is_known = _stems(terms) <= given or all(map(self._has, terms))
+                (known if is_known or self._is_related(word.key) else unknown).append(word)
+        return known, unknown
+
+    def _has(self, term: str) -> bool:
+        if _stems([term]) <= self._stems:
+            return True
+        return any(is_same_word(term, name) or _is_part(term, name) or _is_part(name, term) for name in self._names)
+
+    def _is_related(self, word: str) -> bool:
+        return max(self._likeness(word, self._names[:MOST_COMPARED]), default=0) >= RELATED
+
+    @cached_property
+    def _names(self) -> list[str]:
+        tables = self._schema.tables.values()
+        names = [*(table.bare_name for table in tables), *(each.name for table in tables for each in table.columns)]
+        return [term for term in dict.fromkeys(search_terms(" ".join(names))) if term not in _ASKING]
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        tables = self._schema.tables.values()
+        texts = [text for item in self._items for text in (item.name, item.question, item.description, item.content)]
+        texts += [each.comment for table in tables for each in (table, *table.columns)]
+        return _stems([*self._names, *filter(None, texts)])
+
+
+def _stems(texts: Iterable[str]) -> set[str]:
+    terms = search_terms(" ".join(texts))
+    return {re.sub(r"(?<=\w{3})(ing|ed|er|e)$", "", term)[:STEM_LETTERS] for term in terms}
+
+
+def _is_part(short: str, long: str) -> bool:
+    """As "expectancy" is of `lifeexpectancy`."""
+    return len(short) >= SHORTEST_PART and (long.startswith(short) or long.endswith(short))
