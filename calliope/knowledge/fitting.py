@@ -9,6 +9,7 @@ from typing import TypeVar
 from calliope.core.training import TrainingItem
 from calliope.knowledge.metrics.metric import Metric
 from calliope.models.gateway import estimate_tokens
+from calliope.sql.profiles.names import copies_among
 from calliope.sql.schema import TableSchema
 from calliope.sql.values import CellValue, ValueIndex
 from calliope.sql.words import readable, stems
@@ -17,6 +18,7 @@ from calliope.sql.words import readable, stems
 ONE_TABLE_SHARE = 0.4
 # Beside the described tables, another is shown only if it ranks this high.
 BEST_PLACES = 3
+FEWEST_STANDING = 8
 
 Part = TypeVar("Part", TableSchema, TrainingItem, Metric)
 
@@ -61,13 +63,17 @@ def lay_out_tables(
             return None
         return next(shown for form in forms if tokens_of(shown := list(map(form, some))) <= room)
 
-    if (standing := whole(tables)) is not None:
+    # A small model would pick any table, so it is shown the described ones alone where they are many.
+    is_narrowed = guided and len(described) >= FEWEST_STANDING
+    if not is_narrowed and (standing := whole(tables)) is not None:
         return standing, []
     best = ranked()
     if standing := whole([table for table in tables if table.name in described]):
-        others = [forms[0](table) for table in best[:BEST_PLACES] if table.name not in described]
+        copies = copies_among(tables) if len(standing) < len(tables) else set()
+        wanted = [t for t in best[:BEST_PLACES] if t.name not in copies or t.name.casefold() in asked.question.lower()]
+        others = [forms[0](table) for table in wanted if table.name not in described]
         further = as_many_as_fit(others, room - tokens_of(standing))
-        if best[0].name in described or (best[0].name in {table.name for table in further} and further == others):
+        if further == others or best[0].name in described:
             return standing, further
     return [], _fit_tables(best, asked, room)
 

@@ -1,5 +1,6 @@
 """A table's usual conditions: those that nearly all of a team's saved queries put on it, or a rule does."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -17,10 +18,11 @@ from calliope.sql.checks.habits import left_out
 from calliope.sql.conditions import Condition, Hop, Reading, is_dated, listed_values, mentioned
 from calliope.sql.guard import check_query
 from calliope.sql.scopes import Schema
-from calliope.sql.words import search_terms
+from calliope.sql.words import plain, search_terms
 
 FEWEST_QUERIES = 3
 LEAST_SHARE = 0.75
+_DELETED = re.compile(r"\bdeleted\b|\b(is )?del (flg|flag|ind)\b|^is del$")
 
 
 class Habits:
@@ -96,6 +98,11 @@ class Habits:
         for table, learnt in self._learnt.items():
             ruled = {each.target for each in usual.setdefault(table, [])}
             usual[table] += [each for each in learnt if each.target not in ruled]
+        # A mark of deletion means the same on every table, though a query that only looks a row up need not test it.
+        marks = {c.column: c for own in usual.values() for c in own if not c.path and _DELETED.search(plain(c.column))}
+        for table, own in ((self.schema.tables[name], own) for name, own in usual.items()):
+            lacking = marks.keys() - {each.column for each in own if not each.path}
+            own += [replace(marks[name], table=table) for name in sorted(lacking) if table.column(name)]
         return usual
 
     @cached_property

@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from calliope.knowledge.asking.columns import label_of
 from calliope.knowledge.asking.values import Likeness
 from calliope.knowledge.asking.wording import IDLE, KINDS_OF_FIGURE, Wording, content_of
 from calliope.knowledge.metrics.metric import Metric
+from calliope.sql.profiles.names import is_same_word, thing_of
+from calliope.sql.scopes import Schema
 from calliope.sql.words import readable
 
 # Of two embeddings: two forms of a word, such as "sell" and "sold"; and two words that may mean one thing.
 SAME_WORD, SYNONYM = 0.88, 0.65
 MOST_SYNONYMS = 3
+_RATES = ("rate", "pct", "percent", "percentage")
 
 
 @dataclass(frozen=True)
@@ -24,22 +28,21 @@ class Figure:
 
 
 class Figures:
-    def __init__(self, metrics: Mapping[str, Metric], likeness: Likeness) -> None:
+    def __init__(self, metrics: Mapping[str, Metric], schema: Schema, likeness: Likeness) -> None:
         self._metrics, self._likeness = metrics, likeness
         self._by_name: dict[tuple[str, ...], list[str]] = {}
         for name, metric in metrics.items():
             self._by_name.setdefault(content_of(readable(name)), []).insert(0, name)
-            for alias in _aliases(metric):
+            for alias in _aliases(metric, schema):
                 self._by_name.setdefault(alias, []).append(name)
 
     def in_full(self, wording: Wording) -> list[Figure]:
         """Each metric that is named in full, or list of them, as in "orders and revenue"."""
         rest, named = wording.copy(), []
         for span in rest.spans():
-            if names := self._by_name.get(rest.content(span)):
+            if names := list(dict.fromkeys(self._by_name.get(rest.content(span), ()))):
                 is_own_name = content_of(readable(names[0])) == rest.content(span)
-                named += [(span, name, is_own_name or len(set(names)) == 1) for name in dict.fromkeys(names)]
-                named[-len(set(names)) :] = named[-len(set(names)) :][: 1 if is_own_name else None]
+                named += [(span, name, is_own_name or len(names) == 1) for name in (names[:1] if is_own_name else names)]
                 rest.taken.update(span)
         found, last = list[Figure](), None
         for span, name, is_sure in sorted(named, key=lambda each: each[0].start):
@@ -98,8 +101,17 @@ def _clauses(metric: Metric) -> list[tuple[str, ...]]:
     return [found for clause in re.split(r"[,.;:()]", metric.description) if (found := content_of(clause))]
 
 
-def _aliases(metric: Metric) -> set[tuple[str, ...]]:
-    """Its description's first sentence, unless that goes on to narrow it, and any initials in brackets."""
-    opening = re.split(r"[.:(]", metric.description)[0]
+def _aliases(metric: Metric, schema: Schema) -> set[tuple[str, ...]]:
+    """Its description's first sentence, unless that goes on to narrow it, and any initials in brackets.
+
+    A rate may be called a percentage, and a table's count of rows is called as the table is.
+    """
+    opening, own = re.split(r"[.:(]", metric.description)[0], " ".join(content_of(readable(metric.name)))
     names = [*([] if re.search("[,;]", opening) else [opening]), *re.findall(r"\(([A-Z]{2,6})\)", metric.description)]
+    names += [re.sub(rf"\b({'|'.join(_RATES)})$", each, own) for each in _RATES]
+    if metric.expression == "COUNT(*)" and (table := schema.named(metric.name.removesuffix("_count"))):
+        names += [" ".join(thing_of(table)), " ".join(label_of(table.comment))]
+        keys = ((each, key) for each in schema.tables.values() for key in each.foreign_keys if key.table == table.name)
+        labels = (label_of(column.comment) for each, key in keys if (column := each.column(key.columns[0])))
+        names += [label[0] for label in labels if label and is_same_word(label[0], thing_of(table)[0])]
     return set(filter(None, map(content_of, names)))

@@ -17,7 +17,8 @@ from calliope.knowledge.asking.values import Found, Likeness, Values
 from calliope.knowledge.asking.wording import Wording, content_of
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.request import name_parts
-from calliope.sql.profiles.names import thing_of
+from calliope.sql.profiles.names import is_same_word, thing_of
+from calliope.sql.profiles.names import parts as parts_of
 from calliope.sql.schema import quote
 from calliope.sql.scopes import Schema
 from calliope.sql.values import ValueIndex
@@ -55,7 +56,7 @@ class QuestionReader:
     pick: Pick
 
     def __post_init__(self) -> None:
-        self._figures = Figures(self.layer.metrics, self.likeness)
+        self._figures = Figures(self.layer.metrics, self.schema, self.likeness)
 
     def read(self, question: str) -> MetricQuery | None:
         """None unless every word is accounted for. Raises `InvalidInput` for a period that cannot be known."""
@@ -89,19 +90,18 @@ class QuestionReader:
     def _take_filters(self, parts: _Parts) -> None:
         wording, mentioned = parts.wording, self.index.mentioned_in(parts.wording.text) if self.index else []
         values = Values(parts.columns.all, [each for each in mentioned if each.is_mistyped], self.likeness)
-        for way in values.ways():
+        for ways in (values.by_spelling, values.by_likeness):
             for span in wording.spans():
-                is_a_group = wording.key(wording.before(span.start)) in said.SPLITS and parts.columns.named(
-                    wording.content(span)
-                )
-                if is_a_group or set(span).isdisjoint(wording.left) or not (found := list(way(wording, span))):
+                follows_a_split = wording.key(wording.before(span.start)) in said.SPLITS
+                if set(span).isdisjoint(wording.left) or (follows_a_split and parts.columns.named(wording.content(span))):
                     continue
-                words = wording.said(span)
-                wording.taken.update(span)
-                found, start = _with_their_column(found, parts, span)
-                is_left_out = wording.key(before := wording.before(start)) in said.EXCEPT
-                wording.taken.update([before] if is_left_out else [])
-                parts.filters.append((words, found, is_left_out))
+                if found := ways(wording, span):
+                    words = wording.said(span)
+                    wording.taken.update(span)
+                    found, start = _with_their_column(found, parts, span)
+                    is_left_out = wording.key(before := wording.before(start)) in said.EXCEPT
+                    wording.taken.update([before] if is_left_out else [])
+                    parts.filters.append((words, found, is_left_out))
 
     def _take_groups(self, parts: _Parts) -> None:
         wording, found = parts.wording, dict[range, list[Column] | str]()
@@ -139,7 +139,12 @@ class QuestionReader:
         texts = [*(table.comment or "" for table in tables), *(f"{m.name} {m.description}" for m in metrics)]
         units = set(content_of(readable(" ".join(texts))))
         units |= {"usd", "dollar"} if units & {"usd", "dollar"} else set()
+        # "Parcels that we shipped in March": the event by which the figure is dated.
+        events = [thing for _, name in self.layer.time_columns(parts.figure.metrics) for thing in parts_of(name)[:1]]
         for at in wording.left:
+            verb = re.sub(r"(.)\1?ed$", r"\1", wording.key(at))
+            if wording.words[at].key == wording.words[at].text and any(is_same_word(each, verb) for each in events):
+                wording.taken.add(at)
             is_a_unit = wording.key(wording.before(at, {"us"})) == "in" and wording.key(at) in units & _UNITS
             is_the_rows = len(tables) == 1 and any(wording.key(at) in thing_of(table) for table in tables)
             # After "how many" it would be what is counted.
@@ -193,6 +198,10 @@ class QuestionReader:
             (left_out if is_left_out else kept).setdefault(column, []).extend(values)
         # "Without A and B" leaves out both, and "A and B" of two columns may mean either or both.
         if not kept.keys().isdisjoint(left_out) or (left_out and kept and " and " in parts.wording.text):
+            return None
+        # Cancelled orders are not none, just because the metric of orders leaves them out.
+        used = {each.group.origin for each in parts.columns.all if each in (*kept, *left_out) or each.group.name in groups}
+        if not used.isdisjoint(self.layer.tested(parts.figure.metrics)):
             return None
         groups += [column.group.name for column, values in kept.items() if len(set(values)) > 1]
         where = [f"{self._name(column)} {self._is_among(values)}" for column, values in kept.items()]

@@ -31,9 +31,14 @@ class Values:
         self._columns, self._slips, self._likeness = columns, slips, likeness
         self._meanings = {column: meanings_of(column) for column in columns}
 
-    def ways(self) -> list[Callable[[Wording, range], Iterator[Found]]]:
-        """The surest first."""
-        return [self._as_stored, self._by_meaning_of_code, self._shortened, self._by_likeness]
+    def by_spelling(self, wording: Wording, span: range) -> list[Found]:
+        """What the surest way finds that finds anything."""
+        ways = (self._as_stored, self._by_meaning_of_code, self._shortened)
+        return next(filter(None, (list(way(wording, span)) for way in ways)), [])
+
+    def by_likeness(self, wording: Wording, span: range) -> list[Found]:
+        is_plain = len(span) <= 2 and all(at in wording.left and not wording.number(at) for at in span)
+        return list(self._alike(wording.said(span).lower())) if is_plain else []
 
     def _as_stored(self, wording: Wording, span: range) -> Iterator[Found]:
         said = wording.said(span)
@@ -64,13 +69,11 @@ class Values:
                     if is_short or wording.said(span) == "".join(word[0] for word in stored).upper():
                         yield Found(column, value)
 
-    def _by_likeness(self, wording: Wording, span: range) -> Iterator[Found]:
-        if len(span) > 2 or any(at not in wording.left or wording.number(at) for at in span):
-            return
+    def _alike(self, said: str) -> Iterator[Found]:
         for column, meanings in self._meanings.items():
             names = {value: meanings.get(value, str(value)).lower() for value in _few(column)}
             names = {value: name for value, name in names.items() if len(name) > LONGEST_CODE and name not in IDLE}
-            scores = self._likeness(wording.said(span).lower(), list(names.values()))
+            scores = self._likeness(said, list(names.values()))
             if len(alike := [value for value, s in zip(names, scores, strict=True) if s >= SAME_MEANING]) == 1:
                 yield Found(column, alike[0])
 

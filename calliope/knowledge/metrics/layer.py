@@ -28,7 +28,7 @@ from calliope.knowledge.metrics.timing import time_parts, time_place
 from calliope.knowledge.rules.confirmed import Rules
 from calliope.sql.engines.base import Datasource
 from calliope.sql.schema import ColumnSchema, TableSchema
-from calliope.sql.scopes import Schema
+from calliope.sql.scopes import DEEPEST_NESTING, Schema
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,15 @@ class MetricLayer:
     def definitions(self, names: Sequence[str]) -> list[str]:
         return [metric.sentence for metric in self._formulas.used_by(map(self._formulas.named, names))]
 
+    def tested(self, names: Sequence[str]) -> set[tuple[str, str]]:
+        """The tables and columns by which these metrics choose their rows, also inside a view."""
+        schema, found = self._keys.schema, set[tuple[str, str]]()
+        for part in self._with_rows(names):
+            tree = parse_one(f"SELECT 1 {part.rows}", self._dialect)
+            for column in (each for where in tree.find_all(exp.Where) for each in where.find_all(exp.Column)):
+                found |= _made_of(column, schema)
+        return found
+
     def is_a_count(self, name: str) -> bool:
         return self._formulas.is_total(self._formulas.named(name), (exp.Count,))
 
@@ -151,3 +160,15 @@ class MetricLayer:
                         (name.removesuffix(place.name), origin), Group(name, table, column, steps, origin)
                     )
         return sorted(groups.values(), key=lambda group: group.steps)
+
+
+def _made_of(column: exp.Column, schema: Schema, depth: int = 0) -> set[tuple[str, str]]:
+    """A column, and those from which a view works it out."""
+    found = set()
+    for source in schema.owners(column):
+        found.add((source.table.name if source.table else "", source.spelling(column.name) or column.name))
+        body = schema.body_of(source) if depth < DEEPEST_NESTING else None
+        outputs = body.selects if isinstance(body, exp.Query) else []
+        for output in (each for each in outputs if each.alias_or_name.casefold() == column.name.casefold()):
+            found.update(*(_made_of(each, schema, depth + 1) for each in output.find_all(exp.Column)))
+    return found

@@ -99,8 +99,9 @@ def _phrases(question: str) -> dict[Key, list[_Phrase]]:
     """A question's runs of words. Cached, as every datasource needs them."""
     phrases: dict[Key, list[_Phrase]] = {}
     for run in _runs(words_in(question)):
-        phrase = _Phrase(run, question[run[0].start : run[-1].end])
-        phrases.setdefault(tuple(word.key for word in run), []).append(phrase)
+        start, end = run[0].start, run[-1].end
+        if "_" not in (question[start - 1 : start], question[end : end + 1]):  # A part of A_1_2 is not the code A_1.
+            phrases.setdefault(tuple(word.key for word in run), []).append(_Phrase(run, question[start:end]))
     return phrases
 
 
