@@ -21,7 +21,7 @@ _FORMS = {*_NAMING, "id", "no", "number", "key", "ref", "code", "cd", "type", "t
 
 def label_of(description: str | None) -> tuple[str, ...]:
     """The words with which a description names its subject. None, if it opens with a code or a sentence."""
-    opening = re.split(r"[,.;:(]| - ", description or "")[0]
+    opening = re.split(r"[,.;:(]| - | (?:of (?:every|each|all|any)|with|that|which) ", description or "")[0]
     is_a_code = re.match(r"\s*([A-Z]+|\d+|'.*')\b\W+\w", opening) and not opening.isupper()
     return () if is_a_code or len(found := content_of(opening)) > LONGEST_LABEL else found
 

@@ -12,9 +12,8 @@ from calliope.sql.profiles.names import is_same_word, thing_of
 from calliope.sql.scopes import Schema
 from calliope.sql.words import readable
 
-# Of two embeddings: two forms of a word, such as "sell" and "sold"; and two words that may mean one thing.
-SAME_WORD, SYNONYM = 0.88, 0.65
-MOST_SYNONYMS = 3
+# Of two embeddings: two forms of a word, such as "sell" and "sold", reach it.
+SAME_WORD = 0.88
 _RATES = ("rate", "pct", "percent", "percentage")
 
 
@@ -63,21 +62,6 @@ class Figures:
             is_that_kind = all(places[part] for part in parts if part in KINDS_OF_FIGURE)
             if is_that_kind and any(places[part] for part in parts if part not in KINDS_OF_FIGURE):
                 yield Figure((name,), frozenset(at for each in places.values() for at in each), False)
-
-    def by_synonym(self, wording: Wording) -> Iterator[Figure]:
-        """The metrics that are near in meaning to a word or two, and share none with them: net is not gross."""
-        for span in wording.spans():
-            said = wording.content(span)
-            if len(span) > 2 or not set(span) <= set(wording.left) or not KINDS_OF_FIGURE.isdisjoint(said):
-                continue
-            if any(word in readable(name).casefold() for name in self._metrics for word in said):
-                continue
-            plain = [name for name in self._metrics if KINDS_OF_FIGURE.isdisjoint(content_of(readable(name)))]
-            scores = self._likeness(wording.said(span).lower(), list(map(readable, plain)))
-            near = sorted(((score, name) for score, name in zip(scores, plain, strict=True)), reverse=True)
-            for score, name in near[:MOST_SYNONYMS]:
-                if score >= SYNONYM:
-                    yield Figure((name,), frozenset(span), False)
 
     def take_repeats(self, wording: Wording, names: Sequence[str]) -> None:
         """Takes the words that name these metrics again, or only quote their descriptions."""

@@ -17,8 +17,8 @@ from calliope.knowledge.asking.values import Found, Likeness, Values
 from calliope.knowledge.asking.wording import Wording, content_of
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.request import name_parts
-from calliope.sql.profiles.names import is_same_word, thing_of
-from calliope.sql.profiles.names import parts as parts_of
+from calliope.sql.profiles.names import is_drawn_from, is_same_word, thing_of
+from calliope.sql.profiles.names import parts as name_words
 from calliope.sql.schema import quote
 from calliope.sql.scopes import Schema
 from calliope.sql.values import ValueIndex
@@ -43,6 +43,7 @@ class _Parts:
     filters: list[tuple[str, list[Found], bool]] = field(default_factory=list)  # with whether it is to be left out
     rank: str | None = None
     limit: int | None = None
+    names_its_date: bool = False
 
 
 @dataclass
@@ -65,7 +66,7 @@ class QuestionReader:
             return None
         if (times := take_times(wording, partial(self.layer.period, today=self.today))) is None:
             return None
-        for way in (self._figures.in_full, self._figures.in_part, self._figures.by_synonym):
+        for way in (self._figures.in_full, self._figures.in_part):
             readings = (self._around(figure, wording.copy()) for figure in way(wording))
             if whole := [each for each in readings if each and not each.wording.left]:
                 parts = self._pick_reading(whole, wording)
@@ -82,10 +83,22 @@ class QuestionReader:
         wording.taken |= figure.words
         self._figures.take_repeats(wording, figure.metrics)
         parts = _Parts(figure, wording, Columns(self.layer.groups(figure.metrics), self.schema, self.index))
+        self._take_event(parts)
         self._take_filters(parts)
         self._take_groups(parts)
         self._take_subject(parts)
         return parts if self._take_rank(parts) else None
+
+    def _take_event(self, parts: _Parts) -> None:
+        """Takes the verb that names the date by which the figure goes, as in "parcels that we shipped in March"."""
+        wording, times = parts.wording, self.layer.time_columns(parts.figure.metrics)
+        events = [name_words(column)[0] for _, column in times]
+        for at in (at for at in wording.left if wording.key(at).endswith("ed") or "did" in wording.text):
+            verb = re.sub(r"(.)\1?ed$", r"\1", wording.key(at))
+            has_up = wording.key(at + 1) == "up"
+            if any(is_drawn_from(each, f"{verb}up") if has_up else is_same_word(each, verb) for each in events):
+                wording.taken.update([at, at + has_up])
+                parts.names_its_date = True
 
     def _take_filters(self, parts: _Parts) -> None:
         wording, mentioned = parts.wording, self.index.mentioned_in(parts.wording.text) if self.index else []
@@ -100,7 +113,8 @@ class QuestionReader:
                     wording.taken.update(span)
                     found, start = _with_their_column(found, parts, span)
                     is_left_out = wording.key(before := wording.before(start)) in said.EXCEPT
-                    wording.taken.update([before] if is_left_out else [])
+                    # "Paid by card" asks for no groups.
+                    wording.taken.update([before] if is_left_out or wording.key(before) == "by" else [])
                     parts.filters.append((words, found, is_left_out))
 
     def _take_groups(self, parts: _Parts) -> None:
@@ -139,12 +153,7 @@ class QuestionReader:
         texts = [*(table.comment or "" for table in tables), *(f"{m.name} {m.description}" for m in metrics)]
         units = set(content_of(readable(" ".join(texts))))
         units |= {"usd", "dollar"} if units & {"usd", "dollar"} else set()
-        # "Parcels that we shipped in March": the event by which the figure is dated.
-        events = [thing for _, name in self.layer.time_columns(parts.figure.metrics) for thing in parts_of(name)[:1]]
         for at in wording.left:
-            verb = re.sub(r"(.)\1?ed$", r"\1", wording.key(at))
-            if wording.words[at].key == wording.words[at].text and any(is_same_word(each, verb) for each in events):
-                wording.taken.add(at)
             is_a_unit = wording.key(wording.before(at, {"us"})) == "in" and wording.key(at) in units & _UNITS
             is_the_rows = len(tables) == 1 and any(wording.key(at) in thing_of(table) for table in tables)
             # After "how many" it would be what is counted.
@@ -198,6 +207,11 @@ class QuestionReader:
             (left_out if is_left_out else kept).setdefault(column, []).extend(values)
         # "Without A and B" leaves out both, and "A and B" of two columns may mean either or both.
         if not kept.keys().isdisjoint(left_out) or (left_out and kept and " and " in parts.wording.text):
+            return None
+        # "Customers in 2025" need not mean those who signed up then, only because that is their table's one date.
+        is_dated = times.period or any(isinstance(group, str) for _, group in parts.groups)
+        counts = [each for name in parts.figure.metrics if (each := self.layer.metrics[name]).read_from and not each.time]
+        if is_dated and counts and not parts.names_its_date:
             return None
         # Cancelled orders are not none, just because the metric of orders leaves them out.
         used = {each.group.origin for each in parts.columns.all if each in (*kept, *left_out) or each.group.name in groups}

@@ -20,7 +20,7 @@ IDLE = _set_of(
     "has had what how much many number count total overall amount figure value level of in on at for to from with during "
     "via through using and also please can could would tell show give list find display get got see know want like need "
     "calculate compute report make made generate generated earn earned take took bring brought receive received achieve "
-    "achieved record recorded place placed come came go went high big large look all only just chart plot graph draw"
+    "achieved record recorded place placed come came go went high big large look all only just as use used chart plot graph draw"
 )
 # What follows one of these is a group. Each must have one.
 SPLITS = _set_of("by per each every across which")

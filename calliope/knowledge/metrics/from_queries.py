@@ -53,7 +53,8 @@ class SavedMetrics:
             meanings.add(meaning)
             if not is_known and (name := next((n for n in names if n not in found and n not in reserved), None)):
                 found[name] = replace(metric, name=name)
-        return list(found.values())
+        rates = (rate for each in found.values() if (rate := self._rate(each, found.values())))
+        return [*found.values(), *(rate for rate in rates if rate.name not in reserved and rate.name not in found)]
 
     def cleanings(self) -> dict[Named, exp.Expr]:
         """How a column's text is tidied, as with TRIM, if every saved query that groups by it does so alike."""
@@ -88,6 +89,16 @@ class SavedMetrics:
                 names = [*names_for(alias, subject, is_alone=is_alone), f"{plain(total.args['from_'].name)} {alias}"]
                 marks = " ".join(map(self._mark, further))
                 yield self._metric(total, said, time, item, source), [as_name(f"{name} {marks}") for name in names]
+
+    def _rate(self, metric: Metric, others: Collection[Metric]) -> Metric | None:
+        """A query that counts its rows, and beside that those that meet a condition, holds the share of those too."""
+        beside = (each for each in others if (each.item_id, each.rows) == (metric.item_id, metric.rows))
+        whole = next((each for each in beside if each.expression.upper() == "COUNT(*)"), None)
+        if not (whole and _counts_some(exp.maybe_parse(metric.expression, dialect=self._dialect))):
+            return None
+        said = f"{plain(metric.name).capitalize()} as a percentage of {plain(whole.name)}"
+        share = f"100.0 * {metric.expression} / COUNT(*)"
+        return replace(metric, name=f"{metric.name}_rate", description=said, expression=share)
 
     def _mark(self, condition: Condition | exp.Expr) -> str:
         """What a condition adds to a metric's name. Nothing, for a flag that every query of its table sets."""
@@ -162,3 +173,12 @@ class SavedMetrics:
 
     def _named(self, columns: list[exp.Column]) -> list[Named]:
         return [(origin[1].name, origin[2]) for origin in map(self._schema.origin, columns) if origin]
+
+
+def _counts_some(value: exp.Expr) -> bool:
+    """Whether an aggregate counts the rows that meet a condition, in any of the usual spellings."""
+    if isinstance(value, exp.Sum) and isinstance(case := value.this, exp.Case):
+        outcomes = [*(each.args["true"] for each in case.args["ifs"]), case.args.get("default") or exp.convert(0)]
+        return {each.sql() for each in outcomes} == {"0", "1"}
+    is_filtered = isinstance(value, exp.Filter) and value.this.sql() == "COUNT(*)"
+    return is_filtered or isinstance(value, exp.CountIf) or (isinstance(value, exp.Sum) and isinstance(value.this, exp.Predicate))
