@@ -76,7 +76,9 @@ class Found(BaseModel):
     tables: list[str]
     values: list[CellValue]
     items: list[TrainingItem] = Field(description="Those for every prompt, and then those that match, best first.")
-    shown_whole: list[TrainingItem] = Field(description="Those that all fit, and so are shown whether they match or not.")
+    shown_whole: list[TrainingItem] = Field(
+        description="Those that all fit, and so are shown whether they match or not."
+    )
     best_tables: list[RankedTable] = Field(description="The ten best; across all datasources, if none was named.")
 
 

@@ -265,5 +265,3 @@ def _best_of_each_kind(ranked: Iterable[TrainingItem]) -> list[TrainingItem]:
         if taken[item.kind] <= KINDS[item.kind].most_retrieved:
             best.append(item)
     return best
-
-

@@ -21,32 +21,30 @@ MOST_COMPARED = 400
 SHORTEST_PART = 4
 
 # Words that any question may use, whatever the data is about.
-_ASKING = set(
-    search_terms(
-        """
-        about above according across after again against ago along alphabetic alphabetical alphabetically also altogether
-        among amount another answer anything appear around ascending ask associated available average away back based been
-        before begin being belong below best between big bigger biggest both bottom break but calculate call called can
-        cannot chart column combined come common commonly compare compared comparison compute contain corresponding could
-        count current currently daily data database date day decrease descending describe detail determine difference
-        different display distinct doe done down draw during earlier earliest either else end entry equal ever every
-        everything example exactly except excluding exist explain far few fewer fewest figure find first five following
-        four frequent frequently full get give given good got graph greater greatest group grow growth half having he hello
-        help her here hi high higher highest him his hold hour id identify if include including increase info information
-        into item just kind know large larger largest last later latest least length less like list little located long
-        longer longest look low lower lowest made make max maximum may mean median might min minimum minute month monthly
-        more most must my name named need neither never new newest next no none nor not now number often old older oldest
-        once one only order other out over overall own past people per percent percentage person please plot popular
-        possible previous proportion provide quarter query question range rank rate ratio recent record related report
-        respective result return row same say second see several share she short shorter shortest should since single small
-        smaller smallest so some sort specific start state still such sum table take tell ten than thank them then these
-        they thing third those three through time today together too top total trend two type under unique until up use used
-        using value versus very want way week weekly well whether while whom whose why will within without word worst would
-        year yearly yes yesterday yet you young younger youngest your able
-        january february march april june july august september october november december
-        """
-    )
-)
+_ASKING = """
+    able about above according across after again against ago along alphabetic alphabetical alphabetically also
+    altogether among amount another answer anything appear april around ascending ask associated august available
+    average away back based been before begin being belong below best between big bigger biggest both bottom break
+    but calculate call called can cannot chart column combined come common commonly compare compared comparison
+    compute contain correspond corresponding could count current currently daily data database date day december
+    decimal decrease descending describe detail determine difference different display distinct does done down draw
+    during earlier earliest either else end entry enumerate equal event ever every everything exactly example except
+    excluding exist explain far february few fewer fewest figure find first five following found four frequent
+    frequently full get give given good got graph greater greatest group grow growth half having he hello help her
+    here hi high higher highest him his hold hour id identify if include including increase indicate info
+    information instead into item january july june just kind know large larger largest last later latest least
+    length less letter like list little located long longer longest look low lower lowest made make march max
+    maximum may mean median might min minimum minute month monthly more most must my name named need neither never
+    new newest next no none nor not november now number october often old older oldest once one only order other
+    otherwise out over overall own particular past people per percent percentage person place please plot popular
+    popularity possible previous proportion provide quarter query question range rank rate ratio recent recently
+    record related report respective result return row said same say second see september several share she short
+    shorter shortest should since single small smaller smallest so some someone something sort specific start state
+    still substring such sum table take tally tell ten than thank them then these they thing third those three
+    through time today together too top total trend two type under unique until up use used using value versus very
+    want way week weekly well whether while whom whose why will within without word worst would write year yearly
+    yes yesterday yet you young younger youngest your
+"""
 
 
 class Vocabulary:
@@ -58,16 +56,19 @@ class Vocabulary:
     def sort(self, question: str, told: str = "") -> tuple[list[Word], list[Word]]:
         """The known and the unknown of the words that name something. What `told` has is known too."""
         mentioned = self._values.mentioned_in(question) if self._values else []
-        given = _stems([told, *(each.words for each in mentioned)])
+        given = stems_of([told, *(each.words for each in mentioned)])
         known, unknown = list[Word](), list[Word]()
         for word in words_in(question):
-            if word.key.isalpha() and len(word.key) > 2 and (terms := set(search_terms(word.text)) - _ASKING):
-                is_known = _stems(terms) <= given or all(map(self._has, terms))
-                (known if is_known or self._is_related(word.key) else unknown).append(word)
+            if not (word.key.isalpha() and len(word.key) > 2 and (terms := _naming(word.text))):
+                continue
+            if stems_of(terms) <= given or all(map(self._has, terms)) or self._is_related(word.key):
+                known.append(word)
+            elif word.is_name or not word.key.endswith(("ed", "ing")):  # A verb is seldom what is missing.
+                unknown.append(word)
         return known, unknown
 
     def _has(self, term: str) -> bool:
-        if _stems([term]) <= self._stems:
+        if stems_of([term]) <= self._stems:
             return True
         return any(is_same_word(term, name) or _is_part(term, name) or _is_part(name, term) for name in self._names)
 
@@ -78,19 +79,26 @@ class Vocabulary:
     def _names(self) -> list[str]:
         tables = self._schema.tables.values()
         names = [*(table.bare_name for table in tables), *(each.name for table in tables for each in table.columns)]
-        return [term for term in dict.fromkeys(search_terms(" ".join(names))) if term not in _ASKING]
+        return list(dict.fromkeys(_naming(" ".join(names))))
 
     @cached_property
     def _stems(self) -> set[str]:
         tables = self._schema.tables.values()
         texts = [text for item in self._items for text in (item.name, item.question, item.description, item.content)]
         texts += [each.comment for table in tables for each in (table, *table.columns)]
-        return _stems([*self._names, *filter(None, texts)])
+        return stems_of([*self._names, *filter(None, texts)])
 
 
-def _stems(texts: Iterable[str]) -> set[str]:
+def stems_of(texts: Iterable[str]) -> set[str]:
     terms = search_terms(" ".join(texts))
     return {re.sub(r"(?<=\w{3})(ing|ed|er|e)$", "", term)[:STEM_LETTERS] for term in terms}
+
+
+_ASKING_STEMS = stems_of([_ASKING])
+
+
+def _naming(text: str) -> list[str]:
+    return [term for term in search_terms(text) if not stems_of([term]) <= _ASKING_STEMS]
 
 
 def _is_part(short: str, long: str) -> bool:

@@ -10,6 +10,7 @@ from sqlglot import exp
 from calliope.core.errors import InvalidInput
 from calliope.knowledge.asking.wording import is_english
 from calliope.knowledge.retrieval import Retriever
+from calliope.knowledge.vocabulary import stems_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.profiles.typed import Word, key_of
@@ -30,9 +31,10 @@ class Decliner:
     def about_something_else(self, explained: Collection[str] = ()) -> str | None:
         """The reason, if most of the question's words are unknown. `explained` are texts that rows were found for."""
         known, unknown = self._words
-        found = set(key_of(" ".join(explained)))
-        left = [word for word in unknown if word.key not in found]
-        is_foreign = len(left) >= FEWEST_UNKNOWN and len(left) > len(known) + len(unknown) - len(left)
+        found = stems_of(explained)
+        left = [word for word in unknown if not stems_of([word.text]) <= found]
+        strange, familiar = {word.key for word in left}, {word.key for word in (*known, *unknown) if word not in left}
+        is_foreign = len(strange) >= FEWEST_UNKNOWN and len(strange) > len(familiar)
         return self._nothing_about(left) if is_foreign else None
 
     def made_up(self, sql: str) -> str | None:
@@ -79,7 +81,8 @@ class Decliner:
     def _words(self) -> tuple[list[Word], list[Word]]:
         if not is_english(self.question):
             return [], []
-        return self.retriever.vocabulary(self.source).sort(self.question, self.told)
+        told = f"{self.told} {self.source.name} {self.source.description}"
+        return self.retriever.vocabulary(self.source).sort(self.question, told)
 
 
 def _listed(names: Sequence[str], most: int) -> str:

@@ -87,8 +87,8 @@ class QueryWriter:
         try:
             return self._ask(advice, with_failures=not afresh)
         except NoQuery as said:
-            self._decline(self._decliner.about_something_else)
-            self._decline(lambda: said.message if said.code == "cannot_answer" else None)
+            own = said.message if said.code == "cannot_answer" else None
+            self._decline(lambda: self._decliner.about_something_else() or own)
             raise
 
     def check(self, draft: Draft) -> tuple[Draft, Checked]:

@@ -41,12 +41,19 @@ class Figures:
         for span in rest.spans():
             if names := list(dict.fromkeys(self._by_name.get(rest.content(span), ()))):
                 is_own_name = content_of(readable(names[0])) == rest.content(span)
-                named += [(span, name, is_own_name or len(names) == 1) for name in (names[:1] if is_own_name else names)]
+                named += [
+                    (span, name, is_own_name or len(names) == 1) for name in (names[:1] if is_own_name else names)
+                ]
                 rest.taken.update(span)
         found, last = list[Figure](), None
         for span, name, is_sure in sorted(named, key=lambda each: each[0].start):
             between = wording.text[wording.words[last[-1]].end : wording.words[span[0]].start] if last else ""
-            if is_sure and found and found[-1].is_sure and re.fullmatch(r"(,|,? and|\s*&)( the)?( number of)? ", between):
+            if (
+                is_sure
+                and found
+                and found[-1].is_sure
+                and re.fullmatch(r"(,|,? and|\s*&)( the)?( number of)? ", between)
+            ):
                 earlier = found.pop()
                 found.append(Figure((*earlier.metrics, name), earlier.words | set(span), True))
             else:

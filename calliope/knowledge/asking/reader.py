@@ -106,7 +106,9 @@ class QuestionReader:
         for ways in (values.by_spelling, values.by_likeness):
             for span in wording.spans():
                 follows_a_split = wording.key(wording.before(span.start)) in said.SPLITS
-                if set(span).isdisjoint(wording.left) or (follows_a_split and parts.columns.named(wording.content(span))):
+                if set(span).isdisjoint(wording.left) or (
+                    follows_a_split and parts.columns.named(wording.content(span))
+                ):
                     continue
                 if found := ways(wording, span):
                     words = wording.said(span)
@@ -210,16 +212,22 @@ class QuestionReader:
             return None
         # "Customers in 2025" need not mean those who signed up then, only because that is their table's one date.
         is_dated = times.period or any(isinstance(group, str) for _, group in parts.groups)
-        counts = [each for name in parts.figure.metrics if (each := self.layer.metrics[name]).read_from and not each.time]
+        counts = [
+            each for name in parts.figure.metrics if (each := self.layer.metrics[name]).read_from and not each.time
+        ]
         if is_dated and counts and not parts.names_its_date:
             return None
         # Cancelled orders are not none, just because the metric of orders leaves them out.
-        used = {each.group.origin for each in parts.columns.all if each in (*kept, *left_out) or each.group.name in groups}
+        used = {
+            each.group.origin for each in parts.columns.all if each in (*kept, *left_out) or each.group.name in groups
+        }
         if not used.isdisjoint(self.layer.tested(parts.figure.metrics)):
             return None
         groups += [column.group.name for column, values in kept.items() if len(set(values)) > 1]
         where = [f"{self._name(column)} {self._is_among(values)}" for column, values in kept.items()]
-        where += [f"NOT {(n := self._name(c))} {self._is_among(values)} OR {n} IS NULL" for c, values in left_out.items()]
+        where += [
+            f"NOT {(n := self._name(c))} {self._is_among(values)} OR {n} IS NULL" for c, values in left_out.items()
+        ]
         metrics = list(dict.fromkeys(parts.figure.metrics))
         if parts.rank and (times.compare or (is_descending := self._descends(parts.rank, metrics[0])) is None):
             return None

@@ -15,13 +15,14 @@ def _set_of(listed: str) -> frozenset[str]:
 
 
 # Words that ask, and change nothing of what is asked for.
-IDLE = _set_of(
-    "a an the our we us i me my you it its their them they there s this that is are was were be been do does did have "
-    "has had what how much many number count total overall amount figure value level of in on at for to from with during "
-    "via through using and also please can could would tell show give list find display get got see know want like need "
-    "calculate compute report make made generate generated earn earned take took bring brought receive received achieve "
-    "achieved record recorded place placed come came go went high big large look all only just as use used chart plot graph draw"
-)
+IDLE = _set_of("""
+    a an the our we us i me my you it its their them they there s this that is are was were be been do does did have
+    has had what how much many number count total overall amount figure value level of in on at for to from with
+    during via through using and also please can could would tell show give list find display get got see know want
+    like need calculate compute report make made generate generated earn earned take took bring brought receive
+    received achieve achieved record recorded place placed come came go went high big large look all only just as
+    use used chart plot graph draw
+""")
 # What follows one of these is a group. Each must have one.
 SPLITS = _set_of("by per each every across which")
 BESIDE_A_SPLIT = _set_of("break broken breakdown down split grouped trend")
@@ -46,7 +47,10 @@ def content_of(text: str) -> tuple[str, ...]:
     return tuple(word for word in key_of(text) if word not in _JOINING)
 
 
-_ENGLISH = _set_of("the of by what which how many much with and our did were from each show who list give for to last")
+_ENGLISH = _set_of("""
+    the of by what which how many much with and our did does were from each show who why list give for to last there any
+    have that this
+""")
 _JOINING = _set_of("a an the of in on at for to as and")
 
 

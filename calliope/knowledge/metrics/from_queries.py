@@ -181,4 +181,8 @@ def _counts_some(value: exp.Expr) -> bool:
         outcomes = [*(each.args["true"] for each in case.args["ifs"]), case.args.get("default") or exp.convert(0)]
         return {each.sql() for each in outcomes} == {"0", "1"}
     is_filtered = isinstance(value, exp.Filter) and value.this.sql() == "COUNT(*)"
-    return is_filtered or isinstance(value, exp.CountIf) or (isinstance(value, exp.Sum) and isinstance(value.this, exp.Predicate))
+    return (
+        is_filtered
+        or isinstance(value, exp.CountIf)
+        or (isinstance(value, exp.Sum) and isinstance(value.this, exp.Predicate))
+    )

@@ -27,7 +27,11 @@ class Metric:
 
     def shown(self, *, in_short: bool) -> str:
         """For a prompt. In short it has no SQL, which a small model would piece into queries that do not run."""
-        return f"{self.name}: {self.description}" if in_short else self.sentence + f" Dated by {self.time}." * bool(self.time)
+        return (
+            f"{self.name}: {self.description}"
+            if in_short
+            else self.sentence + f" Dated by {self.time}." * bool(self.time)
+        )
 
     @classmethod
     def of(cls, item: TrainingItem, schema: Schema) -> Self:

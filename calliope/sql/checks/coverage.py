@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from sqlglot import exp
 
@@ -61,7 +61,9 @@ def beyond_the_data(subject: Subject) -> Iterator[Doubt]:
         covers = f"{table.name}.{column} runs only from {str(ends[0])[:10]} to {str(ends[1])[:10]}."
         if _is_outside(asked, held) and _is_blank(subject):
             yield _decline(f"The data does not cover that period: {covers}")
-        elif asked.first < asked.last and (asked.first < held.first or held.last < date.today() - STILL_LOADING):
+        elif asked.first < asked.last and (
+            asked.first < held.first or held.last < datetime.now(UTC).date() - STILL_LOADING
+        ):
             yield Doubt("partly_covered", said := f"The data covers only a part of the period: {covers}", change=said)
 
 

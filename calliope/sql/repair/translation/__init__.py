@@ -25,6 +25,7 @@ LONGEST_NAME = 200
 TRANSLATIONS: list[Rule] = [
     *(dates.clock, dates.part, dates.truncation, dates.shift, dates.difference, dates.modifiers, formats.date_as_text),
     *(functions.cast, functions.typed_literal, functions.choice, functions.rounding, functions.text),
+    functions.arithmetic,
     functions.like_in_any_case,
 ]
 

@@ -6,6 +6,7 @@ from calliope.sql.repair.translation.terms import Term
 
 _TEXT, _FLOAT = ("TEXT", "VARCHAR", "STRING"), ("REAL", "FLOAT", "DOUBLE", "DOUBLE PRECISION")
 _DECIMAL, _INTEGER = ("DECIMAL", "NUMERIC"), ("INT", "INTEGER", "BIGINT", "SIGNED")
+_SIGNS = {"ADD": "+", "SUBTRACT": "-", "MULTIPLY": "*"}
 
 
 def cast_of(term: Term) -> tuple[Term, str, list[str]] | None:
@@ -50,6 +51,16 @@ def choice(term: Term) -> str | None:
             return f"COALESCE({x.sql}, {otherwise.sql})"
         case ["IF" | "IIF", Term() as test, Term() as then, Term() as otherwise]:
             return f"CASE WHEN {test.sql} THEN {then.sql} ELSE {otherwise.sql} END"
+    return None
+
+
+def arithmetic(term: Term) -> str | None:
+    """Written as a spreadsheet's functions, as definitions in words often have it."""
+    match term.shape:
+        case ["DIVIDE" | "SAFE_DIVIDE", Term() as x, Term() as y]:
+            return f"(1.0 * {x.tight} / NULLIF({y.sql}, 0))"
+        case ["ADD" | "SUBTRACT" | "MULTIPLY" as name, Term() as x, Term() as y]:
+            return f"({x.tight} {_SIGNS[name]} {y.tight})"
     return None
 
 

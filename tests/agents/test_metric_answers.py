@@ -1,0 +1,152 @@
+"""The SQL agent on a business with metrics: the program writes their SQL, and says what the data cannot answer."""
+
+import json
+
+import pytest
+
+from tests.harness import sql
+
+FERRIES = """
+CREATE TABLE ports (port_cd VARCHAR(3) PRIMARY KEY, port_nm VARCHAR(20), coast VARCHAR(1));
+CREATE TABLE bkg (bkg_id INT PRIMARY KEY, port_cd VARCHAR(3) REFERENCES ports(port_cd), sail_dt DATE, cls VARCHAR(1),
+  state VARCHAR(9), fare_ct INT, seats INT);
+CREATE TABLE fuel_log (day DATE, litres INT);
+INSERT INTO ports VALUES ('OBN', 'Oban', 'W'), ('ABZ', 'Aberdeen', 'E'), ('ULL', 'Ullapool', 'W');
+INSERT INTO bkg VALUES (1, 'OBN', '2024-02-10', 'F', 'sailed', 100, 1), (2, 'OBN', '2024-12-30', 'S', 'sailed', 200, 2),
+  (3, 'ABZ', '2025-01-15', 'S', 'sailed', 400, 1), (4, 'OBN', '2025-05-01', 'F', 'sailed', 800, 4),
+  (5, 'ULL', '2025-05-02', 'S', 'cancelled', 1600, 1), (6, NULL, '2025-12-30', 'S', 'sailed', 3200, 2);
+"""
+SAILED = {"table": "bkg", "filter": "state = 'sailed'", "time": "sail_dt"}
+TRAINING = [
+    {"metric": {"name": "ticket_income", "description": "Fares.", "expression": "SUM(fare_ct) / 100.0", **SAILED}},
+    {"metric": {"name": "passengers", "description": "Seats taken.", "expression": "SUM(seats)", **SAILED}},
+    {"metric": {"name": "bookings", "description": "Those that sailed.", "expression": "COUNT(*)", **SAILED}},
+    {"metric": {"name": "income_per_passenger", "description": "Yield.", "expression": "ticket_income / passengers"}},
+    {"column": {"name": "bkg.cls", "description": "Travel class. F first, S standard"}},
+    {"column": {"name": "ports.coast", "description": "W west coast, E east coast"}},
+    {"documentation": "The fiscal year starts on 1 April and is named for the year in which it ends."},
+]
+
+
+@pytest.fixture
+def ferries(serve, make_database):
+    def start(profile="small"):
+        sources = [{"name": "ferries", "url": make_database("sqlite", FERRIES).url}]
+        server = serve(sql_datasources_json=sources, model_profile=profile)
+        server.post("/rag/train", items=TRAINING)
+        server.indexed()
+        return server
+
+    return start
+
+
+def ask(server, question, *replies):
+    server.model.script(*replies)
+    return server.post("/sql/ask", question=question, summarize=False, chart=False)
+
+
+def test_a_small_model_is_not_asked_where_every_word_is_accounted_for(ferries):
+    server = ferries()
+    expected = {
+        "What was our ticket income in 2025?": [[44]],
+        "Ticket income in FY2025": [[6]],
+        "Passengers by port for 2025": [["Aberdeen", 1], ["Oban", 4], [None, 2]],
+        "How many passengers did we have from Aberdeen?": [[1]],
+        "Passengers from Abredeen": [[1]],
+        "Passengers on the west coast in the second quarter of 2025": [[4]],
+        "Standard class bookings and passengers in 2025": [[2, 3]],
+        "Passengers excluding Oban": [[3]],
+        "Which port had the highest income per passenger in 2024?": [["Oban", 1]],
+        "How did passengers change in 2025 against 2024?": [[7, 3, pytest.approx(133.33, abs=0.01)]],
+        "Monthly bookings from January to May 2025": [["2025-01", 1], ["2025-05", 1]],
+    }
+    for question, rows in expected.items():
+        run = ask(server, question)
+        assert sorted(run["tables"][0]["rows"], key=lambda row: (row[0] is None, str(row))) == rows, question
+        assert "state = 'sailed'" in " ".join(run["assumptions"])
+    assert server.model.calls == []
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Bookings not from Oban",
+        "Bookings with more than 2 seats",
+        "Cancelled bookings in 2025",  # The metric leaves those out, so it would say 0.
+        "Bookings by state",
+        "Bookings before 2025",
+        "Share of bookings from Oban",
+        "Average bookings in 2025",
+    ],
+)
+def test_a_word_that_is_not_understood_leaves_the_query_to_the_model(ferries, question):
+    run = ask(ferries(), question, "```sql\n-- ask: Which?")
+    assert (run["outcome"], run["tables"]) == ("needs_clarification", [])
+
+
+def test_the_model_picks_among_metrics_and_translates(ferries):
+    server = ferries()
+    assert ask(server, "What was the income in 2024?", "ticket_income")["tables"][0]["rows"] == [[3]]
+    run = ask(server, "Wie viele Fahrgäste gab es 2024 in Oban?", 'How many passengers were there in Oban in 2024?"')
+    assert run["tables"][0]["rows"] == [[3]]
+
+
+def test_a_small_models_own_query_must_keep_to_the_definition(ferries):
+    server, question = ferries(), "Ticket income of bookings with more than 3 seats"
+    run = ask(server, question, sql("SELECT SUM(fare_ct) FROM bkg WHERE seats > 3"))
+    assert (run["outcome"], run["tables"]) == ("needs_clarification", [])
+    assert "SUM(fare_ct) / 100.0" in server.prompt()
+    run = ask(server, question, sql("SELECT SUM(fare_ct) / 100.0 FROM bkg WHERE seats > 3 AND state = 'sailed'"))
+    assert run["tables"][0]["rows"] == [[8]]
+
+
+def test_a_capable_model_names_metrics_and_is_told_what_is_wrong_with_its_request(ferries):
+    server = ferries("capable")
+
+    def request(**fields):
+        return f'```metrics\n{json.dumps(fields)}\n```\n```json\n{{"assumptions": ["Mine."]}}\n```'
+
+    good = request(metrics=["passengers"], group_by=["ports.coast"], where=["bkg.cls = 'F'"], period="2025")
+    run = ask(server, "First class by coast, 2025", request(metrics=["riders"]), good)
+    assert "There is no metric 'riders'" in server.prompt()
+    assert "passengers (Seats taken) is SUM(seats)" in server.prompt(0)
+    assert (run["tables"][0]["rows"], run["assumptions"][0]) == ([["W", 4]], "Mine.")
+    assert any("SUM(seats)" in each for each in run["assumptions"])
+
+
+@pytest.mark.parametrize("profile", ["small", "capable"])
+def test_a_period_or_a_table_with_no_data_is_declined_and_a_true_zero_is_not(ferries, profile):
+    server, count = ferries(profile), "SELECT COUNT(*) FROM bkg WHERE "
+    for condition in (
+        "sail_dt >= '2023-01-01' AND sail_dt < '2024-01-01'",
+        "strftime('%Y', sail_dt) = '2027'",
+        "sail_dt LIKE '2026-03%'",
+        "sail_dt >= date('now', '-1 month')",
+    ):
+        run = ask(server, "How many were there then?", sql(count + condition))
+        assert (run["outcome"], run["tables"]) == ("cannot_answer", []), condition
+        assert "from 2024-02-10 to 2025-12-30" in run["answer"]
+    assert ask(server, "How many were there then?", sql(count + "sail_dt = '2025-02-02'"))["tables"][0]["rows"] == [[0]]
+
+    run = ask(server, "And then?", sql(count + "sail_dt BETWEEN '2025-07-01' AND '2026-06-30'"))
+    assert run["tables"][0]["rows"] == [[1]]
+    assert "only a part of the period" in run["assumptions"][0]
+
+    run = ask(server, "How many litres?", sql("SELECT SUM(litres) FROM fuel_log"))
+    assert (run["outcome"], "fuel_log is empty" in run["answer"]) == ("cannot_answer", True)
+
+
+def test_a_compiled_metric_for_a_period_with_no_data_is_declined(ferries):
+    assert ask(ferries(), "Ticket income in 2021")["outcome"] == "cannot_answer"
+
+
+def test_a_small_models_query_about_what_the_data_lacks_is_declined_with_what_is_there(ferries):
+    server = ferries()
+    for question, query, word in (
+        ("Which ports have a lighthouse?", "SELECT port_nm FROM ports WHERE has_lighthouse = 1", "lighthouse"),
+        ("Why do whales migrate south?", "SELECT port_nm FROM ports", "whales migrate"),
+        ("Ticket income by weather", "SELECT cls, SUM(fare_ct) FROM bkg GROUP BY cls", "weather"),
+    ):
+        run = ask(server, question, sql(query))
+        assert (run["outcome"], run["tables"]) == ("cannot_answer", []), question
+        assert all(each in run["answer"] for each in (word, "ports", "ticket income"))
