@@ -14,6 +14,7 @@ from calliope.knowledge.metrics.fragments import refusal
 from calliope.knowledge.metrics.from_queries import SavedMetrics
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.trained_schema import described_tables, trained_schema
+from calliope.knowledge.vocabulary import Vocabulary
 from calliope.sql.engines.base import Datasource
 from calliope.sql.profiles.joins import with_inferred_joins
 from calliope.sql.schema import ForeignKey, TableSchema
@@ -53,6 +54,7 @@ class Corpus:
         self.items = items
         self.schemas: dict[str, Schema] = {}
         self.habits: dict[str, Habits] = {}
+        self.vocabularies: dict[str, Vocabulary] = {}
         self.described: dict[str, set[str]] = {}  # by datasource, the tables that a trained description is about
         self._layers: dict[tuple[str, frozenset[str]], MetricLayer] = {}
         self.overviews: dict[str, Entry] = {}
@@ -62,6 +64,7 @@ class Corpus:
             schema = with_inferred_joins(trained_schema(tables, own, source.dialect), joins[source.name])
             self.schemas[source.name] = schema
             self.habits[source.name] = Habits(own, schema, source.dialect, from_files)
+            self.vocabularies[source.name] = Vocabulary(schema, own)
             self.described[source.name] = described_tables(own, schema)
             about = readable(f"{source.name}: {source.description} {', '.join(schema.tables)}")
             self.overviews[source.name] = Entry.of("", source.name, "schema", about)

@@ -141,8 +141,7 @@ class Retriever:
         return [0.0] * len(others) if vectors is None else list(map(float, vectors[1:] @ vectors[0]))
 
     def vocabulary(self, datasource: Datasource) -> Vocabulary:
-        items = [item for item in self._indexer.current()[0].items if item.datasource in (datasource.name, None)]
-        return Vocabulary(self.schema(datasource), items, self.values(datasource.name), self.likeness)
+        return self._indexer.current()[0].vocabularies[datasource.name]
 
     def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> TrainingItem | None:
         """The trained pair that has these very words, if there is no doubt which datasource is meant."""

@@ -10,9 +10,8 @@ from functools import cached_property
 from calliope.core.training import TrainingItem
 from calliope.knowledge.asking.values import Likeness
 from calliope.sql.profiles.names import is_same_word
-from calliope.sql.profiles.typed import Word, words_in
+from calliope.sql.profiles.typed import Word, key_of, words_in
 from calliope.sql.scopes import Schema
-from calliope.sql.values import ValueIndex
 from calliope.sql.words import STEM_LETTERS, search_terms
 
 # Of two embeddings: "nation" and "country" reach it.
@@ -47,33 +46,40 @@ _ASKING = """
 """
 
 
-class Vocabulary:
-    def __init__(
-        self, schema: Schema, items: Sequence[TrainingItem], values: ValueIndex | None, likeness: Likeness
-    ) -> None:
-        self._schema, self._items, self._values, self._likeness = schema, items, values, likeness
+# Words of English grammar that few other languages share.
+_ENGLISH = frozenset(
+    key_of("the of by what which how many much with and our did does were from each who why there any have that this")
+)
 
-    def sort(self, question: str, told: str = "") -> tuple[list[Word], list[Word]]:
+
+class Vocabulary:
+    def __init__(self, schema: Schema, items: Sequence[TrainingItem]) -> None:
+        self._schema, self._items = schema, items
+
+    def is_english(self, question: str) -> bool:
+        """Whether it has English grammar, or else mostly words that are known."""
+        known, unknown = self.sort(question)
+        return not _ENGLISH.isdisjoint(key_of(question)) or len(unknown) <= len(known)
+
+    def sort(self, question: str, told: Iterable[str] = ()) -> tuple[list[Word], list[Word]]:
         """The known and the unknown of the words that name something. What `told` has is known too."""
-        mentioned = self._values.mentioned_in(question) if self._values else []
-        given = stems_of([told, *(each.words for each in mentioned)])
-        known, unknown = list[Word](), list[Word]()
+        given, known, unknown = _stems_of(told), list[Word](), list[Word]()
         for word in words_in(question):
             if not (word.key.isalpha() and len(word.key) > 2 and (terms := _naming(word.text))):
                 continue
-            if stems_of(terms) <= given or all(map(self._has, terms)) or self._is_related(word.key):
+            if _stems_of(terms) <= given or all(map(self._has, terms)):
                 known.append(word)
             elif word.is_name or not word.key.endswith(("ed", "ing")):  # A verb is seldom what is missing.
                 unknown.append(word)
         return known, unknown
 
+    def has_a_word_like(self, word: Word, likeness: Likeness) -> bool:
+        return max(likeness(word.key, self._names[:MOST_COMPARED]), default=0) >= RELATED
+
     def _has(self, term: str) -> bool:
-        if stems_of([term]) <= self._stems:
+        if _stems_of([term]) <= self._stems:
             return True
         return any(is_same_word(term, name) or _is_part(term, name) or _is_part(name, term) for name in self._names)
-
-    def _is_related(self, word: str) -> bool:
-        return max(self._likeness(word, self._names[:MOST_COMPARED]), default=0) >= RELATED
 
     @cached_property
     def _names(self) -> list[str]:
@@ -86,19 +92,19 @@ class Vocabulary:
         tables = self._schema.tables.values()
         texts = [text for item in self._items for text in (item.name, item.question, item.description, item.content)]
         texts += [each.comment for table in tables for each in (table, *table.columns)]
-        return stems_of([*self._names, *filter(None, texts)])
+        return _stems_of([*self._names, *filter(None, texts)])
 
 
-def stems_of(texts: Iterable[str]) -> set[str]:
+def _stems_of(texts: Iterable[str]) -> set[str]:
     terms = search_terms(" ".join(texts))
     return {re.sub(r"(?<=\w{3})(ing|ed|er|e)$", "", term)[:STEM_LETTERS] for term in terms}
 
 
-_ASKING_STEMS = stems_of([_ASKING])
+_ASKING_STEMS = _stems_of([_ASKING])
 
 
 def _naming(text: str) -> list[str]:
-    return [term for term in search_terms(text) if not stems_of([term]) <= _ASKING_STEMS]
+    return [term for term in search_terms(text) if not _stems_of([term]) <= _ASKING_STEMS]
 
 
 def _is_part(short: str, long: str) -> bool:

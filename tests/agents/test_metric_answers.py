@@ -72,7 +72,7 @@ def test_a_small_model_is_not_asked_where_every_word_is_accounted_for(ferries):
     [
         "Bookings not from Oban",
         "Bookings with more than 2 seats",
-        "Cancelled bookings in 2025",  # The metric leaves those out, so it would say 0.
+        "How many bookings were cancelled?",  # The metric leaves those out, so it would say 0.
         "Bookings by state",
         "Bookings before 2025",
         "Share of bookings from Oban",

@@ -15,7 +15,6 @@ from calliope.core.errors import InvalidInput
 from calliope.core.fences import blocks_and_prose, fenced_blocks
 from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking.reader import QuestionReader
-from calliope.knowledge.asking.wording import is_english
 from calliope.sql.engines.base import Datasource
 from calliope.sql.words import plain
 
@@ -96,8 +95,8 @@ class MetricWriter:
 
     @cached_property
     def _in_english(self) -> str:
-        question = self.brief["question"]
-        return question if is_english(question) else self.skills.in_english(question)
+        question, vocabulary = self.brief["question"], self._retriever.vocabulary(self.source)
+        return question if vocabulary.is_english(question) else self.skills.in_english(question)
 
     @cached_property
     def _reader(self) -> QuestionReader:

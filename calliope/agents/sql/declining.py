@@ -3,14 +3,11 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
-from calliope.knowledge.asking.wording import is_english
 from calliope.knowledge.retrieval import Retriever
-from calliope.knowledge.vocabulary import stems_of
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.profiles.typed import Word, key_of
@@ -30,12 +27,14 @@ class Decliner:
 
     def about_something_else(self, explained: Collection[str] = ()) -> str | None:
         """The reason, if most of the question's words are unknown. `explained` are texts that rows were found for."""
-        known, unknown = self._words
-        found = stems_of(explained)
-        left = [word for word in unknown if not stems_of([word.text]) <= found]
-        strange, familiar = {word.key for word in left}, {word.key for word in (*known, *unknown) if word not in left}
-        is_foreign = len(strange) >= FEWEST_UNKNOWN and len(strange) > len(familiar)
-        return self._nothing_about(left) if is_foreign else None
+        known, unknown = self._sorted(explained)
+
+        def outnumber(strange: Sequence[Word]) -> bool:
+            count = len({word.key for word in strange})
+            return count >= FEWEST_UNKNOWN and 2 * count > len({word.key for word in (*known, *unknown)})
+
+        # The embedder is asked only where it could change the outcome.
+        return self._nothing_about(left) if outnumber(unknown) and outnumber(left := self._unlike(unknown)) else None
 
     def made_up(self, sql: str) -> str | None:
         """The reason, if a query names a table or a column after a word of the question that the data lacks."""
@@ -46,11 +45,11 @@ class Decliner:
             names = [each.name for each in tree.find_all(exp.Table) if not (cte_of(each) or schema.table_of(each))]
             names += [c.name for c in tree.find_all(exp.Column) if c.name not in aliases and not schema.owners(c)]
         invented = set(key_of(readable(" ".join(names))))
-        lacking = [word for word in self._words[1] if word.key in invented] if invented else []
+        lacking = self._unlike([word for word in self._sorted()[1] if word.key in invented])
         return self._nothing_about(lacking) if lacking else None
 
     def anything_unknown(self) -> str | None:
-        return self._nothing_about(unknown) if (unknown := self._words[1]) else None
+        return self._nothing_about(unknown) if (unknown := self._unlike(self._sorted()[1])) else None
 
     def reply(self, reason: str) -> str:
         return f"I cannot answer that from {self.source.name}: {reason.rstrip('.')}. {self._instead()}".strip()
@@ -77,12 +76,15 @@ class Decliner:
         said = " or ".join(dict.fromkeys(f'"{self.question[start:end]}"' for start, end in phrases))
         return f"none of its tables, values or notes speaks of {said}"
 
-    @cached_property
-    def _words(self) -> tuple[list[Word], list[Word]]:
-        if not is_english(self.question):
-            return [], []
-        told = f"{self.told} {self.source.name} {self.source.description}"
-        return self.retriever.vocabulary(self.source).sort(self.question, told)
+    def _sorted(self, explained: Collection[str] = ()) -> tuple[list[Word], list[Word]]:
+        vocabulary, index = self.retriever.vocabulary(self.source), self.retriever.values(self.source.name)
+        values = [each.words for each in index.mentioned_in(self.question)] if index else []
+        told = [self.told, self.source.name, self.source.description or "", *values, *explained]
+        return vocabulary.sort(self.question, told) if vocabulary.is_english(self.question) else ([], [])
+
+    def _unlike(self, unknown: Sequence[Word]) -> list[Word]:
+        vocabulary = self.retriever.vocabulary(self.source)
+        return [word for word in unknown if not vocabulary.has_a_word_like(word, self.retriever.likeness)]
 
 
 def _listed(names: Sequence[str], most: int) -> str:

@@ -7,7 +7,6 @@ from typing import Self
 from calliope.sql.profiles.typed import Word, key_of, words_in
 
 LONGEST_PHRASE = 7
-SHORTEST_SENTENCE = 3
 
 
 def _set_of(listed: str) -> frozenset[str]:
@@ -36,21 +35,11 @@ KINDS_OF_FIGURE = _set_of("average avg mean median rate ratio share pct percent 
 NUMBERS = {word: number for number, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}  # noqa: SIM905
 
 
-def is_english(question: str) -> bool:
-    """Whether a question has a word of English grammar that few other languages share, or no grammar at all."""
-    keys = key_of(question)
-    return not _ENGLISH.isdisjoint(keys) or (question.isascii() and len(keys) <= SHORTEST_SENTENCE)
-
-
 def content_of(text: str) -> tuple[str, ...]:
     """A name's words, less those that only join them."""
     return tuple(word for word in key_of(text) if word not in _JOINING)
 
 
-_ENGLISH = _set_of("""
-    the of by what which how many much with and our did does were from each show who why list give for to last there any
-    have that this
-""")
 _JOINING = _set_of("a an the of in on at for to as and")
 
 
