@@ -1,4 +1,4 @@
-"""One figure was asked for, and a GROUP BY gives many."""
+"""One figure was asked for, and a GROUP BY gives many. Or a list says the same few things over and over."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,11 @@ from sqlglot import exp
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.question.terms import is_all_explained, is_among, speaks_of_the_query
 from calliope.sql.checks.subject import Subject
+from calliope.sql.values import holds_text
 from calliope.sql.words import plain, stems
+
+# A list is taken for one of kinds when it has this many rows, and each comes this often.
+LONG_LIST, MANY_REPEATS = 20, 3
 
 
 def groups_not_asked_for(subject: Subject) -> Iterator[Doubt]:
@@ -35,6 +39,27 @@ def groups_not_asked_for(subject: Subject) -> Iterator[Doubt]:
         whole.set("group", None)
         whole.set("order", None)
         yield doubt(whole, "There is one figure, over all the rows.")
+
+
+def repeated_rows(subject: Subject) -> Iterator[Doubt]:
+    select, profiles = subject.tree, subject.values.profiles if subject.values else {}
+    if not isinstance(select, exp.Select) or any(map(select.args.get, ("distinct", "group", "limit", "order"))):
+        return
+    outputs = [each.unalias() for each in select.expressions]
+    shown = [traced for each in outputs if isinstance(each, exp.Column) and (traced := subject.schema.trace(each))]
+    known = [profiles[table.name].columns.get(name) for table, name in shown if table.name in profiles]
+    are_kinds = all(each and each.is_complete and not each.holds_dates for each in known)
+    if len(known) < len(outputs) or not are_kinds or not all(holds_text(*each) for each in shown):
+        return
+    most = max(profiles[table.name].rows or 0 for table, _ in shown)
+    if not select.args.get("joins") and (most < LONG_LIST or any(each and each.distinct == most for each in known)):
+        return
+    count = subject.probes.trial(subject.probes.written(select)).count
+    once = select.distinct()
+    if count >= LONG_LIST and count >= MANY_REPEATS * subject.probes.trial(subject.probes.written(once)).count:
+        what = " and ".join(plain(name) for _, name in shown)
+        readings = f"Each {what} is listed once.", f"Each {what} is listed as often as it occurs."
+        yield Doubt("repeated_rows", f"The list has the same {what} many times.", once, *readings)
 
 
 def _is_a_figure(selected: exp.Expr) -> bool:

@@ -14,6 +14,7 @@ from calliope.sql.checks.question.terms import (
     columns_used,
     in_order,
     is_among,
+    is_phrase_of,
     speaks_of_the_query,
     tables_near,
     tables_used,
@@ -27,6 +28,29 @@ from calliope.sql.words import plain, stems, words
 
 # A column with more values holds names or free text, where any common word turns up.
 MOST_IN_A_CATEGORY = 30
+# As in "Active means status = 'A'".
+_DEFINITION = re.compile(
+    r"(?:^|[;.:\n])\s*(?P<term>[\w -]{2,60}?) (?:refers? to|means?|is|are) (?:\w+\.)?(?P<column>\w+) ?= ?'(?P<value>[^']*)'"
+    r"\s*(?=$|[;.\n])"
+)
+
+
+def defined_terms_left_out(subject: Subject) -> Iterator[Doubt]:
+    """A term of the question that a note or an instruction defines as one condition, which the query lacks."""
+    used = {(table.name, column) for table, column in columns_used(subject)}
+    for said in _DEFINITION.finditer(subject.told):
+        holders = [(t, column.name) for t in tables_near(subject) if (column := t.column(said["column"]))]
+        if len(holders) != 1 or not is_phrase_of(said["term"], subject.question):
+            continue
+        ((table, column),), value = holders, exp.Literal.string(said["value"]).sql(subject.dialect)
+        if (table.name, column) not in used:
+            counter = _limited_to(CellValue(table=table.name, column=column, value=said["value"]), subject)
+            way = how_to_join(subject.schema, [each.name for each in tables_used(subject)], [table.name])
+            what = f"{plain(table.bare_name)} whose {plain(column)} is {value}"
+            readings = f"The answer is limited to {what}.", f"The answer is not limited to {what}."
+            risk = f"{said['term']} is defined as {what}, and the answer is not limited to that."
+            advice = None if counter else f"Compare {table.name}.{column} with {value}. {way or ''}".strip()
+            yield Doubt("value_left_out", risk, counter, *(readings if counter else ("", "")), advice=advice)
 
 
 def values_left_out(subject: Subject) -> Iterator[Doubt]:
