@@ -30,8 +30,8 @@ from calliope.sql.words import plain, stems, words
 MOST_IN_A_CATEGORY = 30
 # As in "Active means status = 'A'".
 _DEFINITION = re.compile(
-    r"(?:^|[;.:\n])\s*(?P<term>[\w -]{2,60}?) (?:refers? to|means?|is|are) (?:\w+\.)?(?P<column>\w+) ?= ?'(?P<value>[^']*)'"
-    r"\s*(?=$|[;.\n])"
+    r"(?:^|[;.:\n])\s*(?P<term>[\w -]{2,60}?) (?:refers? to|means?|is|are) "
+    r"(?:\w+\.)?(?P<column>\w+) ?= ?'(?P<value>[^']*)'\s*(?=$|[;.\n])"
 )
 
 
