@@ -28,8 +28,12 @@ def retrieve(
         source = resources.retriever.likely_datasources(question, current)[0]
     else:
         source = resources.datasources.get(datasource)
-    guided = resources.models.for_role("sql").model_profile.guided
-    return resources.retriever.retrieve(question, source, prompt_budget(resources), hint, guided=guided)
+    return resources.retriever.retrieve(question, source, prompt_budget(resources), hint, guided=writes_guided(resources))
+
+
+def writes_guided(resources: Resources) -> bool:
+    """Whether the model that writes SQL is a small one. That decides how the data is shown to every role."""
+    return resources.models.for_role("sql").model_profile.guided
 
 
 def retrieve_if_reachable(context: Context, conversation: Conversation) -> Retrieved | None:

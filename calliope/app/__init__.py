@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from calliope.agents.briefing import prompt_budget
+from calliope.agents.briefing import prompt_budget, writes_guided
 from calliope.agents.codeact import graph as codeact
 from calliope.agents.drafting import Drafts
 from calliope.agents.feedback import Feedback
@@ -116,9 +116,9 @@ def _build_services(engine: Engine) -> Services:
     results, indexer = resources.results, engine.indexer
     runs = Runs(engine.runs, sessions, resources, engine.agents, opener, engine.runner, engine.executor)
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
-    budget = partial(prompt_budget, resources)
+    budget, guided = partial(prompt_budget, resources), partial(writes_guided, resources)
     training = Training(
-        resources.settings, resources.datasources, resources.retriever, engine.training, indexer, budget
+        resources.settings, resources.datasources, resources.retriever, engine.training, indexer, budget, guided
     )
     return Services(
         agents=engine.agents,

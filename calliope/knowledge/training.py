@@ -40,6 +40,7 @@ class Training:
     _store: TrainingStore
     _indexer: Indexer
     _prompt_budget: Callable[[], int]
+    _is_guided: Callable[[], bool]
 
     def train(
         self,
@@ -174,7 +175,7 @@ class Training:
         datasources = self._datasources.seen_by(principal)
         retriever = self._retriever.within(datasources)
         source = retriever.likely_datasources(question, None)[0] if datasource is None else datasources.get(datasource)
-        return retriever.retrieve(question, source, self._prompt_budget(), hint or "")
+        return retriever.retrieve(question, source, self._prompt_budget(), hint or "", guided=self._is_guided())
 
     def best_tables(self, principal: Principal, question: str, datasource: str | None) -> list[tuple[str, str]]:
         return (
