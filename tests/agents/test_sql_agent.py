@@ -95,10 +95,8 @@ def test_the_retries_are_bounded(server):
 def test_the_model_may_decline(server):
     server.model.script(sql("-- cannot answer: there is no weather data"))
     run = server.post("/sql/ask", question="Will it rain?")
-    assert (run["outcome"], run["answer"]) == (
-        "cannot_answer",
-        "I cannot answer that from shop: there is no weather data",
-    )
+    assert run["outcome"] == "cannot_answer"
+    assert run["answer"].startswith("I cannot answer that from shop: there is no weather data. Its nearest tables are")
 
 
 def test_usual_replies_give_the_right_rows_and_change_nothing(server, shop_db):

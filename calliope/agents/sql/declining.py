@@ -14,7 +14,8 @@ from calliope.sql.profiles.typed import Word, key_of
 from calliope.sql.scopes import cte_of
 from calliope.sql.words import plain, readable
 
-FEWEST_UNKNOWN = 2
+# Where there is no query, and where one runs.
+FEWEST_UNKNOWN, FEWEST_BESIDE_A_QUERY = 2, 3
 MOST_TABLES, MOST_COLUMNS = 4, 8
 
 
@@ -25,13 +26,14 @@ class Decliner:
     question: str
     told: str = ""  # what else the user has said, which may explain a word
 
-    def about_something_else(self, explained: Collection[str] = ()) -> str | None:
-        """The reason, if most of the question's words are unknown. `explained` are texts that rows were found for."""
-        known, unknown = self._sorted(explained)
+    def about_something_else(self, found: Collection[str] | None = None) -> str | None:
+        """The reason, if most of the question's words are unknown. `found` has the values of a query that runs."""
+        known, unknown = self._sorted(found or ())
+        fewest = FEWEST_UNKNOWN if found is None else FEWEST_BESIDE_A_QUERY
 
         def outnumber(strange: Sequence[Word]) -> bool:
             count = len({word.key for word in strange})
-            return count >= FEWEST_UNKNOWN and 2 * count > len({word.key for word in (*known, *unknown)})
+            return count >= fewest and 2 * count > len({word.key for word in (*known, *unknown)})
 
         # The embedder is asked only where it could change the outcome.
         return self._nothing_about(left) if outnumber(unknown) and outnumber(left := self._unlike(unknown)) else None

@@ -106,10 +106,12 @@ class QueryWriter:
                 self._decline(lambda: self._decliner.made_up(draft["sql"]) or self._decliner.about_something_else())
                 self._hold_to_definitions(draft["sql"])
             raise
-        self._decline(lambda: self._decliner.about_something_else([] if first.settled.ask else values_in(first)))
+        self._decline(lambda: self._decliner.about_something_else(found=[] if first.settled.ask else values_in(first)))
         self._hold_to_definitions(first.sql)
         draft, checked = self._reconsidered(draft, first)
         self._hold_to_definitions(checked.sql)
+        if checked.settled.ask and not checked.settled.advice:
+            self._decline(self._decliner.about_something_else)
         return draft, checked
 
     def _decline(self, reason: Callable[[], str | None]) -> None:
