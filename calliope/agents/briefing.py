@@ -28,7 +28,9 @@ def retrieve(
         source = resources.retriever.likely_datasources(question, current)[0]
     else:
         source = resources.datasources.get(datasource)
-    return resources.retriever.retrieve(question, source, prompt_budget(resources), hint, guided=writes_guided(resources))
+    return resources.retriever.retrieve(
+        question, source, prompt_budget(resources), hint, guided=writes_guided(resources)
+    )
 
 
 def writes_guided(resources: Resources) -> bool:
