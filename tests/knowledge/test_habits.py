@@ -42,7 +42,7 @@ def test_one_query_for_three_years_is_no_habit():
 
 def test_a_query_from_a_file_does_not_outrank_a_rule(server):
     kept = [f"SELECT {column} FROM customers WHERE deleted = 0" for column in ("id", "name", "city")]
-    careless = {"question": "How many customers?", "sql": "SELECT COUNT(*) AS heads FROM customers"}
+    careless = {"question": "How many customers are left?", "sql": "SELECT COUNT(*) AS heads FROM customers"}
     server.post("/rag/train", source="saved.sql", items=[careless, *({"sql": each} for each in kept)])
 
     def ask():

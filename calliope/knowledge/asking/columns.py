@@ -20,7 +20,7 @@ _FORMS = {*_NAMING, "id", "no", "number", "key", "ref", "code", "cd", "type", "t
 
 
 def label_of(description: str | None) -> tuple[str, ...]:
-    """The words with which a description names its subject. None, if it opens with a code or a sentence."""
+    """The words with which a description names its subject. Empty, if it opens with a code or a sentence."""
     opening = re.split(r"[,.;:(]| - | (?:of (?:every|each|all|any)|with|that|which) ", description or "")[0]
     is_a_code = re.match(r"\s*([A-Z]+|\d+|'.*')\b\W+\w", opening) and not opening.isupper()
     return () if is_a_code or len(found := content_of(opening)) > LONGEST_LABEL else found
@@ -97,7 +97,8 @@ class Columns:
     def is_about(self, word: str, column: Column) -> bool:
         """Whether a word only says which column a value is of, as "region" does in "the North region"."""
         keys = [each for each in self.all if self._name_of(each) is column]
-        return word in _FORMS or any(_has(each.own_words | _thing(each), word) for each in (column, *keys))
+        is_its_own = word in _FORMS or any(_has(each.own_words | _thing(each), word) for each in (column, *keys))
+        return is_its_own and word != "no"  # which is short for "number" only in a column's name
 
     def _name_of(self, key: Column) -> Column | None:
         steps = key.group.steps + (key.target != key.group.origin[0])
@@ -110,7 +111,7 @@ class Columns:
     def _score(self, column: Column, said: Sequence[str], beside: Collection[str]) -> tuple[int, ...] | None:
         things = [word for word in said if word not in _FORMS]
         own = column.own_words | _thing(column)
-        if not things or not _has(own - _FORMS, things[-1]):
+        if not things or "no" in said or not _has(own - _FORMS, things[-1]):
             return None
         matched = [word for word in said if _has(own | column.table_words, word)]
         if any(word not in matched and word not in beside for word in things):

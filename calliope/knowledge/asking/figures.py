@@ -39,7 +39,8 @@ class Figures:
         """Each metric that is named in full, or list of them, as in "orders and revenue"."""
         rest, named = wording.copy(), []
         for span in rest.spans():
-            if names := list(dict.fromkeys(self._by_name.get(rest.content(span), ()))):
+            names = list(dict.fromkeys(self._by_name.get(rest.content(span), ())))
+            if names := [name for name in names if not rest.is_a_list(span) or self._has_and(name, rest.said(span))]:
                 is_own_name = content_of(readable(names[0])) == rest.content(span)
                 named += [
                     (span, name, is_own_name or len(names) == 1) for name in (names[:1] if is_own_name else names)
@@ -47,7 +48,7 @@ class Figures:
                 rest.taken.update(span)
         found, last = list[Figure](), None
         for span, name, is_sure in sorted(named, key=lambda each: each[0].start):
-            between = wording.text[wording.words[last[-1]].end : wording.words[span[0]].start] if last else ""
+            between = wording.between(last, span) if last else ""
             if (
                 is_sure
                 and found
@@ -77,6 +78,10 @@ class Figures:
         for span in wording.spans():
             if (said := wording.content(span)) in known and (len(said) > 1 or said in self._by_name):
                 wording.taken.update(span)
+
+    def _has_and(self, name: str, said: str) -> bool:
+        """ "Orders and revenue" is not the order revenue."""
+        return said.casefold() in readable(f"{name} {self._metrics[name].description}").casefold()
 
     def _places(self, part: str, wording: Wording) -> list[int]:
         left = wording.left

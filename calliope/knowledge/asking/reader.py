@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from itertools import groupby, pairwise
 
 from sqlglot import exp
 
@@ -12,11 +13,13 @@ from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking import wording as said
 from calliope.knowledge.asking.columns import Column, Columns
 from calliope.knowledge.asking.figures import Figure, Figures
-from calliope.knowledge.asking.times import Times, take_times
+from calliope.knowledge.asking.senses import asks_for_another_figure, asks_to_count, ranks_single_rows
+from calliope.knowledge.asking.times import Times, take_times, words_of_change
 from calliope.knowledge.asking.values import Found, Likeness, Values
 from calliope.knowledge.asking.wording import Wording, content_of
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.request import name_parts
+from calliope.knowledge.metrics.timing import GRAINS
 from calliope.sql.profiles.names import is_drawn_from, is_same_word, thing_of
 from calliope.sql.profiles.names import parts as name_words
 from calliope.sql.schema import quote
@@ -44,6 +47,8 @@ class _Parts:
     rank: str | None = None
     limit: int | None = None
     names_its_date: bool = False
+    places: list[range] = field(default_factory=list)  # of the filters' words
+    is_listed: bool = False  # its groups are asked for "by" or "per", so all are wanted
 
 
 @dataclass
@@ -62,12 +67,15 @@ class QuestionReader:
     def read(self, question: str) -> MetricQuery | None:
         """None unless every word is accounted for. Raises `InvalidInput` for a period that cannot be known."""
         wording = Wording.of(question)
-        if len(wording.words) > MOST_WORDS or re.search(r"[<>=≤≥≠/]|at (least|most)", question):
+        if len(wording.words) > MOST_WORDS or re.search(r"(?i)[<>=≤≥≠/+*×÷]|at (least|most)", question):
             return None
         if (times := take_times(wording, partial(self.layer.period, today=self.today))) is None:
             return None
         for way in (self._figures.in_full, self._figures.in_part):
-            readings = (self._around(figure, wording.copy()) for figure in way(wording))
+            figures = list(way(wording))
+            if any(ranks_single_rows(wording, each, self.layer) for each in figures):
+                return None
+            readings = (self._around(figure, wording.copy(), times) for figure in figures)
             if whole := [each for each in readings if each and not each.wording.left]:
                 parts = self._pick_reading(whole, wording)
                 return parts and self._query(parts, times)
@@ -78,13 +86,16 @@ class QuestionReader:
         found = self._figures.in_full(Wording.of(question))
         return list(dict.fromkeys(name for each in found if each.is_sure for name in each.metrics))
 
-    def _around(self, figure: Figure, wording: Wording) -> _Parts | None:
+    def _around(self, figure: Figure, wording: Wording, times: Times) -> _Parts | None:
         """Reads the rest of the question, given that it asks for this figure."""
         wording.taken |= figure.words
         self._figures.take_repeats(wording, figure.metrics)
+        if asks_for_another_figure(wording, figure, self.layer, is_compared=bool(times.compare)):
+            return None
         parts = _Parts(figure, wording, Columns(self.layer.groups(figure.metrics), self.schema, self.index))
         self._take_event(parts)
-        self._take_filters(parts)
+        if not self._take_filters(parts):
+            return None
         self._take_groups(parts)
         self._take_subject(parts)
         return parts if self._take_rank(parts) else None
@@ -100,7 +111,8 @@ class QuestionReader:
                 wording.taken.update([at, at + has_up])
                 parts.names_its_date = True
 
-    def _take_filters(self, parts: _Parts) -> None:
+    def _take_filters(self, parts: _Parts) -> bool:
+        """False if a word may be a stored value and may as well not be, as "monthly", "used" and "Rose" may."""
         wording, mentioned = parts.wording, self.index.mentioned_in(parts.wording.text) if self.index else []
         values = Values(parts.columns.all, [each for each in mentioned if each.is_mistyped], self.likeness)
         for ways in (values.by_spelling, values.by_likeness):
@@ -113,19 +125,28 @@ class QuestionReader:
                 if found := ways(wording, span):
                     words = wording.said(span)
                     wording.taken.update(span)
+                    taken = len(wording.taken)
                     found, start = _with_their_column(found, parts, span)
+                    is_alone, keys = taken == len(wording.taken), content_of(words)
+                    if is_alone and (_grain(keys) or _RANKS.issuperset(keys or [""])):
+                        return False
+                    parts.places.append(span)
                     is_left_out = wording.key(before := wording.before(start)) in said.EXCEPT
                     # "Paid by card" asks for no groups.
                     wording.taken.update([before] if is_left_out or wording.key(before) == "by" else [])
                     parts.filters.append((words, found, is_left_out))
+        return not _passes_over_a_value(parts, values)
 
     def _take_groups(self, parts: _Parts) -> None:
         wording, found = parts.wording, dict[range, list[Column] | str]()
-        beside = {word for name in self.layer.metrics for word in content_of(readable(name))}
+        # "Sales channel" is a channel, but "new customers" are not all customers.
+        names = {name: content_of(readable(name)) for name in self.layer.metrics}
+        beside = {word for name, own in names.items() for word in (own if name in parts.figure.metrics else own[-1:])}
         is_ranked, free = bool(wording.where(_RANKS)), wording.copy()
         for span in free.spans():
             words = free.content(span)
-            if not set(span).isdisjoint(free.left) and (group := _grain(words) or parts.columns.named(words, beside)):
+            is_one_name = not (set(span).isdisjoint(free.left) or free.is_a_list(span))
+            if is_one_name and (group := _grain(words) or parts.columns.named(words, beside)):
                 free.taken.update(span)
                 found[span] = group
         end_of_last = None
@@ -136,6 +157,7 @@ class QuestionReader:
             is_adverb = isinstance(group, str) and wording.key(span[-1]) not in _GRAINS
             is_split = wording.key(before) in said.SPLITS
             if is_split or is_listed or is_repeated or is_adverb or (is_ranked and not parts.groups):
+                parts.is_listed |= is_split and wording.key(before) != "which"
                 parts.groups += [] if is_repeated else [(wording.said(span), group)]
                 while wording.key(before) in said.SPLITS or wording.key(before + 1) == "calendar":
                     wording.taken.update([before] if wording.key(before) in said.SPLITS else [before + 1])
@@ -158,8 +180,10 @@ class QuestionReader:
         for at in wording.left:
             is_a_unit = wording.key(wording.before(at, {"us"})) == "in" and wording.key(at) in units & _UNITS
             is_the_rows = len(tables) == 1 and any(wording.key(at) in thing_of(table) for table in tables)
-            # After "how many" it would be what is counted.
-            if is_a_unit or (is_the_rows and wording.key(at - 1) in ("on", "from", "for", "")):
+            is_counted = asks_to_count(wording) and at < min(parts.figure.words)
+            if is_a_unit:
+                wording.taken.update([at, at - (wording.key(at - 1) == "us")])
+            elif is_the_rows and not is_counted and wording.key(at - 1) in ("on", "from", "for", ""):
                 wording.taken.add(at)
 
     def _take_rank(self, parts: _Parts) -> bool:
@@ -171,11 +195,13 @@ class QuestionReader:
             return False
         words = parts.groups[0][0]
         parts.rank, is_one = wording.key(ranks[0]), len(ranks) == 1 and not words.casefold().endswith("s")
-        parts.limit = wording.number(numbers[0]) if numbers else 1 if is_one and "each" not in wording.text else None
+        firsts = [at + 1 for at in ranks if wording.key(at + 1) == "first"]
+        is_sorted = parts.is_listed or firsts or wording.where(said.SORTING) or "each" in wording.text
+        parts.limit = wording.number(numbers[0]) if numbers else 1 if is_one and not is_sorted else None
         # "Top 5 and bottom 5" is no one order, though "from highest to lowest" is.
         is_one_order = not parts.limit or len({wording.key(at) in said.LOWEST | said.WORST for at in ranks}) == 1
         is_beside = all(at - 1 in ranks or at + 1 in ranks or at + 1 in wording.taken for at in numbers)
-        wording.taken.update([*ranks, *numbers])
+        wording.taken.update([*ranks, *numbers, *firsts])
         wording.take_all(said.BESIDE_A_RANK)
         return is_one_order and is_beside
 
@@ -202,20 +228,16 @@ class QuestionReader:
                 groups += [each.group.name for each in parts.columns.shown(column)]
             else:
                 return None
+        columns = []
         for words, found, is_left_out in parts.filters:
             column = self._pick_column(words, [each.column for each in found])
             if len(values := [each.value for each in found if each.column is column]) != 1 or column is None:
                 return None
             (left_out if is_left_out else kept).setdefault(column, []).extend(values)
-        # "Without A and B" leaves out both, and "A and B" of two columns may mean either or both.
-        if not kept.keys().isdisjoint(left_out) or (left_out and kept and " and " in parts.wording.text):
+            columns.append(column)
+        if not kept.keys().isdisjoint(left_out) or not _filters_add_up(parts, columns):
             return None
-        # "Customers in 2025" need not mean those who signed up then, only because that is their table's one date.
-        is_dated = times.period or any(isinstance(group, str) for _, group in parts.groups)
-        counts = [
-            each for name in parts.figure.metrics if (each := self.layer.metrics[name]).read_from and not each.time
-        ]
-        if is_dated and counts and not parts.names_its_date:
+        if not self._keeps_its_times(parts, times):
             return None
         # Cancelled orders are not none, just because the metric of orders leaves them out.
         used = {
@@ -223,7 +245,10 @@ class QuestionReader:
         }
         if not used.isdisjoint(self.layer.tested(parts.figure.metrics)):
             return None
-        groups += [column.group.name for column, values in kept.items() if len(set(values)) > 1]
+        several = [each.group.name for each, values in kept.items() if len(set(values)) > 1]
+        if parts.rank and not set(several) <= set(groups):  # It would rank each of the values apart.
+            return None
+        groups += several
         where = [f"{self._name(column)} {self._is_among(values)}" for column, values in kept.items()]
         where += [
             f"NOT {(n := self._name(c))} {self._is_among(values)} OR {n} IS NULL" for c, values in left_out.items()
@@ -240,6 +265,24 @@ class QuestionReader:
             order_by=["-" * bool(is_descending) + metrics[0]] if parts.rank else [],
             limit=parts.limit,
         )
+
+    def _keeps_its_times(self, parts: _Parts, times: Times) -> bool:
+        grains = [GRAINS[group] for _, group in parts.groups if isinstance(group, str)]
+        if not (times.period or grains):
+            # "How many were shipped?" leaves out those with no such date.
+            dates = self.layer.time_columns(parts.figure.metrics) if parts.names_its_date else []
+            return all(self._is_always_filled(table, column) for table, column in dates)
+        # "Customers in 2025" need not mean those who signed up then, only because that is their table's one date.
+        metrics = (self.layer.metrics[name] for name in parts.figure.metrics)
+        if any(each.read_from and not each.time for each in metrics) and not parts.names_its_date:
+            return False
+        # A request's period before is as long as its groups are, or else as its period is.
+        lengths = grains or [self.layer.period(str(times.period), self.today).length]
+        return times.step is None or set(lengths) == {times.step}
+
+    def _is_always_filled(self, table: str, column: str) -> bool:
+        profile = self.index.profiles.get(table) if self.index else None
+        return bool(profile and column in profile.columns and profile.columns[column].null_share == 0)
 
     def _descends(self, rank: str, metric: str) -> bool | None:
         """The best return rate is the lowest."""
@@ -265,6 +308,28 @@ def _grain(words: Sequence[str]) -> str | None:
     if kind in (["fiscal"], ["financial"]) and grain in ("quarter", "year"):
         return f"fiscal_{grain}"
     return grain if kind in ([], ["calendar"]) else None
+
+
+def _passes_over_a_value(parts: _Parts, values: Values) -> bool:
+    """Whether a word that was taken for grammar is a stored value, and stands where one would: "used cars"."""
+    wording, whole = parts.wording, Wording.of(parts.wording.text)
+    passed_over = {*wording.where(said.IDLE), *words_of_change(whole)} - {*wording.left, *parts.figure.words}
+    placed = (at for at in passed_over if at + 1 in parts.figure.words or whole.key(at - 1) in said.PREPOSITIONS)
+    return any(whole.content(span) and values.by_spelling(whole, span) for span in (range(at, at + 1) for at in placed))
+
+
+def _filters_add_up(parts: _Parts, columns: Sequence[Column]) -> bool:
+    """Whether the values of one column are a list, and those of two columns are not.
+
+    "From A to B" is no list, and "A and B" of two columns may mean either or both. Nor is "A and in total" just A.
+    """
+    wording = parts.wording
+    placed = sorted(zip(parts.places, columns, strict=True), key=lambda each: each[0].start)
+    for (one, column), (later, other) in pairwise(placed):
+        if bool(re.search(r"(?i),|&|\band\b", wording.between(one, later))) != (column is other):
+            return False
+    is_scattered = len(list(groupby(column for _, column in placed))) > len(set(columns))
+    return not (is_scattered or (placed and re.search(r"(?i)\band (in |the )?(total|overall|all)\W*$", wording.text)))
 
 
 def _with_their_column(found: list[Found], parts: _Parts, span: range) -> tuple[list[Found], int]:

@@ -19,16 +19,19 @@ IDLE = _set_of("""
     has had what how much many number count total overall amount figure value level of in on at for to from with
     during via through using and also please can could would tell show give list find display get got see know want
     like need calculate compute report make made generate generated earn earned take took bring brought receive
-    received achieve achieved record recorded place placed come came go went high big large look all only just as
+    received achieve achieved record recorded place placed come came go went look all only just as
     use used chart plot graph draw
 """)
+_SIZES = _set_of("high big large")  # idle only after "how"
+PREPOSITIONS = _set_of("of in on at for to from with via through")
 # What follows one of these is a group. Each must have one.
 SPLITS = _set_of("by per each every across which")
 BESIDE_A_SPLIT = _set_of("break broken breakdown down split grouped trend")
 HIGHEST = _set_of("top highest most largest biggest greatest descending")
 LOWEST = _set_of("bottom lowest least fewest smallest ascending")
 BEST, WORST = _set_of("best"), _set_of("worst")
-BESIDE_A_RANK = _set_of("first rank ranked sort sorted")
+BESIDE_A_RANK = _set_of("rank ranked sort sorted")
+SORTING = _set_of("ascending descending sort sorted")
 EXCEPT = _set_of("without excluding except outside")
 # A name that has one of these is another figure without it.
 KINDS_OF_FIGURE = _set_of("average avg mean median rate ratio share pct percent percentage per max min distinct unique")
@@ -63,6 +66,13 @@ class Wording:
     def said(self, span: range) -> str:
         return self.text[self.words[span[0]].start : self.words[span[-1]].end]
 
+    def between(self, one: range, later: range) -> str:
+        return self.text[self.words[one[-1]].end : self.words[later[0]].start]
+
+    def is_a_list(self, span: range) -> bool:
+        """ "Product and category" has the content of "product category", and names two things."""
+        return any(self.key(at) == "and" for at in span)
+
     def content(self, span: range) -> tuple[str, ...]:
         return tuple(key for at in span if (key := self.key(at)) not in _JOINING)
 
@@ -95,4 +105,11 @@ class Wording:
     @property
     def left(self) -> list[int]:
         """The words that nothing accounts for."""
-        return [at for at in range(len(self.words)) if self.key(at) and self.key(at) not in IDLE]
+        return [at for at in range(len(self.words)) if self.key(at) and not self._is_idle(at)]
+
+    def _is_idle(self, at: int) -> bool:
+        """Not a code that is spelt like such a word, as in "the US" or "IT"."""
+        word, before = self.words[at], self.words[at - 1].key if at else ""
+        is_a_code = word.is_set_apart and word.text != "I" and (at > 0 or word.text != "A")
+        is_idle = word.key in IDLE or (word.key in _SIZES and before == "how")
+        return is_idle and not (is_a_code or (before == "the" and word.key in ("us", "it")))

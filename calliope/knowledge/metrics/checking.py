@@ -14,9 +14,10 @@ from calliope.sql.scopes import Schema
 
 
 def check_metric(item: TrainingItem, source: Datasource, schema: Schema, metrics: Callable[[], MetricLayer]) -> None:
-    if table := item.details.get("table"):
+    table = item.details.get("table")
+    if table and not source.known.is_revealed_by(table, even_by_shared_names=True):
         find_table(table, schema)
-    elif item.details:
+    elif item.details and not table:
         raise refusal(f"metric.table: required with {' and '.join(item.details)}.")
     if problem := metrics().problems.get(str(item.name)):
         raise problem

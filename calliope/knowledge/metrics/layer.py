@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 from sqlglot import exp, parse_one
@@ -105,6 +105,9 @@ class MetricLayer:
                 found |= _made_of(column, schema)
         return found
 
+    def is_a_total(self, name: str) -> bool:
+        return self._formulas.is_total(self._formulas.named(name))
+
     def is_a_count(self, name: str) -> bool:
         return self._formulas.is_total(self._formulas.named(name), (exp.Count,))
 
@@ -138,13 +141,21 @@ class MetricLayer:
         return scan
 
     def _check(self, metric: Metric) -> None:
-        if metric.rows:
+        """Raises what is wrong with it, in words that name nothing hidden."""
+        if not metric.rows:
+            return
+        reveals = partial(self._source.known.is_revealed_by, f"{metric.expression} {metric.rows} {metric.time or ''}")
+        withheld = refusal(f"{metric.name} reads something that the datasource does not offer.")
+        if reveals(even_by_shared_names=False):
+            raise withheld
+        try:
             scan = self._scan(metric.rows)
             scan.expression(self._formulas.expression(metric))
             if metric.time:
                 scan.reach.find(time_parts(metric.time, scan, self._dialect))
-            if self._source.known.is_revealed_by(f"{metric.expression} {metric.rows}", even_by_shared_names=False):
-                raise refusal(f"{metric.name} reads something that the datasource does not offer.")
+        except InvalidInput as error:
+            is_missing = error.code in ("column_not_found", "table_not_found")
+            raise (withheld if is_missing and reveals(even_by_shared_names=True) else error) from None
 
     def _find_groups(self, rows: tuple[str, ...], _repeating: object) -> list[Group]:
         reaches = [self._scan(each).reach for each in rows]

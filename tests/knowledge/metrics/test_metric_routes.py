@@ -138,8 +138,8 @@ def test_what_is_hidden_is_out_of_a_metrics_reach(library):
     server.restart(sql_datasources_json=[{"name": "library", "url": server.database.url, "hide": ["members.phone"]}])
     listed = server.get("/sql/metrics")
     assert (listed["total"], "phone" in str(listed), "members.town" in str(listed)) == (3, False, True)
+    assert "phone" not in server.error(422, "POST", "/sql/metrics", json={"metrics": ["called"]})["message"]
     for request in (
-        {"metrics": ["called"]},
         {"group_by": ["members.phone"]},
         {"where": {"phone": "555-0101"}},
         {"where": "member_id IN (SELECT id FROM members WHERE phone LIKE '%1')"},
