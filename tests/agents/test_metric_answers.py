@@ -126,7 +126,9 @@ def test_a_period_or_a_table_with_no_data_is_declined_and_a_true_zero_is_not(fer
         run = ask(server, "How many were there then?", sql(count + condition))
         assert (run["outcome"], run["tables"]) == ("cannot_answer", []), condition
         assert "from 2024-02-10 to 2025-12-30" in run["answer"]
-    assert ask(server, "How many were there then?", sql(count + "sail_dt = '2025-02-02'"))["tables"][0]["rows"] == [[0]]
+    for condition in ("sail_dt = '2025-02-02'", "sail_dt < date('now')", "'2020-01-01' <= sail_dt"):
+        run = ask(server, "How many were there then?", sql(f"SELECT COUNT(*) FROM bkg WHERE seats > 9 AND {condition}"))
+        assert [each["rows"] for each in run["tables"]] == [[[0]]], condition
 
     run = ask(server, "And then?", sql(count + "sail_dt BETWEEN '2025-07-01' AND '2026-06-30'"))
     assert run["tables"][0]["rows"] == [[1]]

@@ -28,6 +28,10 @@ class Span:
     first: date
     last: date
 
+    @property
+    def is_open(self) -> bool:
+        return self.first == date.min or self.last == date.max
+
     @classmethod
     def of(cls, *values: object) -> "Span | None":
         """From the first to the last of some dates, months or years. None if one of them is anything else."""
@@ -61,8 +65,10 @@ def beyond_the_data(subject: Subject) -> Iterator[Doubt]:
         covers = f"{table.name}.{column} runs only from {str(ends[0])[:10]} to {str(ends[1])[:10]}."
         if _is_outside(asked, held) and _is_blank(subject):
             yield _decline(f"The data does not cover that period: {covers}")
-        elif asked.first < asked.last and (
-            asked.first < held.first or held.last < datetime.now(UTC).date() - STILL_LOADING
+        elif (
+            not asked.is_open
+            and asked.first < asked.last
+            and (asked.first < held.first or held.last < datetime.now(UTC).date() - STILL_LOADING)
         ):
             yield Doubt("partly_covered", said := f"The data covers only a part of the period: {covers}", change=said)
 
@@ -77,6 +83,8 @@ def _is_outside(asked: Span, held: Span) -> bool:
 
 
 def _is_beyond(asked: Span, held: Span) -> bool:
+    if asked.is_open:
+        return _is_outside(asked, held)
     gap = max(asked.last - held.last, held.first - asked.first)
     return gap > max((asked.last - asked.first) * NOTABLE_GAP, STILL_LOADING) or _is_outside(asked, held)
 
@@ -90,7 +98,7 @@ def _is_blank(subject: Subject) -> bool:
 def _periods(subject: Subject) -> Iterator[tuple[TableSchema, str, Span]]:
     """Each column that a WHERE holds against dates, and the span of those."""
     for where in subject.tree.find_all(exp.Where):
-        bounds, tables = defaultdict(list), {}
+        bounds, sides, tables = defaultdict(list), defaultdict(set), {}
         for test in conjuncts(where):
             columns = list(test.find_all(exp.Column))
             is_plain = isinstance(test, _COMPARISONS) and len(columns) == 1 and not test.find(exp.Select)
@@ -98,9 +106,19 @@ def _periods(subject: Subject) -> Iterator[tuple[TableSchema, str, Span]]:
                 tables[traced[0].name] = traced[0]
                 others = (each for each in test.iter_expressions() if not each.find(exp.Column))
                 bounds[traced[0].name, traced[1]] += [_value(each, subject) for each in others]
+                sides[traced[0].name, traced[1]].add(_side(test))
         for (table, column), values in bounds.items():
             if asked := Span.of(*values):
-                yield tables[table], column, asked
+                first = date.min if sides[table, column] == {"until"} else asked.first
+                last = date.max if sides[table, column] == {"since"} else asked.last
+                yield tables[table], column, Span(first, last)
+
+
+def _side(test: exp.Expr) -> str:
+    """Which end of a period it sets."""
+    if not isinstance(test, exp.GT | exp.GTE | exp.LT | exp.LTE):
+        return "both"
+    return "since" if isinstance(test, exp.GT | exp.GTE) == bool(test.this.find(exp.Column)) else "until"
 
 
 def _value(node: exp.Expr, subject: Subject) -> object:
