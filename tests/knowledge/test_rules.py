@@ -1,15 +1,21 @@
 """A correction proposes a rule, and once it is confirmed, other questions follow it."""
 
 import json
+from functools import partial
 
 import pytest
 
 from calliope import Client
+from calliope.core.cancel import CancelToken
 from calliope.core.errors import ModelError
+from calliope.core.metrics import MetricQuery
+from calliope.core.training import TrainingItem
+from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.rules.difference import difference
 from calliope.sql.schema import ColumnSchema, ForeignKey, TableSchema
 from calliope.sql.scopes import Schema
 from tests.api.test_access import entry, key_of
+from tests.clinic import SCRIPT
 from tests.harness import python, sql
 
 ALL, LIVE = "SELECT COUNT(*) FROM customers", "SELECT COUNT(*) FROM customers WHERE deleted = 0"
@@ -208,3 +214,31 @@ def test_a_metric_is_held_to_a_rule(server):
     gone = {"name": "gone", "table": "customers", "expression": "SUM(deleted)"}
     server.post("/rag/train", documentation=RULE, conditions=HELD, items=[{"metric": people}, {"metric": gone}])
     assert server.post("/sql/metrics", metrics=["people", "gone"])["rows"] == [[2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expression", "own", "figure"),
+    [
+        ("fee <> 32", "SUM(fee)", None, 31),
+        ("fee <> 0", "AVG(fee)", None, 10.5),
+        ("fee > 1 AND fee < 9", "SUM(fee)", None, 14),
+        ("vet_id <> 0 AND vet_id <> 3", "MAX(vet_id)", None, 2),
+        ("voided <> 1", "SUM(voided)", None, 1),
+        ("voided <> 1", "SUM(fee)", "voided <> 0", 16),
+        ("state <> 'no-show' AND state <> 'billed'", "SUM(fee)", "state <> 'no-show'", 29),
+        ("state <> 'billed'", "SUM(fee)", "state IN ('seen', 'billed')", 29),
+        ("state = 'seen'", "SUM(fee)", "state <> 'no-show'", 29),
+        ("state <> 'no-show'", "SUM(fee)", "state = 'no-show'", 32),
+    ],
+)
+def test_a_rule_holds_on_a_column_that_the_metric_reads_too(make_database, open_source, rule, expression, own, figure):
+    free_visit = "INSERT INTO visits (id, voided, fee) VALUES (7, 0, 0);"
+    source = open_source(make_database("sqlite", SCRIPT + free_visit).url)
+    item, held = partial(TrainingItem, datasource="shop"), {"conditions": [f"FROM visits WHERE {rule}"]}
+    items = [
+        item(kind="metric", name="figure", content=expression, details={"table": "visits", "filter": own}),
+        item(kind="documentation", content=RULE, details=held),
+    ]
+    layer = MetricLayer.of(source, Schema(source.tables()), items)
+    compiled = layer.compile(MetricQuery(metrics=["figure"]), source.today())
+    assert source.rows(compiled.sql, CancelToken())[0][0] == figure

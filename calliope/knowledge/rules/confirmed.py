@@ -15,10 +15,12 @@ from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.rules.difference import tables_read
 from calliope.knowledge.rules.held import conditions_of, is_rule
 from calliope.sql.checks.habits import add_condition, left_out
-from calliope.sql.conditions import Condition, listed_values
+from calliope.sql.conditions import Condition, Reading, listed_values
 from calliope.sql.guard import check_query
 from calliope.sql.scopes import Schema
 from calliope.sql.verbatim import write
+
+_YES_AND_NO = ({"0", "1"}, {"n", "y"}, {"f", "t"}, {"no", "yes"}, {"false", "true"})
 
 
 class Rules:
@@ -84,12 +86,19 @@ class Rules:
             if metric.rows and self.conditions:
                 select = check_query(f"SELECT 1 {metric.rows}", self._dialect).tree.copy()
                 whole = check_query(f"SELECT {metric.expression} {metric.rows}", self._dialect).tree
-                lacking = left_out(whole, self._schema, self.conditions)
+                lacking = left_out(whole, self._schema, self.conditions) + self._narrowing(select)
                 for habit in lacking:
                     add_condition(select, habit, self._schema, self.conditions)
                 if lacking:
                     return replace(metric, rows=write(select, self._dialect).removeprefix("SELECT 1").strip())
         return metric
+
+    def _narrowing(self, select: exp.Expr) -> list[Condition]:
+        """The conditions that rule out more of a column than a metric's own test of it does."""
+        reading = Reading.of(select, self._schema)
+        own = {each.target: each for node in reading.tables for each in reading.conditions(node)}
+        ruled = {each.target: each for table in reading.tables.values() for each in self.conditions.get(table.name, ())}
+        return [each for target, each in ruled.items() if target in own and _narrows(each, own[target])]
 
     def _later_than(self, pair: TrainingItem) -> list[TrainingItem]:
         place = -1 if pair.id in self._from_files else self._places.get(pair.id, -1)
@@ -107,6 +116,16 @@ class Rules:
 def _clash(one: Condition, other: Condition) -> bool:
     """Two that each rule out some values add up."""
     return not one.agrees_with(other) and not (_rules_out(one) and _rules_out(other))
+
+
+def _narrows(rule: Condition, own: Condition) -> bool:
+    """Not where nothing would be left: a metric of cancelled orders is meant to count what a rule leaves out."""
+    ruled, mine = listed_values(rule.test), listed_values(own.test)
+    if not (ruled and mine) or any({each.casefold() for each in ruled[1] | mine[1]} <= pair for pair in _YES_AND_NO):
+        return False
+    if mine[0]:
+        return set() < (mine[1] & ruled[1] if ruled[0] else mine[1] - ruled[1]) < mine[1]
+    return bool(ruled[1] - mine[1])
 
 
 def _rules_out(condition: Condition) -> bool:

@@ -1,5 +1,6 @@
 """A table that is read without a condition that the team's saved queries put on it."""
 
+import re
 from collections.abc import Iterator
 
 from sqlglot import exp
@@ -7,13 +8,13 @@ from sqlglot import exp
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.checks.joins.clauses import unused_name
 from calliope.sql.checks.subject import Subject
-from calliope.sql.conditions import Condition, Hop, Reading, Usual, mentioned, with_column
+from calliope.sql.conditions import Condition, Hop, Reading, Usual, listed_values, mentioned, with_column
 from calliope.sql.repair.names import identifier, names_an_output, qualify
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema, Source
 from calliope.sql.words import plain
 
-_RANGES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_FLAG = re.compile(r"^(is|has|was) |\b(flag|flg|ind)$|(ed|paid|active|valid)$")
 
 
 def usual_condition_left_out(subject: Subject) -> Iterator[Doubt]:
@@ -35,12 +36,19 @@ def left_out(tree: exp.Expr, schema: Schema, usual: Usual) -> list[Condition]:
     """The usual conditions of a query's tables on whose columns it says nothing, itself or through a view."""
     selects = tree.find_all(exp.Select) if usual else ()
     wanted = {each.target: each for select in selects for _, each in _wanted(select, schema, usual)}
-    # SUM(is_test) is about the rows that `is_test = 0` rules out, but SUM(amount) says nothing against `amount > 0`.
     return [
-        each
-        for target, each in wanted.items()
-        if target not in mentioned(tree, schema, totals=not isinstance(each.test.unnest(), _RANGES))
+        each for target, each in wanted.items() if target not in mentioned(tree, schema, totals=_picks_a_kind(each))
     ]
+
+
+def _picks_a_kind(condition: Condition) -> bool:
+    """SUM(is_test) is about the rows that `is_test = 0` rules out, but AVG(fee) says nothing against `fee <> 0`."""
+    if (listed := listed_values(condition.test)) is None:
+        return False
+    is_among, values = listed
+    column = condition.table.column(condition.column)
+    is_a_flag = bool(_FLAG.search(plain(condition.column)) or (column and "BOOL" in column.type.upper()))
+    return is_among or values <= {"1", "null"} or (values == {"0"} and is_a_flag)
 
 
 def add_condition(tree: exp.Expr, habit: Condition, schema: Schema, usual: Usual) -> None:
