@@ -14,23 +14,28 @@ GARAGE = """
 CREATE TABLE buyers (id INT PRIMARY KEY, name TEXT, country TEXT, town TEXT, segment TEXT);
 CREATE TABLE cars (id INT PRIMARY KEY, name TEXT, category TEXT, wear TEXT);
 CREATE TABLE leases (id INT PRIMARY KEY, buyer_id INT REFERENCES buyers (id), car_id INT REFERENCES cars (id),
-  signed_on DATE, returned_on DATE, billing TEXT, offer TEXT, price INT, refund_amount INT, miles INT);
+  signed_on DATE, returned_on DATE, billing TEXT, offer TEXT, price_usd INT, refund_amount INT, miles INT,
+  ctry TEXT);
 INSERT INTO buyers VALUES (1, 'Rose', 'US', 'Reno', 'Business'), (2, 'Ada', 'IT', 'Pisa', 'Private'),
   (3, 'Bo', 'US', 'Waco', 'Private');
 INSERT INTO cars VALUES (1, 'Comet', 'van', 'used'), (2, 'Dart', 'van', 'mint');
-INSERT INTO leases VALUES (1, 1, 1, '2024-03-01', '2025-03-01', 'monthly', 'discount', 10, 1, 5),
-  (2, 2, 2, '2025-03-01', NULL, 'upfront', NULL, 20, 0, 6), (3, 3, 2, '2025-04-01', NULL, 'upfront', NULL, 30, 0, 7);
+INSERT INTO leases VALUES (1, 1, 1, '2024-03-01', '2025-03-01', 'monthly', 'discount', 10, 1, 5, 'x'),
+  (2, 2, 2, '2025-03-01', NULL, 'upfront', NULL, 20, 0, 6, 'x'),
+  (3, 3, 2, '2025-04-01', NULL, 'upfront', NULL, 30, 0, 7, 'y');
 """
 METRICS = {
     "leases": ("COUNT(*)", "signed_on"),
-    "revenue": ("SUM(price)", "signed_on"),
-    "lease_revenue": ("SUM(price - refund_amount)", "signed_on"),
+    "revenue": ("SUM(price_usd)", "signed_on"),
+    "takings_usd": ("SUM(2 * price_usd)", "signed_on"),
+    "lease_revenue": ("SUM(price_usd - refund_amount)", "signed_on"),
     "refunds": ("SUM(refund_amount)", "signed_on"),
     "miles": ("SUM(miles)", "returned_on"),
     "loyal_buyers": ("COUNT(DISTINCT CASE WHEN miles > 6 THEN buyer_id END)", "signed_on"),
 }
 READ = {
     "Revenue in the US": {"where": ["buyers.country = 'US'"]},
+    "Takings USD in US dollars": {"metrics": ["takings_usd"]},
+    "Revenue by category": {"group_by": ["cars.category"]},
     "How high was revenue in IT?": {"where": ["buyers.country = 'IT'"]},
     "Revenue for Business 2025": {"where": ["buyers.segment = 'Business'"], "period": "2025"},
     "Revenue with monthly billing": {"where": ["leases.billing = 'monthly'"]},
@@ -91,6 +96,7 @@ def read(make_database, open_source, tmp_path):
         TrainingItem(kind="metric", datasource="shop", name=name, content=sql, details={"table": "leases", "time": at})
         for name, (sql, at) in METRICS.items()
     ]
+    items.append(TrainingItem(kind="column", datasource="shop", name="leases.ctry", content="Country"))
     corpus = Corpus({source: source.tables()}, items, {"shop": {}})
     reader = QuestionReader(
         corpus.metrics(source, {}),

@@ -134,4 +134,9 @@ def _is_plain_name(column: Column, form: str) -> bool:
 
 
 def _has(words: Collection[str], word: str) -> bool:
-    return word in words or any(is_same_word(each, word) for each in words)
+    """Not by a short form that is spelt out as another word: beside "country", `ctry` is no category."""
+    alike = [each for each in words if is_same_word(each, word)]
+    others = [each for each in words if each not in alike]
+    return word in words or any(
+        not any(len(other) > len(each) and is_same_word(each, other) for other in others) for each in alike
+    )

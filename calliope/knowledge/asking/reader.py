@@ -118,8 +118,11 @@ class QuestionReader:
         for ways in (values.by_spelling, values.by_likeness):
             for span in wording.spans():
                 follows_a_split = wording.key(wording.before(span.start)) in said.SPLITS
-                if set(span).isdisjoint(wording.left) or (
-                    follows_a_split and parts.columns.named(wording.content(span))
+                is_a_currency = (wording.key(span.start), wording.key(span.start + 1)) == ("us", "dollar")
+                if (
+                    is_a_currency
+                    or set(span).isdisjoint(wording.left)
+                    or (follows_a_split and parts.columns.named(wording.content(span)))
                 ):
                     continue
                 if found := ways(wording, span):
