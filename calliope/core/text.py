@@ -1,4 +1,5 @@
 import re
+from collections.abc import Sequence
 
 
 def shorten(text: str, most: int) -> str:
@@ -6,6 +7,11 @@ def shorten(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most // 2]} [... {len(text) - most:,} characters cut ...] {text[-(most // 2) :]}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def joined(texts: list[str]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from calliope.core.errors import InvalidInput
+from calliope.core.text import listed
 from calliope.knowledge.retrieval import Retriever
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
@@ -63,10 +64,10 @@ class Decliner:
         tables = [schema.tables[name] for name in names[:MOST_TABLES] if name in schema.tables]
         if not tables:
             return ""
-        columns = _listed([each.name for each in tables[0].columns], MOST_COLUMNS)
-        listed = [f"{tables[0].name} ({columns})", *(table.name for table in tables[1:])]
-        metrics = _listed(list(map(plain, self.retriever.metrics(self.source).metrics)), MOST_COLUMNS)
-        return f"Its nearest tables are {', '.join(listed)}." + f" Its metrics are {metrics}." * bool(metrics)
+        columns = listed([each.name for each in tables[0].columns], MOST_COLUMNS)
+        nearest = [f"{tables[0].name} ({columns})", *(table.name for table in tables[1:])]
+        metrics = listed(list(map(plain, self.retriever.metrics(self.source).metrics)), MOST_COLUMNS)
+        return f"Its nearest tables are {', '.join(nearest)}." + f" Its metrics are {metrics}." * bool(metrics)
 
     def _nothing_about(self, unknown: Sequence[Word]) -> str:
         phrases: list[list[int]] = []
@@ -87,7 +88,3 @@ class Decliner:
     def _unlike(self, unknown: Sequence[Word]) -> list[Word]:
         vocabulary = self.retriever.vocabulary(self.source)
         return [word for word in unknown if not vocabulary.has_a_word_like(word, self.retriever.likeness)]
-
-
-def _listed(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -16,7 +16,7 @@ from calliope.knowledge.metrics.fragments import refusal
 from calliope.knowledge.metrics.keys import Keys
 from calliope.knowledge.metrics.lookups import Lookups
 from calliope.knowledge.metrics.metric import Metric
-from calliope.knowledge.metrics.periods import Period, read_period
+from calliope.knowledge.metrics.periods import read_period
 from calliope.knowledge.metrics.request import column_names, conditions, grain_of, name_parts, ordering
 from calliope.knowledge.metrics.scan import Scan, unused
 from calliope.knowledge.metrics.statement import Part, Statement
@@ -32,7 +32,6 @@ class Compiled:
     sql: str
     definitions: list[str]
     item_ids: list[str]
-    period: Period | None
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Compiler:
             notes, ids = [*notes, self.fiscal.description], [*ids, *self.fiscal.item_ids]
         said_in_all = [*(metric.sentence for metric in self._used), *self._notes, *notes]
         sql = statement.sql(values, order, query.limit, open_ended)
-        return Compiled(sql, list(dict.fromkeys(said_in_all)), list(dict.fromkeys(ids)), period)
+        return Compiled(sql, list(dict.fromkeys(said_in_all)), list(dict.fromkeys(ids)))
 
     def _parts(self, window: Window) -> list[Part]:
         """One part for each set of rows. Metrics that read the same rows by the same date share it."""

@@ -67,9 +67,6 @@ class Fiscal:
     def start(self, year: int) -> date:
         return date(year - self.years_ahead, self.first_month, 1)
 
-    def year_of(self, day: date) -> int:
-        return day.year - (day.month < self.first_month) + self.years_ahead
-
     @property
     def description(self) -> str:
         named = f"named for the year in which it {'ends' if self.named_for_end else 'starts'}"

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from calliope.core.training import TrainingItem
 from calliope.knowledge.habits import Habits
+from calliope.knowledge.metrics.keys import Named
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.metrics.saved_query import SavedQuery
 from calliope.knowledge.metrics.titles import as_name, is_as_of_a_day, names_for, subject_of
@@ -20,7 +21,6 @@ from calliope.sql.words import plain
 
 _CLEANING = (exp.Trim, exp.Replace, exp.Upper, exp.Lower, exp.Column, exp.Identifier, exp.Literal)
 
-Named = tuple[str, str]  # a table and its column
 Offer = tuple[Metric, list[str]]  # with the names that would suit it, best first
 
 

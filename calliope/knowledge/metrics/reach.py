@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from calliope.core.errors import InvalidInput
+from calliope.core.text import listed
 from calliope.knowledge.metrics.fragments import refusal
 from calliope.knowledge.metrics.keys import Key, Keys
 
@@ -137,7 +138,8 @@ class Reach:
             cause = f"a row of {self._own} can have many rows of {table}, so a join would count it many times"
         else:
             cause = f"no key leads from {self._own} to {table} (if one should, train the relationship)"
-        raise OutOfReach(f"{table}.{column} cannot be used: {cause}. These can: {_listed(list(self.paths()))}.", table)
+        usable = listed(list(self.paths()), MOST_LISTED)
+        raise OutOfReach(f"{table}.{column} cannot be used: {cause}. These can: {usable}.", table)
 
     def _all(self, via: str | None, backwards: bool) -> list[Path]:
         return [path for paths in self.paths(via, backwards=backwards).values() for path in paths]
@@ -186,9 +188,4 @@ class Reach:
         names = [name for name, _ in self.places()]
         of_table = [name for name in names if name.casefold().startswith(f"{'.'.join(parts[:-1]).casefold()}.")]
         near = get_close_matches(".".join(parts), names)
-        return f"There are: {_listed(list(dict.fromkeys([*near, *(of_table or names)])))}."
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
-    return ", ".join(names[:MOST_LISTED]) + more
+        return f"There are: {listed(list(dict.fromkeys([*near, *(of_table or names)])), MOST_LISTED)}."
