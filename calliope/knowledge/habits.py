@@ -100,9 +100,9 @@ class Habits:
             usual[table] += [each for each in learnt if each.target not in ruled]
         # A mark of deletion means the same on every table, though a query that only looks a row up need not test it.
         marks = {c.column: c for own in usual.values() for c in own if not c.path and _DELETED.search(plain(c.column))}
-        for table, own in ((self.schema.tables[name], own) for name, own in usual.items()):
+        for marked, own in ((self.schema.tables[name], own) for name, own in usual.items()):
             lacking = marks.keys() - {each.column for each in own if not each.path}
-            own += [replace(marks[name], table=table) for name in sorted(lacking) if table.column(name)]
+            own += [replace(marks[name], table=marked) for name in sorted(lacking) if marked.column(name)]
         return usual
 
     @cached_property

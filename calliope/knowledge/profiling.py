@@ -29,7 +29,8 @@ class Profiling:
         self._refreshed_at: datetime | None = None
         self._unread = source.known
         self._done: tuple[object, datetime | None] = self._unread, None
-        self._awaited, self._awaited_until = self._done, 0.0
+        self._awaited: tuple[object, datetime | None] = self._done
+        self._awaited_until = 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name="profiler", daemon=True)
 

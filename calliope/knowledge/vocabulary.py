@@ -91,7 +91,7 @@ class Vocabulary:
     def _stems(self) -> set[str]:
         tables = self._schema.tables.values()
         texts = [text for item in self._items for text in (item.name, item.question, item.description, item.content)]
-        texts += [each.comment for table in tables for each in (table, *table.columns)]
+        texts += [*(table.comment for table in tables), *(each.comment for table in tables for each in table.columns)]
         return _stems_of([*self._names, *filter(None, texts)])
 
 

@@ -72,7 +72,7 @@ class Column:
         table = self.schema.tables[self.group.origin[0]]
         keys = [(each, key) for each in self.schema.tables.values() for key in each.foreign_keys]
         pointing = (each.column(key.columns[0]) for each, key in keys if key.table == table.name)
-        labels = [label_of(each.comment) for each in (table, *filter(None, pointing))]
+        labels = [label_of(table.comment), *(label_of(each.comment) for each in pointing if each)]
         return {*thing_of(table), *(word for label in labels for word in label)} - _FORMS
 
 

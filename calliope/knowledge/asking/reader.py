@@ -78,7 +78,7 @@ class QuestionReader:
             readings = (self._around(figure, wording.copy(), times) for figure in figures)
             if whole := [each for each in readings if each and not each.wording.left]:
                 parts = self._pick_reading(whole, wording)
-                return parts and self._query(parts, times)
+                return self._query(parts, times) if parts else None
         return None
 
     def named_in(self, question: str) -> list[str]:

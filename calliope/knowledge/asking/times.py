@@ -71,7 +71,8 @@ def take_times(wording: Wording, days_of: Callable[[str], Period]) -> Times | No
     if len(named) < 2:
         return replace(times, period=named[0] if named else None) if bool(times.compare) == is_change else None
     if is_change:
-        return None if times.compare else _compared(*sorted(map(str, named), key=lambda n: days_of(n).start), days_of)
+        earlier, later = sorted(map(str, named), key=lambda each: days_of(each).start)
+        return None if times.compare else _compared(earlier, later, days_of)
     between = range(points[0][0].stop, points[1][0].start)
     link = [wording.key(at) for at in between]
     is_dashed = wording.between(points[0][0], points[1][0]).strip() in ("-", "–", "—", "..")

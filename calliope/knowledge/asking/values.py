@@ -45,7 +45,7 @@ class Values:
         if said.isdigit() or (len(said) <= LONGEST_CODE and not wording.words[span[0]].is_set_apart):
             return
         for column in self._columns:
-            alike = column.index.alike(*column.group.origin, said) if column.index else []
+            alike = list[Value](column.index.alike(*column.group.origin, said) if column.index else ())
             alike += [v.value for v in self._slips if v.words == said and (v.table, v.column) == column.group.origin]
             alike += [value for value in _few(column) if spelling_key(str(value)) == spelling_key(said)]
             # The checks add a value's other spellings.

@@ -98,7 +98,8 @@ def _is_blank(subject: Subject) -> bool:
 def _periods(subject: Subject) -> Iterator[tuple[TableSchema, str, Span]]:
     """Each column that a WHERE holds against dates, and the span of those."""
     for where in subject.tree.find_all(exp.Where):
-        bounds, sides, tables = defaultdict(list), defaultdict(set), {}
+        bounds: dict[tuple[str, str], list[object]] = defaultdict(list)
+        sides, tables = defaultdict(set), {}
         for test in conjuncts(where):
             columns = list(test.find_all(exp.Column))
             is_plain = isinstance(test, _COMPARISONS) and len(columns) == 1 and not test.find(exp.Select)
