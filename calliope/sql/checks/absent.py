@@ -47,7 +47,8 @@ def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subjec
         instead = "It has something like it. How exactly is it written?" if near else ""
     elif near:
         instead = f"Did you mean {quoted(near, 'or')}?"
-        if subject.shows_samples:
+        # The neighbours of a code with digits are other things, and a small model would take them all.
+        if subject.shows_samples and not (len(near) > 1 and re.search(r"\d", "".join(texts))):
             hints.insert(0, f"The nearest values are {quoted(near)}.")
     elif len(stored) > MOST_LISTED:
         instead = f"Its values include {quoted(stored[:MOST_EXAMPLES])}, and none is close."

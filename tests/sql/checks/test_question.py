@@ -125,3 +125,20 @@ def test_a_filter_that_other_words_may_ask_for_goes_only_if_the_model_says_so(se
 def test_a_private_datasource_has_none_of_its_values_put_into_a_query(settled, make_database):
     settle = settled(make_database("sqlite", DEPOT).url, private=True)
     assert "Sud" not in settle("SELECT COUNT(*) FROM drivers", "Drivers in côte sud?", checks=ALL).checked.sql
+
+
+def test_shares_defined_terms_and_repeated_kinds(settled, make_database):
+    more = ", ".join(f"({n}, 3, 1, 1, 'done', '2026-03-01')" for n in range(5, 21))
+    settle = settled(make_database("sqlite", f"{DEPOT} INSERT INTO trips VALUES {more};").url)
+    share = "SELECT 1.0 * SUM(state = 'lost') / COUNT(*) FROM trips"
+    assert settle(f"{share} WHERE state = 'lost'", "What percentage of trips is lost?", checks=ALL).rows == [(5.0,)]
+    assert settle(share, "What fraction of trips is lost?", checks=ALL).is_quiet
+    assert settle("SELECT DIVIDE(SUM(net_weight), SUBTRACT(COUNT(*), 2)) FROM trips").rows == [(4.0,)]
+
+    told = "Note: Missing means state = 'lost'."
+    assert settle("SELECT COUNT(*) FROM trips", "How many trips are missing?", checks=ALL, told=told).rows == [(1,)]
+    assert settle("SELECT COUNT(*) FROM trips", "How many trips are there?", checks=ALL, told=told).is_quiet
+
+    kinds = "SELECT state FROM trips", "Which states do trips have?"
+    assert sorted(settle(*kinds, checks=ALL).rows) == [("done",), ("lost",)]
+    assert len(settle(*kinds, checks=ALL, picks_as_written=True).rows) == 20

@@ -7,6 +7,7 @@ from calliope.sql.checks import Check
 from calliope.sql.checks.question.columns import columns_left_out, stand_ins
 from calliope.sql.checks.question.filters import filters_not_asked_for
 from calliope.sql.checks.question.shape import groups_not_asked_for, repeated_rows
+from calliope.sql.checks.question.shares import fraction_for_percent, share_of_itself
 from calliope.sql.checks.question.tables import tables_left_out, tables_not_asked_for
 from calliope.sql.checks.question.values import defined_terms_left_out, numbers_left_out, values_left_out
 
@@ -21,4 +22,6 @@ QUESTION_CHECKS: list[Check] = [
     stand_ins,
     groups_not_asked_for,
     repeated_rows,
+    share_of_itself,
+    fraction_for_percent,
 ]
