@@ -64,8 +64,8 @@ def doubt_absent(comparison: Comparison, texts: list[str], decides: bool, subjec
     counter, change = None, ""
     is_an_alternative = any(test.find_ancestor(exp.Or) for test in comparison.tests)
     is_alone = len(texts) == len(comparison.values) and (decides or not is_an_alternative)
-    if is_alone and len(beside) == 1 and not near and _is_mistaken(comparison, beside[0][1], subject):
-        column, other = beside[0]
+    column, other = beside[0] if is_alone and len(beside) == 1 else (None, place)
+    if column and (_is_called_for(other, place, subject) or (not near and _is_mistaken(comparison, other, subject))):
         counter = comparison.rewritten(lambda _, operand, __: operand.replace(column.copy()), subject.schema)
         change = f"{risk} It was taken as the {other.noun} in {other.table.name}, which has it."
     yield Doubt(
@@ -134,6 +134,12 @@ def _beside(comparison: Comparison, texts: list[str], subject: Subject) -> list[
             query = own[0][1].select(*(exp.Count(this=exp.Distinct(expressions=[each])) for each in held))
             found += [each for each, n in zip(own, subject.probes.rows(query)[0], strict=True) if n >= len(texts)]
     return found
+
+
+def _is_called_for(other: Place, place: Place, subject: Subject) -> bool:
+    """Whether the user's words name the other column, as "trade name" does, and not the one that was searched."""
+    said = f"{subject.question} {subject.told}".casefold()
+    return " " in other.noun and other.noun in said and place.noun not in said
 
 
 def _is_mistaken(comparison: Comparison, other: Place, subject: Subject) -> bool:

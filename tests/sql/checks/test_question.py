@@ -142,3 +142,13 @@ def test_shares_defined_terms_and_repeated_kinds(settled, make_database):
     kinds = "SELECT state FROM trips", "Which states do trips have?"
     assert sorted(settle(*kinds, checks=ALL).rows) == [("done",), ("lost",)]
     assert len(settle(*kinds, checks=ALL, picks_as_written=True).rows) == 20
+
+
+def test_the_users_words_pick_the_column_of_a_value_and_the_label_of_a_code(settled, make_database):
+    firms = """CREATE TABLE firms (id INTEGER PRIMARY KEY, legal_name TEXT, trade_name TEXT, region_id INTEGER
+      REFERENCES regions (id)); INSERT INTO firms VALUES (1, 'Fjord Line AS', 'Fjord Lines', 1), (2, 'Sud', 'Sud', 2);"""
+    settle = settled(make_database("sqlite", DEPOT + firms).url)
+    sql, question = "SELECT region_id FROM firms WHERE legal_name = 'Fjord Lines'", "Where is Fjord Lines?"
+    told = "That is its trade name, and I want its region."
+    assert settle(sql, question, checks=ALL, told=told).rows == [("Nordland",)]
+    assert settle(sql, question, checks=ALL).checked.settled.ask

@@ -122,16 +122,15 @@ def _key_stands_in(subject: Subject, column: exp.Column, source: Source, key: Fo
     # "Id" or "code" in the question asks for the key itself.
     wants_key = (stems(referred) - stems(target.bare_name)) & asked
     label = _label(target, asked)
-    if (
-        not (label and source.table and is_phrase_of(target.bare_name, subject.question))
-        or wants_key
-        or holds_text(target, referred)
-    ):
+    # A table of nothing but a key and a label is a list of codes, and its key tells a reader nothing.
+    is_a_list = len(target.columns) == 2 and is_phrase_of(target.bare_name, f"{subject.question} {subject.told}")
+    is_named = is_a_list or is_phrase_of(target.bare_name, subject.question)
+    if not (label and source.table and is_named) or wants_key or holds_text(target, referred):
         return
     risk = f"The answer gives a number for each of the {plain(target.bare_name)}, and not their {plain(label)}."
     way = how_to_join(subject.schema, [source.table.name], [target.name]) or ""
     advice = f"Show {target.name}.{label}, not {source.table.name}.{column.name}. {way}".strip()
-    if not (stems(label) - stems(target.bare_name)) & unmet_terms(subject):
+    if not (is_a_list or (stems(label) - stems(target.bare_name)) & unmet_terms(subject)):
         yield Doubt("key_stands_in", risk, advice=advice, is_slight=True)
         return
     rows = exp.table_(target.bare_name, target.namespace, quoted=True, alias="referred")
