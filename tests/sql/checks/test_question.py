@@ -146,7 +146,7 @@ def test_shares_defined_terms_and_repeated_kinds(settled, make_database):
 
 def test_the_users_words_pick_the_column_of_a_value_and_the_label_of_a_code(settled, make_database):
     firms = """CREATE TABLE firms (id INTEGER PRIMARY KEY, legal_name TEXT, trade_name TEXT, region_id INTEGER
-      REFERENCES regions (id)); INSERT INTO firms VALUES (1, 'Fjord Line AS', 'Fjord Lines', 1), (2, 'Sud', 'Sud', 2);"""
+      REFERENCES regions (id)); INSERT INTO firms VALUES (1, 'Fjord Line AS', 'Fjord Lines', 1), (2, 'S', 'S', 2);"""
     settle = settled(make_database("sqlite", DEPOT + firms).url)
     sql, question = "SELECT region_id FROM firms WHERE legal_name = 'Fjord Lines'", "Where is Fjord Lines?"
     told = "That is its trade name, and I want its region."
