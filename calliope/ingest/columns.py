@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calliope.ingest.dates import DAY_OR_MONTH_FIRST, SHORT_YEAR, read_dates
+from calliope.ingest.dates import DAY_OR_MONTH_FIRST, LAST_YEAR, SHORT_YEAR, TWO_DIGITS_EACH, read_dates
 from calliope.ingest.grid import STORED_NUMBERS, Grid, matches, where
-from calliope.ingest.numbers import MISSING, NUMBER_LIKE, TWO_WAYS, are_codes, read_numbers
+from calliope.ingest.numbers import MISSING, NUMBER_LIKE, TWO_WAYS, are_codes, may_be_codes, read_numbers
 from calliope.ingest.reading import ReadOptions, listed
 
 SAMPLE = 300
@@ -23,7 +24,12 @@ WIDE_DIGIT = r"[\x{ff10}-\x{ff19}]"
 WIDE_NUMBER = re.compile(r"(?=.*[\uff10-\uff19])[-+.,:/% 0-9\uff05\uff0b-\uff1a年月日]+")
 # What exports write so that a spreadsheet keeps a code as text: ="007" or '00123.
 GUARDED = r"""="(.*)"|'(\+?[0-9][0-9 -]{3,})"""
-DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|day|fecha)(?![a-z])")
+DEBIT_OR_CREDIT = rf"(?i)(?:{NUMBER_LIKE}) ?[dc]r\.?|[dc]r\.? ?(?:{NUMBER_LIKE})"
+# What a column's name says of values that could be either.
+DATE_NAME = re.compile(r"(?i)(?<![a-z])(day|data|dob|born|due|when)(?![a-z])|date(?![a-z])|datum|fecha|birth|tag\b")
+BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])|geb[ou]r|naissance|nacimiento|nasci")
+CODE_NAME = re.compile(r"(?i)code|version|section|clause|(?<![a-z])(id|ref|sku|icd)(?![a-z])")
+AMOUNT_NAME = re.compile(r"(?i)price|amount|cost|total|value|sales|revenue|balance|rate|weight|score|preis|betrag")
 NOTES = {
     "trimmed": "Spaces around values were removed in {}.",
     "accents": "Accents stored as separate characters were joined to their letters in {}.",
@@ -41,13 +47,33 @@ NOTES = {
     "dates": "Read as dates: {}.",
     "day_first": "Dates were read with the day first in {}. See `day_first`.",
     "month_first": "Dates were read with the month first in {}. See `day_first`.",
-    "short_years": "Two-digit years were read as 1969 to 2068 in {}.",
-    "utc": "Times with a zone were converted to UTC in {}.",
+    "year_first": "Dates were read with the year first in {}.",
+    "short_years": "The century of two-digit years was inferred in {}. Set `last_year` to the latest that they mean.",
+    "zone": "Times with an offset are given in one zone in {}. Name a column in `text_columns` to keep it as written.",
+    "durations": "Kept as text, as hours:minutes or hours:minutes:seconds, since they hold durations: {}.",
+    "sign_column": "Debit and credit marks in {} may give the sign of the amounts, which were read as written.",
+    "signed": "Dr and Cr marks were read as the sign in {}. See `negative`.",
+    "debit_credit": 'Kept as text, since Dr and Cr marks give the sign of {}. Set `negative` to "Dr" for a bank '
+    'statement, or to "Cr" for a ledger.',
+    "ambiguous_codes": "Kept as text, since these may be codes, which a number would change: {}. Name a column in "
+    "`number_columns` to read it as numbers.",
+    "ambiguous_years": "Kept as text, since the year may come first or last, or these may be codes: {}. Set "
+    "`year_first` to true or false to read them as dates.",
     "ambiguous_numbers": "Kept as text, since the mark could be a decimal mark or group thousands: {}. Set `decimal`"
     ' to "." or "," to choose.',
     "ambiguous_dates": "Kept as text, since day and month cannot be told apart: {}. Set `day_first` to true or "
     "false to choose.",
     "mixed_values": "Kept as text, since the values are not all numbers or all dates of one kind: {}.",
+}
+# The option that settles a note's doubt, and its values. None stands for the columns that the note names.
+DOUBTS: dict[str, tuple[str, list[object] | None]] = {
+    **dict.fromkeys(("ambiguous_numbers", "decimal_point", "decimal_comma"), ("decimal", [".", ","])),
+    **dict.fromkeys(("ambiguous_dates", "day_first", "month_first"), ("day_first", [True, False])),
+    **dict.fromkeys(("debit_credit", "signed"), ("negative", ["Dr", "Cr"])),
+    **dict.fromkeys(("ambiguous_codes", "codes"), ("number_columns", None)),
+    **dict.fromkeys(("zone", "currency"), ("text_columns", None)),
+    "ambiguous_years": ("year_first", [True, False]),
+    "short_years": ("last_year", [1999, datetime.now(UTC).year, LAST_YEAR, 2099]),
 }
 
 
@@ -68,6 +94,17 @@ def type_together(grids: Sequence[Grid], options: ReadOptions) -> list[pa.Table]
     readings = [_read_columns(grid, options) for grid in grids]
     proofs = [{next(iter(ways)) for _, ways in columns if len(ways) == 1} for columns in readings]
     orders = set().union(*proofs) & ORDERS
+    # A column of nothing but NA is Namibia, unless another file has numbers there, or no column has anything else.
+    texts = [
+        (name, *each)
+        for grid, columns in zip(grids, readings, strict=True)
+        for name, each in zip(grid.cells.column_names, columns, strict=True)
+    ]
+    typed = {name for name, _, ways in texts if ways}
+    markers = [(name, text) for name, text, ways in texts if not ways and _are_markers(text.values)]
+    for name, text in markers:
+        if name in typed or len(markers) == len(texts):
+            text.values, text.notes = _null_if(text.values, text.values.is_valid()), {"missing_values": ""}
     # A workbook, or a file with another separator, comes from a program that may write numbers in another way.
     marks = defaultdict[str | None, set[str]](set)
     for grid, proven in zip(grids, proofs, strict=True):
@@ -82,6 +119,10 @@ def type_together(grids: Sequence[Grid], options: ReadOptions) -> list[pa.Table]
     ]
 
 
+def _are_markers(values: pa.ChunkedArray) -> bool:
+    return all(pc.all(pc.is_in(each, pa.array([*MISSING, None]))).as_py() for each in (values[:9], values))
+
+
 def as_written(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return _null_if(cells, pc.equal(cells, ""))
 
@@ -92,7 +133,7 @@ def _read_columns(grid: Grid, options: ReadOptions) -> list[tuple[Candidate, Can
         if column.name in options.text_columns:
             return Candidate(as_written(written)), {}
         stored = column.metadata == STORED_NUMBERS
-        text, ways = _read_column(written, grid, column.name, marks="." if stored else ".,")
+        text, ways = _read_column(written, grid, column.name, options, marks="." if stored else ".,")
         # Stored numbers say nothing of how the file's text is written.
         return text, {"": ways["."]} if stored and "." in ways and not ways["."].notes else ways
 
@@ -101,16 +142,18 @@ def _read_columns(grid: Grid, options: ReadOptions) -> list[tuple[Candidate, Can
 
 
 def _type_columns(grid: Grid, columns: list[tuple[Candidate, Candidates]], conventions: set[str]) -> pa.Table:
-    typed, told = {}, defaultdict(list)
+    typed, told = {}, defaultdict[str, dict[str, str]](dict)
     for name, (text, ways) in zip(grid.cells.column_names, columns, strict=True):
         chosen = _choose(text, ways, conventions)
         typed[name] = chosen.values
         if unit := "%" if "percent" in chosen.notes else chosen.notes.get("currency"):
             grid.units[name] = unit
         for code, detail in chosen.notes.items():
-            told[code].append(f"{listed([name])} ({detail})" if detail else listed([name]))
+            told[code][name] = f"{listed([name])} ({detail})" if detail else listed([name])
     for code, names in told.items():
-        grid.note(code, NOTES[code].format(", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)))
+        shown = ", ".join(list(names.values())[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+        option, values = DOUBTS.get(code, ("", []))
+        grid.note(code, NOTES[code].format(shown), **({option: values or [[], list(names)]} if option else {}))
     return exact_in_pandas(pa.table(typed))
 
 
@@ -135,38 +178,56 @@ def _choose(text: Candidate, ways: Candidates, conventions: set[str]) -> Candida
         return ways[settled.pop()]
     if "plain" in conventions and "." in ways and not ways["."].notes.keys() & {"number_format", "currency"}:
         return Candidate(ways["."].values, ways["."].notes | {"decimal_point": ""})
-    if "day_first" in ways and pc.all(matches(text.values, r"\d+\..*|[^0-9]*")).as_py():
-        return ways["day_first"]  # No country writes month.day.year.
     code, pattern = ("ambiguous_numbers", TWO_WAYS) if "." in ways else ("ambiguous_dates", DAY_OR_MONTH_FIRST)
     example = text.values.filter(matches(text.values, pattern))[:1].to_pylist()
     return Candidate(text.values, text.notes | {code: listed(example)})
 
 
-def _read_column(written: pa.ChunkedArray, grid: Grid, name: str, marks: str) -> tuple[Candidate, Candidates]:
+def _read_column(
+    written: pa.ChunkedArray, grid: Grid, name: str, options: ReadOptions, marks: str
+) -> tuple[Candidate, Candidates]:
     """The column as text, and every other way in which all of it can be read."""
     text = _tidy(written)
     values = _null_if(text.values, pc.is_in(text.values, pa.array(MISSING)))
-    missing = {"missing_values": ""} if values.null_count > text.values.null_count else {}
-    narrowed = {"wide_digits": ""} if "wide_digits" in text.notes else {}
+    told = {"missing_values": ""} if values.null_count > text.values.null_count else {}
+    told |= {"wide_digits": ""} if "wide_digits" in text.notes else {}
     # Most readings fail on the first few values, which spares a pass over the rest.
     sample = (values.drop_null() if values[:SAMPLE].null_count else values)[:SAMPLE]
     if not len(sample):
-        return Candidate(values, missing), {}
+        return text, {}
 
     def all_match(pattern: str) -> bool:
         return all(pc.all(matches(cells, pattern)).as_py() for cells in (sample, values))
 
-    codes = Candidate(values, missing | narrowed | {"codes": ""})
-    ways = _as_dates(sample) and _as_dates(values)
+    def kept(code: str) -> tuple[Candidate, Candidates]:
+        return Candidate(values, told | {code: "" if code == "codes" else listed(sample[:1].to_pylist())}), {}
+
+    if pc.any(matches(sample, DEBIT_OR_CREDIT)).as_py() and all_match(f"{DEBIT_OR_CREDIT}|{NUMBER_LIKE}"):
+        if not options.negative:
+            return kept("debit_credit")
+        signs = pc.if_else(pc.match_substring(values, options.negative, ignore_case=True), "-", "")
+        values = pc.binary_join_element_wise(signs, pc.replace_substring_regex(values, r"(?i) ?[dc]r\.? ?", ""), "")
+        sample, told = values.drop_null()[:SAMPLE], told | {"signed": ""}
+    ways = _as_dates(sample, name, options) and _as_dates(values, name, options)
+    if all_match(TWO_DIGITS_EACH) and options.year_first is None and _is_year_in_doubt(values, ways, name, options):
+        return kept("ambiguous_years")
     if not ways and (likely := _as_numbers(sample, marks)):
-        if are_codes(values):
-            return codes if all_match(NUMBER_LIKE) else text, {}
+        if name not in options.number_columns:
+            if are_codes(values):
+                return kept("codes") if all_match(NUMBER_LIKE) else (text, {})
+            loses_zero = CODE_NAME.search(name) and pc.any(matches(sample, r"[0-9]+\.[0-9]*[1-9]0")).as_py()
+            if not AMOUNT_NAME.search(name) and (loses_zero or may_be_codes(sample)) and all_match(NUMBER_LIKE):
+                return kept("ambiguous_codes")
         ways = _as_numbers(values, "".join(likely) or marks)
     ways = ways or (_as_booleans(sample) and _as_booleans(values))
     for way in ways.values():
-        way.notes |= missing | narrowed | _serial_dates(name, way.values)
+        way.notes |= told | _serial_dates(name, way.values)
     if not ways and all_match("[0-9]+"):  # Too long for an integer.
-        return codes, {}
+        return kept("codes")
+    if not ways and all_match(r"-?\d+:[0-5]\d(?::[0-9.]+)?") and not all_match(r"(?:[01]?\d|2[0-3]):.*"):
+        return kept("durations")
+    if not ways and all_match(r"(?i)[dc]r\.?|debit|credit") and len(pc.unique(sample)) > 1:
+        return kept("sign_column")
     if not ways and (bare := _without_guards(text.values)) is not None:
         return Candidate(bare, text.notes | {"text_guards": ""}), {}
     if not ways:
@@ -232,23 +293,57 @@ def _as_numbers(values: pa.ChunkedArray, marks: str) -> Candidates:
     return {"": ways["."]} if len(ways) == 2 and ways["."].values.equals(ways[","].values) else ways
 
 
-def _as_dates(values: pa.ChunkedArray) -> Candidates:
+def _as_dates(values: pa.ChunkedArray, name: str, options: ReadOptions) -> Candidates:
+    if options.year_first and (dates := read_dates(values, "year_first", options.last_year or LAST_YEAR)) is not None:
+        return {
+            "": Candidate(
+                dates, {"year_first" if matches(values.drop_null(), TWO_DIGITS_EACH)[0].as_py() else "dates": ""}
+            )
+        }
     ways: Candidates = {}
     for order in ("day_first", "month_first"):
-        dates = read_dates(values, day_first=order == "day_first")
-        if dates is None:
+        if (dates := read_dates(values, order, options.last_year or LAST_YEAR)) is None:
             continue
-        notes = {"utc" if getattr(dates.type, "tz", None) else "dates": ""}
+        notes = {"zone": zone} if (zone := getattr(dates.type, "tz", None)) else {"dates": ""}
         # ISO dates, the usual case, are the ones with a dash after four digits.
         spelt = values.filter(pc.not_equal(pc.find_substring(values, "-"), 4))
         if pc.any(matches(spelt, SHORT_YEAR)).as_py():
-            notes["short_years"] = ""
+            dates = dates if options.last_year else _in_likelier_century(values, order, dates, name)
+            notes["short_years"] = "{min} to {max}".format(**pc.min_max(pc.year(dates)).as_py())
         if not pc.any(matches(spelt, DAY_OR_MONTH_FIRST)).as_py():
             return {"": Candidate(dates, notes)}
         notes.pop("dates", None)
         ways[order] = Candidate(dates, notes | {order: ""})
+        if order == "day_first" and options.day_first is None and pc.all(matches(spelt, r"\d+\..*")).as_py():
+            return {"": ways[order]}  # No country writes month.day.year, whatever the file's other columns do.
     same = len(ways) == 2 and ways["day_first"].values.equals(ways["month_first"].values)
     return {"": ways["day_first"]} if same else ways
+
+
+def _in_likelier_century(values: pa.ChunkedArray, order: str, dates: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Dates are put in the past if they are births, are far off otherwise, or lie closer together there."""
+    year = datetime.now(UTC).year
+    if pc.max(pc.year(dates)).as_py() <= year or (past := read_dates(values, order, year)) is None:
+        return dates
+    is_past = BIRTH_NAME.search(name) or pc.min(pc.year(dates)).as_py() > year + 25 or _span(past) < _span(dates) - 1
+    return past if is_past else dates
+
+
+def _span(dates: pa.ChunkedArray) -> int:
+    """In days."""
+    ends = pc.min_max(dates).as_py()
+    return int((ends["max"] - ends["min"]).days)
+
+
+def _is_year_in_doubt(values: pa.ChunkedArray, ways: Candidates, name: str, options: ReadOptions) -> bool:
+    """26-03-14 is a day of 2014, a day of 2026, or a bank's sort code. Real dates tend to lie close together."""
+    span = min((_span(way.values) for way in ways.values()), default=None)
+    if (rival := read_dates(values, "year_first")) is not None and (span is None or _span(rival) < span):
+        return options.day_first is None or span is None or bool(CODE_NAME.search(name))
+    if span is None or pc.all(pc.match_substring_regex(values, "[/:]")).as_py():
+        return False
+    is_dated = DATE_NAME.search(name) or options.day_first is not None or 0 < span < 800
+    return bool(CODE_NAME.search(name) or not is_dated)
 
 
 def _as_booleans(values: pa.ChunkedArray) -> Candidates:

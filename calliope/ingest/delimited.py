@@ -14,7 +14,9 @@ import pyarrow.csv
 
 from calliope.core.errors import InvalidInput
 from calliope.ingest.grid import Grid, cells_from_rows, check_size
-from calliope.ingest.layout import FOOTNOTE, kind_of
+from calliope.ingest.headers import start_scores
+from calliope.ingest.kinds import kind_of, names_values, value_columns
+from calliope.ingest.layout import FOOTNOTE
 from calliope.ingest.reading import Reading, ReadOptions
 
 if TYPE_CHECKING:
@@ -39,12 +41,17 @@ def read_delimited(text: bytes, options: ReadOptions, reading: Reading, *, may_b
     if re.match(rb"(?:[^\n|]*\|[^\n]*\n)?" + CONSOLE_RULE, text[:SAMPLE_BYTES]):
         separator, text = separator or "|", re.sub(b"(?m)^" + CONSOLE_RULE, b"", text)
         reading.note("rules", "The lines that a SQL console draws were skipped, and do not count as rows.")
-    if separator is None:
-        separator = _find_separator(text, quote, SEPARATORS + " " * may_be_prose)
-        if may_be_prose and options.header_row is None and _is_prose(_sample(text, separator, quote), separator):
-            return []
+    candidates = SEPARATORS + " " * may_be_prose
+    may_be_prose &= separator is None and options.header_row is None
+    separator = separator or _find_separator(text, quote, candidates)
+    if options.header_row is None and _has_row_names(text, separator, quote):
+        text = (quote * 2 + separator).encode() + text
+        reading.note("row_names", "The header is one name short, as R writes it, so the first column names the rows.")
+    if may_be_prose and _is_prose(_sample(text, separator, quote), separator):
+        return []
     if not options.separator and separator not in (",", NO_SEPARATOR):
-        reading.note("separator", f"Cells were split at {separator!r}. Set `separator` to change that.")
+        message = f"Cells were split at {separator!r}. Set `separator` to change that."
+        reading.note("separator", message, separator=dict.fromkeys(separator + SEPARATORS))
     if _escapes_with_backslash(text, separator, quote):
         text = re.sub(rb'\\(["\\])', lambda escaped: escaped[1].replace(b'"', b'""'), text)
         reading.note("escaped_quotes", 'A backslash before a quote was read as an escape. Else set `quote` to "".')
@@ -59,8 +66,19 @@ def read_delimited(text: bytes, options: ReadOptions, reading: Reading, *, may_b
     if quote and cells.num_rows < line_count:
         _check_quotes(text, separator, quote)
     if separator == NO_SEPARATOR and not options.separator and re.search(rb"[,;|\t]", text[:SAMPLE_BYTES]):
-        reading.note("one_column", "Each line was read as one value. If the lines hold several, set `separator`.")
+        message = "Each line was read as one value. If the lines hold several, set `separator`."
+        reading.note("one_column", message, separator=SEPARATORS)
     return [Grid(cells, separator=separator)]
+
+
+def _has_row_names(text: bytes, separator: str, quote: str) -> bool:
+    """Only where a stray separator cannot explain the longer rows: words are quoted, or cells are split at blanks."""
+    header, *body = _sample(text, separator, quote) or [[]]
+    is_longer = {len(row) for row in body} == {len(header) + 1} and any(row[-1] for row in body)
+    is_safe = separator in "\t " or (quote and text.startswith(quote.encode()))
+    if not (is_longer and is_safe and len(header) > 1 and len({row[0] for row in body}) == len(body)):
+        return False
+    return not names_values(body[0], body[1:])  # Else the first line is a title.
 
 
 def _escapes_with_backslash(text: bytes, separator: str, quote: str) -> bool:
@@ -97,30 +115,33 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _find_separator(text: bytes, quote: str, candidates: str) -> str:
-    """The candidate that gives the most rows of one width."""
+    """The candidate that gives the most consistent table: one with a good start, and many rows of one width."""
 
     def fit(separator: str) -> float:
         rows = _sample(text, separator, quote)
         _, count = _usual_width(rows)
         if not count or (len(rows[0]) == 1 and _is_one_column(rows, separator)):
             return 0
-        return count / len(rows) * (0.5 if separator == " " else 1)
+        # Cells that still hold another separator have probably been split at the wrong one.
+        others = set(SEPARATORS) - {separator}
+        labels = [cell for row in rows for cell in row[:60] if others & set(cell) and kind_of(cell) == "label"]
+        unsplit = sum(cell.count(other) for cell in labels for other in others) / sum(map(len, rows))
+        score = max(start_scores(rows, range(len(rows)))) + 1.5 * count / len(rows)
+        return score / (1 + min(unsplit, 1) / 2) / (2 if separator == " " else 1)
 
-    best = max(candidates, key=fit)
-    return best if fit(best) else NO_SEPARATOR
+    fits = {separator: fit(separator) for separator in candidates}
+    return max(fits, key=fits.__getitem__) if any(fits.values()) else NO_SEPARATOR
 
 
 def _is_one_column(rows: list[list[str]], separator: str) -> bool:
     """Tells a list of values such as 1,5 or Smith, Jo from a table under a title: both start with one cell."""
     width, count = _usual_width(rows)
-    header, *body = split = [row for row in rows if len(row) > 1]
+    split = [row for row in rows if len(row) > 1]
     if separator == "," and all(kind_of(",".join(row)) == "number" for row in split):
         return True
-    names_values = all(kind_of(cell) in ("label", "blank", "year") for cell in header) and any(
-        kind_of(cell) not in ("label", "blank") for row in body for cell in row
-    )
+    has_header = any(names_values(row, split[i + 1 : i + 3]) for i, row in enumerate(split[:20]))
     is_set_off = FOOTNOTE.match(rows[0][0]) or len(rows[0][0].split()) > 2  # Too wordy for a column's name.
-    return not (names_values or (count > len(rows) / 2 and (width > 2 or separator != "," or is_set_off)))
+    return not (has_header or (count > len(rows) / 2 and (width > 2 or separator != "," or is_set_off)))
 
 
 def _is_prose(rows: list[list[str]], separator: str) -> bool:
@@ -128,9 +149,7 @@ def _is_prose(rows: list[list[str]], separator: str) -> bool:
     table = [row for row in rows if len(row) == width]
     if len(table) < 2:
         return True
-    has_values = any(
-        all(kind_of(cell) != "label" for cell in column) and any(column) for column in zip(*table[1:], strict=True)
-    )
+    has_values = bool(value_columns(table[1:]))
     if separator in (" ", NO_SEPARATOR):
         return not has_values or len(table) < 0.9 * len(rows)
     has_sentences = any(cell.endswith((".", "!")) or len(cell.split()) > 4 for cell in table[0])

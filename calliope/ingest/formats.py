@@ -1,4 +1,4 @@
-"""Picks the reader for a file, by its content first and its name second, and runs the passes on what that gives."""
+"""Picks the reader for a file, by its content first and its name second, and finds the tables in what that gives."""
 
 import codecs
 import re
@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.errors import InvalidInput, TooLarge
-from calliope.core.text_files import encoding_of
-from calliope.ingest import layout
+from calliope.core.text_files import encodings_of
 from calliope.ingest.archives import gunzipped, suffix_of, without_gz, zip_members
 from calliope.ingest.columns import type_together
 from calliope.ingest.delimited import read_delimited
 from calliope.ingest.grid import Grid
-from calliope.ingest.headers import join_header_rows
+from calliope.ingest.headers import unique_names
+from calliope.ingest.layout import tables_in
 from calliope.ingest.reading import NamedTable, Reading, ReadOptions, listed
 from calliope.ingest.records import read_json
 from calliope.ingest.workbook import MAX_UNPACKED_BYTES, read_workbook
@@ -27,17 +27,6 @@ PARQUET = {".parquet", ".pq"}
 TABLES = DELIMITED | WORKBOOKS | JSON | PARQUET
 MAYBE_TABLES = {".txt", ".dat", ""}
 GZIP_START = b"\x1f\x8b"
-
-
-LAYOUT_PASSES = (
-    layout.drop_blank_rows,
-    layout.drop_blank_margins,
-    join_header_rows,
-    layout.take_header,
-    layout.drop_footnotes,
-    layout.drop_total_row,
-    layout.flag_doubtful_rows,
-)
 
 # Cells whose types are still to be inferred, or a table from a format that has its own.
 Found = Grid | NamedTable
@@ -54,7 +43,7 @@ def read_tables(path: Path, name: str, options: ReadOptions) -> Reading:
         else:
             reading.tables.append(found)
     if reading.tables:
-        check_text_columns(options, [name for table in reading.tables for name in table.data.column_names])
+        check_named_columns(options, [name for table in reading.tables for name in table.data.column_names])
     else:
         reading.note("not_a_table", f"{name!r} was not read as a table. It is kept as a file, which code can open.")
     return reading
@@ -85,11 +74,10 @@ def find_tables(path: Path, name: str, options: ReadOptions, reading: Reading, *
     return found
 
 
-def check_text_columns(options: ReadOptions, names: list[str]) -> None:
-    if unknown := [name for name in options.text_columns if name not in names]:
-        raise InvalidInput(
-            "unknown_column", f"text_columns names {listed(unknown)}, but the columns are {listed(names, 30)}."
-        )
+def check_named_columns(options: ReadOptions, names: list[str]) -> None:
+    if unknown := [name for name in (*options.text_columns, *options.number_columns) if name not in names]:
+        message = f"An option names {listed(unknown)}, but the columns are {listed(names, 30)}."
+        raise InvalidInput("unknown_column", message)
 
 
 def _find_in_zip(path: Path, options: ReadOptions, reading: Reading, *, whole: bool) -> list[Found]:
@@ -124,10 +112,7 @@ def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> li
     if suffix in PARQUET or start.startswith(b"PAR1\x15"):
         return [NamedTable(None, _read_parquet(path, reading))]
     grids = _read_cells(path, suffix, options, reading)
-    for grid in grids:
-        for tidy in () if grid.has_names else LAYOUT_PASSES:
-            tidy(grid, options)
-    return list(grids)
+    return [table for grid in grids for table in ([grid] if grid.has_names else tables_in(grid, options))]
 
 
 def _read_cells(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:
@@ -155,8 +140,8 @@ def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading)
 def _decode(path: Path, options: ReadOptions, reading: Reading) -> bytes:
     """The file's text as UTF-8, which is what Arrow parses."""
     raw = path.read_bytes().removesuffix(b"\x1a")  # The end-of-file mark of DOS programs.
-    encoding = options.encoding or encoding_of(raw)
-    if encoding is None:
+    likely = [options.encoding] if options.encoding else encodings_of(raw)
+    if (encoding := next(iter(likely), None)) is None:
         raise InvalidInput(
             "not_text", "The file holds binary data, not text. Export it again, or name its encoding with `encoding`."
         )
@@ -167,8 +152,9 @@ def _decode(path: Path, options: ReadOptions, reading: Reading) -> bytes:
             "wrong_encoding", f"The file is not valid {encoding} ({error}). Set `encoding`, or save it as UTF-8."
         ) from None
     if text != raw and not options.encoding and encoding != "utf-8-sig":
-        reading.note("encoding", f"The text was read as {encoding}. If letters look wrong, set `encoding`.")
-    return text.removeprefix(codecs.BOM_UTF8)
+        message = f"The text was read as {encoding}. If letters look wrong, set `encoding`."
+        reading.note("encoding", message, encoding=likely[:5])
+    return text.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
 
 
 def _read_parquet(path: Path, reading: Reading) -> pa.Table:
@@ -182,6 +168,6 @@ def _read_parquet(path: Path, reading: Reading) -> pa.Table:
         cause = str(error).replace(str(path), "the file")
         raise InvalidInput("bad_parquet", f"This is not a whole Parquet file ({cause}). Export it again.") from None
     if len(set(table.column_names)) < table.num_columns:
-        table = table.rename_columns(layout.unique_names(table.column_names))
+        table = table.rename_columns(unique_names(table.column_names))
         reading.note("renamed_columns", f"Repeated column names were numbered: {listed(table.column_names, 30)}.")
     return table

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import zip_longest
 
 import numpy as np
@@ -29,25 +30,50 @@ class Grid(Noted):
     has_names: bool = False
     member: str | None = None  # its file, in an archive
     is_hidden: bool = False
+    is_further: bool = False  # under another table of its sheet
     # By row number, the columns whose cell is merged into the one on its left.
     spans: dict[int, set[int]] = field(default_factory=dict)
+    skipped: list[int] = field(default_factory=list)  # row numbers
     units: dict[str, str] = field(default_factory=dict)  # the currency or % that a column's numbers came with
     row_numbers: npt.NDArray[np.int64] = field(init=False)
 
     def __post_init__(self) -> None:
         self.row_numbers = np.arange(1, self.cells.num_rows + 1)
 
-    def rows(self, start: int, stop: int) -> list[list[str]]:
-        columns = [column.to_pylist() for column in self.cells[start:stop].columns]
-        return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+    def rows(self, start: int, stop: int, *, ragged: bool = False) -> list[list[str]]:
+        """With `ragged`, a short row stays short."""
+        rows = zip(*(column.to_pylist() for column in self.cells[start:stop].columns), strict=True)
+        return [[(cell or "").strip() for cell in row if not (ragged and cell is None)] for row in rows]
+
+    def rows_at(self, positions: npt.NDArray[np.int64]) -> list[list[str]]:
+        return Grid(self.cells.take(positions)).rows(0, len(positions)) if positions.size else []
+
+    def rows_equal_to(self, cells: dict[int, str]) -> npt.NDArray[np.int64]:
+        """Narrows column by column, so that only one column is read in full."""
+        positions = np.arange(self.cells.num_rows)
+        for position, cell in cells.items():
+            if positions.size:
+                column = self.cells.column(position)
+                candidates = column if positions.size == len(column) else column.take(positions)
+                positions = positions[where(pc.equal(pc.utf8_trim_whitespace(candidates).fill_null(""), cell))]
+        return positions
+
+    def filled_in(self, column: int, stop: int | None = None) -> npt.NDArray[np.int64]:
+        return where(pc.not_equal(pc.utf8_trim_whitespace(self.cells.column(column)[:stop]), ""))
+
+    def is_blank(self, column: int) -> bool:
+        return not (self.filled_in(column, 9).size or self.filled_in(column).size)
+
+    def blanks_before(self, position: int) -> int:
+        return int(self.row_numbers[position] - self.row_numbers[position - 1]) - 1
 
     def keep(self, start: int, stop: int | None = None) -> None:
         self.cells, self.row_numbers = self.cells[start:stop], self.row_numbers[start:stop]
 
     def drop(self, positions: npt.NDArray[np.int64]) -> None:
-        kept = np.ones(self.cells.num_rows, dtype=bool)
-        kept[positions] = False
-        self.cells, self.row_numbers = self.cells.filter(kept), self.row_numbers[kept]
+        if positions.size:
+            kept = np.isin(np.arange(self.cells.num_rows), positions, invert=True)
+            self.cells, self.row_numbers = self.cells.filter(kept), self.row_numbers[kept]
 
 
 def check_size(rows: int, columns: int, most_cells: int = MAX_CELLS) -> None:
@@ -78,6 +104,9 @@ def cells_from_columns(names: Sequence[str], columns: Sequence[Sequence[object]]
 def _text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, timedelta):  # As a sheet shows it, and not as "1 day, 13:30:00".
+        minutes, seconds = divmod(abs(value).total_seconds(), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 

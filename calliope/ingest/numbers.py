@@ -10,6 +10,7 @@ from calliope.ingest.grid import matches
 _WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing")
 _SPREADSHEET_ERRORS = ("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING = (
+    *(":", ": c", ": z", "...", "…", "/", "*", "(D)", "(NA)", "(X)", "[c]", "[x]", "[z]", "k.A.", "n.d."),  # statistics
     *("", "-", "--", "–", "—", "?", ".", "..", "NaN", "NaT", "<NA>", "\\N", "0000-00-00", "0000-00-00 00:00:00"),
     *(spelling for word in _WORDS for spelling in (word, word.upper(), word.title())),
     *_SPREADSHEET_ERRORS,
@@ -35,9 +36,17 @@ class Numbers:
 def are_codes(values: pa.ChunkedArray) -> bool:
     """Whether these only look like numbers: postcodes with leading zeros, telephone numbers, IP addresses."""
     suspects = values.filter(pc.and_not(pc.less(values, "1"), pc.starts_with(values, "0.")))  # Spares the regex.
-    if pc.any(matches(suspects, r"-?0[0-9][0-9 ]*|\+[0-9 ]{10,}")).as_py():
+    if pc.any(matches(suspects, r"-?0[0-9][0-9 .]*|\+[0-9 ]{10,}")).as_py():
         return True
     return bool(pc.all(matches(values[:100], r"(?:(?:1?[1-9]?[0-9]|10[0-9]|2[0-5][0-9])(?:\.|$)){4}")).as_py())
+
+
+def may_be_codes(values: pa.ChunkedArray) -> bool:
+    """Whether numbers would lose what was written: bins such as 2E3, or sections 1.1 and 1.10."""
+    if pc.any(matches(values, r"[0-9]+[eE][0-9]+")).as_py():
+        return bool(pc.all(matches(values, r"[0-9]+(?:[eE][0-9]+)?")).as_py())
+    dotted = pc.unique(values.filter(matches(values, r"[0-9]+\.[0-9]*[1-9]0*")))
+    return len(pc.unique(pc.utf8_rtrim(dotted, "0"))) < len(dotted)
 
 
 def read_numbers(values: pa.ChunkedArray, decimal: str) -> Numbers | None:

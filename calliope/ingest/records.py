@@ -7,7 +7,7 @@ from typing import Any
 
 from calliope.core.errors import InvalidInput
 from calliope.ingest.grid import Grid, cells_from_columns, cells_from_rows, check_size
-from calliope.ingest.layout import unique_names
+from calliope.ingest.headers import unique_names
 from calliope.ingest.reading import Reading, listed
 
 Record = dict[str, Any]

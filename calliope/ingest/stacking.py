@@ -10,9 +10,10 @@ import pyarrow as pa
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.notice import FileNote
 from calliope.ingest.columns import as_written, exact_in_pandas, type_together
-from calliope.ingest.formats import Found, check_text_columns, find_tables
+from calliope.ingest.dates import in_one_zone
+from calliope.ingest.formats import Found, check_named_columns, find_tables
 from calliope.ingest.grid import Grid
-from calliope.ingest.layout import unique_names
+from calliope.ingest.headers import unique_names
 from calliope.ingest.reading import NamedTable, Reading, ReadOptions, listed
 
 EVERY_SHEET = "*"
@@ -43,7 +44,7 @@ def read_stacked(files: Iterable[tuple[Path, str]], options: ReadOptions, *, wit
     for part in parts:
         table = next(typed) if isinstance(part.found, Grid) else part.found.data
         part.columns = dict(zip(table.column_names, table.columns, strict=True))
-    check_text_columns(options, [name for part in parts for name in part.columns])
+    check_named_columns(options, [name for part in parts for name in part.columns])
     _tell_notes(parts, reading)
     reading.tables.append(NamedTable(None, _stack(parts, reading, with_source=with_source or len(parts) > 1)))
     return reading
@@ -62,7 +63,8 @@ def _parts_of(path: Path, name: str, options: ReadOptions, reading: Reading) -> 
     reading.pass_on(own.notes, f"{name}: ")
     by_member = defaultdict[str | None, list[Found]](list)
     for table in found:
-        by_member[table.member].append(table)
+        if not (isinstance(table, Grid) and table.is_further):
+            by_member[table.member].append(table)
     parts = []
     for member, sheets in by_member.items():
         label = f"{name}/{member}" if member else name
@@ -103,6 +105,7 @@ def _stack(parts: Sequence[_Part], reading: Reading, *, with_source: bool) -> pa
         if lacking := [part.label for index, part in enumerate(parts) if index not in by_part]:
             reading.note("differing_columns", f"The column {name!r} is not in {listed(lacking)}, so it is empty there.")
         pieces = {index: parts[index].columns[spelt] for index, spelt in by_part.items()}
+        pieces = dict(zip(pieces, in_one_zone(list(pieces.values())), strict=True))
         units = {parts[index].units.get(spelt) for index, spelt in by_part.items()} - {None}
         if len(units) > 1 or (kind := _common_type(list(pieces.values()))) is None:
             kind, pieces = pa.string(), {index: _as_text(parts[index], spelt) for index, spelt in by_part.items()}

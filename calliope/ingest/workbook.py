@@ -1,22 +1,38 @@
 """Reads the sheets of a workbook into cells."""
 
 import re
+import tempfile
 import zipfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO
 
+from openpyxl.utils import coordinate_to_tuple
+from openpyxl.xml.functions import fromstring
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from calliope.core.errors import InvalidInput, TooLarge
 from calliope.ingest.grid import Grid, cells_from_rows, check_size
-from calliope.ingest.layout import kind_of
+from calliope.ingest.kinds import kind_of
 from calliope.ingest.reading import Reading, ReadOptions, listed
 
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_SHEET_CELLS = 50_000_000
-DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    SyntaxError,
+)
+PADDING = re.compile(r'(?:"[^"0]*")?00(?:0|\\?[- ]0)*')
 # calamine gives each of these as an empty cell, so they are counted in the XML.
 UNREADABLE_CELLS = {
     "error_cells": (rb' t="e"', "Cells that show an error such as #DIV/0! were read as missing values: {}."),
@@ -27,12 +43,24 @@ UNREADABLE_CELLS = {
 }
 
 
+@dataclass
+class _Look:
+    """How an XLSX sheet is shown, which calamine does not tell."""
+
+    hidden_rows: list[int] = field(default_factory=list)
+    padded: dict[str, str] = field(default_factory=dict)  # by cell, a number format such as 00000
+
+
 def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Grid]:
     try:
-        if zipfile.is_zipfile(path):
-            _inspect_xlsx(path, reading)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            grids = [_grid(book.get_sheet_by_name(name), options) for name in _chosen(book.sheet_names, options.sheet)]
+        with path.open("rb") as file, tempfile.TemporaryFile() as copy:
+            is_zip = file.read(2) == b"PK"
+            looks = _inspect_and_repack(path, copy, reading) if is_zip else {}
+            (source := copy if is_zip else file).seek(0)
+            book = CalamineWorkbook.from_filelike(source)
+        with book:
+            names = _chosen(book.sheet_names, options.sheet)
+            grids = [_grid(book.get_sheet_by_name(name), looks.get(name, _Look()), options) for name in names]
             hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
     except PasswordError:
         raise InvalidInput("protected_workbook", "The workbook has a password. Save a copy without one.") from None
@@ -55,24 +83,59 @@ def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Gr
     return filled
 
 
-def _inspect_xlsx(path: Path, reading: Reading) -> None:
-    """Checks sizes first, because calamine allocates the whole rectangle up to a sheet's farthest cell."""
-    counts = Counter[str]()
-    with zipfile.ZipFile(path) as archive:
+def _inspect_and_repack(path: Path, copy: IO[bytes], reading: Reading) -> dict[str, _Look]:
+    """Checks sizes first, because calamine allocates the whole rectangle up to a sheet's farthest cell.
+
+    calamine is given `copy`, since it refuses a zip whose two records of a part differ, as some programs write them.
+    """
+    counts, looks = Counter[str](), defaultdict[str, _Look](_Look)
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise TooLarge("too_large", f"The workbook unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Split it.")
-        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        codes = {each["numFmtId"]: each["formatCode"] for each in _elements(archive, "styles.xml", "numFmts/{*}numFmt")}
+        formats = [
+            codes.get(each.get("numFmtId", ""), "") for each in _elements(archive, "styles.xml", "cellXfs/{*}xf")
+        ]
+        paddings = {b"%d" % style: code for style, code in enumerate(formats) if PADDING.fullmatch(code)}
+        for name in dict.fromkeys(archive.namelist()):
             rows = columns = 0
-            with archive.open(name) as sheet:
-                while xml := sheet.read(16 << 20):
+            look = looks[PurePosixPath(name).name]
+            with archive.open(name) as part, packed.open(name, "w", force_zip64=True) as target:
+                while xml := part.read(16 << 20):
+                    target.write(xml)
+                    if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+                        continue
                     # Cells that hold something; an empty one with only a style closes itself.
                     for letters, row in dict(re.findall(rb'<c r="([A-Z]{1,3})(\d+)"[^>/]*>', xml)).items():
-                        column = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                        rows, columns = max(rows, int(row)), max(columns, column)
+                        rows, columns = (
+                            max(rows, int(row)),
+                            max(columns, coordinate_to_tuple(f"{letters.decode()}1")[1]),
+                        )
                     counts.update({code: len(re.findall(mark, xml)) for code, (mark, _) in UNREADABLE_CELLS.items()})
+                    look.hidden_rows += map(int, re.findall(rb'<row r="(\d+)"[^>]* hidden="(?:1|true)"[^>/]*>', xml))
+                    for cell, style in re.findall(rb'<c r="(\w+)"[^>]* s="(\d+)"', xml) if paddings else ():
+                        look.padded |= {cell.decode(): paddings[style]} if style in paddings else {}
             check_size(rows, columns, MAX_SHEET_CELLS)
+        links = _elements(archive, "_rels/workbook.xml.rels", "Relationship")
+        files = {link["Id"]: PurePosixPath(link["Target"]).name for link in links}
+        sheets = _elements(archive, "workbook.xml", "sheets/{*}sheet")
     for code, count in (+counts).items():
         reading.note(code, UNREADABLE_CELLS[code][1].format(f"{count:,} in the workbook"))
+    return {each["name"]: looks[files[id_]] for each in sheets for key, id_ in each.items() if key.endswith("}id")}
+
+
+def _elements(archive: zipfile.ZipFile, part: str, path: str) -> list[dict[str, str]]:
+    if f"xl/{part}" not in archive.namelist():
+        return []
+    return [dict(each.attrib) for each in fromstring(archive.read(f"xl/{part}")).iterfind("{*}" + path)]
+
+
+def _as_shown(number: int, padding: str) -> str:
+    """2134 in the format 00000 is 02134."""
+    shape = re.sub(r'[\\"]', "", padding)
+    digits = list(str(number).zfill(shape.count("0")))
+    shown = [digits.pop() if mark == "0" else mark for mark in reversed(shape)]
+    return "".join(digits + shown[::-1])
 
 
 def _chosen(names: list[str], wanted: str | None) -> list[str]:
@@ -83,12 +146,16 @@ def _chosen(names: list[str], wanted: str | None) -> list[str]:
     raise InvalidInput("unknown_sheet", f"There is no sheet {wanted!r}. Set `sheet` to one of {listed(names, 30)}.")
 
 
-def _grid(sheet: CalamineSheet, options: ReadOptions) -> Grid:
+def _grid(sheet: CalamineSheet, look: _Look, options: ReadOptions) -> Grid:
     # A workbook has one type of number, so whole ones arrive as floats.
     rows = [
         [int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False)
     ]
+    for place, padding in look.padded.items():
+        top, left = (index - 1 for index in coordinate_to_tuple(place))
+        if top < len(rows) and left < len(rows[top]) and type(cell := rows[top][left]) is int and cell >= 0:
+            rows[top][left] = _as_shown(cell, padding)
     merged = sheet.merged_cell_ranges or []
     spans, filled = defaultdict[int, set[int]](set), []
     for (top, left), (bottom, right) in sorted(merged, key=lambda cells: cells[0][1]):
@@ -103,9 +170,15 @@ def _grid(sheet: CalamineSheet, options: ReadOptions) -> Grid:
                 row[left] = label if any(cell != "" for cell in row) else ""
     grid = Grid(cells_from_rows(rows if any(str(cell).strip() for row in rows for cell in row) else []), sheet.name)
     grid.spans = dict(spans)
+    if hidden := [row for row in look.hidden_rows if row <= grid.cells.num_rows]:
+        fate = "left out" if options.skip_hidden else "read all the same"
+        message = f"The sheet has hidden or filtered rows, which were {fate}: {listed(hidden)}. See `skip_hidden`."
+        grid.note("hidden_rows", message, skip_hidden=[False, True])
+        grid.skipped = hidden * options.skip_hidden
     if filled:
         starts = listed(sorted(set(filled)))
-        grid.note("merged_labels", f"Labels merged down from rows {starts} were repeated. See `fill_merged`.")
+        message = f"Labels merged down from rows {starts} were repeated. See `fill_merged`."
+        grid.note("merged_labels", message, fill_merged=[True, False])
     if len(filled) < len(merged):
         grid.note("merged_cells", "Where cells are merged across, or hold an amount, only the first has the value.")
     return grid

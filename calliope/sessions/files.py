@@ -160,7 +160,7 @@ def _as_uploads(
 def _label(path: str, table: NamedTable, reading: Reading) -> str:
     stem = Path(without_gz(table.member or path)).stem
     has_siblings = sum(other.member == table.member for other in reading.tables) > 1
-    return f"{stem} {table.name}" if has_siblings else stem
+    return f"{stem} {table.name}" if has_siblings and table.name else stem
 
 
 def variable_name(label: str, taken: Collection[str]) -> str:

@@ -1,12 +1,15 @@
 import csv
 import io
+import random
 from datetime import date
 
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calliope.core.errors import CalliopeError
+from tests.ingest.files import workbook
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 
@@ -36,6 +39,74 @@ def test_the_table_does_not_depend_on_how_it_was_saved(
         writer.writerow([name, number, f"{amount:,.2f}".translate(str.maketrans(",.", marks)), day.strftime(spelling)])
     (table,) = read(file.getvalue().encode(encoding)).tables
     assert [tuple(row.values()) for row in table.data.to_pylist()] == rows
+
+
+PAYEES = ["Bakery", "Total Fitness", "Note pads", "Smith, Jo", "Max", "Source Ltd", "NA", "Balance Yoga"]
+ABOVE = [["Sales report"], ["Figures in EUR, before tax"], ["Account:", "0012"], ["Updated", "2026-07-01"], ["# draft"]]
+BELOW = [["Source: the shop, Leeds"], ["* Figures are provisional"], ["Exported on 1 July 2026"]]
+
+
+def random_export(chance):
+    """The rows of an export, its records, and the lines that stand around them. Amounts are in cents."""
+    amounts = chance.choice([["net"], ["net", "tax"], ["2024", "2025", "2026"]])
+    header = ["day", "payee", "code", *amounts]
+    above, below = (chance.sample(lines, chance.randint(0, 3)) for lines in (ABOVE, BELOW))
+    rows, records = [*above, *[[]] * chance.randint(0, 2), header], []
+    has_subtotals, has_gaps, has_units, repeats = (chance.random() < 0.3 for _ in range(4))
+
+    def total(label, summed):
+        cells = ["", "", ""]
+        cells[chance.randrange(3)] = label
+        return cells + [sum(column) for column in list(zip(*summed, strict=True))[3:]]
+
+    rows += [["", "", "", *["(EUR)"] * len(amounts)]] * has_units
+    first = len(rows)
+    for number in range(chance.randint(1, 3)):
+        group = [
+            [
+                date(2026, chance.randint(1, 12), chance.randint(13, 28)),
+                chance.choice(PAYEES),
+                f"0{chance.randrange(999)}",
+            ]
+            + [chance.randint(1, 10**7) * chance.choice([1, 1, -1]) for _ in amounts]
+            for _ in range(chance.randint(2, 5))
+        ]
+        records += group
+        rows += (
+            [header] * (repeats and number > 0) + group + [total("Subtotal", group)] * has_subtotals + [[]] * has_gaps
+        )
+    if label := chance.choice(["", "Total", "Grand total", "Summe"]):
+        rows.insert(chance.choice([first, len(rows)]), total(label, records))
+    return [*rows, *below], [dict(zip(header, each, strict=True)) for each in records], above + below
+
+
+def saved(rows, chance):
+    if chance.random() < 0.2:
+        return workbook({"S": [[cell / 100 if isinstance(cell, int) else cell for cell in row] for row in rows]})
+    separator, spelling = chance.choice(",;\t|"), chance.choice(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"])
+    marks, width = str.maketrans(",.", chance.choice([",.", ".,"])), chance.choice([0, max(map(len, rows))])
+
+    def spelt(cell):
+        if isinstance(cell, int):
+            return f"{cell / 100:,.2f}".translate(marks)
+        return cell.strftime(spelling) if isinstance(cell, date) else cell
+
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows([*map(spelt, row), *[""] * (width - len(row))] for row in rows)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_an_export_gives_back_its_records_and_the_words_around_them(read, seed):
+    chance = random.Random(seed)
+    rows, records, remarks = random_export(chance)
+    reading = read(saved(rows, chance))
+    (table,) = reading.tables
+    in_units = [
+        {name: cell / 100 if isinstance(cell, int) else cell for name, cell in each.items()} for each in records
+    ]
+    assert table.data.to_pylist() == in_units
+    assert {" ".join(row) for row in remarks} <= {line for note in reading.notes for line in note.lines}
 
 
 pieces = st.sampled_from(

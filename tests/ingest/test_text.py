@@ -47,7 +47,7 @@ def codes(reading):
         ("Report,Sales\nAuthor,Ada\n\ncity,sales\nKöln,30\nSão Paulo,12\n", "blank_rows title_rows"),
         ("# made by hand, in haste\ncity,sales\nKöln,30\nSão Paulo,12\n", "title_rows"),
         ("city,sales\nKöln,30\ncity,sales\nSão Paulo,12\n", "repeated_header"),
-        ("city,sales\nKöln,30\nSão Paulo,12\nSumme,42\n\nSource: the shop\n", "blank_rows footnotes total_row"),
+        ("city,sales\nKöln,30\nSão Paulo,12\nSumme,42\n\nSource: the shop\n", "footnotes total_row"),
         ("city,sales\nKöln,30\nSão Paulo,12\n,figures are provisional\n", "footnotes"),
     ],
 )
@@ -84,7 +84,7 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, content, notes):
             [datetime.fromisoformat("2026-03-13T00:05"), datetime.fromisoformat("2026-03-13T13:05:09.5")],
             "month_first",
         ),
-        (["2026-03-13T01:00+01:00", "2026-03-13 00:00 UTC"], [datetime(2026, 3, 13, tzinfo=UTC)] * 2, "utc"),
+        (["2026-03-13T01:00+01:00", "2026-03-13 00:00 UTC"], [datetime(2026, 3, 13, tzinfo=UTC)] * 2, "zone"),
     ],
 )
 def test_values_are_read_however_they_are_spelt(read, cells, values, note):
@@ -113,6 +113,8 @@ def test_values_are_read_however_they_are_spelt(read, cells, values, note):
         (["2026-03-13T01:00Z", "2026-03-13T01:00"], "mixed_values"),
         (["0000-01-01", "2026-02-01"], "mixed_values"),
         (["1.2.10", "1.3.11"], "mixed_values"),
+        (["Dr", "Cr"], "sign_column"),
+        (["37:30", "8:00"], "durations"),
         (["0x10", "0x1F"], "separator"),
         (["'90", "'s-Hertogenbosch", "=A1"], "separator"),
         (["銀座４丁目", "Ｂ１"], "separator"),
@@ -171,7 +173,8 @@ def test_a_value_far_down_the_file_counts(read, early, late, first, last):
         ("a,n,mean\nx,1,4\ny,2,7\n,3,6\n", {"a": ["x", "y", None], "n": [1, 2, 3], "mean": [4, 7, 6]}, "total_kept"),
         ("id,who\n#1,Jo\n#2,\n", {"id": ["#1", "#2"], "who": ["Jo", None]}, None),
         ("id,who\n#1,Jo\n# the end,\n", {"id": ["#1"], "who": ["Jo"]}, "footnotes"),
-        ("a,b\n-,kg\n1,2\n3,4\n", {"a": [None, 1, 3], "b": ["kg", "2", "4"]}, "second_header"),
+        ("a,b\n-,kg\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4]}, "column_notes"),
+        ("k,a,b\nx,m,kg\ny,1,2\nz,3,4\n", {"k": [*"xyz"], "a": [*"m13"], "b": ["kg", "2", "4"]}, "second_header"),
         ('a,b\n"x\n\ny",5" disk\n', {"a": ["x\n\ny"], "b": ['5" disk']}, None),
         ('a,b\n"say \\"hi\\", Bo",1\n', {"a": ['say "hi", Bo'], "b": [1]}, "escaped_quotes"),
         ('a,b\n"C:\\",1\n', {"a": ["C:\\"], "b": [1]}, None),
@@ -242,7 +245,12 @@ def test_long_ids_with_gaps_reach_pandas_exactly(read):
 
 
 @pytest.mark.parametrize(
-    ("names", "encoding"), [(["Köln", "Größe"], "cp1252"), (["Łódź"], "cp1250"), (["Français", "Dépôt"], "cp850")]
+    ("names", "encoding"),
+    [
+        (["Köln", "Größe"], "cp1252"),
+        (["Łódź", "Kraków", "Wałbrzych"], "cp1250"),
+        (["Düsseldorf", "München", "Köln"], "cp850"),
+    ],
 )
 def test_a_short_file_is_not_taken_for_a_rare_encoding(read, names, encoding):
     rows = "".join(f"{name};{37 * place},50;0{place + 1}.02.2026\r\n" for place, name in enumerate(names))

@@ -111,6 +111,14 @@ def test_upload_options_override_what_is_inferred(server):
     assert uploaded["tables"][0]["rows"] == [["2026-04-03"]]
 
 
+def test_an_upload_keeps_its_local_days_and_offers_a_choice_for_a_doubt(server):
+    session = server.new_session()
+    uploaded = server.upload(session, "d.csv", b"at,due\n2026-01-31 21:15:00 -0500,03/04/2026\n")
+    assert uploaded["tables"][0]["rows"] == [["2026-01-31T21:15:00-05:00", "03/04/2026"]]
+    assert {"option": "day_first", "values": [True, False]} in [note["doubt"] for note in uploaded["notes"]]
+    assert server.execute(session, "print(d['at'].dt.month[0])")["stdout"].strip() == "1"
+
+
 def test_a_refused_upload_says_why_and_leaves_nothing(server):
     path = f"/sessions/{server.new_session()}/files"
     file = {"file": ("a.csv", b"n\n1\n")}
