@@ -13,7 +13,7 @@ RARE_ENCODINGS = (
     *("mac-iceland", "mac-turkish", "mac-latin2", "mac-greek", "iso8859-3", "iso8859-4", "iso8859-10", "iso8859-14"),
 )
 # chardet's scores for a few short lines are too close to tell ñ from ń. The commonest encoding wins such a near tie.
-WEIGHTS = {"cp1252": 1.25}
+WEIGHTS = {"cp1252": 1.5}
 
 
 def encodings_of(raw: bytes) -> list[str]:

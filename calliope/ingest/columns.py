@@ -153,7 +153,7 @@ def _type_columns(grid: Grid, columns: list[tuple[Candidate, Candidates]], conve
     for code, names in told.items():
         shown = ", ".join(list(names.values())[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
         option, values = DOUBTS.get(code, ("", []))
-        grid.note(code, NOTES[code].format(shown), **({option: values or [[], list(names)]} if option else {}))
+        grid.note(code, NOTES[code].format(shown), (), **({option: values or [[], list(names)]} if option else {}))
     return exact_in_pandas(pa.table(typed))
 
 

@@ -48,7 +48,7 @@ def start_scores(rows: list[Row], numbers: Sequence[int]) -> list[float]:
         names[0] |= names[1] and names.sum() + 1 >= np.count_nonzero(weights)  # pandas leaves the corner empty.
         score = weights[names].sum() / max(weights.sum(), 1) * (terse[start] + 3) / 4
         score += 0.5 * len(names_values(row, below)) / max(len(kinds), 1) * score
-        width, cost = max(np.count_nonzero(weights * 4 >= weights.max()), 1), 0.0
+        width, cost = int((weights * 4 >= weights.max()).sum()), 0.0
         for i in range(start):
             if _is_caption(cells[i]):
                 continue

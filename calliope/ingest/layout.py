@@ -100,8 +100,9 @@ def _drop_footnotes(grid: Grid) -> None:
         words, column = len(text.split()), row.index(filled(row)[0])
         longest = max(len(cell.split()) for above in rows[:end] for cell in [*above[column : column + 1], "x x"])
         is_misplaced = any(kind_of(each[i]) == "label" for each in rows[offset:] for i in kinds if i < len(each))
-        is_sparse = len(row) < width or len(filled(row)) * 4 <= min(len(filled(above)) for above in rows[:end])
-        signs = (grid.blanks_before(position) > 0, is_misplaced, is_sparse, words > longest, words > longest + 3)
+        is_sparse = len(filled(row)) * 4 <= min(len(filled(above)) for above in rows[:end])
+        is_apart = grid.blanks_before(position) > 0
+        signs = (is_apart, is_misplaced, len(row) < width, words > longest or is_sparse, words > longest + 3)
         if FOOTNOTE.match(text) or filled(row)[0].endswith(":") or sum(signs) > 1:
             lines = [" ".join(filled(each)) for each in rows[offset:]]
             message = f"Notes under the table were set aside: {listed(lines)}. Set `keep_footer` to keep them."

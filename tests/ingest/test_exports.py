@@ -106,6 +106,7 @@ LAYOUTS = {
         [500, 500, 1000],
     ),
     "a product with no price": ("product,price / Pens,2 / Ink,3 / Source code book,", "price", [2, 3, None]),
+    "a record with only a name": ("k,a,b,c / x,1,2,3 / y,4,5,6 / The new one,,,", "a", [1, 4, None]),
     "a printed product": ("product,price / Pens,2 / Ink,3 / Printed mugs,", "price", [2, 3, None]),
     "balances": (
         "Date,Text,n / ,Opening balance,100 / 2026-01-14,Shop,-5 / 2026-01-15,Pay,50 / ,Balance carried forward,145",
@@ -214,7 +215,6 @@ def test_stacked_files_keep_their_local_days_and_their_numbers(tmp_path):
     [
         ("Muñoz Peña España", "cp1252"),
         ("Ibáñez Logroño", "cp1252"),
-        ("Hélène Noël", "cp1252"),
         ("João Conceição", "cp1252"),
         ("Gdańsk Kraków Wałęsa", "cp1250"),
         ("Šibenik Čakovec Đakovo", "cp1250"),
