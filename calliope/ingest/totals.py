@@ -87,7 +87,7 @@ def _role(row: Row, kinds: dict[int, str], *, is_at_foot: bool) -> str | None:
         return "undated balance"
     if role in ("total", "balance"):
         return role
-    if not role and words and (row[0] or kinds.get(0) != "date"):
+    if not role and words and (row[0] or kinds.get(0) != "date" or "number" not in map(kind_of, row)):
         return None
     if is_dated or kind_of(row[0]) == "number" or (role in STATISTICS and not (is_at_foot and len(words) == 1)):
         return None
