@@ -22,7 +22,7 @@ from calliope.sql.words import plain, search_terms
 
 FEWEST_QUERIES = 3
 LEAST_SHARE = 0.75
-_DELETED = re.compile(r"\bdeleted\b|\b(is )?del (flg|flag|ind)\b|^is del$")
+DELETED = re.compile(r"\bdeleted\b|\b(is )?del (flg|flag|ind|ts|dt|at|on|date)\b|^is del$")
 
 
 class Habits:
@@ -99,7 +99,7 @@ class Habits:
             ruled = {each.target for each in usual.setdefault(table, [])}
             usual[table] += [each for each in learnt if each.target not in ruled]
         # A mark of deletion means the same on every table, though a query that only looks a row up need not test it.
-        marks = {c.column: c for own in usual.values() for c in own if not c.path and _DELETED.search(plain(c.column))}
+        marks = {c.column: c for own in usual.values() for c in own if not c.path and DELETED.search(plain(c.column))}
         for marked, own in ((self.schema.tables[name], own) for name, own in usual.items()):
             lacking = marks.keys() - {each.column for each in own if not each.path}
             own += [replace(marks[name], table=marked) for name in sorted(lacking) if marked.column(name)]

@@ -17,8 +17,9 @@ INSERT INTO bkg VALUES (1, 'OBN', '2024-02-10', 'F', 'sailed', 100, 1), (2, 'OBN
   (5, 'ULL', '2025-05-02', 'S', 'cancelled', 1600, 1), (6, NULL, '2025-12-30', 'S', 'sailed', 3200, 2);
 """
 SAILED = {"table": "bkg", "filter": "state = 'sailed'", "time": "sail_dt"}
+FARES = "Fares. Also called takings or turnover."
 TRAINING = [
-    {"metric": {"name": "ticket_income", "description": "Fares.", "expression": "SUM(fare_ct) / 100.0", **SAILED}},
+    {"metric": {"name": "ticket_income", "description": FARES, "expression": "SUM(fare_ct) / 100.0", **SAILED}},
     {"metric": {"name": "passengers", "description": "Seats taken.", "expression": "SUM(seats)", **SAILED}},
     {"metric": {"name": "bookings", "description": "Those that sailed.", "expression": "COUNT(*)", **SAILED}},
     {"metric": {"name": "income_per_passenger", "description": "Yield.", "expression": "ticket_income / passengers"}},
@@ -55,6 +56,9 @@ def test_a_small_model_is_not_asked_where_every_word_is_accounted_for(ferries):
         "Passengers from Abredeen": [[1]],
         "Passengers on the west coast in the second quarter of 2025": [[4]],
         "Standard class bookings and passengers in 2025": [[2, 3]],
+        "Turnover in 2024": [[3]],
+        "Average ticket income per passenger in 2024": [[1]],
+        "Passengers: Oban, Aberdeen": [["Aberdeen", 1], ["Oban", 7]],
         "Passengers excluding Oban": [[3]],
         "Which port had the highest income per passenger in 2024?": [["Oban", 1]],
         "How did passengers change in 2025 against 2024?": [[7, 3, pytest.approx(133.33, abs=0.01)]],
@@ -89,6 +93,31 @@ def test_the_model_picks_among_metrics_and_translates(ferries):
     assert ask(server, "What was the income in 2024?", "ticket_income")["tables"][0]["rows"] == [[3]]
     run = ask(server, "Wie viele Fahrgäste gab es 2024 in Oban?", 'How many passengers were there in Oban in 2024?"')
     assert run["tables"][0]["rows"] == [[3]]
+
+
+def test_each_key_to_one_table_gives_its_own_names(serve, make_database):
+    script = f"""{FERRIES}
+    CREATE TABLE agents (id INT PRIMARY KEY, home VARCHAR(3) REFERENCES ports(port_cd));
+    INSERT INTO agents VALUES (1, 'ULL');
+    ALTER TABLE bkg ADD to_cd VARCHAR(3) REFERENCES ports(port_cd);
+    ALTER TABLE bkg ADD agent_id INT REFERENCES agents(id);
+    UPDATE bkg SET to_cd = 'ABZ', agent_id = 1;
+    """
+    sources = [{"name": "ferries", "url": make_database("sqlite", script).url}]
+    server = serve(sql_datasources_json=sources, model_profile="small")
+    roles = {"bkg.port_cd": "Departure port", "bkg.to_cd": "Arrival port", "agents.home": "Home port"}
+    columns = [{"column": {"name": name, "description": role}} for name, role in roles.items()]
+    server.post("/rag/train", items=[*TRAINING, *columns])
+    server.indexed()
+    for question, replies, rows in (
+        ("Passengers by arrival port", [], [["Aberdeen", 10]]),
+        ("Passengers by departure port", [], [["Aberdeen", 1], ["Oban", 7], [None, 2]]),
+        ("Passengers by arrival coast", [], [["E", 10]]),
+        ("Passengers by home port", [], [["ULL", 10]]),
+        ("Passengers to Aberdeen", ["to_cd.ports.port_nm"], [[10]]),
+    ):
+        assert ask(server, question, *replies)["tables"][0]["rows"] == rows, question
+    assert "to_cd.ports.port_nm: Arrival port" in server.prompt()
 
 
 def test_a_small_models_own_query_must_keep_to_the_definition(ferries):

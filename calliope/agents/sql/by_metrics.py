@@ -96,7 +96,10 @@ class MetricWriter:
     @cached_property
     def _in_english(self) -> str:
         question, vocabulary = self.brief["question"], self._retriever.vocabulary(self.source)
-        return question if vocabulary.is_english(question) else self.skills.in_english(question)
+        index, without_values = self._retriever.values(self.source.name), question
+        for value in index.mentioned_in(question) if index else ():  # A customer's name is in no language.
+            without_values = without_values.replace(value.words, "")
+        return question if vocabulary.is_english(without_values) else self.skills.in_english(question)
 
     @cached_property
     def _reader(self) -> QuestionReader:

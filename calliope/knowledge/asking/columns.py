@@ -7,6 +7,7 @@ from functools import cached_property
 
 from calliope.knowledge.asking.wording import content_of
 from calliope.knowledge.metrics.layer import Group
+from calliope.knowledge.metrics.request import name_parts
 from calliope.sql.profiles.names import is_named_as_key, is_same_word, thing_of
 from calliope.sql.profiles.profile import SHORT_LIST, ColumnProfile
 from calliope.sql.scopes import Schema
@@ -41,6 +42,14 @@ class Column:
         return self.group.column.comment or (original and original.comment) or ""
 
     @cached_property
+    def role(self) -> str:
+        """What the key to its table is called, if there are several ways there: "Destination port", say."""
+        if not (self.group.key and len(name_parts(self.group.name)) > len(self.group.table.name.split(".")) + 1):
+            return ""
+        key = self.schema.tables[self.group.key[0]].column(self.group.key[1])
+        return (key and key.comment) or readable(self.group.key[1])
+
+    @cached_property
     def profile(self) -> ColumnProfile:
         profiles = self.index.profiles if self.index else {}
         places = (self.group.origin, (self.group.table.name, self.group.column.name))
@@ -68,11 +77,12 @@ class Column:
 
     @cached_property
     def table_words(self) -> set[str]:
-        """What its table is called, also by the keys to it."""
+        """What its table is called, also by the keys to it. Of several ways there, only its own counts."""
         table = self.schema.tables[self.group.origin[0]]
         keys = [(each, key) for each in self.schema.tables.values() for key in each.foreign_keys]
         pointing = (each.column(key.columns[0]) for each, key in keys if key.table == table.name)
-        labels = [label_of(table.comment), *(label_of(each.comment) for each in pointing if each)]
+        roles = [self.role] if self.role else [each.comment for each in pointing if each]
+        labels = map(label_of, [table.comment, *roles])
         return {*thing_of(table), *(word for label in labels for word in label)} - _FORMS
 
 
@@ -103,7 +113,7 @@ class Columns:
     def _name_of(self, key: Column) -> Column | None:
         steps = key.group.steps + (key.target != key.group.origin[0])
         held = [each for each in self.all if each.group.origin[0] == key.target and each.group.steps <= steps]
-        held = [each for each in held if not each.target and not each.profile.holds_numbers]
+        held = [each for each in held if not (each.target or each.profile.holds_numbers) and _leads_to(key, each)]
         named = (each for word in _NAMING for each in held if _is_plain_name(each, word))
         coded = (each for each in held if is_named_as_key(each.group.column.name) and _is_plain_name(each, "code"))
         return next(named, None) or next(coded, None)
@@ -119,6 +129,16 @@ class Columns:
         unsaid = [word for word in column.own_words - _FORMS if not _has(things, word)]
         is_whole = len(unsaid) < len(content_of(readable(column.group.column.name))) or not unsaid
         return len(matched), -column.group.steps, is_whole, -len(unsaid)
+
+
+def _leads_to(key: Column, column: Column) -> bool:
+    """Whether a column of the key's target is of that key's row. The destination's name is not the origin's."""
+    if key.target == key.group.origin[0]:
+        return column.group.key in (key.group.key, key.group.origin)
+    if column.group.key and column.group.table.name == key.target:
+        return column.group.key == key.group.origin
+    # It is in a view, or among the metric's own tables, and which key led there is not known.
+    return sum(each.table == key.target for each in key.schema.tables[key.group.origin[0]].foreign_keys) == 1
 
 
 def _thing(column: Column) -> set[str]:

@@ -14,6 +14,7 @@ from calliope.sql.words import readable
 
 # Of two embeddings: two forms of a word, such as "sell" and "sold", reach it.
 SAME_WORD = 0.88
+_OTHER_NAMES = re.compile(r"(?i)\b(?:also called|also known as|aka|a\.k\.a\.|synonyms?:) ([^.;()]+)")
 _RATES = ("rate", "pct", "percent", "percentage")
 
 
@@ -98,13 +99,18 @@ def _clauses(metric: Metric) -> list[tuple[str, ...]]:
 
 
 def _aliases(metric: Metric, schema: Schema) -> set[tuple[str, ...]]:
-    """Its description's first sentence, unless that goes on to narrow it, and any initials in brackets.
+    """Its description's first sentence, unless that goes on to narrow it, any initials in brackets, and what it is
+    "also called".
 
     A rate may be called a percentage, and a table's count of rows is called as the table is.
     """
     opening, own = re.split(r"[.:(]", metric.description)[0], " ".join(content_of(readable(metric.name)))
     names = [*([] if re.search("[,;]", opening) else [opening]), *re.findall(r"\(([A-Z]{2,6})\)", metric.description)]
     names += [re.sub(rf"\b({'|'.join(_RATES)})$", each, own) for each in _RATES]
+    for listed in _OTHER_NAMES.findall(metric.description):
+        names += re.split(r",|/|\bor\b|\band\b", listed)
+    if not metric.rows and (ratio := re.fullmatch(r"(\w+) ?/ ?(\w+)", metric.expression)):
+        names.append(readable(f"average {ratio[1]} per {ratio[2]}"))
     if metric.expression == "COUNT(*)" and (table := schema.named(metric.name.removesuffix("_count"))):
         names += [" ".join(thing_of(table)), " ".join(label_of(table.comment))]
         keys = ((each, key) for each in schema.tables.values() for key in each.foreign_keys if key.table == table.name)

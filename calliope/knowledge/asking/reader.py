@@ -98,6 +98,7 @@ class QuestionReader:
             return None
         self._take_groups(parts)
         self._take_subject(parts)
+        _take_owners(parts)
         return parts if self._take_rank(parts) else None
 
     def _take_event(self, parts: _Parts) -> None:
@@ -220,7 +221,8 @@ class QuestionReader:
         by_name = {each.group.name: each for each in columns}
         if len(by_name) == 1:
             return columns[0]
-        return by_name.get(self.pick(words, {name: each.description for name, each in by_name.items()}) or "")
+        meanings = {name: ": ".join(filter(None, [each.role, each.description])) for name, each in by_name.items()}
+        return by_name.get(self.pick(words, meanings) or "")
 
     def _query(self, parts: _Parts, times: Times) -> MetricQuery | None:
         groups, kept, left_out = list[str](), dict[Column, list[object]](), dict[Column, list[object]]()
@@ -311,6 +313,19 @@ def _grain(words: Sequence[str]) -> str | None:
     if kind in (["fiscal"], ["financial"]) and grain in ("quarter", "year"):
         return f"fiscal_{grain}"
     return grain if kind in ([], ["calendar"]) else None
+
+
+def _take_owners(parts: _Parts) -> None:
+    """Takes the word for the rows that have a value, as "members" is in "fees from junior members"."""
+    wording = parts.wording
+    for span, (_, found, _) in zip(parts.places, parts.filters, strict=True):
+        limits_the_figure = span.start > max(parts.figure.words) and wording.key(span.start - 1) in (
+            "from",
+            "for",
+            "to",
+        )
+        if limits_the_figure and all(wording.key(span.stop) in each.column.table_words for each in found):
+            wording.taken.add(span.stop)
 
 
 def _passes_over_a_value(parts: _Parts, values: Values) -> bool:

@@ -10,6 +10,7 @@ from calliope.knowledge.asking.wording import NUMBERS, Wording
 from calliope.knowledge.metrics.fiscal import month_number
 from calliope.knowledge.metrics.periods import STEPS, Period, Step
 
+# The patterns are matched with words in the singular, so "this", "previous" and "versus" have lost their "s".
 _ORDINALS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "1st": 1, "2nd": 2, "3rd": 3, "4th": 4}
 _FISCAL = "(?:fy|fiscal|financial|business(?= (?:year|quarter|half)))"
 _YEAR = (
@@ -20,7 +21,7 @@ _PART = rf"(?P<part>[qh][1-4]|(?:{'|'.join(_ORDINALS)}) (?:(?:{_FISCAL}|calendar
 _MONTH, _DAY = rf"(?P<month>(?:{'|'.join(month_abbr[1:]).lower()})[a-z]*)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _UNIT = r"(?:(?:fiscal|financial) )?(?:day|week|month|quarter|year)"
 _RELATIVE = (
-    rf"(?P<relative>(?:this|current|last|past) (?:(?:\d+|{'|'.join(NUMBERS)}) )?{_UNIT}|{_UNIT} to date"
+    rf"(?P<relative>(?:thi|current|last|past) (?:(?:\d+|{'|'.join(NUMBERS)}) )?{_UNIT}|{_UNIT} to date"
     "|[ymq]td|today|yesterday)"
 )
 # Longest first. The last two have no year, and take that of the next.
@@ -33,7 +34,6 @@ _POINTS = [
     f"{_DAY} {_MONTH}",
     f"(?:{_MONTH}|{_PART})",
 ]
-# These are matched with words in the singular, so "previous" and "versus" have lost their "s".
 _YEAR_BEFORE = (
     r"(?:same (?:period|month|quarter|time) (?:of |in )?(?:the )?(?:last year)?)? ?"
     r"(?:(?:previous?|prior|preceding) year|(?:a )?year (?:before|earlier|ago)|(?<=year ))|year o(?:ver|n) year|yoy"
@@ -66,6 +66,9 @@ def take_times(wording: Wording, days_of: Callable[[str], Period]) -> Times | No
     named = [_written(found, points[-1][1]) for _, found in points]
     if None in named or len(named) > 2:
         return None
+    if len(named) == 1 and not is_change and wording.key(since := wording.before(points[0][0].start)) == "since":
+        wording.taken.add(since)
+        return Times(f"{named[0]}..today")
     if len(named) == 1 and _is_open_ended(wording, points[0][0]):
         return None
     if len(named) < 2:
@@ -127,7 +130,7 @@ def _is_real(found: dict[str, str]) -> bool:
 def _written(found: dict[str, str], last: dict[str, str]) -> str | None:
     """In the form that a request for metrics takes."""
     if relative := found.get("relative"):
-        return " ".join(str(NUMBERS.get(word, word)) for word in relative.split())
+        return " ".join(str(NUMBERS.get(word, word)) for word in relative.replace("thi ", "this ").split())
     dated = found if found.get("year") else last
     part, month, day = (found.get(name, "") for name in ("part", "month", "day"))
     is_fiscal = dated.get("fiscal") or dated.get("fiscal_after") or re.search(_FISCAL, part)

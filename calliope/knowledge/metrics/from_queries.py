@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from sqlglot import exp
 
 from calliope.core.training import TrainingItem
-from calliope.knowledge.habits import Habits
+from calliope.knowledge.habits import DELETED, Habits
 from calliope.knowledge.metrics.keys import Named
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.metrics.saved_query import SavedQuery
@@ -16,6 +17,7 @@ from calliope.sql.checks.habits import add_condition, left_out, limit_rows
 from calliope.sql.checks.joins.flat import flattened
 from calliope.sql.conditions import Condition, Reading, listed_values, with_column
 from calliope.sql.dialects import written
+from calliope.sql.profiles.names import is_named_as_copy, thing_of
 from calliope.sql.schema import quote
 from calliope.sql.words import plain
 
@@ -33,8 +35,9 @@ class SavedMetrics:
         self._queries = [
             (item, query)
             for item, query in queries
-            if query and not (habits.broken_by(item) or habits.rules.may_overrule(item))
+            if query and not (habits.broken_by(item) or habits.rules.may_overrule(item) or self._reads_a_copy(query))
         ]
+        self._trained = [Metric.of(item, self._schema) for item in habits.items if item.kind == "metric"]
         self._dates = {named for _, query in self._queries for named in self._named(query.dates(set()))}
         self._readers: dict[str, list[TrainingItem]] = defaultdict(list)
         self._times: dict[str, set[Named]] = defaultdict(set)  # by table, the dates that its queries go by
@@ -45,9 +48,8 @@ class SavedMetrics:
 
     def metrics(self) -> list[Metric]:
         """Those that have neither the name nor the meaning of a trained one."""
-        trained = [Metric.of(item, self._schema) for item in self._habits.items if item.kind == "metric"]
-        reserved = {metric.name.casefold() for metric in trained}
-        meanings, found = set(map(self._meaning, trained if self._queries else ())), dict[str, Metric]()
+        reserved = {metric.name.casefold() for metric in self._trained}
+        meanings, found = set(map(self._meaning, self._trained if self._queries else ())), dict[str, Metric]()
         for metric, names in [*self._measures(), *self._counts()]:
             is_known = (meaning := self._meaning(metric)) in meanings or names[0] in reserved
             meanings.add(meaning)
@@ -65,6 +67,16 @@ class SavedMetrics:
                 for named in self._named(columns):
                     ways[named].add(with_column(group, exp.column(named[1])))
         return {named: way for named, (way, *others) in ways.items() if not (others or isinstance(way, exp.Column))}
+
+    def _reads_a_copy(self, query: SavedQuery) -> bool:
+        """Such as `visits_bak`, where more of the queries read `visits`."""
+        tables, read = self._schema.tables, self._habits.readings
+        return any(
+            thing_of(tables[other]) == thing_of(tables[name]) and len(read[other]) > len(read.get(name, ()))
+            for name in self._aliases(query.select)
+            if name in tables and is_named_as_copy(tables[name])
+            for other in read.keys() & tables.keys()
+        )
 
     def _measures(self) -> Iterator[Offer]:
         for item, query in self._queries:
@@ -101,16 +113,25 @@ class SavedMetrics:
         return replace(metric, name=f"{metric.name}_rate", description=said, expression=share)
 
     def _mark(self, condition: Condition | exp.Expr) -> str:
-        """What a condition adds to a metric's name. Nothing, for a flag that every query of its table sets."""
+        """What a condition adds to a metric's name. Nothing, for a flag that all queries or a metric set."""
         if not (isinstance(condition, Condition) and (listed := listed_values(condition.test))):
             return "filtered"
         (is_among, values), table = listed, condition.table
         keys = [*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)]
         is_a_flag = condition.column not in keys and all(len(each) == 1 or each == "null" for each in values)
         is_always_set = self._habits.unusual[table.name][condition.column] == len(self._habits.readings[table.name])
-        if (is_a_flag and is_always_set) or (listed == (False, {"null"}) and len(self._readers[table.name]) == 1):
+        is_usual = is_a_flag and (is_always_set or (condition.target, listed) in self._defining)
+        if is_usual or (listed == (False, {"null"}) and len(self._readers[table.name]) == 1):
             return ""
         return f"{plain(condition.column)} {'not' * (not is_among)} {' '.join(sorted(values))}"
+
+    @cached_property
+    def _defining(self) -> list[object]:
+        """The columns by which trained metrics choose their rows, each with its values."""
+        trees = (self._habits.tree_of(f"SELECT 1 {metric.rows}") for metric in self._trained if metric.rows)
+        tests = (each for tree in trees if tree for each in Reading.of(tree, self._schema).filters)
+        conditions = (Condition.of(test, origins) for test, origins, _ in tests)
+        return [(each.target, listed_values(each.test)) for each in conditions if each]
 
     def _counts(self) -> Iterator[Offer]:
         """Of each table's rows under its usual conditions, unless there are signs that those are not all."""
@@ -120,11 +141,12 @@ class SavedMetrics:
                 continue
             table, own = self._schema.tables[name], {each.column for each in usual if not each.path}
             # Such as a `deleted` of its own, which the queries that only look things up in it had no need of.
-            has_a_namesake = any(each.name.casefold() in guarded for each in table.columns if each.name not in own)
+            untested = (each.name for each in table.columns if each.name not in own)
+            has_a_guard = any(each.casefold() in guarded or DELETED.search(plain(each)) for each in untested)
             is_often_narrowed = 2 * max(self._habits.unusual[name].values(), default=0) >= len(
                 self._habits.readings[name]
             )
-            if has_a_namesake or is_often_narrowed:
+            if has_a_guard or is_often_narrowed:
                 continue
             total = exp.select("COUNT(*)").from_(table.sql_name, dialect=self._dialect)
             for condition in usual:

@@ -40,6 +40,7 @@ class Group:
     column: ColumnSchema
     steps: int  # the joins that it takes
     origin: tuple[str, str]  # the table and column of which a view's is a plain copy, or else its own
+    key: tuple[str, str] | None  # the origin of the column that leads to its table, if it takes a join
 
 
 class MetricLayer:
@@ -167,8 +168,9 @@ class MetricLayer:
                     found = [reach.find(name_parts(name)) for reach in reaches]
                     origin, steps = self._keys.origin(table.name, place.column), max(each.steps for each in found)
                     column = next(each for each in table.columns if each.name == place.column)
+                    key = next((self._keys.origin(k.start, k.columns[0]) for k in reversed(place.path.keys)), None)
                     groups.setdefault(
-                        (name.removesuffix(place.name), origin), Group(name, table, column, steps, origin)
+                        (name.removesuffix(place.name), origin), Group(name, table, column, steps, origin, key)
                     )
         return sorted(groups.values(), key=lambda group: group.steps)
 

@@ -135,6 +135,13 @@ def test_metrics_under_a_model_are_read(client, figures, tmp_path):
     assert figures(expected) == expected
 
 
+def test_a_sum_of_ones_is_a_count(client, project):
+    path = project / "models" / "semantic.yml"
+    path.write_text(path.read_text().replace("agg: count, expr: 1", "agg: sum, expr: 1"))
+    client.train(project)
+    assert client.metrics(["ride_count"], where=["fare < 0"]).rows == [[0]]
+
+
 def test_a_measure_that_no_metric_uses_is_told(client, project):
     path = project / "models" / "semantic.yml"
     path.write_text(path.read_text().replace("expr: 1, create_metric: true", "expr: 1"))

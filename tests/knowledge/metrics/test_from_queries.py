@@ -106,6 +106,29 @@ def test_a_condition_of_one_query_is_in_the_name_and_the_description(clinic):
     assert rows("fees_town_oban") == {(4,)}
 
 
+def test_a_flag_that_a_trained_metric_sets_too_is_not_in_the_name(clinic):
+    saved, details = pair(f"{FEES} {ROWS} AND v.fee <> 2"), {"table": "visits", "filter": "fee != 2"}
+    trained = TrainingItem(kind="metric", datasource="shop", name="dearest", content="MAX(fee)", details=details)
+    read = clinic("sqlite")
+    assert read(saved)[0].keys() - USUAL == {"fees_fee_not_2"}
+    assert read(saved, trained)[1]("fees") == {(10,)}
+
+
+def test_a_table_whose_mark_of_deletion_no_query_tests_has_no_count(make_database, open_source):
+    source = open_source(make_database("sqlite", f"{SCRIPT} ALTER TABLE owners ADD del_ts DATE;").url)
+    saved = [pair(f"SELECT v.{column} FROM {ROWS}") for column in ("id", "fee", "state")]
+    metrics = Corpus({source: source.tables()}, saved, {"shop": {}}).metrics(source, {}).metrics
+    assert metrics.keys() == {"visits_count"}
+
+
+def test_a_query_on_a_backup_gives_no_metric(make_database, open_source):
+    source = open_source(make_database("sqlite", f"{SCRIPT} CREATE TABLE visits_bak AS SELECT * FROM visits;").url)
+    saved = [pair(f"SELECT SUM(fee) AS takings FROM {table}") for table in ("visits_bak", "visits")]
+    saved.append(pair("SELECT id FROM visits"))
+    metrics = Corpus({source: source.tables()}, saved, {"shop": {}}).metrics(source, {}).metrics
+    assert {name: metric.rows for name, metric in metrics.items()} == {"takings": "FROM visits"}
+
+
 def test_a_table_that_is_there_only_for_its_groups_drops_no_rows(clinic):
     tables = "vets t JOIN visits v ON v.vet_id = t.id LEFT JOIN owners o ON o.id = v.owner_id"
     assert clinic("sqlite")(pair(f"{FEES} {tables} WHERE {REAL} GROUP BY t.vet_name"))[1]("fees") == {(14,)}

@@ -156,6 +156,8 @@ def _inputs(metric: Node) -> list[Node]:
 def _aggregate(measure: Node, model: SemanticModel) -> str:
     kind, options = measure["agg"].text.lower(), measure["agg_params"] or measure
     value = model.sql_of(measure["expr"].text or measure.name)
+    if (kind, value) == ("sum", "1"):  # dbt's way to count rows
+        return "COUNT(*)"
     if kind in _AGGREGATES:
         return _AGGREGATES[kind].format(value)
     if kind not in ("median", "percentile"):
