@@ -39,7 +39,7 @@ def defined_terms_left_out(subject: Subject) -> Iterator[Doubt]:
     """A term of the question that a note or an instruction defines as one condition, which the query lacks."""
     used = {(table.name, column) for table, column in columns_used(subject)}
     for said in _DEFINITION.finditer(subject.told):
-        holders = [(t, column.name) for t in tables_near(subject) if (column := t.column(said["column"]))]
+        holders = [(t, held.name) for t in tables_near(subject) if (held := t.column(said["column"]))]
         if len(holders) != 1 or not is_phrase_of(said["term"], subject.question):
             continue
         ((table, column),), value = holders, exp.Literal.string(said["value"]).sql(subject.dialect)
