@@ -11,7 +11,6 @@ from calliope.core.text_files import read_text
 from calliope.ingest.formats import read_tables
 from calliope.ingest.reading import ReadOptions
 
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
 Fields = dict[str, Any]

@@ -62,6 +62,7 @@ class Indexer:
         self.profiling = {source.name: Profiling(source, folder, budget, self.renew) for source in datasources}
         # By id, why an item no longer fits its datasource.
         self.problems: dict[str, str] = {}
+        self._withheld: set[str] = set()
         # Why retrieval is lexical only; None while embeddings work.
         self.problem: str | None = "The embedding model is loading."
 
@@ -151,16 +152,18 @@ class Indexer:
     def _usable_items(self) -> list[TrainingItem]:
         """The active items, less those that name hidden data, as DDL and examples from an old dump may."""
         hiding = [source for source in self._datasources if source.known.hidden_names]
-        return [
-            item
-            for item in map(as_shown, self._training.active())
-            if (item.kind == "documentation" and not is_rule(item))
-            or not any(
+        items = list(map(as_shown, self._training.active()))
+        self._withheld = {
+            item.id
+            for item in items
+            if (item.kind != "documentation" or is_rule(item))
+            and any(
                 source.known.is_revealed_by(item.content, even_by_shared_names=item.kind == "ddl")
                 for source in hiding
                 if item.datasource in (source.name, None)
             )
-        ]
+        }
+        return [item for item in items if item.id not in self._withheld]
 
     def _work(self) -> None:
         next_poll = 0.0
@@ -200,7 +203,7 @@ class Indexer:
         self._schemas_read.set()
 
     def _check_items(self, corpus: Corpus) -> None:
-        problems = {}
+        problems = dict.fromkeys(self._withheld, "It names data that is hidden, so it is not in use.")
         for source, tables in corpus.live.items():
             schema = corpus.schemas[source.name]
             keys = [(table.primary_key, table.foreign_keys) for table in schema.tables.values()]

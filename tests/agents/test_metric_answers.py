@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.harness import sql
+from tests.support import wait_for
 
 FERRIES = """
 CREATE TABLE ports (port_cd VARCHAR(3) PRIMARY KEY, port_nm VARCHAR(20), coast VARCHAR(1));
@@ -61,6 +62,7 @@ def test_a_small_model_is_not_asked_where_every_word_is_accounted_for(ferries):
         "Passengers: Oban, Aberdeen": [["Aberdeen", 1], ["Oban", 7]],
         "Passengers excluding Oban": [[3]],
         "Which port had the highest income per passenger in 2024?": [["Oban", 1]],
+        "Which port had the most standard class passengers in 2025?": [["Aberdeen", 1]],
         "How did passengers change in 2025 against 2024?": [[7, 3, pytest.approx(133.33, abs=0.01)]],
         "Monthly bookings from January to May 2025": [["2025-01", 1], ["2025-05", 1]],
     }
@@ -181,3 +183,11 @@ def test_a_small_models_query_about_what_the_data_lacks_is_declined_with_what_is
         run = ask(server, question, sql(query))
         assert (run["outcome"], run["tables"]) == ("cannot_answer", []), question
         assert all(each in run["answer"] for each in (word, "ports", "ticket income"))
+
+
+def test_an_item_that_names_a_column_hidden_later_says_that_it_is_not_in_use(ferries):
+    server = ferries()
+    (item_id,) = server.post("/rag/train", question="Seats?", sql="SELECT SUM(seats) FROM bkg")["ids"]
+    url = server.settings.sql_datasources_json[0].url
+    server.restart(sql_datasources_json=[{"name": "ferries", "url": str(url), "hide": ["bkg.seats"]}])
+    assert "hidden" in wait_for(lambda: server.get(f"/rag/items/{item_id}")["problem"])

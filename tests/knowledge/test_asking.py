@@ -42,7 +42,12 @@ READ = {
     "Revenue by car and category": {"group_by": ["cars.name", "cars.category"]},
     "Revenue by town, highest first": {"group_by": ["buyers.town"], "order_by": ["-revenue"]},
     "Revenue by town descending": {"group_by": ["buyers.town"], "order_by": ["-revenue"]},
-    "Which town had the highest revenue?": {"group_by": ["buyers.town"], "order_by": ["-revenue"], "limit": 1},
+    "Which town had the highest revenue?": {
+        "group_by": ["buyers.town"],
+        "where": ["buyers.town IS NOT NULL"],
+        "order_by": ["-revenue"],
+        "limit": 1,
+    },
     "Revenue in Reno and Pisa": {"group_by": ["buyers.town"], "where": ["buyers.town IN ('Reno', 'Pisa')"]},
     "Private revenue in Pisa": {"where": ["buyers.segment = 'Private'", "buyers.town = 'Pisa'"]},
     "Revenue from Private buyers": {"where": ["buyers.segment = 'Private'"]},

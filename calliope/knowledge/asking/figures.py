@@ -69,7 +69,9 @@ class Figures:
             parts = [word for word in content_of(readable(name)) if word not in IDLE]
             places = {part: self._places(part, wording) for part in parts}
             is_that_kind = all(places[part] for part in parts if part in KINDS_OF_FIGURE)
-            if is_that_kind and any(places[part] for part in parts if part not in KINDS_OF_FIGURE):
+            # Plain "fees" may be net fees, but not the fees of one town.
+            is_narrower = "filtered" in parts or sum(not found for found in places.values()) > 1
+            if is_that_kind and not is_narrower and any(places[part] for part in parts if part not in KINDS_OF_FIGURE):
                 yield Figure((name,), frozenset(at for each in places.values() for at in each), False)
 
     def take_repeats(self, wording: Wording, names: Sequence[str]) -> None:

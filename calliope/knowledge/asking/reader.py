@@ -258,6 +258,8 @@ class QuestionReader:
         where += [
             f"NOT {(n := self._name(c))} {self._is_among(values)} OR {n} IS NULL" for c, values in left_out.items()
         ]
+        if parts.limit:  # Rows with no product are not the top product.
+            where += [f"{self._name(c)} IS NOT NULL" for c in parts.columns.all if c.group.name in groups[:1]]
         metrics = list(dict.fromkeys(parts.figure.metrics))
         if parts.rank and (times.compare or (is_descending := self._descends(parts.rank, metrics[0])) is None):
             return None
