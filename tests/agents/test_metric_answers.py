@@ -99,7 +99,7 @@ def test_the_model_picks_among_metrics_and_translates(ferries):
 
 def test_each_key_to_one_table_gives_its_own_names(serve, make_database):
     script = f"""{FERRIES}
-    CREATE TABLE agents (id INT PRIMARY KEY, home VARCHAR(3) REFERENCES ports(port_cd));
+    CREATE TABLE agents (id INT PRIMARY KEY, home_port VARCHAR(3) REFERENCES ports(port_cd));
     INSERT INTO agents VALUES (1, 'ULL');
     ALTER TABLE bkg ADD to_cd VARCHAR(3) REFERENCES ports(port_cd);
     ALTER TABLE bkg ADD agent_id INT REFERENCES agents(id);
@@ -107,15 +107,18 @@ def test_each_key_to_one_table_gives_its_own_names(serve, make_database):
     """
     sources = [{"name": "ferries", "url": make_database("sqlite", script).url}]
     server = serve(sql_datasources_json=sources, model_profile="small")
-    roles = {"bkg.port_cd": "Departure port", "bkg.to_cd": "Arrival port", "agents.home": "Home port"}
+    roles = {"bkg.port_cd": "Departure port", "bkg.to_cd": "Arrival port", "agents.home_port": "Home port"}
     columns = [{"column": {"name": name, "description": role}} for name, role in roles.items()]
     server.post("/rag/train", items=[*TRAINING, *columns])
     server.indexed()
+    saved = "SELECT SUM(b.seats) AS sales FROM bkg b JOIN agents a ON a.id = b.agent_id WHERE a.id > 0"
+    server.post("/rag/train", sql=saved, question="Sales")
     for question, replies, rows in (
+        ("Sales filtered by port", [], [["Aberdeen", 1], ["Oban", 7], ["Ullapool", 1], [None, 2]]),
         ("Passengers by arrival port", [], [["Aberdeen", 10]]),
         ("Passengers by departure port", [], [["Aberdeen", 1], ["Oban", 7], [None, 2]]),
         ("Passengers by arrival coast", [], [["E", 10]]),
-        ("Passengers by home port", [], [["ULL", 10]]),
+        ("Passengers by home port", [], [["Ullapool", 10]]),
         ("Passengers to Aberdeen", ["to_cd.ports.port_nm"], [[10]]),
     ):
         assert ask(server, question, *replies)["tables"][0]["rows"] == rows, question

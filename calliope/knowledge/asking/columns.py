@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from calliope.knowledge.asking.wording import content_of
@@ -93,12 +93,17 @@ class Columns:
     def named(self, said: Sequence[str], beside: Collection[str] = ()) -> list[Column]:
         """The columns that these words name best. `beside` are words that may stand before any name."""
         scores = {each: score for each in self.all if (score := self._score(each, said, beside))}
+        scores = {
+            each: score
+            for each, score in scores.items()
+            if not any(scores[other][:2] == score[:2] and _is_nearer(other, each) for other in scores)
+        }
         best = max(scores.values(), default=None)
         return list({self.shown(each)[-1]: each for each in scores if scores[each] == best}.values())
 
     def shown(self, column: Column) -> list[Column]:
         """What to group by for it. A key gives way to its row's name, or stays beside one that is not unique."""
-        name = self._name_of(column)
+        name = self._name_of(column) or self._name_further_off(column)
         if name is None:
             return [column]
         table = name.index.profiles.get(name.group.origin[0]) if name.index else None
@@ -109,6 +114,16 @@ class Columns:
         keys = [each for each in self.all if self._name_of(each) is column]
         is_its_own = word in _FORMS or any(_has(each.own_words | _thing(each), word) for each in (column, *keys))
         return is_its_own and word != "no"  # which is short for "number" only in a column's name
+
+    def _name_further_off(self, key: Column) -> Column | None:
+        """The groups on offer take the shortest way to a table, so a key on a longer way has none with its name."""
+        via, rivals = key.group.column.name, [each for each in self.all if each.target == key.target]
+        namesakes = [each for each in self.all if each.target and each.group.column.name == via]
+        if key.target in (None, key.group.origin[0]) or namesakes != [key]:
+            return None
+        names = (each for each in map(self._name_of, rivals) if each and each.group.table.name == key.target)
+        name = next(names, None)
+        return name and replace(name, group=replace(name.group, name=f"{via}.{key.target}.{name.group.column.name}"))
 
     def _name_of(self, key: Column) -> Column | None:
         steps = key.group.steps + (key.target != key.group.origin[0])
@@ -129,6 +144,13 @@ class Columns:
         unsaid = [word for word in column.own_words - _FORMS if not _has(things, word)]
         is_whole = len(unsaid) < len(content_of(readable(column.group.column.name))) or not unsaid
         return len(matched), -column.group.steps, is_whole, -len(unsaid)
+
+
+def _is_nearer(key: Column, other: Column) -> bool:
+    """Of two keys to one table, whether the other is in a table that this one's looks up, as a parcel's sender is."""
+    table, others = key.group.origin[0], other.group.origin[0]
+    are_rivals = key.target and key.target == other.target and len({table, others, key.target}) == 3
+    return bool(are_rivals) and any(each.table == others for each in key.schema.tables[table].foreign_keys)
 
 
 def _leads_to(key: Column, column: Column) -> bool:
