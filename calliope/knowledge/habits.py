@@ -14,9 +14,11 @@ from calliope.core.errors import InvalidInput
 from calliope.core.training import TrainingItem
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.rules.confirmed import Rules
+from calliope.knowledge.rules.difference import tables_read
 from calliope.sql.checks.habits import left_out
 from calliope.sql.conditions import Condition, Hop, Reading, is_dated, listed_values, mentioned
 from calliope.sql.guard import check_query
+from calliope.sql.profiles.names import copies_among, is_named_as_copy
 from calliope.sql.scopes import Schema
 from calliope.sql.words import plain, search_terms
 
@@ -46,10 +48,22 @@ class Habits:
         ]
 
     def overrule(self, item: TrainingItem) -> bool:
-        """Whether a query breaks a later rule, or is from a file and lacks a habit that a rule or a metric backs."""
+        """Whether a query breaks a later rule, or is from a file and reads a copy or lacks a well-backed habit."""
         if self.rules.broken_by(item):
             return True
-        return item.id in self._from_files and any(each.target in self._backed for each in self._left_out(item))
+        if item.id not in self._from_files:
+            return False
+        return self.reads_a_copy(item) or any(each.target in self._backed for each in self._left_out(item))
+
+    def reads_a_copy(self, item: TrainingItem) -> bool:
+        """Whether a saved query reads a table such as `orders_bak`, where `orders` is there too."""
+        is_named = item.kind == "sql" and any(name.casefold() in item.content.casefold() for name in self._copies)
+        return is_named and not self._copies.isdisjoint(tables_read(item.content, self.schema, self.dialect))
+
+    @cached_property
+    def _copies(self) -> set[str]:
+        tables = list(self.schema.tables.values())
+        return copies_among(tables) & {each.name for each in tables if each.kind == "table" and is_named_as_copy(each)}
 
     def are_kept_by(self, query: exp.Expr) -> bool:
         """Whether it has every usual condition of its tables, and by a join that drops no more rows than is usual."""

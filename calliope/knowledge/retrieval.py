@@ -43,6 +43,7 @@ ITEM_SHARE = 0.25
 METRIC_SHARE = 0.15
 START_SHARE, MOST_SHARE = 0.75, 0.8  # of all these together: in the prompt's start, and in all
 SHORT_ITEM_TOKENS = 60
+GUIDED_EXAMPLE_TOKENS = 200  # beyond which a small model, which reads slowly, gets only the best example
 
 _DEFINED_TERM = re.compile(r"(.{1,40}?) (is (the|an?|one|defined as)|means|refers to) ")
 
@@ -73,6 +74,11 @@ class Retrieved:
     def beside_the_question(self) -> list[TrainingItem]:
         """The matching items that the start lacks. A short one is repeated, since a small model heeds what is near."""
         return [item for item in self.items if item not in self.whole or tokens_of([item]) <= SHORT_ITEM_TOKENS]
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the budget kept something out. Tables that the team has not described do not count."""
+        return bool((self.tables_left_out and not self.standing) or self.columns_left_out or self.items_left_out)
 
     @property
     def ranked_tables(self) -> list[TableSchema]:
@@ -199,6 +205,9 @@ class Retriever:
         # A confirmed rule comes first, whatever words the question has.
         rules = [item for item in habits.rules.about([table.name for table in shown]) if item.id in ids]
         best = list({item.id: item for item in (*rules, *best)}.values())
+        examples = [item for item in best if item.kind == "sql"]
+        if guided and tokens_of(examples) > GUIDED_EXAMPLE_TOKENS:
+            best = [item for item in best if item not in examples[1:]]
         room = min(budget * ITEM_SHARE, budget * MOST_SHARE - taken - tokens_of(whole))
         fitted = as_many_as_fit([item for item in best if item not in whole], room)
         items = [item for item in best if item in whole or item in fitted]

@@ -68,7 +68,9 @@ class Vocabulary:
         for word in words_in(question):
             if not (word.key.isalpha() and len(word.key) > 2 and (terms := _naming(word.text))):
                 continue
-            if _stems_of(terms) <= given or all(map(self._has, terms)):
+            # The rest of a name, which may be stored in short.
+            goes_on = word.is_name and known and known[-1].is_name and known[-1].end + 1 == word.start
+            if goes_on or _stems_of(terms) <= given or all(map(self._has, terms)):
                 known.append(word)
             elif word.is_name or not word.key.endswith(("ed", "ing")):  # A verb is seldom what is missing.
                 unknown.append(word)

@@ -67,14 +67,21 @@ class MetricWriter:
         """The metrics that the question names, and that this query works out from something else."""
         return [name for name in self._named if not self._layer.is_followed_by(name, sql)]
 
-    def offer(self, name: str) -> str:
-        """What to tell the user where there is no query by this metric's definition."""
-        groups = [each.name for each in self._layer.groups([name]) if each.column.comment][:MOST_OFFERED]
+    def offer(self, name: str | None = None) -> str:
+        """What to tell the user where there is no sound query, or none by this metric's definition."""
+        names = [name] if name else list(self._layer.metrics)[:MOST_OFFERED]
+        groups = [each.name for each in self._layer.groups(names[:1]) if each.column.comment][:MOST_OFFERED]
         such_as = f", or by a column such as {', '.join(groups)}" * bool(groups)
+        failed = f"answer that by the definition of {plain(name)}" if name else "write a query that runs for that"
         return (
-            f"I could not answer that by the definition of {plain(name)}, so I give no figure. "
-            f"I can give {plain(name)} in total or for a period{such_as}. Could you ask it in such steps?"
+            f"I could not {failed}, so I give no figure. I can give {', '.join(map(plain, names))} "
+            f"in total or for a period{such_as}. Could you ask it in such steps?"
         )
+
+    @property
+    def are_defined(self) -> bool:
+        """Whether the team has trained metrics, and not only saved queries that give some."""
+        return any(not each.read_from for each in self._layer.metrics.values())
 
     @property
     def definitions(self) -> list[str]:

@@ -74,7 +74,7 @@ def retrieve_context(state: SqlState, runtime: Runtime[Context]) -> Update:
     in_words = (turn.said for turn in conversation.earlier if not turn.own_cell and turn.said != turn.sql)
     if trained and all(recall(context, conversation, said) for said in in_words):
         return {**brief, "item_ids": item_ids, "recalled_id": trained.id, "sql": trained.content}
-    if retrieved.tables_left_out or retrieved.columns_left_out or retrieved.items_left_out:
+    if retrieved.is_cut:
         context.report.warning(
             "context_cut",
             f"To fit the prompt, the model was not shown {retrieved.tables_left_out} tables, "

@@ -31,7 +31,8 @@ class Figures:
     def __init__(self, metrics: Mapping[str, Metric], schema: Schema, likeness: Likeness) -> None:
         self._metrics, self._likeness = metrics, likeness
         self._by_name: dict[tuple[str, ...], list[str]] = {}
-        for name, metric in metrics.items():
+        self._wider = {alias: m.name for m in metrics.values() if m.lifted for alias in _aliases(m, schema)}
+        for name, metric in (each for each in metrics.items() if not each[1].lifted):
             self._by_name.setdefault(content_of(readable(name)), []).insert(0, name)
             for alias in _aliases(metric, schema):
                 self._by_name.setdefault(alias, []).append(name)
@@ -63,9 +64,15 @@ class Figures:
             last = span
         return found
 
+    def widened(self, wording: Wording) -> Iterator[Figure]:
+        """The counts that go without a usual condition, where the question names their table."""
+        for span in wording.spans():
+            if name := self._wider.get(wording.content(span)):
+                yield Figure((name,), frozenset(span), True)
+
     def in_part(self, wording: Wording) -> Iterator[Figure]:
         """The metrics that have a part of their name in the question, as "revenue" is of net revenue."""
-        for name in self._metrics:
+        for name in (name for name, metric in self._metrics.items() if not metric.lifted):
             parts = [word for word in content_of(readable(name)) if word not in IDLE]
             places = {part: self._places(part, wording) for part in parts}
             is_that_kind = all(places[part] for part in parts if part in KINDS_OF_FIGURE)
@@ -113,7 +120,7 @@ def _aliases(metric: Metric, schema: Schema) -> set[tuple[str, ...]]:
         names += re.split(r",|/|\bor\b|\band\b", listed)
     if not metric.rows and (ratio := re.fullmatch(r"(\w+) ?/ ?(\w+)", metric.expression)):
         names.append(readable(f"average {ratio[1]} per {ratio[2]}"))
-    if metric.expression == "COUNT(*)" and (table := schema.named(metric.name.removesuffix("_count"))):
+    if metric.expression == "COUNT(*)" and (table := schema.named(re.sub("_count(_of_any_.+)?$", "", metric.name))):
         names += [" ".join(thing_of(table)), " ".join(label_of(table.comment))]
         keys = ((each, key) for each in schema.tables.values() for key in each.foreign_keys if key.table == table.name)
         labels = (label_of(column.comment) for each, key in keys if (column := each.column(key.columns[0])))

@@ -1,7 +1,7 @@
 """Reads a whole question as a request for metrics."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -20,6 +20,7 @@ from calliope.knowledge.asking.wording import Wording, content_of
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.request import name_parts
 from calliope.knowledge.metrics.timing import GRAINS
+from calliope.sql.conditions import listed_values
 from calliope.sql.profiles.names import is_drawn_from, is_same_word, thing_of
 from calliope.sql.profiles.names import parts as name_words
 from calliope.sql.schema import quote
@@ -71,7 +72,13 @@ class QuestionReader:
             return None
         if (times := take_times(wording, partial(self.layer.period, today=self.today))) is None:
             return None
-        for way in (self._figures.in_full, self._figures.in_part):
+        usual = self._read_by([self._figures.in_full, self._figures.in_part], wording, times)
+        return usual or self._read_by([self._figures.widened], wording, times)
+
+    def _read_by(
+        self, ways: Sequence[Callable[[Wording], Iterable[Figure]]], wording: Wording, times: Times
+    ) -> MetricQuery | None:
+        for way in ways:
             figures = list(way(wording))
             if any(ranks_single_rows(wording, each, self.layer) for each in figures):
                 return None
@@ -250,6 +257,12 @@ class QuestionReader:
         }
         if not used.isdisjoint(self.layer.tested(parts.figure.metrics)):
             return None
+        if (lifted := self.layer.metrics[parts.figure.metrics[0]].lifted) is not None:
+            # "Paid orders" may be all that got that far, so only the other values are sure to mean a status.
+            _, usual = listed_values(lifted.test) or (True, set())
+            asked = {str(v).casefold() for c, values in kept.items() if c.group.origin == lifted.target for v in values}
+            if left_out or lifted.target not in used or not asked.isdisjoint(map(str.casefold, usual)):
+                return None
         several = [each.group.name for each, values in kept.items() if len(set(values)) > 1]
         if parts.rank and not set(several) <= set(groups):  # It would rank each of the values apart.
             return None

@@ -17,8 +17,7 @@ from calliope.sql.checks.habits import add_condition, left_out, limit_rows
 from calliope.sql.checks.joins.flat import flattened
 from calliope.sql.conditions import Condition, Reading, listed_values, with_column
 from calliope.sql.dialects import written
-from calliope.sql.profiles.names import is_named_as_copy, thing_of
-from calliope.sql.schema import quote
+from calliope.sql.schema import TableSchema, quote
 from calliope.sql.words import plain
 
 _CLEANING = (exp.Trim, exp.Replace, exp.Upper, exp.Lower, exp.Column, exp.Identifier, exp.Literal)
@@ -35,7 +34,7 @@ class SavedMetrics:
         self._queries = [
             (item, query)
             for item, query in queries
-            if query and not (habits.broken_by(item) or habits.rules.may_overrule(item) or self._reads_a_copy(query))
+            if query and not (habits.broken_by(item) or habits.rules.may_overrule(item) or habits.reads_a_copy(item))
         ]
         self._trained = [Metric.of(item, self._schema) for item in habits.items if item.kind == "metric"]
         self._dates = {named for _, query in self._queries for named in self._named(query.dates(set()))}
@@ -67,16 +66,6 @@ class SavedMetrics:
                 for named in self._named(columns):
                     ways[named].add(with_column(group, exp.column(named[1])))
         return {named: way for named, (way, *others) in ways.items() if not (others or isinstance(way, exp.Column))}
-
-    def _reads_a_copy(self, query: SavedQuery) -> bool:
-        """Such as `visits_bak`, where more of the queries read `visits`."""
-        tables, read = self._schema.tables, self._habits.readings
-        return any(
-            thing_of(tables[other]) == thing_of(tables[name]) and len(read[other]) > len(read.get(name, ()))
-            for name in self._aliases(query.select)
-            if name in tables and is_named_as_copy(tables[name])
-            for other in read.keys() & tables.keys()
-        )
 
     def _measures(self) -> Iterator[Offer]:
         for item, query in self._queries:
@@ -148,15 +137,19 @@ class SavedMetrics:
             )
             if has_a_guard or is_often_narrowed:
                 continue
-            total = exp.select("COUNT(*)").from_(table.sql_name, dialect=self._dialect)
-            for condition in usual:
-                limit_rows(total, self._schema.sources(total)[0], condition, self._schema, set())
-            about = f" ({table.comment.rstrip('.')})" if table.comment else ""
-            said = f"Number of {plain(table.bare_name)}{about}; only {' and '.join(each.in_words for each in usual)}"
-            metric = self._metric(
-                total, said, None, self._readers[name][0], "the conditions that the saved queries share"
-            )
-            yield metric, [as_name(f"{plain(name)} count")]
+            yield self._count(table, usual), [as_name(f"{plain(name)} count")]
+            # Cancelled orders are asked about too, though they are no orders in the usual sense.
+            for status in (each for each in usual if not (each.path or each.is_ruled) and _lists_several(each)):
+                metric = replace(self._count(table, [each for each in usual if each is not status]), lifted=status)
+                yield metric, [as_name(f"{plain(name)} count of any {plain(status.column)}")]
+
+    def _count(self, table: TableSchema, conditions: list[Condition]) -> Metric:
+        total = exp.select("COUNT(*)").from_(table.sql_name, dialect=self._dialect)
+        for condition in conditions:
+            limit_rows(total, self._schema.sources(total)[0], condition, self._schema, set())
+        # The answer quotes its conditions in SQL, so they are not put into words too.
+        said = f"Number of {plain(table.bare_name)}" + (f" ({table.comment.rstrip('.')})" if table.comment else "")
+        return self._metric(total, said, None, self._readers[table.name][0], "the conditions that saved queries share")
 
     def _metric(self, total: exp.Select, said: str, time: exp.Expr | None, item: TrainingItem, source: str) -> Metric:
         total = total.copy()
@@ -208,3 +201,8 @@ def _counts_some(value: exp.Expr) -> bool:
         or isinstance(value, exp.CountIf)
         or (isinstance(value, exp.Sum) and isinstance(value.this, exp.Predicate))
     )
+
+
+def _lists_several(condition: Condition) -> bool:
+    is_among, values = listed_values(condition.test) or (False, set())
+    return is_among and len(values - {"null"}) > 1
