@@ -18,7 +18,7 @@ from calliope.knowledge.rules.difference import tables_read
 from calliope.sql.checks.habits import left_out
 from calliope.sql.conditions import Condition, Hop, Reading, is_dated, listed_values, mentioned
 from calliope.sql.guard import check_query
-from calliope.sql.profiles.names import copies_among, is_named_as_copy
+from calliope.sql.profiles.names import is_named_as_copy, thing_of
 from calliope.sql.scopes import Schema
 from calliope.sql.words import plain, search_terms
 
@@ -56,14 +56,21 @@ class Habits:
         return self.reads_a_copy(item) or any(each.target in self._backed for each in self._left_out(item))
 
     def reads_a_copy(self, item: TrainingItem) -> bool:
-        """Whether a saved query reads a table such as `orders_bak`, where `orders` is there too."""
+        """Whether a saved query reads a table such as `visits_bak`, where more of the queries read `visits`."""
         is_named = item.kind == "sql" and any(name.casefold() in item.content.casefold() for name in self._copies)
         return is_named and not self._copies.isdisjoint(tables_read(item.content, self.schema, self.dialect))
 
     @cached_property
     def _copies(self) -> set[str]:
-        tables = list(self.schema.tables.values())
-        return copies_among(tables) & {each.name for each in tables if each.kind == "table" and is_named_as_copy(each)}
+        tables, read = self.schema.tables, self.readings
+        return {
+            name
+            for name in read
+            if is_named_as_copy(tables[name])
+            and any(
+                thing_of(tables[each]) == thing_of(tables[name]) and len(read[each]) > len(read[name]) for each in read
+            )
+        }
 
     def are_kept_by(self, query: exp.Expr) -> bool:
         """Whether it has every usual condition of its tables, and by a join that drops no more rows than is usual."""

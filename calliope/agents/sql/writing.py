@@ -105,7 +105,7 @@ class QueryWriter:
             if error.code == "sql_invalid":
                 self._decline(lambda: self._decliner.made_up(draft["sql"]) or self._decliner.about_something_else())
                 self._hold_to_definitions(draft["sql"])
-                # Where a business has its own definitions, a small model's further tries seldom run, and are then wrong.
+                # Where a business has its own definitions, a small model's further tries fail too, or are wrong.
                 if self._profile.guided and self._metrics.are_defined:
                     raise NoQuery("needs_clarification", self._metrics.offer()) from None
             raise

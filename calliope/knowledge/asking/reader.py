@@ -20,7 +20,6 @@ from calliope.knowledge.asking.wording import Wording, content_of
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.request import name_parts
 from calliope.knowledge.metrics.timing import GRAINS
-from calliope.sql.conditions import listed_values
 from calliope.sql.profiles.names import is_drawn_from, is_same_word, thing_of
 from calliope.sql.profiles.names import parts as name_words
 from calliope.sql.schema import quote
@@ -259,9 +258,8 @@ class QuestionReader:
             return None
         if (lifted := self.layer.metrics[parts.figure.metrics[0]].lifted) is not None:
             # "Paid orders" may be all that got that far, so only the other values are sure to mean a status.
-            _, usual = listed_values(lifted.test) or (True, set())
-            asked = {str(v).casefold() for c, values in kept.items() if c.group.origin == lifted.target for v in values}
-            if left_out or lifted.target not in used or not asked.isdisjoint(map(str.casefold, usual)):
+            asked = {str(v).casefold() for c, values in kept.items() if c.group.origin == lifted.column for v in values}
+            if left_out or lifted.column not in used or not asked.isdisjoint(map(str.casefold, lifted.values)):
                 return None
         several = [each.group.name for each, values in kept.items() if len(set(values)) > 1]
         if parts.rank and not set(several) <= set(groups):  # It would rank each of the values apart.

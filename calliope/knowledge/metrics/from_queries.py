@@ -10,7 +10,7 @@ from sqlglot import exp
 from calliope.core.training import TrainingItem
 from calliope.knowledge.habits import DELETED, Habits
 from calliope.knowledge.metrics.keys import Named
-from calliope.knowledge.metrics.metric import Metric
+from calliope.knowledge.metrics.metric import Lifted, Metric
 from calliope.knowledge.metrics.saved_query import SavedQuery
 from calliope.knowledge.metrics.titles import as_name, is_as_of_a_day, names_for, subject_of
 from calliope.sql.checks.habits import add_condition, left_out, limit_rows
@@ -139,8 +139,12 @@ class SavedMetrics:
                 continue
             yield self._count(table, usual), [as_name(f"{plain(name)} count")]
             # Cancelled orders are asked about too, though they are no orders in the usual sense.
-            for status in (each for each in usual if not (each.path or each.is_ruled) and _lists_several(each)):
-                metric = replace(self._count(table, [each for each in usual if each is not status]), lifted=status)
+            for status in (each for each in usual if not (each.path or each.is_ruled)):
+                is_among, values = listed_values(status.test) or (False, set())
+                if not is_among or len(values - {"null"}) < 2:
+                    continue
+                others = [each for each in usual if each is not status]
+                metric = replace(self._count(table, others), lifted=Lifted(status.target, frozenset(values)))
                 yield metric, [as_name(f"{plain(name)} count of any {plain(status.column)}")]
 
     def _count(self, table: TableSchema, conditions: list[Condition]) -> Metric:
@@ -201,8 +205,3 @@ def _counts_some(value: exp.Expr) -> bool:
         or isinstance(value, exp.CountIf)
         or (isinstance(value, exp.Sum) and isinstance(value.this, exp.Predicate))
     )
-
-
-def _lists_several(condition: Condition) -> bool:
-    is_among, values = listed_values(condition.test) or (False, set())
-    return is_among and len(values - {"null"}) > 1

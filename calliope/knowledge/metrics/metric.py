@@ -1,11 +1,18 @@
 """A figure that the business has defined."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 from calliope.core.training import TrainingItem
-from calliope.sql.conditions import Condition
 from calliope.sql.scopes import Schema
+
+
+@dataclass(frozen=True)
+class Lifted:
+    """A usual condition that a count goes without."""
+
+    column: tuple[str, str]  # with its table
+    values: frozenset[str]  # that the condition lets pass
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Metric:
     time: str | None  # the column of `rows` that puts a row in a period
     item_id: str  # the training item that defines it
     read_from: str = ""  # where it is from, in words, if it was not trained as a metric
-    lifted: Condition | None = field(default=None, compare=False)  # a usual condition that this count goes without
+    lifted: Lifted | None = None
 
     @property
     def sentence(self) -> str:
