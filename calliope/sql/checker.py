@@ -130,6 +130,7 @@ class Checker:
             choose,
             checks if chooses_well else list(map(_without_slight_choices, checks)),
             may_retry=may_retry,
+            chooses_well=chooses_well,
         )
         return Checked(settled, reviewed.repairs, self._probes.trials)
 

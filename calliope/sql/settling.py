@@ -68,11 +68,18 @@ class Settled:
 
 
 def settle(
-    sql: str, subject: Subject, choose: Choose | None = None, checks: list[Check] = CHECKS, *, may_retry: bool = False
+    sql: str,
+    subject: Subject,
+    choose: Choose | None = None,
+    checks: list[Check] = CHECKS,
+    *,
+    may_retry: bool = False,
+    chooses_well: bool = True,
 ) -> Settled:
     """Gives the query to answer with, and what to say of it. Raises if a doubted query does not run itself.
 
     With `may_retry`, a doubt that has advice is left open for the model's second try, even if it has a counter.
+    A model that does not choose well is not asked whether to depart from a rule.
     """
     as_written: dict[str, bool] = {}
 
@@ -81,7 +88,8 @@ def settle(
             if doubt.is_slight:
                 as_written[doubt.risk] = not (choose and choose(doubt.as_written, doubt.change))
             else:
-                as_written[doubt.risk] = bool(choose and choose(doubt.change, doubt.as_written))
+                may_depart = chooses_well or not doubt.is_a_rule
+                as_written[doubt.risk] = bool(may_depart and choose and choose(doubt.change, doubt.as_written))
         return as_written[doubt.risk]
 
     settled = _Settling(sql, subject, checks, decide, may_retry).run()

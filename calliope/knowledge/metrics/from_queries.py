@@ -52,7 +52,9 @@ class SavedMetrics:
         for metric, names in [*self._measures(), *self._counts()]:
             is_known = (meaning := self._meaning(metric)) in meanings or names[0] in reserved
             meanings.add(meaning)
-            if not is_known and (name := next((n for n in names if n not in found and n not in reserved), None)):
+            if (metric.lifted or not is_known) and (
+                name := next((n for n in names if n not in found and n not in reserved), None)
+            ):
                 found[name] = replace(metric, name=name)
         rates = (rate for each in found.values() if (rate := self._rate(each, found.values())))
         return [*found.values(), *(rate for rate in rates if rate.name not in reserved and rate.name not in found)]

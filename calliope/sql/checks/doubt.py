@@ -16,5 +16,6 @@ class Doubt:
     advice: str | None = None  # for the model, where a second try could do better. That is tried before a counter
     # Right queries often raise it. So it is no warning, and its counter is taken only if the model picks that.
     is_slight: bool = False
+    is_a_rule: bool = False  # of the business, and the question gives no reason to depart from it
     ask: str | None = None  # for the user, where the query must not be answered as it is
     declines: bool = False  # `ask` then says why the data cannot answer

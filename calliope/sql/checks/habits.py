@@ -12,7 +12,7 @@ from calliope.sql.conditions import Condition, Hop, Reading, Usual, listed_value
 from calliope.sql.repair.names import identifier, names_an_output, qualify
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema, Source
-from calliope.sql.words import plain
+from calliope.sql.words import plain, stems
 
 _FLAG = re.compile(r"^(is|has|was) |\b(flag|flg|ind)$|(ed|paid|active|valid)$")
 
@@ -29,6 +29,7 @@ def usual_condition_left_out(subject: Subject) -> Iterator[Doubt]:
             counter,
             f"{lead}, the answer is limited to {habit.in_words}.",
             f"The answer covers {plain(habit.table.bare_name)} whatever their {habit.label}.",
+            is_a_rule=(stems(habit.label) - stems(habit.table.comment or "")).isdisjoint(stems(subject.question)),
         )
 
 
