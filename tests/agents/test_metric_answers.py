@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests import clinic
 from tests.harness import sql
 from tests.support import wait_for
 
@@ -194,3 +195,18 @@ def test_an_item_that_names_a_column_hidden_later_says_that_it_is_not_in_use(fer
     url = server.settings.sql_datasources_json[0].url
     server.restart(sql_datasources_json=[{"name": "ferries", "url": str(url), "hide": ["bkg.seats"]}])
     assert "hidden" in wait_for(lambda: server.get(f"/rag/items/{item_id}")["problem"])
+
+
+def test_a_small_model_gets_one_try_where_metrics_are_trained(ferries):
+    run = ask(ferries(), "Which ports are on the east coast?", sql("SELECT seats FROM ports, fuel_log WHERE ("))
+    assert (run["outcome"], "ticket income" in run["answer"]) == ("needs_clarification", True)
+
+
+def test_saved_queries_alone_give_counts_of_other_statuses_and_rules_that_a_small_model_must_keep(serve, make_database):
+    server = serve(sql_datasources_json=[{"name": "vets", "url": make_database("sqlite", clinic.SCRIPT).url}])
+    server.post("/rag/train", items=[{"question": title, "sql": query} for title, query in clinic.SAVED.items()])
+    server.indexed()
+    assert ask(server, "How many visits in 2025 were no-shows?")["tables"][0]["rows"] == [[1]]
+    assert sorted(ask(server, "Visits by state")["tables"][0]["rows"]) == [["billed", 1], ["no-show", 1], ["seen", 2]]
+    run = ask(server, "What is the sum of each fee?", sql("SELECT SUM(fee) FROM visits"))
+    assert (run["tables"][0]["rows"], len(server.model.calls)) == ([[7]], 1)

@@ -10,7 +10,7 @@ from calliope.knowledge.metrics.titles import subject_of
 from tests.clinic import REAL, SAVED, SCRIPT, VISITS
 from tests.databases import ENGINES
 
-USUAL = {"takings", "millilitres_given", "visits_count", "doses_count", "owners_count"}
+USUAL = {"takings", "millilitres_given", "visits_count", "visits_count_of_any_state", "doses_count", "owners_count"}
 FEES, ROWS = "SELECT SUM(2 * v.fee) AS fees FROM", f"{VISITS} WHERE {REAL}"
 DOSES, SHIFTS = "JOIN doses d ON d.visit_id = v.id", "JOIN shifts s ON s.vet_id = v.vet_id"
 NO_METRIC = [
@@ -118,7 +118,7 @@ def test_a_table_whose_mark_of_deletion_no_query_tests_has_no_count(make_databas
     source = open_source(make_database("sqlite", f"{SCRIPT} ALTER TABLE owners ADD del_ts DATE;").url)
     saved = [pair(f"SELECT v.{column} FROM {ROWS}") for column in ("id", "fee", "state")]
     metrics = Corpus({source: source.tables()}, saved, {"shop": {}}).metrics(source, {}).metrics
-    assert metrics.keys() == {"visits_count"}
+    assert metrics.keys() == {"visits_count", "visits_count_of_any_state"}
 
 
 def test_a_query_on_a_backup_gives_no_metric(make_database, open_source):
