@@ -176,7 +176,8 @@ def test_a_failed_summary_is_told_keeps_the_users_words_and_is_tried_again(cramp
 
 def sources(shop_db, **shop):
     other = shutil.copy(shop_db, shop_db.with_name("other.db"))
-    return [{"name": "shop", "url": f"sqlite:///{shop_db}", **shop}, {"name": "other", "url": f"sqlite:///{other}"}]
+    unprofiled = {"name": "other", "url": f"sqlite:///{other}", "index_values": False}  # as it has the same names
+    return [{"name": "shop", "url": f"sqlite:///{shop_db}", **shop}, unprofiled]
 
 
 def test_a_private_datasources_rows_and_errors_are_not_remembered(serve, shop_db):

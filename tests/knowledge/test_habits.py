@@ -52,7 +52,7 @@ def test_a_query_from_a_file_does_not_outrank_a_rule(server):
 
     column = {"name": "customers.deleted", "description": "1 = closed account"}
     server.post("/rag/train", documentation="Closed accounts never count.", column=column)
-    server.model.script(sql("SELECT COUNT(*) FROM customers"), "A")
+    server.model.script(sql("SELECT COUNT(*) FROM customers"))
     run = ask()
     assert run["tables"][0]["rows"] == [[3]]
     assert "customers whose deleted (1 = closed account) is 0" in run["assumptions"][0]

@@ -33,7 +33,7 @@ def test_every_field_is_stored_once_and_reaches_the_prompt_after_a_restart(serve
     ]
     assert sorted(run["used_items"]) == sorted(ids)
     assert all(text in server.prompt() for text in lesson.values())
-    assert "Refunds" not in server.prompt()
+    assert "Refunds" not in server.model.calls[-1][-1].text  # It is shown only with all the notes, at the start.
 
 
 def test_documentation_marked_always_enters_every_prompt(server):

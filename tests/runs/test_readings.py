@@ -34,10 +34,12 @@ def test_the_other_reading_becomes_the_answer_that_later_work_builds_on(server):
 
     # The model is not asked to choose again.
     server.model.script(
-        "How many orders with an id under 4 have a note other than 10% off?", sql(f"{NOT_DISCOUNTED} AND id < 4")
+        "How many orders with an id under 4 have a note other than 10% off?",
+        sql(f"{NOT_DISCOUNTED} AND id < 4"),
+        "asks",
     )
     followed = server.post("/sql/ask", question="And with an id under 4?", session_id=session)
-    assert (QUESTION in server.prompt(-2), NOT_DISCOUNTED in server.prompt()) == (True, True)
+    assert (QUESTION in server.prompt(-3), NOT_DISCOUNTED in server.prompt(-2)) == (True, True)
     assert figures(followed) == [(True, [[1]]), (False, [[2]])]
 
     back = server.post(f"/runs/{taken['run_id']}/take_reading", index=1)

@@ -174,9 +174,10 @@ def test_other_schemas_and_comments_reach_the_model(serve_it, database, engine):
     other = f"hr_{getattr(database, 'name', 'x')}"
     if engine == "mysql":
         database.server.run(f"CREATE DATABASE {other}", f"CREATE TABLE {other}.staff (pay INT COMMENT 'In cents')")
+        database.server.run(f"INSERT INTO {other}.staff VALUES (5)")
     else:
         database.run(
-            f"CREATE SCHEMA {other}; CREATE TABLE {other}.staff (pay INT);"
+            f"CREATE SCHEMA {other}; CREATE TABLE {other}.staff (pay INT); INSERT INTO {other}.staff VALUES (5);"
             f"COMMENT ON COLUMN {other}.staff.pay IS 'In cents'"
         )
     server = serve_it(**({"schemas": [database.name, other]} if engine == "mysql" else {}))
@@ -186,7 +187,7 @@ def test_other_schemas_and_comments_reach_the_model(serve_it, database, engine):
 
     assert f"CREATE TABLE {other}.staff (pay INTEGER /* In cents */);" in server.prompt()
     assert "CREATE TABLE customers" in server.prompt()
-    assert run["tables"][0]["rows"] == [[0]]
+    assert run["tables"][0]["rows"] == [[1]]
 
 
 @every_engine

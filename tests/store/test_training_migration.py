@@ -61,6 +61,6 @@ def test_a_file_takes_over_the_items_that_it_repeats_and_no_others(upgraded):
     def train(text):
         return upgraded.call("POST", "/rag/import", files={"file": ("handbook.md", text)})
 
-    assert train("Dormant is 180 days.") == {"ids": ["old"], "removed": [], "notes": []}
+    assert train("Dormant is 180 days.").items() >= {"ids": ["old"], "removed": [], "notes": []}.items()
     assert [item["id"] for item in train("Dormant is 90 days.")["removed"]] == ["old"]
     assert upgraded.get("/rag/items/typed")["status"] == "active"

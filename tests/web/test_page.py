@@ -150,6 +150,7 @@ def test_knowledge_is_added_edited_found_approved_and_moved(server, page, compla
     click(page, "Import")
     form.get_by_label("File").set_input_files(download.value.path())
     click(form, "Import")
+    click(page.get_by_role("dialog", name="Imported 2 items"), "Close")
     expect(items).to_contain_text("dollars")
 
     page.get_by_role("link", name="Schema").click()
