@@ -131,6 +131,7 @@ def test_a_small_models_own_query_must_keep_to_the_definition(ferries):
     run = ask(server, question, sql("SELECT SUM(fare_ct) FROM bkg WHERE seats > 3"))
     assert (run["outcome"], run["tables"]) == ("needs_clarification", [])
     assert "SUM(fare_ct) / 100.0" in server.prompt()
+    assert "or by travel class" in run["answer"]
     run = ask(server, question, sql("SELECT SUM(fare_ct) / 100.0 FROM bkg WHERE seats > 3 AND state = 'sailed'"))
     assert run["tables"][0]["rows"] == [[8]]
 

@@ -70,8 +70,8 @@ class MetricWriter:
     def offer(self, name: str | None = None) -> str:
         """What to tell the user where there is no sound query, or none by this metric's definition."""
         names = [name] if name else list(self._layer.metrics)[:MOST_OFFERED]
-        groups = [each.name for each in self._layer.groups(names[:1]) if each.column.comment][:MOST_OFFERED]
-        such_as = f", or by a column such as {', '.join(groups)}" * bool(groups)
+        groups = self._reader.groups_for(names[0])[:MOST_OFFERED]
+        such_as = f", or by {', '.join(groups)}" * bool(groups)
         failed = f"answer that by the definition of {plain(name)}" if name else "write a query that runs for that"
         return (
             f"I could not {failed}, so I give no figure. I can give {', '.join(map(plain, names))} "

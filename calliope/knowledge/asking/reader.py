@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking import wording as said
-from calliope.knowledge.asking.columns import Column
+from calliope.knowledge.asking.columns import Column, Columns, label_of
 from calliope.knowledge.asking.figures import Figure, Figures
 from calliope.knowledge.asking.parts import Parts, PartsFinder
 from calliope.knowledge.asking.senses import ranks_single_rows
@@ -21,6 +21,7 @@ from calliope.knowledge.asking.wording import Wording
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.request import name_parts
 from calliope.knowledge.metrics.timing import GRAINS
+from calliope.sql.profiles.profile import SHORT_LIST
 from calliope.sql.schema import quote
 from calliope.sql.scopes import Schema
 from calliope.sql.values import ValueIndex
@@ -68,6 +69,13 @@ class QuestionReader:
                 parts = self._pick_reading(whole, wording)
                 return self._query(parts, times) if parts else None
         return None
+
+    def groups_for(self, metric: str) -> list[str]:
+        """The columns with a few values that a question can group a metric by, in words."""
+        tested, columns = self.layer.tested([metric]), Columns(self.layer.groups([metric]), self.schema, self.index)
+        few = (each for each in columns.all if each.profile.is_complete and 1 < len(each.profile.values) <= SHORT_LIST)
+        usable = (each for each in few if each.group.origin not in tested and not each.target)
+        return list(dict.fromkeys(" ".join(label_of(c.description)) or readable(c.group.column.name) for c in usable))
 
     def named_in(self, question: str) -> list[str]:
         """The metrics that a question names in full."""

@@ -28,6 +28,9 @@ class Span:
     first: date
     last: date
 
+    def __str__(self) -> str:
+        return f"the period around {self.first}" if self.first == self.last else f"{self.first} to {self.last}"
+
     @property
     def is_open(self) -> bool:
         return self.first == date.min or self.last == date.max
@@ -64,7 +67,7 @@ def beyond_the_data(subject: Subject) -> Iterator[Doubt]:
             continue
         covers = f"{table.name}.{column} runs only from {str(ends[0])[:10]} to {str(ends[1])[:10]}."
         if _is_outside(asked, held) and _is_blank(subject):
-            yield _decline(f"The data does not cover that period: {covers}")
+            yield _decline(f"The data does not cover {asked}: {covers}")
         elif (
             not asked.is_open
             and asked.first < asked.last

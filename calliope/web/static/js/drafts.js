@@ -88,7 +88,10 @@ export class Drafts {
   }
 
   #keep(table, { drafts }) {
-    this.#byTable.set(table.name, drafts.filter((draft) => draft.table === table.name));
+    this.#byTable.set(
+      table.name,
+      drafts.filter((draft) => draft.table === table.name),
+    );
     this.#watchers.get(table.name)?.();
   }
 }

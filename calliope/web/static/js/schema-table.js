@@ -23,8 +23,18 @@ export function tableCard(table, drafts, open) {
 
 export function grid(labels, rows) {
   const head = labels.map((label) => h("th", { scope: "col" }, h("span", null, label)));
-  const lines = rows.map((cells) => h("tr", null, cells.map((cell) => h("td", null, cell))));
-  return h("div.grid", { tabIndex: 0 }, h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, lines)));
+  const lines = rows.map((cells) =>
+    h(
+      "tr",
+      null,
+      cells.map((cell) => h("td", null, cell)),
+    ),
+  );
+  return h(
+    "div.grid",
+    { tabIndex: 0 },
+    h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, lines)),
+  );
 }
 
 function heading({ name, kind, columns, profile }, drafts) {

@@ -59,7 +59,10 @@ export function schemaTab(sources) {
     try {
       for (const [done, table] of lacking.entries()) {
         if (stopped || !progress.isConnected) break;
-        fill(progress, h("div.actions", { role: "status" }, `Drafting ${table.name}: ${done + 1} of ${lacking.length}`, stop));
+        fill(
+          progress,
+          h("div.actions", { role: "status" }, `Drafting ${table.name}: ${done + 1} of ${lacking.length}`, stop),
+        );
         await own.write(table).catch((error) => {
           if (error.code !== "invalid_output") throw error;
           failures.push(table.name);
@@ -89,5 +92,9 @@ export function schemaTab(sources) {
 function metricsCard(metrics, open) {
   const row = ({ name, definition }) => [h("code", null, name), definition];
   const summary = [h("b", null, "Metrics"), h("small", null, count(metrics.length, "metric"))];
-  return h("div.card.schema.metrics", null, folded(summary, grid(["Metric", "Definition"], metrics.map(row)), { open }));
+  return h(
+    "div.card.schema.metrics",
+    null,
+    folded(summary, grid(["Metric", "Definition"], metrics.map(row)), { open }),
+  );
 }

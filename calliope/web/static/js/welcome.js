@@ -11,7 +11,10 @@ export async function welcome(chat) {
   const buttons = h("div.suggestions");
   // They may take a few queries, and nobody should wait for those to type a question.
   suggestions(sources.filter(({ status }) => status === "ok")).then((questions) =>
-    fill(buttons, questions.map(({ text, name }) => button(text, () => chat.ask(text, name), { title: name }))),
+    fill(
+      buttons,
+      questions.map(({ text, name }) => button(text, () => chat.ask(text, name), { title: name })),
+    ),
   );
   const names = new Intl.ListFormat("en", { type: "disjunction" }).format(sources.slice(0, 5).map(({ name }) => name));
   return h(
