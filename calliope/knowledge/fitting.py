@@ -69,9 +69,9 @@ def lay_out_tables(
         return standing, []
     best = ranked()
     if standing := whole([table for table in tables if table.name in described]):
-        copies = copies_among(tables) if len(standing) < len(tables) else set()
-        wanted = [t for t in best[:BEST_PLACES] if t.name not in copies or t.name.casefold() in asked.question.lower()]
-        others = [forms[0](table) for table in wanted if table.name not in described]
+        wanted = [table for table in best[:BEST_PLACES] if table.name not in described]
+        copies = copies_among(tables) if wanted else set()
+        others = [forms[0](t) for t in wanted if t.name not in copies or t.name.casefold() in asked.question.lower()]
         further = as_many_as_fit(others, room - tokens_of(standing))
         if further == others or best[0].name in described:
             return standing, further

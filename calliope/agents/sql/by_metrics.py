@@ -8,11 +8,11 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
-from calliope.agents.sql.extract import read_draft
+from calliope.agents.sql.extract import read_details
 from calliope.agents.sql.skills import SqlSkills
 from calliope.agents.sql.state import Brief, Draft
 from calliope.core.errors import InvalidInput
-from calliope.core.fences import blocks_and_prose, fenced_blocks
+from calliope.core.fences import fenced_blocks
 from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking.reader import QuestionReader
 from calliope.sql.engines.base import Datasource
@@ -48,9 +48,7 @@ class MetricWriter:
             raise InvalidInput("invalid_request", "; ".join(faults)) from None
         except ValueError as error:
             raise InvalidInput("invalid_request", f"It is not JSON: {error}") from None
-        details = [text for language, text in blocks_and_prose(reply) if language in ("json", None) and "{" in text]
-        rest = "".join(f"\n```json\n{text[text.index('{') :]}\n```" for text in details[-1:])
-        said = read_draft(f"```sql\nSELECT 1\n```{rest}", self.source.dialect, self.brief["question"])
+        said = read_details(reply, self.brief["question"])
         assumptions = [*said["assumptions"], *compiled["assumptions"]]
         return {**said, **compiled, "question": said["question"], "assumptions": assumptions}
 

@@ -34,18 +34,24 @@ def is_undecided(reply: str, dialect: str) -> bool:
 
 
 def read_draft(reply: str, dialect: str, question: str) -> Draft:
-    details = _details(reply)
-    for key, outcome in (("ask", "needs_clarification"), ("cannot_answer", "cannot_answer")):
-        if said := details.get(key):
-            raise NoQuery(outcome, str(said))
+    draft = read_details(reply, question)
     if (blocks := fenced_blocks(reply)) and _DECLINING.match(last := blocks[-1][1]) and not _opens(last, READ):
         raise _said_instead(last)
     is_revised = is_undecided(reply, dialect)
     if (sql := extract_sql(reply, dialect)) is None:
         raise _said_instead(SEVERAL_QUERIES if is_revised else "" if lookups_in(reply) else reply)
-    assumed = [LAST_VERSION] if is_revised else details.get("assumptions") or []
+    return {**draft, "sql": sql, "assumptions": [LAST_VERSION] if is_revised else draft["assumptions"]}
+
+
+def read_details(reply: str, question: str) -> Draft:
+    """What a reply says beside its query, as a draft with no SQL yet. Raises `NoQuery` if it declines or asks."""
+    details = _details(reply)
+    for key, outcome in (("ask", "needs_clarification"), ("cannot_answer", "cannot_answer")):
+        if said := details.get(key):
+            raise NoQuery(outcome, str(said))
+    assumed = details.get("assumptions") or []
     return Draft(
-        sql=sql,
+        sql="",
         question=str(details.get("question") or question),
         assumptions=[str(each) for each in (assumed if isinstance(assumed, list) else [assumed]) if each],
         wants_chart=details.get("chart") is True,
