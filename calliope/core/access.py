@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
-from calliope.core.principal import Principal
+from calliope.core.principal import Principal, RowFilter
 
 SHORTEST_KEY = 16
 
@@ -20,10 +20,13 @@ class ApiKey(BaseModel):
     admin: bool = False
     datasources: frozenset[str] | None = None
     folders: frozenset[str] | None = None
+    # By datasource and table, the SQL condition that the user's rows meet.
+    row_filters: dict[str, dict[str, str]] = {}
 
     @property
     def principal(self) -> Principal:
-        return Principal(self.user, self.admin, self.datasources, self.folders)
+        filters = (RowFilter(name, *each) for name, tables in self.row_filters.items() for each in tables.items())
+        return Principal(self.user, self.admin, self.datasources, self.folders, frozenset(filters))
 
     @field_validator("key")
     @classmethod
@@ -47,6 +50,8 @@ def check_keys(keys: Sequence[ApiKey], datasources: Collection[str], folders: Co
         for kind, named, known in (("datasource", each.datasources, datasources), ("folder", each.folders, folders)):
             if unknown := sorted(set(named or ()) - set(known)):
                 raise ValueError(f"{each.user!r} is granted the {kind} {unknown[0]!r}, and there is none of that name")
+        if unknown := sorted(set(each.row_filters) - set(datasources)):
+            raise ValueError(f"{each.user!r} has row_filters for {unknown[0]!r}, and there is no such datasource")
 
 
 def check_grants_hold(keys: Sequence[ApiKey], urls: Mapping[str, str], folders: Mapping[str, Path]) -> None:

@@ -1,4 +1,14 @@
+import hashlib
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class RowFilter(NamedTuple):
+    """Keeps a user to the rows of a table that meet a SQL condition."""
+
+    datasource: str
+    table: str
+    condition: str
 
 
 @dataclass(frozen=True)
@@ -10,10 +20,20 @@ class Principal:
     # The names that this user may use; None for all.
     datasources: frozenset[str] | None = None
     folders: frozenset[str] | None = None
+    row_filters: frozenset[RowFilter] = frozenset()
 
     def may_use(self, datasource: str | None) -> bool:
         """None is what belongs to no one datasource."""
         return datasource is None or self.datasources is None or datasource in self.datasources
+
+    def filters_on(self, datasource: str | None) -> tuple[RowFilter, ...]:
+        return tuple(sorted(each for each in self.row_filters if each.datasource == datasource))
+
+    @property
+    def rights_digest(self) -> str:
+        """Differs whenever the datasources, folders or rows that this user may read do. It does not name the user."""
+        rights = [None if each is None else sorted(each) for each in (self.datasources, self.folders, self.row_filters)]
+        return hashlib.sha256(ascii(rights).encode()).hexdigest()[:16]
 
 
 LOCAL_USER = Principal("local", admin=True)

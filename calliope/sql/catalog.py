@@ -29,7 +29,11 @@ class Datasources:
     def seen_by(self, principal: Principal) -> "Datasources":
         """Returns a view with only the datasources that the principal may use."""
         view = copy.copy(self)
-        view._by_name = {name: source for name, source in self._by_name.items() if principal.may_use(name)}
+        view._by_name = {
+            name: source
+            for name, source in self._by_name.items()
+            if principal.may_use(name) and not principal.filters_on(name)
+        }
         return view
 
     def __iter__(self) -> Iterator[Datasource]:
