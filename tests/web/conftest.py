@@ -1,9 +1,11 @@
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import missing
+from tests.web.team import DESKTOP, KEYS, Team
 
 expect.set_options(timeout=60_000)
 
@@ -15,7 +17,7 @@ def browser():
     with sync_playwright() as playwright:
         # No name resolves, so neither the page nor the browser can reach another host.
         alone = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=chromium, args=alone)
+        yield playwright.chromium.launch(executable_path=chromium, args=[*alone, "--disable-gpu"])
 
 
 @pytest.fixture
@@ -27,10 +29,34 @@ def complaints():
 
 
 @pytest.fixture
-def page(browser, server, complaints):
-    with browser.new_context(base_url=server.url, viewport={"width": 1280, "height": 860}) as context:
-        opened, own = context.new_page(), (f"{server.url}/", f"blob:{server.url}/", "data:")
-        opened.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        opened.on("pageerror", lambda error: complaints.append(error.stack))
-        opened.on("request", lambda request: request.url.startswith(own) or complaints.append(request.url))
-        yield opened
+def new_tab(browser, complaints):
+    """Opens a tab that shares nothing with the others, and whose complaints fail the test."""
+    with ExitStack() as contexts:
+
+        def open_tab(url, viewport=DESKTOP):
+            context = contexts.enter_context(browser.new_context(base_url=url, viewport=viewport))
+            tab, own = context.new_page(), (f"{url}/", f"blob:{url}/", "data:")
+            tab.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+            tab.on("pageerror", lambda error: complaints.append(error.stack))
+            tab.on("request", lambda request: request.url.startswith(own) or complaints.append(request.url))
+            return tab
+
+        yield open_tab
+
+
+@pytest.fixture
+def page(server, new_tab):
+    return new_tab(server.url)
+
+
+@pytest.fixture
+def serve_team(serve, new_tab):
+    """Starts a server with keys, and gives its `Team`. Keyword arguments are settings."""
+    shared = {"api_keys_json": KEYS, "code_approval": "auto"}
+    with ExitStack() as stack:
+        yield lambda **settings: Team(serve(**shared | settings), new_tab, stack)
+
+
+@pytest.fixture
+def team(serve_team):
+    return serve_team()
