@@ -50,12 +50,12 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
         HTTP_ERROR_SCHEMA=errors.ERROR_SCHEMA,
         VALIDATION_ERROR_SCHEMA=errors.ERROR_SCHEMA,
     )
-    app.extensions.update(services=services, settings=settings, waiting=WaitingSlots(settings))
+    app.extensions.update(services=services, settings=settings, waiting=WaitingSlots(settings, services.keys))
     prefix = urlsplit(settings.public_url or "").path
     app.spec_processor(partial(_describe_access, prefix))
     # On a laptop, a line for each request would only be noise.
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
-    protection.protect(app, settings)
+    protection.protect(app, settings, services.keys)
     errors.handle_errors(app)
     training = (rag, importing, curating, starting)
     for routes in (health, monitoring, chat, agents, sql, metrics, *training, sessions, files, runs, history, tables):

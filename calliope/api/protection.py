@@ -1,10 +1,13 @@
 """Decides whether a request comes in, and as whom."""
 
-import hmac
 import math
 import re
 import time
+from collections.abc import Generator
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from typing import cast
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, g, make_response, redirect, request
@@ -15,10 +18,11 @@ from limits.strategies import FixedWindowRateLimiter
 from werkzeug.routing import RequestRedirect
 
 from calliope.api.errors import error_response
-from calliope.core.errors import CalliopeError, Forbidden, TooLarge
+from calliope.core.errors import CalliopeError, Forbidden, RightsChanged, TooLarge
 from calliope.core.fields import longest_text
-from calliope.core.principal import LOCAL_USER, Principal
+from calliope.core.principal import Principal
 from calliope.core.settings import Settings, is_loopback
+from calliope.store.keys import Keys
 
 FORWARDING_HEADER = re.compile(r"forwarded|via|x-forwarded-.*|x-real-ip", re.IGNORECASE)
 # They hold no data: the page, and the API's reference.
@@ -27,7 +31,7 @@ HEALTH = "health.health"
 NEVER_LIMITED = (HEALTH, "runs.cancel")
 
 
-def protect(app: Flask, settings: Settings) -> None:
+def protect(app: Flask, settings: Settings, keys: Keys) -> None:
     if settings.cors_origins:
         # flask-cors would take an origin such as http://[::1]:8888 for a pattern.
         CORS(app, origins=[re.compile(re.escape(origin) + r"\Z") for origin in settings.cors_origins])
@@ -39,15 +43,14 @@ def protect(app: Flask, settings: Settings) -> None:
         _check_origin(settings)
         _check_size(settings)
         longest_text.set(settings.max_message_characters)
-        principal = g.principal = _identify(settings)
+        principal = g.principal = keys.identify(_sent_key())
         if isinstance(request.routing_exception, RequestRedirect):
             # By path alone, since a proxy's scheme and host are not known here.
             return make_response(redirect(urlsplit(request.routing_exception.new_url).path, 308))
         # A browser asks about CORS without the key.
         is_open = request.blueprint in OPEN_BLUEPRINTS or request.endpoint == HEALTH or request.method == "OPTIONS"
         if principal is None and not is_open:
-            message = "Send a valid API key, as `Authorization: Bearer <key>`. The client reads CALLIOPE_API_KEY."
-            raise CalliopeError("unauthorized", message, status=401)
+            raise _unauthorized()
         is_limited = settings.api_keys_json and request.endpoint not in NEVER_LIMITED
         if principal and is_limited and not limiter.hit(rate, principal.user):
             seconds = max(1, math.ceil(limiter.get_window_stats(rate, principal.user).reset_time - time.time()))
@@ -63,15 +66,37 @@ def protect(app: Flask, settings: Settings) -> None:
         response.headers["X-Frame-Options"] = "DENY"
         return response
 
+    @app.after_request  # Registered last, so that it runs first, and a refusal gets the others' headers.
+    def check_again(response: Response) -> Response:
+        """A reply may come minutes after its request was let in, and a stream may never end."""
+        if not g.get("principal") or response.status_code >= 400:
+            return response
+        loss = partial(_loss_of_rights, keys, _sent_key(), g.principal)
+        if error := loss():
+            response.close()
+            return error_response(error.status, error.code, error.message)
+        if response.mimetype == "text/event-stream":
+            frames = cast(Generator[str, None, None], response.response)
+            response.call_on_close(frames.close)
+            response.response = takewhile(lambda _: not loss(), frames)
+        return response
 
-def _identify(settings: Settings) -> Principal | None:
-    if settings.api_keys_json is None:
-        return LOCAL_USER
+
+def _sent_key() -> str:
     scheme, _, sent = request.headers.get("Authorization", "").partition(" ")
-    for each in settings.api_keys_json if scheme.lower() == "bearer" else ():
-        if hmac.compare_digest(sent.strip().encode(), each.key.get_secret_value().encode()):
-            return each.principal
-    return None
+    return sent.strip() if scheme.lower() == "bearer" else ""
+
+
+def _unauthorized() -> CalliopeError:
+    message = "Send a valid API key, as `Authorization: Bearer <key>`. The client reads CALLIOPE_API_KEY."
+    return CalliopeError("unauthorized", message, status=401)
+
+
+def _loss_of_rights(keys: Keys, key: str, admitted: Principal) -> CalliopeError | None:
+    """Why a request that was let in as `admitted` may be sent no more."""
+    if (now := keys.identify(key)) is None or now.user != admitted.user:
+        return _unauthorized()
+    return None if now.covers(admitted) else RightsChanged()
 
 
 def _check_route_here(settings: Settings) -> None:

@@ -17,6 +17,7 @@ from calliope.runs.subscriptions import Subscriptions
 from calliope.sessions.archives import Archives
 from calliope.sessions.files import Files
 from calliope.sessions.sessions import Sessions
+from calliope.store.keys import Keys
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
 
@@ -34,6 +35,7 @@ class Services:
     files: Files
     health: HealthCheck
     history: History
+    keys: Keys
     metrics: Metrics
     runs: Runs
     sessions: Sessions

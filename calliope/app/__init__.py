@@ -118,7 +118,7 @@ def _build_services(engine: Engine) -> Services:
     records, history = ArchiveStore(storage.sessions), HistoryStore(storage.sessions)
     budget, guided = partial(prompt_budget, resources), partial(writes_guided, resources)
     training = Training(
-        resources.settings, resources.datasources, resources.retriever, engine.training, indexer, budget, guided
+        resources.keys, resources.datasources, resources.retriever, engine.training, indexer, budget, guided
     )
     return Services(
         agents=engine.agents,
@@ -130,6 +130,7 @@ def _build_services(engine: Engine) -> Services:
         files=Files(opener, runs),
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
+        keys=resources.keys,
         metrics=engine.metrics,
         runs=runs,
         sessions=Sessions(sessions, results, runs, opener),

@@ -38,6 +38,7 @@ from calliope.sessions.opener import SessionOpener
 from calliope.sql.catalog import Datasources
 from calliope.sql.query import QueryTool
 from calliope.store.agents import AgentStore
+from calliope.store.keys import KeyFile, Keys
 from calliope.store.nodes import NodeRole, NodeStore
 from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
@@ -88,6 +89,10 @@ class Engine:
         datasources = stack.enter_context(
             closing(Datasources(configured, settings.sql_timeout_seconds, settings.max_result_mb))
         )
+        # After the checks above, so that a process which they refuse changes no key.
+        if settings.api_keys_json or not for_one_command:
+            KeyFile(settings).apply_at_start()
+        keys = Keys(settings)
         self.indexer = indexer = Indexer(
             datasources, training, Chroma(settings), partial(load_embedder, settings), settings
         )
@@ -98,7 +103,7 @@ class Engine:
         mcp_servers.start()
         replies, tools = ReplyStore(storage.sessions), Toolbox(settings, registry.tools, mcp_servers)
         self.resources = resources = Resources(
-            settings, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
+            settings, keys, models, prompts, datasources, retriever, queries, results, replies, registry.agents, tools
         )
         self.agents = Agents(resources, AgentStore(storage.training))
         self.kernels = stack.enter_context(closing(Kernels(settings, membership.id if membership else "")))
@@ -126,6 +131,7 @@ class Engine:
         kept_for = timedelta(settings.result_keep_days)
         every(RENEW_SECONDS, "Renewing runs", runner.renew)
         every(SWEEP_SECONDS, "Tidying paused runs", runner.tidy)
+        every(SWEEP_SECONDS, "Stopping kernels", partial(self.opener.stop_kernels_beyond_rights, keys))
         every(SWEEP_SECONDS, "Renewing tables", results.renew)
         every(EXPIRE_SECONDS, "Removing old results", partial(results.expire_queries, kept_for))
         self.executor: Executor = self.broker or self.threads

@@ -7,6 +7,7 @@ import click
 from calliope.cli.ask import ask, reading
 from calliope.cli.doctor import doctor
 from calliope.cli.evaluate import evaluate
+from calliope.cli.keys import keys
 from calliope.cli.mcp import mcp
 from calliope.cli.serve import serve, stop, worker
 from calliope.cli.train import train
@@ -22,7 +23,7 @@ class _OneLineErrors(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_OneLineErrors, commands=[serve, worker, stop, ask, reading, train, evaluate, mcp, doctor])
+@click.group(cls=_OneLineErrors, commands=[serve, worker, stop, keys, ask, reading, train, evaluate, mcp, doctor])
 @click.version_option(VERSION)
 def main() -> None:
     """Ask questions of your databases and files. Settings come from the environment and .env."""

@@ -23,13 +23,15 @@ def serve() -> None:
     deployment = load_deployment()
     start_logging(deployment.settings)
     from calliope.app import serving
+    from calliope.store.keys import KeyFile
 
     _collect_less()
     settings = deployment.settings
     terminated = _on(signal.SIGTERM)
     with suppress(KeyboardInterrupt), serving(settings, deployment.register, drain_if=terminated) as url:
         log.info("Calliope is at %s (API reference: %s/api/docs). Data: %s", url, url, settings.data_dir)
-        log.info("API keys: %s", len(settings.api_keys_json or ()) or "none, so anyone on this machine can use it")
+        listed = KeyFile(settings).read()
+        log.info("API keys: %s", len(listed.principals) if listed else "none, so anyone on this machine can use it")
         while not terminated.wait(1):  # On Windows, Ctrl-C cannot end a wait.
             pass
 

@@ -54,18 +54,30 @@ def check_keys(keys: Sequence[ApiKey], datasources: Collection[str], folders: Co
             raise ValueError(f"{each.user!r} has row_filters for {unknown[0]!r}, and there is no such datasource")
 
 
-def check_grants_hold(keys: Sequence[ApiKey], urls: Mapping[str, str], folders: Mapping[str, Path]) -> None:
+def check_grants_hold(principal: Principal, urls: Mapping[str, str], folders: Mapping[str, Path]) -> None:
     """A grant means nothing if what it leaves out can be reached through what it gives."""
-    for each in keys:
-        for granted, other in product(each.datasources or (), urls):
-            if not each.principal.may_use(other) and _reach(urls[granted]) == _reach(urls[other]):
-                raise ValueError(
-                    f"{each.user!r} could query {other!r} through {granted!r}, as they share a file or an account. "
-                    "Give each an account that can read only its own tables"
-                )
-        for granted, other in product(each.folders or (), folders.keys() - (each.folders or set())):
-            if folders[other].is_relative_to(folders[granted]):
-                raise ValueError(f"{each.user!r} could read the folder {other!r}, which lies within {granted!r}")
+    for granted, other in product(urls.keys() & (principal.datasources or ()), urls):
+        if not principal.may_use(other) and _reach(urls[granted]) == _reach(urls[other]):
+            raise ValueError(
+                f"{principal.user!r} could query {other!r} through {granted!r}, as they share a file or an account. "
+                "Give each an account that can read only its own tables"
+            )
+    readable = folders.keys() if principal.folders is None else folders.keys() & principal.folders
+    for granted, other in product(readable, folders.keys() - readable):
+        if folders[other].is_relative_to(folders[granted]):
+            raise ValueError(f"{principal.user!r} could read the folder {other!r}, which lies within {granted!r}")
+    for granted, name in product(readable, urls):
+        is_limited = not principal.may_use(name) or principal.filters_on(name)
+        if is_limited and holds_database(folders[granted], urls[name]):
+            raise ValueError(
+                f"{principal.user!r} could read the datasource {name!r} in the folder {granted!r}, "
+                "and is not granted all of it"
+            )
+
+
+def holds_database(folder: Path, url: str) -> bool:
+    file = url.partition(":///")[2].partition("?")[0].removeprefix("file:")
+    return bool(file) and Path(file).expanduser().resolve().is_relative_to(folder)
 
 
 def _reach(url: str) -> tuple[object, ...]:

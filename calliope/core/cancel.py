@@ -9,10 +9,14 @@ class CancelToken:
 
     def __init__(self, *, seconds: float | None = None) -> None:
         self._requested = threading.Event()
+        self.reason: CalliopeError | None = None
         self._seconds = seconds
         self._started = time.monotonic()
 
-    def cancel(self) -> None:
+    def cancel(self, reason: CalliopeError | None = None) -> None:
+        """With a `reason`, the run is to fail with it, and not to end as cancelled."""
+        if not self._requested.is_set():
+            self.reason = reason
         self._requested.set()
 
     @property

@@ -84,6 +84,11 @@ class Cancelled(CalliopeError):
         super().__init__("cancelled", "The run was cancelled.")
 
 
+class RightsChanged(Forbidden):
+    def __init__(self) -> None:
+        super().__init__("rights_changed", "Your rights were narrowed or revoked meanwhile. Ask again.")
+
+
 class StartupError(Exception):
     """Stops start-up. The message is one line that names the setting to change."""
 

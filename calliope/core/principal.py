@@ -26,6 +26,13 @@ class Principal:
         """None is what belongs to no one datasource."""
         return datasource is None or self.datasources is None or datasource in self.datasources
 
+    def covers(self, other: "Principal") -> bool:
+        """Whether this one has every right that the other has."""
+        lists = ((self.datasources, other.datasources), (self.folders, other.folders))
+        reaches = all(ours is None or (theirs is not None and ours >= theirs) for ours, theirs in lists)
+        added = self.row_filters - other.row_filters
+        return reaches and self.admin >= other.admin and not any(other.may_use(each.datasource) for each in added)
+
     def filters_on(self, datasource: str | None) -> tuple[RowFilter, ...]:
         return tuple(sorted(each for each in self.row_filters if each.datasource == datasource))
 

@@ -3,7 +3,6 @@
 import ipaddress
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -26,10 +25,10 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from calliope.core.access import ApiKey, check_grants_hold, check_keys
+from calliope.core.access import ApiKey, check_grants_hold, check_keys, holds_database
 from calliope.core.errors import StartupError
 from calliope.core.mcp_settings import McpServerSettings
-from calliope.core.principal import LOCAL_USER, Principal
+from calliope.core.principal import Principal
 from calliope.core.providers import PROVIDERS
 
 ProfileName = Literal["auto", "small", "capable"]
@@ -177,12 +176,9 @@ class Settings(BaseSettings, _ProviderSettings):
     def allows_replicas(self) -> bool:
         return self.session_store == "postgres" and self.chroma_url is not None
 
-    def principal_of(self, user: str) -> Principal:
-        """Of a stored run's owner. One whose key has since been removed may reach nothing."""
-        if self.api_keys_json is None:
-            return replace(LOCAL_USER, user=user)
-        nobody = Principal(user, datasources=frozenset(), folders=frozenset())
-        return next((each.principal for each in self.api_keys_json if each.user == user), nobody)
+    def check_rights(self, principal: Principal) -> None:
+        """Raises ValueError if, with these datasources and folders, the user could reach more than was granted."""
+        check_grants_hold(principal, self._datasource_urls, self.folders_json)
 
     def seen_by(self, principal: Principal) -> "Settings":
         if principal.folders is None:
@@ -206,6 +202,11 @@ class Settings(BaseSettings, _ProviderSettings):
                 return model
         return None
 
+    @property
+    def _datasource_urls(self) -> dict[str, str]:
+        configured = self.sql_datasources_json
+        return {"demo": ""} if configured is None else {each.name: each.url for each in configured}
+
     def _check_broker(self) -> None:
         if self.broker_url is None:
             return
@@ -223,16 +224,15 @@ class Settings(BaseSettings, _ProviderSettings):
             return
         if self.code_approval == "never":
             raise StartupError("CODE_APPROVAL: never is for one user, and API_KEYS_JSON is set. Use auto")
-        configured = self.sql_datasources_json
-        urls = {"demo": ""} if configured is None else {each.name: each.url for each in configured}
         for name, folder in self.folders_json.items():
             config = os.environ.get("CALLIOPE_CONFIG")
             for file in (self.audit_log, Path(".env"), Path(config).expanduser() if config else None):
                 if file and (file.exists() or file is self.audit_log) and file.resolve().is_relative_to(folder):
                     raise StartupError(f"FOLDERS_JSON: {name!r} holds {file}, which every user's code could then read")
         try:
-            check_keys(self.api_keys_json, urls, self.folders_json)
-            check_grants_hold(self.api_keys_json, urls, self.folders_json)
+            check_keys(self.api_keys_json, self._datasource_urls, self.folders_json)
+            for each in self.api_keys_json:
+                self.check_rights(each.principal)
         except ValueError as error:
             raise StartupError(f"API_KEYS_JSON: {error}") from None
 
@@ -261,20 +261,10 @@ class Settings(BaseSettings, _ProviderSettings):
     @classmethod
     def _safe_to_offer(cls, folders: dict[str, Path], info: ValidationInfo) -> dict[str, Path]:
         data_dir = info.data.get("data_dir")
-        principals = [each.principal for each in info.data.get("api_keys_json") or []]
-        for name, folder in folders.items():
-            readers = [each for each in principals if each.folders is None or name in each.folders]
-            for datasource in info.data.get("sql_datasources_json") or []:
-                if not (datasource.private or datasource.hide or datasource.schemas) and all(
-                    each.may_use(datasource.name) for each in readers
-                ):
-                    continue
-                file = datasource.url.partition(":///")[2].partition("?")[0].removeprefix("file:")
-                if file and Path(file).expanduser().resolve().is_relative_to(folder):
-                    raise ValueError(
-                        f"{folder} holds the datasource {datasource.name!r}, which has private or hidden data, "
-                        "or is not granted to all who may read the folder"
-                    )
+        for folder in folders.values():
+            for source in info.data.get("sql_datasources_json") or []:
+                if (source.private or source.hide or source.schemas) and holds_database(folder, source.url):
+                    raise ValueError(f"{folder} holds the datasource {source.name!r}, which has private or hidden data")
             if not folder.is_dir():
                 raise ValueError(f"{folder} is not a folder")
             if data_dir and (folder.is_relative_to(data_dir.resolve()) or data_dir.resolve().is_relative_to(folder)):

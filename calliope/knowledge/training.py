@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
-from calliope.core.settings import Settings
 from calliope.core.training import Action, CheckedItem, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem, Record, TrainingChange
 from calliope.knowledge.habits import Habits
@@ -25,6 +24,7 @@ from calliope.sql.catalog import Datasources
 from calliope.sql.engines.base import Datasource
 from calliope.sql.profiles.joins import with_inferred_joins
 from calliope.sql.scopes import Schema
+from calliope.store.keys import Keys
 
 ALWAYS_SHARE = 0.25
 BEST_TABLES = 10
@@ -34,7 +34,7 @@ AnyItem = TypeVar("AnyItem", bound=TrainingItem)
 
 @dataclass
 class Training:
-    _settings: Settings
+    _keys: Keys
     _datasources: Datasources
     _retriever: Retriever
     _store: TrainingStore
@@ -225,7 +225,7 @@ class Training:
         """Yields each item, with its datasource filled in, and any error. It may use a later item's definition."""
         datasources = self._datasources.seen_by(principal)
         # DDL for every datasource would then show one's tables to users of another.
-        some_keys_are_bounded = any(key.datasources is not None for key in self._settings.api_keys_json or ())
+        some_keys_are_bounded = any(each.datasources is not None for each in self._keys.users().values())
 
         @cache
         def grounds(source: Datasource) -> tuple[Schema, Callable[[], MetricLayer]]:

@@ -30,6 +30,7 @@ from calliope.sql.engines.base import Datasource
 from calliope.sql.query import Executed, QueryTool
 from calliope.sql.settling import Choose
 from calliope.sql.trial import Trial
+from calliope.store.keys import Keys
 from calliope.store.replies import ReplyStore
 from calliope.store.results import ResultStore
 
@@ -42,6 +43,7 @@ class Resources:
     """The parts that all runs share."""
 
     settings: Settings
+    keys: Keys
     models: Models
     prompts: Prompts
     datasources: Datasources

@@ -3,27 +3,22 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from pydantic import TypeAdapter
-
 from calliope.core.errors import StartupError, StoreError
 from calliope.core.ids import new_id
-from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.sandbox.workspace import Workspace
 from calliope.store.nodes import Node, NodeRole, NodeStore
 
 FORGET_AFTER_SECONDS = 24 * 3600
-# In each node's folder. It is by user, and empty with no keys.
-RIGHTS_FILE = "rights.json"
-_RIGHTS = TypeAdapter(dict[str, Principal])
+HAS_KEYS = "has-keys"  # an empty file in a node's folder
 
 
 class Membership:
     def __init__(self, store: NodeStore, settings: Settings, role: NodeRole, problem: Callable[[], str | None]) -> None:
-        """Joins the deployment, unless another member has other files or rights. `problem` is our health, if bad."""
+        """Joins the deployment, unless it has other files, or only one of us has keys. `problem` is our health."""
         self._store = store
         self._folders = settings.data_dir / "nodes"
-        self._rights = {key.user: key.principal for key in settings.api_keys_json or ()}
+        self._has_keys = settings.api_keys_json is not None
         self._problem = problem
         self._takes_runs: Callable[[], bool] = lambda: False
         self._node = Node(id=new_id(), role=role)
@@ -31,7 +26,8 @@ class Membership:
         self.folder = self._folders / self.id
         # The folder before the row, and the row before the check: of two that start together, one sees the other.
         self.folder.mkdir(parents=True)
-        (self.folder / RIGHTS_FILE).write_bytes(_RIGHTS.dump_json(self._rights))
+        if self._has_keys:
+            (self.folder / HAS_KEYS).touch()
         self.renew()
         if conflict := next(filter(None, map(self._conflict_with, store.alive())), None):
             self.close()
@@ -53,19 +49,15 @@ class Membership:
             Workspace(self.folder).destroy()
 
     def _conflict_with(self, node: Node) -> str | None:
-        try:
-            theirs = _RIGHTS.validate_json((self._folders / node.id / RIGHTS_FILE).read_bytes())
-        except FileNotFoundError:
+        theirs = self._folders / node.id
+        if not theirs.exists():
             return (
                 f"DATA_DIR: a {node.role} of this deployment does not share {self._folders.parent}. "
                 "Every replica and worker needs the same folder."
             )
-        # A user whom only one of the two knows gets nothing from the other, so users can be added process by process.
-        differing = [user for user, rights in self._rights.items() if theirs.get(user, rights) != rights]
-        if bool(theirs) == bool(self._rights) and not differing:
+        if (theirs / HAS_KEYS).exists() == self._has_keys:
             return None
-        what = f"gives {differing[0]!r} other rights" if differing else "has keys" if theirs else "has no keys"
         return (
-            f"API_KEYS_JSON: a {node.role} of this deployment {what}. Every replica and worker needs the same rights. "
-            "To change them, stop all of these first."
+            f"API_KEYS_JSON: a {node.role} of this deployment has {'no keys' if self._has_keys else 'keys'}. "
+            "To switch keys on or off, stop every replica and worker first."
         )

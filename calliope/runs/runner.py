@@ -14,8 +14,9 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import CalliopeError, Cancelled, ModelError, StoreError, explained
+from calliope.core.errors import CalliopeError, Cancelled, ModelError, RightsChanged, StoreError, explained
 from calliope.core.logs import labelled
+from calliope.core.principal import Principal
 from calliope.core.runs import UNFINISHED, Event, RunStatus
 from calliope.core.sessions import ToolCall
 from calliope.runs.approvals import CallApprover
@@ -64,7 +65,7 @@ class Runner:
         self._router = router
         self._cell_runner = cell_runner
         self._reading_taker = reading_taker
-        self._held = HeldRuns(runs)
+        self._held = HeldRuns(runs, resources.keys)
         self._if_abandoned: dict[str, list[Callable[[], None]]] = {}  # of paused runs
         self._unrecorded: dict[str, tuple[float, CalliopeError]] = {}
         self._stopping = False
@@ -137,16 +138,20 @@ class Runner:
 
     def _execute(self, record: RunRecord) -> None:
         cancel = CancelToken(seconds=self._resources.settings.run_timeout_seconds)
-        self._held.add(record, cancel)
+        principal = self._resources.keys.principal_of(record.owner)
+        self._held.add(record, cancel, principal or record.principal)
         try:
             if record.cancel_requested or self._stopping:
                 raise Cancelled
-            self._run_graph(record, cancel)
+            if principal is None:
+                raise RightsChanged
+            self._run_graph(record, principal, cancel)
         except Exception as error:
             self._held.drop(record)
             if self._stopping:
                 self._runs.lapse([record.holder])
                 return
+            error = cancel.reason or error
             if isinstance(error, Cancelled):
                 self.end_cancelled(record)
                 # Unless another holder has taken the run, and needs them.
@@ -167,14 +172,13 @@ class Runner:
             return self._reading_taker, {"reading": job.reading.model_dump()}
         return (self._router, {}) if job.cell is None else (self._cell_runner, {"code": job.cell})
 
-    def _run_graph(self, record: RunRecord, cancel: CancelToken) -> None:
+    def _run_graph(self, record: RunRecord, principal: Principal, cancel: CancelToken) -> None:
         graph, given = self._graph_for(record.job)
         earlier = [] if record.job.reason == "new" else self._runs.events(record.id, tokens=False)
         finished = (event.data for event in earlier if event.type == "step_finished")
         recorder = Recorder(
             self._runs, record, self._metrics, {step["id"] for step in finished if step["status"] == "completed"}
         )
-        principal = self._resources.settings.principal_of(record.owner)
         transcript = Transcript(self._sessions, self._resources.datasources, principal, record.session_id)
         messages = transcript.recall(None)
         if record.job.reason == "new" and (restrictions := transcript.restrictions()):
@@ -214,8 +218,10 @@ class Runner:
         ):
             recorder.consume(part)
             if part["type"] == "tasks" and "input" in part["data"]:
+                self._check_rights(principal)
                 cancel.raise_if_cancelled()
 
+        self._check_rights(principal)
         self._held.drop(record)
         if approvals := [approval.model_dump() for approval in recorder.approvals.values()]:
             if context.if_abandoned:
@@ -223,6 +229,10 @@ class Runner:
             self._runs.end(record, "needs_approval", {"approvals": approvals})
             return
         self._complete(record, cast(RunState, graph.get_state(config).values))
+
+    def _check_rights(self, principal: Principal) -> None:
+        if self._resources.keys.has_narrowed(principal):
+            raise RightsChanged
 
     def _complete(self, record: RunRecord, state: RunState) -> None:
         last = final_answer(state)

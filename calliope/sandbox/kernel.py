@@ -62,6 +62,7 @@ class Kernel:
     def __init__(self, isolation: Isolation, workspace: Workspace, caches: Caches, preload: Sequence[str] = ()) -> None:
         self.name: str | None = None  # once it is a session's
         self.workspace = workspace
+        self.folders = isolation.settings.folders_json  # those of the deployer's that it can read
         self._most_output_bytes = isolation.settings.code_disk_mb * MB
         self._breach: Notice | None = None
         self._session = Session(key=secrets.token_hex(32).encode())

@@ -113,6 +113,10 @@ class Kernels:
         """What the next cell will lack, because the kernel has ended since the last one."""
         return None if self._holds_variables(session_id) else Ledger.of(workspace).losses()
 
+    def readable_folders(self) -> dict[str, Folders]:
+        """By session, for each kernel that can read any of the deployer's."""
+        return {session_id: kernel.folders for session_id, kernel in list(self._kernels.items()) if kernel.folders}
+
     def forget(self, workspace: Workspace, *variables: str) -> None:
         if variables:
             Ledger.of(workspace).forgetting(*variables).save(workspace)
@@ -163,7 +167,8 @@ class Kernels:
                 cancel.raise_if_cancelled()
                 if self._closed.is_set():
                     raise ShuttingDown
-                if (own := self._kernels.get(session_id)) and own.alive and own.has_workspace:
+                own = self._kernels.get(session_id)
+                if own and own.alive and own.has_workspace and folders in (None, own.folders):
                     return own
                 if own:
                     leaving = self._remove(session_id)

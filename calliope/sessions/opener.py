@@ -17,6 +17,7 @@ from calliope.sessions.earlier_outputs import adopt_earlier_outputs
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.pending_upload import PendingUpload
 from calliope.sql.catalog import Datasources
+from calliope.store.keys import Keys
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
 
@@ -50,6 +51,13 @@ class SessionOpener:
 
     def node_with_kernel(self, session_id: str) -> str:
         return node_with_kernel(Workspace(self._folder / session_id))
+
+    def stop_kernels_beyond_rights(self, keys: Keys) -> None:
+        """A thread that a cell left running could go on reading a folder that its user has lost."""
+        for session_id, folders in self._kernels.readable_folders().items():
+            owner = keys.principal_of(self._sessions.owner_of(session_id) or "")
+            if owner is None or folders.keys() - self._settings.seen_by(owner).folders_json.keys():
+                self._kernels.stop(session_id)
 
     def of(self, principal: Principal, session_id: str) -> OpenSession:
         """Opens one of the principal's sessions. Nothing else reaches its folder, so nobody reaches another user's."""

@@ -63,7 +63,7 @@ class RunRecord(BaseModel):
 
     @property
     def principal(self) -> Principal:
-        """Enough to reach the owner's records. `Settings.principal_of` gives their rights."""
+        """Enough to reach the owner's records. `Keys.principal_of` gives their rights."""
         return Principal(self.owner, datasources=frozenset(), folders=frozenset())
 
 

@@ -61,6 +61,9 @@ class SessionStore(Store):
             raise NotFound("session_not_found", f"session_id: there is no session {session_id!r}.")
         return Session(**found[0])
 
+    def owner_of(self, session_id: str) -> str | None:
+        return self._value(sa.select(sessions.c.owner).where(sessions.c.id == session_id))
+
     def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[Session], int]:
         newest_first = self._owned(principal).order_by(sessions.c.updated_at.desc())
         rows, total = self._page(newest_first, limit, offset)

@@ -40,15 +40,12 @@ def test_a_replica_without_shared_storage_is_refused(serve, differences, message
     assert serve().get("/health")["store"]["status"] == "ok"
 
 
-def test_a_replica_that_grants_other_rights_is_refused(serve):
+def test_a_replica_without_keys_cannot_join_those_with_keys_nor_the_reverse(serve):
     serve = partial(serve, code_approval="auto")
     ann = {"user": "ann", "key": "a" * 16, "datasources": []}
     first = serve(api_keys_json=[ann])
     with pytest.raises(StartupError, match="API_KEYS_JSON: a replica of this deployment has keys"):
         serve()
-    with pytest.raises(StartupError, match="gives 'ann' other rights"):
-        serve(api_keys_json=[ann | {"datasources": ["shop"]}])
-    serve(api_keys_json=[ann | {"key": "n" * 16}, {"user": "bob", "key": "b" * 16}]).stop()
     first.stop()
 
     serve()
