@@ -106,6 +106,8 @@ result_tables = _owned_table(
     sa.Column("params", sa.JSON),
     sa.Column("datasource", sa.Text),
     sa.Column("lease_until", sa.Double),  # of the process that is filling it
+    sa.Column("chart", sa.JSON),
+    sa.Column("counted_rows", sa.BigInteger),  # of a capped result, by a query of its own
 )
 sa.Index("result_tables_by_age", result_tables.c.session_id, result_tables.c.created_at)
 
