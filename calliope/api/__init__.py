@@ -13,6 +13,7 @@ from flask_swagger_ui import get_swaggerui_blueprint
 
 from calliope.api import (
     agents,
+    boards,
     chat,
     curating,
     errors,
@@ -57,6 +58,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings, services.keys)
     errors.handle_errors(app)
+    app.register_blueprint(boards.blueprint, url_prefix="/api")
     training = (rag, importing, curating, starting)
     for routes in (health, monitoring, chat, agents, sql, metrics, *training, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")

@@ -5,6 +5,7 @@ from calliope.agents.drafting import Drafts
 from calliope.agents.feedback import Feedback
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
+from calliope.boards.boards import Boards
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
@@ -28,6 +29,7 @@ class Services:
 
     agents: Agents
     archives: Archives
+    boards: Boards
     business_metrics: MetricService
     conflicts: Conflicts
     drafts: Drafts

@@ -18,6 +18,8 @@ from calliope.api.server import HttpServer, listen
 from calliope.api.services import Services
 from calliope.app.data_dir import own_data_dir
 from calliope.app.engine import Engine
+from calliope.boards.boards import Boards
+from calliope.boards.pinning import Pinner
 from calliope.compose.registry import Registry
 from calliope.core.address import forget_address, record_address
 from calliope.core.errors import StartupError
@@ -123,6 +125,7 @@ def _build_services(engine: Engine) -> Services:
     return Services(
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
+        boards=Boards(engine.boards, engine.refresher, Pinner(runs, sessions)),
         business_metrics=MetricService(resources.datasources, resources.retriever, resources.queries, results),
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         drafts=Drafts(resources, training, engine.training),

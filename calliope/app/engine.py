@@ -16,6 +16,8 @@ from calliope.agents.sql.other_reading import build_reading_taker
 from calliope.agents.toolbox import Toolbox
 from calliope.app.data_dir import ensure_demo
 from calliope.app.periodic import Periodic
+from calliope.boards.refreshing import Refresher
+from calliope.boards.running import CardRunner
 from calliope.compose.registry import Registry
 from calliope.core.errors import StartupError
 from calliope.core.logs import keeping_audit_log
@@ -38,6 +40,7 @@ from calliope.sessions.opener import SessionOpener
 from calliope.sql.catalog import Datasources
 from calliope.sql.query import QueryTool
 from calliope.store.agents import AgentStore
+from calliope.store.boards import BoardStore
 from calliope.store.keys import KeyFile, Keys
 from calliope.store.nodes import NodeRole, NodeStore
 from calliope.store.replies import ReplyStore
@@ -111,6 +114,8 @@ class Engine:
             self.kernels.keep_a_spare((membership.folder if membership else storage.folder) / "spare")
         self.opener = SessionOpener(settings, storage.folder / "sessions", self.kernels, sessions, results, datasources)
         self.broker = _connect_broker(settings, self.nodes, self.opener, stack)
+        self.boards = BoardStore(storage.sessions)
+        self.refresher = Refresher(self.boards, resources, CardRunner(resources), storage.folder / "boards")
 
         self.metrics = Metrics()
         self.runner = runner = Runner(

@@ -1,8 +1,8 @@
 """Turns a checked specification into a Plotly figure and the code that draws it. No model-written code runs here."""
 
 from calliope.charts.default import default_spec
-from calliope.charts.figure import Chart, draw
+from calliope.charts.figure import Chart, Drawing, draw
 from calliope.charts.reading import parse_spec
 from calliope.charts.spec import ChartSpec
 
-__all__ = ["Chart", "ChartSpec", "default_spec", "draw", "parse_spec"]
+__all__ = ["Chart", "ChartSpec", "Drawing", "default_spec", "draw", "parse_spec"]

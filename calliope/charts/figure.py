@@ -5,7 +5,8 @@ import threading
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from calliope.charts.checking import check_spec
 from calliope.charts.columns import is_measure
@@ -23,10 +24,22 @@ MAX_MARKED_POINTS = 100
 _PLOTLY = threading.Lock()
 
 
+class Drawing(BaseModel):
+    """The arguments of `draw`, kept to draw other rows in the same way."""
+
+    spec: ChartSpec
+    ordered: bool = True
+    in_percent: bool = False
+
+    def of(self, frame: pd.DataFrame) -> "Chart":
+        return draw(self.spec, frame, ordered=self.ordered, in_percent=self.in_percent)
+
+
 class Chart(BaseModel):
     figure: dict[str, Any]
     code: str
     warnings: list[Notice] = []
+    drawing: SkipJsonSchema[Drawing | None] = Field(None, exclude=True)
 
 
 def draw(spec: ChartSpec, frame: pd.DataFrame, *, ordered: bool = True, in_percent: bool = False) -> Chart:
@@ -35,6 +48,7 @@ def draw(spec: ChartSpec, frame: pd.DataFrame, *, ordered: bool = True, in_perce
     `ordered` is False if the order of the rows is known to be an accident. `in_percent` is True if the query
     multiplied its shares by 100.
     """
+    drawing = Drawing(spec=spec.model_copy(deep=True), ordered=ordered, in_percent=in_percent)
     spec = check_spec(spec, frame)
     _check_size("points", len(frame) * len(spec.drawn_measures), MAX_POINTS)
     shaped = Shaped(spec, frame, ordered=ordered)
@@ -58,7 +72,8 @@ def draw(spec: ChartSpec, frame: pd.DataFrame, *, ordered: bool = True, in_perce
     if unused := [name for name in frame.columns if name not in shaped.used and is_measure(frame[name])]:
         left_out.append(f"The chart does not show {', '.join(unused)}.")
     warnings = [chart_incomplete(sentence) for sentence in left_out]
-    return Chart(figure=figure, code="\n".join([imports, "", *shaped.lines, *lines, ""]), warnings=warnings)
+    code = "\n".join([imports, "", *shaped.lines, *lines, ""])
+    return Chart(figure=figure, code=code, warnings=warnings, drawing=drawing)
 
 
 def chart_incomplete(sentence: str) -> Notice:

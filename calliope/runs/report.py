@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph.config import get_config
 
+from calliope.charts import Drawing
 from calliope.charts.inert import inert_figure
 from calliope.core.errors import CalliopeError
 from calliope.core.ids import new_id
@@ -101,8 +102,11 @@ class Report:
     def table(self, table_id: str) -> None:
         self._in_step("table", id=table_id)
 
-    def chart(self, figure: dict[str, Any], code: str, table_id: str | None = None) -> None:
-        self._in_step("chart", figure=inert_figure(figure), code=code, table_id=table_id, anchor=chart_anchor(figure))
+    def chart(
+        self, figure: dict[str, Any], code: str, table_id: str | None = None, drawing: Drawing | None = None
+    ) -> None:
+        shown = {"figure": inert_figure(figure), "code": code, "anchor": chart_anchor(figure)}
+        self._in_step("chart", **shown, table_id=table_id, drawing=drawing and drawing.model_dump())
 
     def file(self, described: dict[str, Any]) -> None:
         self._in_step("file", **described)

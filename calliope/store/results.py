@@ -23,7 +23,7 @@ from calliope.core.settings import Settings
 from calliope.core.table import DEFAULT_PAGE_ROWS, Column, SnapshotState, Table, json_value
 from calliope.store.database import Store
 from calliope.store.leases import clock, new_lease
-from calliope.store.schema import now
+from calliope.store.schema import card_results, now
 from calliope.store.schema import result_tables as tables
 from calliope.store.snapshot import (
     Rows,
@@ -166,7 +166,8 @@ class ResultStore(Store):
         """The first page stays with the record. The file's age counts, so that an imported result starts afresh."""
         cutoff = now() - age
         query = sa.select(tables.c.id).where(tables.c.sql.is_not(None), tables.c.created_at < cutoff)
-        for path in map(self._path, self._values(query)):
+        on_no_card = ~sa.exists().where(card_results.c.table_id == tables.c.id)
+        for path in map(self._path, self._values(query.where(on_no_card))):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < cutoff.timestamp():
                     delete_snapshot(path)

@@ -136,6 +136,50 @@ cached_replies = _owned_table(
 cached_replies.append_constraint(sa.PrimaryKeyConstraint("owner", "fingerprint"))
 sa.Index("cached_replies_by_age", cached_replies.c.created_at)
 
+boards = _owned_table(
+    "boards",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("parameters", sa.JSON, nullable=False),
+    sa.Column("schedule", sa.Text),
+    sa.Column("timezone", sa.Text, nullable=False),
+    sa.Column("due_at", sa.Double, index=True),  # of the next scheduled refresh
+    sa.Column("holder", sa.Text),  # the process that is doing it
+    sa.Column("lease_until", sa.Double, nullable=False, default=0),
+)
+
+# A row for the board's author, and one for each user that it is shared with.
+board_viewers = sa.Table(
+    "board_viewers",
+    metadata,
+    sa.Column("board_id", sa.Text, sa.ForeignKey("boards.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("viewer", sa.Text, primary_key=True, index=True),
+    sa.Column("chosen", sa.JSON, nullable=False),  # their own values of its parameters
+    sa.Column("approved", sa.JSON, nullable=False),  # the cards whose code they agreed to run
+)
+
+cards = sa.Table(
+    "cards",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("board_id", sa.Text, sa.ForeignKey("boards.id", ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("size", sa.Text, nullable=False),
+    sa.Column("recipe", sa.JSON, nullable=False),
+)
+
+card_results = sa.Table(
+    "card_results",
+    metadata,
+    sa.Column("card_id", sa.Text, sa.ForeignKey("cards.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("viewer", sa.Text, primary_key=True),
+    sa.Column("terms", sa.Text, nullable=False),  # a digest of the rights and parameters that it was made under
+    sa.Column("result", sa.Text, nullable=False),  # JSON
+    sa.Column("table_id", sa.Text),
+    sa.Column("tried_at", sa.Double, nullable=False),
+)
+
 training_items = _owned_table(
     "training_items",
     sa.Column("id", sa.Text, primary_key=True),

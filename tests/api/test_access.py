@@ -98,11 +98,14 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
     (item,) = learnt["ids"]
     ids = {"session_id": session, "run_id": run["run_id"], "table_id": table, "item_id": item, "path": "mine.csv"}
     ids["change_id"] = learnt["change_id"]
+    ids["board_id"] = ann.post("/boards", title=SECRET)["board_id"]
+    ids["card_id"] = ann.post(f"/boards/{ids['board_id']}/cards", run_id=run["run_id"])["card_id"]
     bodies = {
         "execute": {"json": {"code": "1"}},
         "messages": {"json": {"content": "x"}},
         "approve": {"json": {"approval_id": "x", "approved": True}},
         "feedback": {"json": {"correct": True}},
+        "cards": {"json": {"run_id": run["run_id"]}},
         "drafts": {"json": {"table": "x"}},
         "files": {"files": {"file": ("a.csv", b"a\n1\n")}},
         "{session_id}": {"json": {"title": "x"}},

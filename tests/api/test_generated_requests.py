@@ -16,6 +16,8 @@ CONFIG = """
 "path.session_id" = "{session_id}"
 "path.run_id" = "{run_id}"
 "path.table_id" = "{table_id}"
+"path.board_id" = "{board_id}"
+"path.card_id" = "{card_id}"
 """
 
 
@@ -26,6 +28,8 @@ def test_no_generated_request_gets_a_server_error(serve, tmp_path, caplog):
 
     server = serve(register, llm_provider="fixed", network_tools="off", code_max_cells=1)
     run = server.post("/sql/ask", question="One?")
+    run["board_id"] = server.post("/boards")["board_id"]
+    run["card_id"] = server.post(f"/boards/{run['board_id']}/cards", run_id=run["run_id"])["card_id"]
     # Real ids take the requests past the 404. The session is kept for as long as they are needed.
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(table_id=run["tables"][0]["id"], **run))
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/api/openapi.json", "--no-color"]

@@ -54,7 +54,7 @@ def generate_chart(state: SqlState, runtime: Runtime[Context]) -> Update:
             context.report.assumptions([BY_RULE])
         else:
             chart = charter.by_model(state["question"])
-        context.report.chart(chart.figure, chart.code, state["table_id"])
+        context.report.chart(chart.figure, chart.code, state["table_id"], chart.drawing)
         for warning in chart.warnings:
             context.report.warning(warning.code, warning.message)
     return {"extras": state["extras"][1:]}

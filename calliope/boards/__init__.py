@@ -1,0 +1,1 @@
+"""Answers that are pinned as cards, shared, and run again with no model."""

@@ -1,0 +1,144 @@
+"""What users do with boards. Only the author changes one, and it does not exist for those it is not shared with."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from calliope.boards.cron import next_time
+from calliope.boards.pinning import Pinner
+from calliope.boards.refreshing import Refresher
+from calliope.core.boards import (
+    LONGEST_NAME,
+    MOST_BOARDS,
+    MOST_CARDS,
+    Board,
+    BoardChanges,
+    Card,
+    CardChanges,
+    CardOutline,
+    CardResult,
+    ListedBoard,
+    NewBoard,
+    NewCard,
+    Refresh,
+)
+from calliope.core.errors import Conflict, Forbidden, NotFound
+from calliope.core.ids import new_id
+from calliope.core.principal import Principal
+from calliope.core.text import shorten
+from calliope.store.boards import BoardRecord, BoardStore, CardRecord
+
+_SETTINGS = {"title", "schedule", "timezone", "parameters"}
+
+
+@dataclass
+class Boards:
+    _store: BoardStore
+    _refresher: Refresher
+    _pinner: Pinner
+
+    def create(self, principal: Principal, wanted: NewBoard) -> Board:
+        if self._store.count_owned(principal.user) >= MOST_BOARDS:
+            raise Conflict("too_many_boards", f"You have {MOST_BOARDS} boards, which is the limit. Delete one.")
+        due_at = next_time(wanted.schedule, wanted.timezone, self._store.now())
+        self._store.create(board_id := new_id(), principal.user, due_at=due_at, **wanted.model_dump(include=_SETTINGS))
+        self._store.set_viewers(board_id, [principal.user, *wanted.shared_with])
+        return self.get(principal, board_id)
+
+    def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[ListedBoard], int]:
+        boards, total = self._store.page(principal.user, limit, offset)
+        outlines = self._store.outlines([board.id for board in boards])
+        return [ListedBoard(**self._heading(board), cards=outlines[board.id]) for board in boards], total
+
+    def get(self, principal: Principal, board_id: str) -> Board:
+        """With the caller's stored results. A card that has none for them is run first."""
+        board = self._store.get(principal.user, board_id)
+        return self._shown(board, self._refresher.cards(principal, board))
+
+    def change(self, principal: Principal, board_id: str, changes: BoardChanges) -> Board:
+        board, given = self._own(principal, board_id), changes.model_fields_set
+        values = changes.model_dump(include=_SETTINGS & given)
+        if given & {"schedule", "timezone"}:
+            schedule, timezone = values.get("schedule", board.schedule), values.get("timezone", board.timezone)
+            values["due_at"] = next_time(schedule, timezone, self._store.now())
+        order = list(dict.fromkeys([*changes.order, *self._card_ids(board, having=changes.order)]))
+        if values:
+            self._store.change(board_id, **values)
+        if changes.order:
+            self._store.order_cards(order)
+        if "shared_with" in given:
+            self._refresher.delete_tables(self._store.set_viewers(board_id, [principal.user, *changes.shared_with]))
+        return self.get(principal, board_id)
+
+    def delete(self, principal: Principal, board_id: str) -> None:
+        self._own(principal, board_id)
+        self._refresher.delete_tables(self._store.delete(board_id))
+        self._refresher.folder(board_id).remove()
+
+    def refresh(self, principal: Principal, board_id: str, wanted: Refresh) -> Board:
+        board = self._store.get(principal.user, board_id)
+        every = self._card_ids(board, having=[*(wanted.cards or ()), *wanted.approve])
+        due = every if wanted.cards is None else [*wanted.cards, *wanted.approve]
+        return self._shown(board, self._refresher.cards(principal, board, lambda card: card.card_id in due))
+
+    def pin(self, principal: Principal, board_id: str, wanted: NewCard) -> Card:
+        board, card_id = self._own(principal, board_id), new_id()
+        recipe = self._pinner.recipe(principal, wanted.run_id)
+        title = wanted.title or shorten(" ".join(recipe.question.split()), LONGEST_NAME)
+        stored = recipe.model_dump(mode="json")
+        if not self._store.add_card(board_id, card_id, MOST_CARDS, title=title, size=wanted.size, recipe=stored):
+            raise Conflict("too_many_cards", f"This board has {MOST_CARDS} cards, which is the limit. Remove one.")
+        return self._card(principal, board, card_id)
+
+    def change_card(self, principal: Principal, board_id: str, card_id: str, changes: CardChanges) -> Card:
+        self._card_ids(board := self._own(principal, board_id), having=[card_id])
+        if values := changes.model_dump(exclude_none=True):
+            self._store.change_card(card_id, **values)
+        return self._card(principal, board, card_id)
+
+    def remove_card(self, principal: Principal, board_id: str, card_id: str) -> None:
+        self._card_ids(self._own(principal, board_id), having=[card_id])
+        self._refresher.delete_tables(self._store.delete_card(board_id, card_id))
+        self._refresher.folder(board_id).remove_card(card_id)
+
+    def _own(self, principal: Principal, board_id: str) -> BoardRecord:
+        board = self._store.get(principal.user, board_id)
+        if board.owner != principal.user:
+            raise Forbidden("not_the_author", f"Only its author, {board.owner}, can change this board.")
+        return board
+
+    def _card_ids(self, board: BoardRecord, having: Iterable[str]) -> list[str]:
+        """All of the board's, in order. Raises unless `having` are among them."""
+        card_ids = [card.card_id for card in self._store.outlines([board.id])[board.id]]
+        for card_id in having:
+            if card_id not in card_ids:
+                raise _no_card(card_id)
+        return card_ids
+
+    def _card(self, principal: Principal, board: BoardRecord, card_id: str) -> Card:
+        for card in self._refresher.cards(principal, board):
+            if card.card_id == card_id:
+                return _with_result(card)
+        raise _no_card(card_id)
+
+    def _shown(self, board: BoardRecord, cards: Sequence[CardRecord]) -> Board:
+        return Board(**self._heading(board), cards=list(map(_with_result, cards)))
+
+    def _heading(self, board: BoardRecord) -> dict[str, Any]:
+        return dict(board) | {
+            "board_id": board.id,
+            "editable": board.viewer == board.owner,
+            "shared_with": [user for user in self._store.viewers(board.id) if user != board.owner],
+            "next_refresh_at": board.due_at and datetime.fromtimestamp(board.due_at, UTC),
+            "values": board.values,
+        }
+
+
+def _with_result(card: CardRecord) -> Card:
+    outline = {name: getattr(card, name) for name in CardOutline.model_fields}
+    return Card(**outline, **dict(CardResult.model_validate_json(card.result or "{}")))
+
+
+def _no_card(card_id: str) -> NotFound:
+    return NotFound("card_not_found", f"This board has no card {card_id[:100]!r}.")
