@@ -214,6 +214,15 @@ training_changes = _owned_table(
     sa.Column("datasource_after", sa.Text),
 )
 
+test_questions = _owned_table(
+    "test_questions",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("datasource", sa.Text, nullable=False),
+    sa.Column("question", sa.Text, nullable=False),
+    sa.Column("hint", sa.Text),
+    sa.Column("sql", sa.Text),  # null where the right reply is to decline
+)
+
 training_revision = sa.Table("training_revision", metadata, sa.Column("number", sa.BigInteger, nullable=False))
 
 nodes = sa.Table(
