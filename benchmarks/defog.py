@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("--unanswerable", action="store_true", help="ask only the questions that have no answer")
     given = parser.parse_args()
     folder = given.data / "postgres"
+    given.results.mkdir(parents=True, exist_ok=True)
     instructed = read_questions(folder / "instruct_advanced_postgres.csv")
     # Spread evenly over the file, which is ordered by database and kind.
     sample = [instructed[len(instructed) * index // INSTRUCTED_QUESTIONS] for index in range(INSTRUCTED_QUESTIONS)]

@@ -18,33 +18,35 @@ from calliope.sql.words import STEM_LETTERS, search_terms
 RELATED = 0.7
 MOST_COMPARED = 400
 SHORTEST_PART = 4
+_VERB_OR_ADVERB = re.compile(r"(ed|ing|[^aeiop]ly|ely)$")
 
 # Words that any question may use, whatever the data is about.
 _ASKING = """
     able about above according across after again against ago along alphabetic alphabetical alphabetically also
-    altogether among amount another answer anything appear april around ascending ask associated august available
-    average away axis back bar based been before begin being belong below best between big bigger biggest both
-    bottom bought break breakdown but buy calculate call called came can cannot change chart column combined come
-    common commonly compare compared comparison compute contain contribution correspond corresponding could count
-    cumulative current currently daily data database date day december decimal decline decrease descending describe
-    detail determine deviation difference different display distinct does done down draw drop during earlier
-    earliest either else end entry enumerate equal event ever every everything exactly example except excluding
-    exist explain fall far february fell few fewer fewest figure find first five following found four frequent
-    frequently full gain gave get give given good got graph greater greatest grew group grow growth half having he
-    hello help her here hi high higher highest him his histogram hold hour id identify if include including increase
-    indicate info information instead into item january july june just kind know label large larger largest last
-    later latest least length less letter like line list little located long longer longest look low lower lowest
-    made make march max maximum may mean median might min minimum minute month monthly more most moving must my name
-    named need neither never new newest next no none nor not november now number october often old older oldest once
-    one only order other otherwise out over overall own paid particular past pay people per percent percentage
-    percentile person pie place please plot popular popularity possible previous proportion provide quarter query
-    question range rank rate ratio recent recently record reference related report respective result return rise
-    rolling rose row running said same say scatter second see sell september several share she short shorter
-    shortest should since single small smaller smallest so sold some someone something sort specific spend spent
-    split stacked start state still substring such sum table take tally target tell ten than thank them then these
-    they thing third those three through time today together too took top total trend two type under unique unit
-    until up use used using value versus very want way week weekly well went whether while whom whose why will
-    within without word worst would write year yearly yes yesterday yet you young younger youngest your
+    although altogether among amount another answer anything appear april around ascending ask associated august
+    available average away axis back bar based because been before begin being belong below beside besides best
+    between big bigger biggest both bottom bought break breakdown but buy calculate call called came can cannot
+    change chart column combined come common commonly compare compared comparison compute contain contribution
+    correspond corresponding could count cumulative current currently daily data database date day december decimal
+    decline decrease descending describe detail determine deviation difference different display distinct does done
+    down draw drop during earlier earliest either else end entry enumerate equal event ever every everything exactly
+    example except excluding exist explain fall far february fell few fewer fewest figure find first five following
+    found four frequent frequently full gain gave get give given good got graph greater greatest grew group grow
+    growth half having he hello help her here hi high higher highest him his histogram hold hour however id identify
+    if include including increase indicate info information instead into item january july june just kind know label
+    large larger largest last later latest least length less letter like line list little located long longer longest
+    look low lower lowest made make march max maximum may mean median might min minimum minute month monthly more
+    most moving must my name named need neither never new newest next no none nor not november now number october
+    often old older oldest once one only onto order other otherwise out over overall own paid particular past pay
+    people per percent percentage percentile person pie place please plot popular popularity possible previous
+    proportion provide quarter query question range rank rate ratio recent recently record reference related report
+    respective result return rise rolling rose row running said same say scatter second see sell september several
+    share she short shorter shortest should side since single small smaller smallest so sold some someone something
+    sort specific spend spent split stacked start state still substring such sum table take tally target tell ten
+    than thank them then therefore these they thing third those though three through time today together too took top
+    total toward trend two type under unique unit unless until up upon use used using value versus very want way week
+    weekly well went whether while whom whose why will within without word worst would write year yearly yes
+    yesterday yet you young younger youngest your
 """
 
 
@@ -73,7 +75,7 @@ class Vocabulary:
             goes_on = word.is_name and known and known[-1].is_name and known[-1].end + 1 == word.start
             if goes_on or _stems_of(terms) <= given or all(map(self._has, terms)):
                 known.append(word)
-            elif word.is_name or not word.key.endswith(("ed", "ing")):  # A verb is seldom what is missing.
+            elif word.is_name or not _VERB_OR_ADVERB.search(word.key):  # Those are seldom what is missing.
                 unknown.append(word)
         return known, unknown
 

@@ -133,7 +133,31 @@ def test_a_small_models_own_query_must_keep_to_the_definition(ferries):
     assert "SUM(fare_ct) / 100.0" in server.prompt()
     assert "or by travel class" in run["answer"]
     run = ask(server, question, sql("SELECT SUM(fare_ct) / 100.0 FROM bkg WHERE seats > 3 AND state = 'sailed'"))
-    assert run["tables"][0]["rows"] == [[8]]
+    assert (run["tables"][0]["rows"], [each["code"] for each in run["warnings"]]) == ([[8]], ["not_from_metrics"])
+    assert ask(server, "What is the name of each port?", sql("SELECT port_nm FROM ports"))["warnings"] == []
+    assert ask(server, "Ticket income")["warnings"] == []
+
+
+def test_a_query_that_leaves_out_the_year_is_written_again(ferries):
+    server, most = ferries(), "SELECT MAX(seats) FROM bkg WHERE seats < 9"
+    run = ask(server, "The maximum seats in 2024, under 9", sql(most), sql(f"{most} AND sail_dt LIKE '2024%'"))
+    assert run["tables"][0]["rows"] == [[2]]
+    run = ask(server, "The maximum seats in 2024, under 9", sql(most), sql(most))
+    assert "year_left_out" in [each["code"] for each in run["warnings"]]
+
+
+def test_where_there_is_no_sound_query_what_the_data_lacks_is_the_reason(ferries):
+    server = ferries()
+    for question, queries, reason in (
+        ("Which ports have a lighthouse?", ["SELECT seats FROM ports, fuel_log WHERE ("], '"lighthouse"'),
+        ("Which ports have a lighthouse?", ["SELECT port_nm FROM ports WHERE coast = 'Q'"] * 2, '"lighthouse"'),
+        ("How many litres of fuel?", ["SELECT SUM(x) FROM ports"], "fuel_log, is empty"),
+    ):
+        run = ask(server, question, *map(sql, queries))
+        assert (run["outcome"], reason in run["answer"]) == ("cannot_answer", True), run["answer"]
+    atlantis = sql("SELECT coast FROM ports WHERE port_nm = 'Atlantis'")
+    run = ask(server, "The coast of the port Atlantis", atlantis)
+    assert run["outcome"] == "needs_clarification", run["answer"]
 
 
 def test_a_capable_model_names_metrics_and_is_told_what_is_wrong_with_its_request(ferries):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pydantic import ValidationError
+from sqlglot import exp
 
 from calliope.agents.sql.extract import read_details
 from calliope.agents.sql.skills import SqlSkills
@@ -15,11 +16,17 @@ from calliope.core.errors import InvalidInput
 from calliope.core.fences import fenced_blocks
 from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking.reader import QuestionReader
+from calliope.sql.checks.doubt import Doubt
 from calliope.sql.engines.base import Datasource
+from calliope.sql.guard import check_query
 from calliope.sql.words import plain
 
 FENCE = "metrics"
 MOST_OFFERED = 4
+NOT_FROM_METRICS = Doubt(
+    "not_from_metrics",
+    "None of your metrics gives this figure, so a small model worked it out in its own way. Check its query.",
+)
 
 
 def names_metrics(reply: str) -> bool:
@@ -64,6 +71,10 @@ class MetricWriter:
     def left_undefined(self, sql: str) -> list[str]:
         """The metrics that the question names, and that this query works out from something else."""
         return [name for name in self._named if not self._layer.is_followed_by(name, sql)]
+
+    def passes_them_by(self, sql: str) -> bool:
+        """Whether a model's own query adds something up, where the team has said how its figures are worked out."""
+        return self.are_defined and bool(check_query(sql, self.source.dialect).tree.find(exp.AggFunc))
 
     def offer(self, name: str | None = None) -> str:
         """What to tell the user where there is no sound query, or none by this metric's definition."""

@@ -51,8 +51,13 @@ class Decliner:
         lacking = self._unlike([word for word in self._sorted()[1] if word.key in invented])
         return self._nothing_about(lacking) if lacking else None
 
-    def anything_unknown(self) -> str | None:
-        return self._nothing_about(unknown) if (unknown := self._unlike(self._sorted()[1])) else None
+    def anything_lacking(self, besides: Collection[str] = ()) -> str | None:
+        """The likely reason why there is no sound query. It is too weak a sign to overrule one."""
+        index, ranked = self.retriever.values(self.source.name), self.retriever.rank(self.question, self.source.name)
+        for _, name in ranked.tables[:1]:
+            if index and name in index.profiles and index.profiles[name].rows == 0:
+                return f"the table that is nearest to the question, {name}, is empty"
+        return self._nothing_about(unknown) if (unknown := self._unlike(self._sorted(besides)[1])) else None
 
     def reply(self, reason: str) -> str:
         return f"I cannot answer that from {self.source.name}: {reason.rstrip('.')}. {self._instead()}".strip()

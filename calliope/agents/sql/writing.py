@@ -7,7 +7,7 @@ from functools import partial
 
 from calliope.agents.briefing import briefed, describe_database
 from calliope.agents.choosing import choose
-from calliope.agents.sql.by_metrics import MetricWriter, names_metrics
+from calliope.agents.sql.by_metrics import NOT_FROM_METRICS, MetricWriter, names_metrics
 from calliope.agents.sql.declining import Decliner
 from calliope.agents.sql.extract import NoQuery, is_undecided, lookups_in, read_draft
 from calliope.agents.sql.profile import LOOKUP_ROWS, first_rows
@@ -106,7 +106,10 @@ class QueryWriter:
                 self._decline(lambda: self._decliner.made_up(draft["sql"]) or self._decliner.about_something_else())
                 self._hold_to_definitions(draft["sql"])
                 # Where a business has its own definitions, a small model's further tries fail too, or are wrong.
-                if self._profile.guided and self._metrics.are_defined:
+                gives_up = self._profile.guided and self._metrics.are_defined
+                if gives_up or len(self.brief["failures"]) == MOST_ATTEMPTS - 1:
+                    self._decline(self._decliner.anything_lacking)
+                if gives_up:
                     raise NoQuery("needs_clarification", self._metrics.offer()) from None
             raise
         self._decline(lambda: self._decliner.about_something_else(found=[] if first.settled.ask else values_in(first)))
@@ -115,6 +118,11 @@ class QueryWriter:
         self._hold_to_definitions(checked.sql)
         if checked.settled.ask and not checked.settled.advice:
             self._decline(self._decliner.about_something_else)
+        if any(each.ask and each.code == "value_not_found" for each in checked.settled.open):
+            # The user is asked about the value itself, so its words are no reason to decline.
+            self._decline(lambda: self._decliner.anything_lacking(besides=values_in(checked)))
+        elif self._profile.guided and self._metrics.passes_them_by(checked.sql):
+            checked.settled.open.append(NOT_FROM_METRICS)
         return draft, checked
 
     def _decline(self, reason: Callable[[], str | None]) -> None:
@@ -124,7 +132,7 @@ class QueryWriter:
 
     def _hold_to_definitions(self, sql: str) -> None:
         if self._profile.guided and (names := self._metrics.left_undefined(sql)):
-            self._decline(self._decliner.anything_unknown)
+            self._decline(self._decliner.anything_lacking)
             raise NoQuery("needs_clarification", self._metrics.offer(names[0]))
 
     def _reconsidered(self, draft: Draft, first: Checked) -> tuple[Draft, Checked]:

@@ -73,15 +73,17 @@ def take_times(wording: Wording, days_of: Callable[[str], Period]) -> Times | No
         return None
     if len(named) < 2:
         return replace(times, period=named[0] if named else None) if bool(times.compare) == is_change else None
-    if is_change:
+    if is_change and not times.compare:
         earlier, later = sorted(map(str, named), key=lambda each: days_of(each).start)
-        return None if times.compare else _compared(earlier, later, days_of)
+        return _compared(earlier, later, days_of)
+    if is_change and days_of(str(named[0])).length == STEPS["year"]:
+        return None  # "Year-on-year growth from 2024 to 2025" may be one change, or two.
     between = range(points[0][0].stop, points[1][0].start)
     link = [wording.key(at) for at in between]
     is_dashed = wording.between(points[0][0], points[1][0]).strip() in ("-", "–", "—", "..")
     if is_dashed or link in (["to"], ["through"], ["until"]) or (link == ["and"] and wording.take_all(["between"])):
         wording.taken.update(between)
-        return Times(f"{named[0]}..{named[1]}")
+        return replace(times, period=f"{named[0]}..{named[1]}")
     return None
 
 

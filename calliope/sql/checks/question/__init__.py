@@ -9,11 +9,17 @@ from calliope.sql.checks.question.filters import filters_not_asked_for
 from calliope.sql.checks.question.shape import groups_not_asked_for, repeated_rows
 from calliope.sql.checks.question.shares import fraction_for_percent, share_of_itself
 from calliope.sql.checks.question.tables import tables_left_out, tables_not_asked_for
-from calliope.sql.checks.question.values import defined_terms_left_out, numbers_left_out, values_left_out
+from calliope.sql.checks.question.values import (
+    defined_terms_left_out,
+    numbers_left_out,
+    values_left_out,
+    years_left_out,
+)
 
 QUESTION_CHECKS: list[Check] = [
     defined_terms_left_out,
     values_left_out,
+    years_left_out,
     numbers_left_out,
     filters_not_asked_for,
     tables_left_out,
