@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -154,7 +153,7 @@ def _type_columns(grid: Grid, columns: list[tuple[Candidate, Candidates]], conve
         shown = ", ".join(list(names.values())[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
         option, values = DOUBTS.get(code, ("", []))
         grid.note(code, NOTES[code].format(shown), (), **({option: values or [[], list(names)]} if option else {}))
-    return exact_in_pandas(pa.table(typed))
+    return pa.table(typed)
 
 
 def _conventions(marks: set[str], orders: set[str], separator: str | None, options: ReadOptions) -> set[str]:
@@ -355,17 +354,3 @@ def _as_booleans(values: pa.ChunkedArray) -> Candidates:
 
 def _null_if(values: pa.ChunkedArray, mask: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(mask, None, values) if pc.any(mask).as_py() else values
-
-
-def exact_in_pandas(table: pa.Table) -> pa.Table:
-    """pandas turns integers with gaps into floats, which rounds long ids, unless the metadata asks for Int64."""
-    long_ids = {
-        name: pd.Series(dtype="Int64")
-        for name, column in zip(table.column_names, table.columns, strict=True)
-        if pa.types.is_integer(column.type)
-        and column.null_count
-        and max(pc.max(column).as_py(), -pc.min(column).as_py()) >= 2**53
-    }
-    if not long_ids:
-        return table
-    return table.replace_schema_metadata(pa.Schema.from_pandas(pd.DataFrame(long_ids), preserve_index=False).metadata)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calliope.core.errors import InvalidInput, TooLarge
-from calliope.core.text_files import encodings_of
+from calliope.core.text_files import LOOKALIKES, encoding_of
 from calliope.ingest.archives import gunzipped, suffix_of, without_gz, zip_members
 from calliope.ingest.columns import type_together
 from calliope.ingest.delimited import read_delimited
@@ -140,20 +140,15 @@ def _read_text(text: bytes, suffix: str, options: ReadOptions, reading: Reading)
 def _decode(path: Path, options: ReadOptions, reading: Reading) -> bytes:
     """The file's text as UTF-8, which is what Arrow parses."""
     raw = path.read_bytes().removesuffix(b"\x1a")  # The end-of-file mark of DOS programs.
-    likely = [options.encoding] if options.encoding else encodings_of(raw)
-    if (encoding := next(iter(likely), None)) is None:
-        raise InvalidInput(
-            "not_text", "The file holds binary data, not text. Export it again, or name its encoding with `encoding`."
-        )
+    encoding = options.encoding or encoding_of(raw)
     try:
         text = raw if encoding == "ascii" and raw.isascii() else raw.decode(encoding).encode()
     except UnicodeError as error:
-        raise InvalidInput(
-            "wrong_encoding", f"The file is not valid {encoding} ({error}). Set `encoding`, or save it as UTF-8."
-        ) from None
+        message = f"The file is binary, or is not valid {encoding} ({error}). Set `encoding`, or save it as UTF-8."
+        raise InvalidInput("wrong_encoding" if options.encoding else "not_text", message) from None
     if text != raw and not options.encoding and encoding != "utf-8-sig":
         message = f"The text was read as {encoding}. If letters look wrong, set `encoding`."
-        reading.note("encoding", message, encoding=likely[:5])
+        reading.note("encoding", message, encoding=dict.fromkeys((encoding, "cp1252", *LOOKALIKES)))
     return text.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
 
 

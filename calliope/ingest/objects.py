@@ -1,7 +1,6 @@
 """Reads a short file of named fields, such as training items or test questions, from JSON or from a table."""
 
 import json
-import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.text_files import read_text
 from calliope.ingest.formats import read_tables
 from calliope.ingest.reading import ReadOptions
+from calliope.ingest.records import json_values
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -26,15 +26,11 @@ def field_name(header: str) -> str:
 
 
 def _from_json(text: str) -> Iterator[Fields]:
-    """Any run of objects and lists of objects, which covers JSON Lines."""
-    if fenced := re.fullmatch(r"(?s)\s*```\w*(\n.*)```\s*", text):  # Copied from a chat or a README.
-        text = fenced[1]
-    position = 0
-    while start := re.compile(r"\S").search(text, position):
-        try:
-            value, position = json.JSONDecoder().raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            raise _refusal(f"line {error.lineno} is not valid JSON ({error.msg})") from None
+    try:
+        values = list(json_values(text))
+    except json.JSONDecodeError as error:
+        raise _refusal(f"line {error.lineno} is not valid JSON ({error.msg})") from None
+    for value in values:
         match value:
             case {"items": list(items), **shared}:
                 yield from (_as_object(shared) | _as_object(item) for item in items)

@@ -12,24 +12,26 @@ from calliope.ingest.reading import Reading, listed
 
 Record = dict[str, Any]
 MAX_JSON_CELLS = 100_000_000
-NEXT_VALUE = re.compile(r"[^\s,]")
+BETWEEN_VALUES = re.compile(r"(?:[\s,]+|//.*|/\*(?s:.*?)\*/|```\w*)*+")  # Comments too, and a chat's code fence.
 
 
 def read_json(text: bytes, reading: Reading, *, lines: bool) -> list[Grid]:
     try:
-        values = list(_values(text.decode()))
+        values = list(json_values(text.decode()))
         document = values[0] if len(values) == 1 and not (lines and isinstance(values[0], dict)) else values
         if grid := _as_grid(document):
             return [grid]
         return _nested_tables(document, reading) if isinstance(document, dict) else []
     except (ValueError, RecursionError) as error:
-        raise InvalidInput("bad_json", f"The file is not valid JSON ({error}). Mend it, or export it again.") from None
+        message = f"The file is not valid JSON ({error}). Look there for a stray comma, a comment or a cut."
+        raise InvalidInput("bad_json", message) from None
 
 
-def _values(text: str) -> Iterator[Any]:
+def json_values(text: str) -> Iterator[Any]:
+    """Any run of values, which covers JSON Lines."""
     decoder, position = json.JSONDecoder(strict=False), 0
-    while start := NEXT_VALUE.search(text, position):
-        value, position = decoder.raw_decode(text, start.start())
+    while (gap := BETWEEN_VALUES.match(text, position)) and gap.end() < len(text):
+        value, position = decoder.raw_decode(text, gap.end())
         yield value
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.notice import FileNote
-from calliope.ingest.columns import as_written, exact_in_pandas, type_together
+from calliope.ingest.columns import as_written, type_together
 from calliope.ingest.dates import in_one_zone
 from calliope.ingest.formats import Found, check_named_columns, find_tables
 from calliope.ingest.grid import Grid
@@ -118,7 +118,7 @@ def _stack(parts: Sequence[_Part], reading: Reading, *, with_source: bool) -> pa
     if with_source:
         labels = [pa.repeat(part.label, size) for part, size in zip(parts, sizes, strict=True)]
         stacked[unique_names([*stacked, SOURCE])[-1]] = pa.chunked_array(labels, pa.string())
-    return exact_in_pandas(pa.table(stacked))
+    return pa.table(stacked)
 
 
 def _match_names(parts: Sequence[_Part], reading: Reading) -> dict[str, dict[int, str]]:

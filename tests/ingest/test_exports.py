@@ -216,8 +216,6 @@ def test_stacked_files_keep_their_local_days_and_their_numbers(tmp_path):
         ("Muñoz Peña España", "cp1252"),
         ("Ibáñez Logroño", "cp1252"),
         ("João Conceição", "cp1252"),
-        ("Gdańsk Kraków Wałęsa", "cp1250"),
-        ("Šibenik Čakovec Đakovo", "cp1250"),
         ("Москва Казань", "cp1251"),
         ("東京 大阪 山田太郎", "cp932"),
     ],
@@ -227,9 +225,20 @@ def test_a_short_file_keeps_its_letters(read, names, encoding):
     assert column(read(content.encode(encoding)), "name") == names.split()
 
 
-def test_the_note_offers_the_encoding_that_lost_a_near_tie(read):
-    assert "cp1250" in note(read("name;n\nŁódź;1\n".encode("cp1250")), "encoding").doubt.values
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("Gdańsk Kraków Wałęsa", "cp1250"),
+        ("Šibenik Čakovec Đakovo", "cp1250"),
+        ("Αθήνα Πάτρα Γιώργος", "cp1253"),
+        ("Düsseldorf München Köln", "cp850"),
+    ],
+)
+def test_a_lookalike_of_western_text_is_offered_in_a_short_file_and_found_in_a_long_one(read, names, encoding):
+    header, rows = b"name;n\n", "".join(f"{name};1\n" for name in names.split()).encode(encoding)
+    assert encoding in note(read(header + rows), "encoding").doubt.values
+    assert column(read(header + rows * 50), "name") == names.split() * 50
 
 
 def test_a_stray_nul_is_no_sign_of_utf_16(read):
-    assert column(read("name,city\nAda,Köln\0\nBo,York\nCy,Bath\nDi,Poole\n"), "city")[0] == "Köln"
+    assert column(read("name,city\nAda,Köln\0\n" + "Bo,York\n" * 10), "city")[0] == "Köln"

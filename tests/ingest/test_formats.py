@@ -132,11 +132,12 @@ def test_content_counts_for_more_than_the_name(read):
     assert tables(read(pd.DataFrame(SALES).to_parquet(), "export")) == {None: SALES}
 
 
-@pytest.mark.parametrize("orient", ["records", "columns", "split", "lines", "lists", "rows", "envelope"])
+@pytest.mark.parametrize("orient", ["records", "columns", "split", "lines", "lists", "rows", "envelope", "comments"])
 def test_usual_json_shapes_give_the_same_table(read, orient):
     frame = pd.DataFrame(SALES)
     others = {
         "lines": frame.to_json(orient="records", lines=True),
+        "comments": f"// exported today\n{frame.to_json(orient='records')}\n/* the\nend */",
         "lists": json.dumps(SALES),
         "rows": json.dumps(SALES_ROWS),
         "envelope": json.dumps({"count": 2, "page": {"results": frame.to_dict("records")}}),

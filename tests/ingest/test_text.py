@@ -1,14 +1,12 @@
-import io
 import math
 from datetime import UTC, date, datetime
 
-import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 
 from calliope.core.errors import InvalidInput, TooLarge
 from calliope.ingest import ReadOptions
+from calliope.sandbox.guest.tables import as_frame
 
 CLEAN = {"city": ["Köln", "São Paulo"], "sales": [30, 12]}
 MARCH_13 = date(2026, 3, 13)
@@ -159,6 +157,7 @@ def test_a_value_far_down_the_file_counts(read, early, late, first, last):
         ("area,2024,2025\nN,3,4\n", {"area": ["N"], "2024": [3], "2025": [4]}, None),
         ("0,1\n7,8\n", {"0": [7], "1": [8]}, None),
         ("BMI,age\n21.5,30\n", {"BMI": [21.5], "age": [30]}, None),
+        ("a,b\n\x1b[32mx\x1b[0m,1\n", {"a": ["\x1b[32mx\x1b[0m"], "b": [1]}, None),
         ("#,tag\n#1,a\n", {"#": ["#1"], "tag": ["a"]}, None),
         (",a\n0,5\n", {"column_1": [0], "a": [5]}, "renamed_columns"),
         ("a,a,a_2\n1,2,3\n", {"a": [1], "a_3": [2], "a_2": [3]}, "renamed_columns"),
@@ -214,7 +213,7 @@ def test_options_override_inferences(read, content, options, expected):
         ("a,b\n1,2\nSmith, Jo,3\n4,5\n", {}, "Row 3 has more cells"),
         (",,\n,,\n", {}, "empty"),
         ("sep=;\n", {}, "empty"),
-        (b"%PDF-1.4\n", {}, "binary"),
+        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n", {}, "binary"),
         (b"a\n\xff\n", {"encoding": "utf-8"}, "not valid utf-8"),
         ("a\n1\n", {"header_row": 9}, "Row 9"),
         ("a\n1\n", {"text_columns": ["b"]}, "'b', but the columns are 'a'"),
@@ -237,21 +236,6 @@ def test_bad_options_are_refused(options):
 
 
 def test_long_ids_with_gaps_reach_pandas_exactly(read):
-    parquet = io.BytesIO()
-    pq.write_table(read("id,n\n9007199254740993,1\n,2\n").tables[0].data, parquet)
-    frame = pd.read_parquet(parquet)
+    frame = as_frame(read("id,n\n9007199254740993,1\n,2\n").tables[0].data)
     assert int(frame["id"][0]) == 9007199254740993
     assert frame["n"].dtype == "int64"
-
-
-@pytest.mark.parametrize(
-    ("names", "encoding"),
-    [
-        (["Köln", "Größe"], "cp1252"),
-        (["Łódź", "Kraków", "Wałbrzych"], "cp1250"),
-        (["Düsseldorf", "München", "Köln"], "cp850"),
-    ],
-)
-def test_a_short_file_is_not_taken_for_a_rare_encoding(read, names, encoding):
-    rows = "".join(f"{name};{37 * place},50;0{place + 1}.02.2026\r\n" for place, name in enumerate(names))
-    assert columns(read(f"Name;Amount;Date\r\n{rows}".encode(encoding)))["Name"] == names

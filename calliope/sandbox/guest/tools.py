@@ -2,12 +2,12 @@
 
 import glob
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .decoding import encoding_of
 from .places import files_dir, folders, inputs_dir, local
 from .tables import read_table
 
@@ -17,12 +17,6 @@ if TYPE_CHECKING:
 NAMES = (
     *("load_table", "query", "download_dataset", "search", "save_visualization"),
     *("list_directory", "read_file", "write_file", "edit_file", "delete_file"),
-)
-# As in core/text_files.py, which the kernel cannot import.
-RARE_ENCODINGS = (
-    *("cp720", "cp737", "cp775", "cp855", "cp856", "cp860", "cp861", "cp862", "cp863", "cp864", "cp865", "cp869"),
-    *("cp1006", "cp1125", "hp-roman8", "koi8-t", "kz1048", "ptcp154", "johab"),
-    *("mac-iceland", "mac-turkish", "mac-latin2", "mac-greek", "iso8859-3", "iso8859-4", "iso8859-10", "iso8859-14"),
 )
 
 
@@ -131,16 +125,14 @@ def _name(path: Path) -> str:
 
 
 def _read_text(path: Path) -> tuple[str, str]:
-    import chardet
-
     raw = path.read_bytes()
-    shown = re.sub(rb"\A[A-Za-z]{2,}", b"", raw)  # chardet takes "BMI ..." for a bitmap.
-    encoding = chardet.detect(shown, max_bytes=len(raw) + 1, compat_names=False, exclude_encodings=RARE_ENCODINGS)[
-        "encoding"
-    ]
-    if encoding is None:
-        raise ValueError(f"{_name(path)} is not text. load_table reads tables, and open(path, 'rb') anything.")
-    return raw.decode(encoding), "utf-8" if encoding == "ascii" else encoding
+    encoding = encoding_of(raw)
+    try:
+        return raw.decode(encoding), "utf-8" if encoding == "ascii" else encoding
+    except UnicodeError:
+        raise ValueError(
+            f"{_name(path)} is not text. load_table reads tables, and open(path, 'rb') anything."
+        ) from None
 
 
 def _print_notes(notes: list[dict[str, str]]) -> None:
