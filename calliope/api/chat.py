@@ -7,7 +7,7 @@ from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.routes import Routes
 from calliope.core.agents import ModelOptions
-from calliope.core.fields import Images, Text
+from calliope.core.fields import HeldOut, Images, Text
 from calliope.core.runs import Run, RunOptions
 from calliope.runs.output import schema_of
 
@@ -25,6 +25,7 @@ class ChatRequest(ModelOptions, Delivery):
     summarize: bool | None = Field(None, description="By default a SQL answer is, unless its question was trained.")
     chart: bool | None = Field(None, description="By default, a SQL answer is charted when the message asks for it.")
     followups: bool = False
+    held_out: HeldOut = False
     require_approval: bool = Field(False, description="Pause before each cell and each tool call.")
     images: Images = Field([])
     response_format: dict[str, Any] | str | None = Field(None, description="`json`, or a JSON schema for `output`.")

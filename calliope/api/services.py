@@ -9,6 +9,7 @@ from calliope.boards.boards import Boards
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
+from calliope.knowledge.questions import Questions
 from calliope.knowledge.starters import Starters
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
@@ -39,6 +40,7 @@ class Services:
     history: History
     keys: Keys
     metrics: Metrics
+    questions: Questions
     runs: Runs
     sessions: Sessions
     session_store: SessionStore

@@ -8,7 +8,7 @@ from calliope.api.delivery import Delivery, deliver
 from calliope.api.health_check import DatasourceStatus
 from calliope.api.routes import Routes
 from calliope.charts import Chart
-from calliope.core.fields import Body, MaxRows, Page, Params, Text
+from calliope.core.fields import Body, HeldOut, MaxRows, Page, Params, Text
 from calliope.core.runs import Run, RunOptions
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 
@@ -26,6 +26,7 @@ class AskRequest(QuestionRequest, Delivery):
     summarize: bool = False
     chart: bool = False
     followups: bool = False
+    held_out: HeldOut = False
 
 
 class FixRequest(QuestionRequest):

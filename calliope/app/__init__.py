@@ -28,6 +28,7 @@ from calliope.knowledge.change_log import ChangeLog
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
+from calliope.knowledge.questions import Questions
 from calliope.knowledge.starters import Starters
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
@@ -38,6 +39,7 @@ from calliope.sessions.files import Files
 from calliope.sessions.sessions import Sessions
 from calliope.store.archive import ArchiveStore
 from calliope.store.history import HistoryStore
+from calliope.store.questions import QuestionStore
 from calliope.web import page
 
 log = logging.getLogger(__name__)
@@ -135,6 +137,7 @@ def _build_services(engine: Engine) -> Services:
         history=History(history, sessions, engine.runs, runs),
         keys=resources.keys,
         metrics=engine.metrics,
+        questions=Questions(resources.datasources, resources.retriever, training, QuestionStore(storage.training)),
         runs=runs,
         sessions=Sessions(sessions, results, runs, opener),
         session_store=sessions,

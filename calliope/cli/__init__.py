@@ -9,6 +9,7 @@ from calliope.cli.doctor import doctor
 from calliope.cli.evaluate import evaluate
 from calliope.cli.keys import keys
 from calliope.cli.mcp import mcp
+from calliope.cli.questions import questions
 from calliope.cli.serve import serve, stop, worker
 from calliope.cli.train import train
 from calliope.core.errors import CalliopeError, StartupError
@@ -23,7 +24,9 @@ class _OneLineErrors(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_OneLineErrors, commands=[serve, worker, stop, keys, ask, reading, train, evaluate, mcp, doctor])
+@click.group(
+    cls=_OneLineErrors, commands=[serve, worker, stop, keys, ask, reading, train, evaluate, questions, mcp, doctor]
+)
 @click.version_option(VERSION)
 def main() -> None:
     """Ask questions of your databases and files. Settings come from the environment and .env."""

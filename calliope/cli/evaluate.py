@@ -1,15 +1,23 @@
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from calliope.cli.connection import connect
-from calliope.core.errors import InvalidInput
+from calliope.core.errors import CalliopeError, InvalidInput, StartupError
 
 if TYPE_CHECKING:
     from calliope.evals.evaluation import Scored, Task
 
 _COLUMNS = ("id", "datasource", "question", "hint", "sql")
+
+
+def _as_share(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:  # click's own range lets NaN through.
+        raise click.BadParameter("give a share from 0 to 1, such as 0.8.")
+    return value
 
 
 @click.command("eval")
@@ -26,30 +34,68 @@ _COLUMNS = ("id", "datasource", "question", "hint", "sql")
     help="Where each result is kept, and resumed from. By default <name>.results.jsonl in the current folder.",
 )
 @click.option("--restart", is_flag=True, help="Drop the kept results, and ask every question again.")
-def evaluate(questions: Path, datasource: str | None, files: Path | None, results: Path | None, restart: bool) -> None:
+@click.option("--min-accuracy", type=float, callback=_as_share, help="Exit with 1 under this share right, such as 0.8.")
+@click.option(
+    "--against",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An earlier run's results. Exit with 1 if an item that was right there is now wrong.",
+)
+def evaluate(
+    questions: Path,
+    datasource: str | None,
+    files: Path | None,
+    results: Path | None,
+    restart: bool,
+    min_accuracy: float | None,
+    against: Path | None,
+) -> None:
     """Score the agents on QUESTIONS: a .jsonl, .json, .csv or .xlsx file with `question` and gold `sql`.
 
     In JSON, an item may instead be a task with `file`, `question` and `answers`.
+
+    With --min-accuracy or --against, every question is asked afresh, and the exit code is 0 for a pass, 1 for a
+    failure, and 2 if it could not be decided.
     """
+    from calliope.evals.evaluation import read_baseline
+    from calliope.evals.gate import Baseline, Exit, Gate
+
+    path = results or Path(f"{questions.stem}.results.jsonl")
+    read_cases = partial(_read_cases, questions, datasource, files or questions.parent)
+    if min_accuracy is None and against is None:
+        _report(_score(read_cases(), path, restart=restart))
+        return
+    try:
+        if against and path.exists() and path.samefile(against):
+            raise click.ClickException(f"This run's results would overwrite {against}. Name another with --results.")
+        gate = Gate(read_cases(), min_accuracy, Baseline(read_baseline(against)) if against else None)
+        _report(scored := _score(gate.cases, path, restart=True))
+    except (click.ClickException, CalliopeError, StartupError) as error:
+        click.echo(f"Error: {error}", err=True)
+        verdict = Exit.UNDECIDED
+    else:
+        verdict, findings = gate.judge(scored)
+        click.echo("".join(f"\n{each.exit.name}: {each.text}" for each in findings))
+    click.echo(f"Gate: {verdict.name}")
+    raise SystemExit(verdict.value)
+
+
+def _score(cases: "Sequence[Task]", path: Path, *, restart: bool) -> "list[Scored]":
     from tqdm import tqdm
 
     from calliope.evals import evaluation
 
-    cases = _read_cases(questions, datasource, files or questions.parent)
-    path = results or Path(f"{questions.stem}.results.jsonl")
     done = evaluation.read_results(path)
-    try:
-        path.open("w" if restart else "a").close()
-    except OSError as error:
-        raise click.ClickException(f"Cannot write {path}: {error.strerror}. Name another with --results.") from None
-    if restart:
-        done = {}
-    elif kept := sum(case.key in done for case in cases):
-        click.echo(f"{kept} of {len(cases)} results are taken from {path}. --restart asks them again.", err=True)
     with connect() as client:
-        client.wait_until_indexed()
-        scored = list(tqdm(evaluation.evaluate(client, cases, path, done), total=len(cases), unit="question"))
-    _report(scored)
+        client.wait_until_indexed()  # First, so that kept results outlast a restart that finds no server.
+        try:
+            path.open("w" if restart else "a").close()
+        except OSError as error:
+            raise click.ClickException(f"Cannot write {path}: {error.strerror}. Name another with --results.") from None
+        if restart:
+            done = {}
+        elif kept := sum(case.key in done for case in cases):
+            click.echo(f"{kept} of {len(cases)} results are taken from {path}. --restart asks them again.", err=True)
+        return list(tqdm(evaluation.evaluate(client, cases, path, done), total=len(cases), unit="question"))
 
 
 def _read_cases(path: Path, datasource: str | None, files: Path) -> "list[Task]":
@@ -96,5 +142,5 @@ def _report(scored: "list[Scored]") -> None:
         f"Tokens for a question: {total.mean_input_tokens:.0f} in, {total.mean_output_tokens:.0f} out"
     )
     if any(len(case.results) > 1 for case in scored):
-        whole = sum(all(result.verdict in ("exact", "right") for result in case.results) for case in scored)
+        whole = sum(all(result.is_right for result in case.results) for case in scored)
         click.echo(f"Dialogues with every turn right: {whole} of {len(scored)}")

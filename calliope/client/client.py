@@ -7,6 +7,7 @@ from calliope.client.batch import BatchCalls
 from calliope.client.curating import CuratingCalls
 from calliope.client.history import HistoryCalls
 from calliope.client.metrics import MetricCalls
+from calliope.client.questions import QuestionCalls
 from calliope.client.sql import SqlCalls
 from calliope.client.starting import StartingCalls
 from calliope.client.training import TrainingCalls
@@ -16,7 +17,17 @@ DEFAULT_URL = "http://127.0.0.1:8484"
 POLL_SECONDS = 0.5
 
 
-class Client(AgentCalls, BatchCalls, CuratingCalls, HistoryCalls, MetricCalls, SqlCalls, StartingCalls, TrainingCalls):
+class Client(
+    AgentCalls,
+    BatchCalls,
+    CuratingCalls,
+    HistoryCalls,
+    MetricCalls,
+    QuestionCalls,
+    SqlCalls,
+    StartingCalls,
+    TrainingCalls,
+):
     """Keeps its session from one `chat` to the next. A failure raises a `CalliopeError`, with the server's message."""
 
     def __init__(self, url: str | None = None, *, api_key: str | None = None, session_id: str | None = None) -> None:

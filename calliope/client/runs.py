@@ -34,6 +34,7 @@ class Extras(Delivery, total=False):
     summarize: bool | None
     chart: bool | None
     followups: bool
+    held_out: bool
 
 
 class ChatOptions(Extras, total=False):

@@ -35,7 +35,7 @@ def step(agent: AgentLike, prompt: str = "{input}", *, cache: bool = False) -> G
         values = {"input": str(messages[-1].text), "message": context.message}
         worded = re.sub(r"\{(input|message)\}", lambda found: values[found[1]], prompt)
         request = messages if prompt == "{input}" else worded
-        if not cache:
+        if not cache or context.options.held_out:
             return answer_of(context, inner, request)
         replies = ReplyCache(context.resources.replies, context.principal)
         try:

@@ -37,6 +37,7 @@ Code = Annotated[Bounded, AfterValidator(_not_blank)]
 Text = Annotated[Code, AfterValidator(str.strip)]
 Params = Annotated[dict[str, Any], AfterValidator(_bindable)]
 Images = Annotated[list[str], Field(max_length=MOST_IMAGES, description="Data URLs.")]
+HeldOut = Annotated[bool, Field(description="Answer as if this question had not been trained, and use no cache.")]
 MaxRows = Annotated[int, Field(ge=0, le=MOST_ROWS_IN_A_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=2**62)]
 

@@ -28,6 +28,7 @@ class RunOptions(ModelOptions):
     summarize: bool | None = None  # None: unless a trained question is answered, which needs no model
     chart: bool | None = None  # None: when the message asks for one
     followups: bool = False
+    held_out: bool = False
     require_approval: bool = False
     response_format: dict[str, Any] | None = None  # a JSON schema
     tool_choice: str | None = None

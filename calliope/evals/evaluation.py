@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from calliope.client import Client
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.runs import Run, Usage
+from calliope.core.text_files import read_text
 from calliope.evals.gold import Gold, all_rows
 from calliope.evals.scoring import Verdict, wilson_interval
 
@@ -39,6 +40,10 @@ class Task(BaseModel, ABC):
     def identity(self) -> str:
         return self.model_dump_json()
 
+    @property
+    @abstractmethod
+    def questions(self) -> list[str]: ...
+
     @abstractmethod
     def ask(self, client: Client) -> "list[Result]": ...
 
@@ -53,6 +58,10 @@ class Case(Task):
     @classmethod
     def _of_one_turn(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return fields if "turns" in fields else fields | {"turns": [fields]}
+
+    @property
+    def questions(self) -> list[str]:
+        return [turn.question for turn in self.turns]
 
     def ask(self, client: Client) -> "list[Result]":
         return [_ask(client, self, turn) for turn in self.turns]
@@ -70,6 +79,10 @@ class Result(BaseModel):
     warnings: list[str] = []
     seconds: float = 0
     usage: Usage = Usage()
+
+    @property
+    def is_right(self) -> bool:
+        return self.verdict in ("exact", "right")
 
     @property
     def is_silently_wrong(self) -> bool:
@@ -97,7 +110,7 @@ class Summary(BaseModel):
         scored = [result for result in results if result.verdict]
         if not scored:
             raise InvalidInput("no_gold", f"No gold query could be run. The first: {results[0].problem}")
-        right = sum(result.verdict != "wrong" for result in scored)
+        right = sum(result.is_right for result in scored)
         return cls(
             questions=len(scored),
             right=right,
@@ -122,6 +135,14 @@ def read_results(path: Path) -> dict[str, Scored]:
     if unfinished:
         path.write_bytes(b"".join(line + b"\n" for line in lines))
     return kept
+
+
+def read_baseline(path: Path) -> list[Scored]:
+    """The results of a finished evaluation. Unlike `read_results`, it takes no damaged file, and changes none."""
+    try:
+        return list(map(Scored.model_validate_json, filter(str.strip, read_text(path).split("\n"))))
+    except ValidationError:
+        raise InvalidInput("not_results", f"--against: {path} is not a whole file of results.") from None
 
 
 def evaluate(client: Client, cases: Sequence[Task], path: Path, done: dict[str, Scored]) -> Iterator[Scored]:
@@ -149,7 +170,7 @@ def _ask(client: Client, case: Case, turn: Turn) -> Result:
 
     started = time.perf_counter()
     try:
-        run = client.ask(turn.question, datasource=case.datasource, hint=turn.hint, check=False)
+        run = client.ask(turn.question, datasource=case.datasource, hint=turn.hint, held_out=True, check=False)
     except CalliopeError as error:
         if error.code not in FAILURES_OF_THE_ANSWER:
             raise

@@ -36,6 +36,10 @@ class FileTask(Task):
         return self.model_copy(update={"file": Path(self.file.name)}).model_dump_json()
 
     @property
+    def questions(self) -> list[str]:
+        return [self.question]
+
+    @property
     def instructions(self) -> str:
         # A small model takes the brackets of a format for a placeholder's, and leaves them out.
         blanks = " ".join(f"@{name}[...]" for name in self.answers)
@@ -47,7 +51,9 @@ class FileTask(Task):
         result, started = Result(question=self.question, verdict="wrong"), time.perf_counter()
         try:
             client.upload(self.file)
-            run = client.chat(self.question, agent="codeact", instructions=self.instructions, check=False)
+            run = client.chat(
+                self.question, agent="codeact", instructions=self.instructions, held_out=True, check=False
+            )
         except CalliopeError as error:
             if error.code not in FAILURES_OF_THE_ANSWER and error.status not in (413, 422):
                 raise

@@ -52,6 +52,7 @@ class Corpus:
         """`joins` are the inferred ones, by datasource and table."""
         self.live = live
         self.items = items
+        self._joins, self._from_files = joins, from_files
         self.schemas: dict[str, Schema] = {}
         self.habits: dict[str, Habits] = {}
         self.vocabularies: dict[str, Vocabulary] = {}
@@ -82,6 +83,9 @@ class Corpus:
         self._lexical = bm25s.BM25()
         if self._ordered:
             self._lexical.index([search_terms(entry.text) or ["_"] for entry in self._ordered], show_progress=False)
+
+    def without(self, ids: Collection[str]) -> "Corpus":
+        return Corpus(self.live, [item for item in self.items if item.id not in ids], self._joins, self._from_files)
 
     def items_sharing_words(self, question: str) -> list[Entry]:
         """The items that share words with the question, best first."""

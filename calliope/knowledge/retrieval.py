@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 
@@ -17,7 +18,7 @@ from calliope.knowledge.indexer import Indexer
 from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.metric import Metric
-from calliope.knowledge.ranking import Ranking, TableKey
+from calliope.knowledge.ranking import Ranker, Ranking, TableKey
 from calliope.knowledge.recall import answers_every_time
 from calliope.knowledge.vocabulary import Vocabulary
 from calliope.models.gateway import estimate_tokens
@@ -89,9 +90,24 @@ class Retriever:
     def __init__(self, datasources: Datasources, indexer: Indexer) -> None:
         self._datasources = datasources
         self._indexer = indexer
+        self._current = indexer.current
 
     def within(self, datasources: Datasources) -> "Retriever":
-        return Retriever(datasources, self._indexer)
+        narrowed = copy(self)
+        narrowed._datasources = datasources
+        return narrowed
+
+    def holding_out(self, questions: Sequence[str]) -> "Retriever":
+        """Knows nothing of these questions' trained pairs: not as answers or examples, nor in habits and metrics."""
+
+        @lru_cache(maxsize=1)
+        def without(corpus: Corpus, ranker: Ranker) -> tuple[Corpus, Ranker]:
+            ids = {item.id for question in questions for item in corpus.by_question.get(phrase(question), ())}
+            return corpus.without(ids) if ids else corpus, ranker
+
+        held_out = copy(self)
+        held_out._current = lambda: without(*self._current())
+        return held_out
 
     def likely_datasources(self, question: str, current: str | None = None) -> list[Datasource]:
         """The best datasource for a question, and any that score nearly as well. `current` is the conversation's."""
@@ -107,7 +123,7 @@ class Retriever:
     def rank(self, question: str, only: str | None = None) -> Ranking:
         if only is None:
             self._indexer.wait_for_schemas()
-        corpus, ranker = self._indexer.current()
+        corpus, ranker = self._current()
         names = [
             each.name for each in self._datasources if only in (each.name, None) and corpus.schemas[each.name].tables
         ]
@@ -117,21 +133,21 @@ class Retriever:
     def tables_across_datasources(self, question: str) -> list[tuple[Datasource, TableSchema]]:
         """The tables that the question names, if no one datasource has them all."""
         best = next(iter(self.rank(question).datasources), None) if len(self._datasources) > 1 else None
-        corpus, ranker = self._indexer.current()
+        corpus, ranker = self._current()
         keys: list[TableKey] = ranker.named_across_datasources(question, best, self._datasources) if best else []
         return [(self._datasources.get(source), corpus.schemas[source].tables[name]) for source, name in keys]
 
     def schema(self, datasource: Datasource) -> Schema:
         """The live schema, with what was trained about it."""
         datasource.tables()
-        return self._indexer.current()[0].schemas[datasource.name]
+        return self._current()[0].schemas[datasource.name]
 
     def habits(self, datasource: str) -> Habits:
-        return self._indexer.current()[0].habits[datasource]
+        return self._current()[0].habits[datasource]
 
     def metrics(self, datasource: Datasource) -> MetricLayer:
         datasource.tables()
-        return self._indexer.current()[0].metrics(datasource, self._indexer.problems)
+        return self._current()[0].metrics(datasource, self._indexer.problems)
 
     def values(self, datasource: str) -> ValueIndex | None:
         profiling = self._indexer.profiling.get(datasource)
@@ -147,13 +163,13 @@ class Retriever:
         return [0.0] * len(others) if vectors is None else list(map(float, vectors[1:] @ vectors[0]))
 
     def vocabulary(self, datasource: Datasource) -> Vocabulary:
-        return self._indexer.current()[0].vocabularies[datasource.name]
+        return self._current()[0].vocabularies[datasource.name]
 
     def recall(self, question: str, hint: str, datasource: str | None, current: str | None) -> TrainingItem | None:
         """The trained pair that has these very words, if there is no doubt which datasource is meant."""
         pairs = {
             item.datasource: item
-            for item in self._indexer.current()[0].by_question.get(phrase(question), ())
+            for item in self._current()[0].by_question.get(phrase(question), ())
             if phrase(item.hint or "") == phrase(hint)
             and datasource in (item.datasource, None)
             and item.datasource in self._datasources
@@ -170,7 +186,7 @@ class Retriever:
     ) -> Retrieved:
         """A `guided` model gets the short form of the profiles, and only the examples that match: it copies them."""
         datasource.tables()
-        corpus, _ = self._indexer.current()
+        corpus, _ = self._current()
         schema, habits = corpus.schemas[datasource.name], corpus.habits[datasource.name]
         index, problems = self.values(datasource.name), self._indexer.problems
         values = [v for v in (index.mentioned_in(question) if index else []) if _is_still_there(v, schema)]

@@ -192,8 +192,12 @@ class Runner:
         seconds = self._resources.settings.tool_approval_seconds
         approver = CallApprover(self._runs, record, cancel, seconds)
         asked = next(message for message in reversed(messages) if isinstance(message, HumanMessage))
+        resources = replace(self._resources.seen_by(principal), agents=self._agents.runnable(principal))
+        if record.job.options.held_out:
+            questions = [str(message.text) for message in messages if isinstance(message, HumanMessage)]
+            resources = replace(resources, retriever=resources.retriever.holding_out(questions))
         context = Context(
-            replace(self._resources.seen_by(principal), agents=self._agents.runnable(principal)),
+            resources,
             principal,
             record.job.options,
             cancel,

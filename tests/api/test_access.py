@@ -98,6 +98,7 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
     (item,) = learnt["ids"]
     ids = {"session_id": session, "run_id": run["run_id"], "table_id": table, "item_id": item, "path": "mine.csv"}
     ids["change_id"] = learnt["change_id"]
+    ids["question_id"] = root.post("/rag/questions", question=SECRET, sql=None, datasource="shop")["id"]
     ids["board_id"] = ann.post("/boards", title=SECRET)["board_id"]
     ids["card_id"] = ann.post(f"/boards/{ids['board_id']}/cards", run_id=run["run_id"])["card_id"]
     bodies = {
@@ -114,7 +115,9 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
         for method, path in routes(server):
             if other is root and ("/rag/" in path or "/datasources/" in path):
                 continue
-            if "{" in path:
+            if "{question_id}" in path:  # Any admin's, and no other user's.
+                other.error(403, method, path.format(**ids))
+            elif "{" in path:
                 name = {"/agents": "hers", "/sql/da": "payroll"}.get(path[:7], "mine")
                 other.error(404, method, path.format(**ids, name=name), **bodies.get(path.rpartition("/")[2], {}))
             elif method == "GET":

@@ -200,6 +200,8 @@ def test_a_graph_on_the_runs_model_is_cached_too(serve):
     server = serve(with_agent(step(create_agent(RunModel()), cache=True)))
     server.model.script("Once.")
     assert [server.chat("Go", agent="mine")["usage"]["model_calls"] for _ in range(2)] == [1, 0]
+    server.model.script("Afresh.")
+    assert server.chat("Go", agent="mine", held_out=True)["answer"] == "Afresh."
 
 
 def test_a_graph_may_have_tasks_of_its_own(serve):

@@ -2,11 +2,9 @@ import json
 from decimal import Decimal
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calliope.cli import main
 from calliope.core.errors import ModelError
 from calliope.evals.file_tasks import differences
 from calliope.evals.scoring import is_ordered, judge, wilson_interval
@@ -45,13 +43,6 @@ def test_only_the_outer_order_by_orders_a_result():
 
 def test_the_interval_is_wilsons():
     assert wilson_interval(78, 100) == pytest.approx((0.6893, 0.8500), abs=1e-4)
-
-
-@pytest.fixture
-def run_eval(server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    environment = {"CALLIOPE_URL": server.url, "DATA_DIR": str(tmp_path / "unused"), "LLM_PROVIDER": "ollama"}
-    return lambda *arguments: CliRunner().invoke(main, ["eval", *arguments], env=environment)
 
 
 def test_eval_scores_a_file_and_resumes_after_the_provider_fails(server, run_eval, tmp_path):
