@@ -1,25 +1,21 @@
 """Every failure leaves as `{"error": {"code", "message"}}`."""
 
 import logging
-from typing import Any
+from typing import Any, cast
 
 from apiflask import APIFlask, HTTPError
 from flask import Response, jsonify, request
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
-from calliope.core.errors import CalliopeError, InvalidInput, explained
+from calliope.core.errors import CalliopeError, explained
+from calliope.core.faults import invalid_fields
 from calliope.core.notice import Notice
 
 log = logging.getLogger(__name__)
 
 ERROR_SCHEMA = {"type": "object", "properties": {"error": Notice.model_json_schema()}, "required": ["error"]}
-MOST_FIELDS_NAMED = 5
 RETRY_AFTER_SECONDS = 5
-_PLAIN_WORDS = {
-    "Extra inputs are not permitted": "there is no such field; /api/docs lists the ones that there are",
-    "Field required": "required",
-}
 
 
 def error_response(status: int, code: str, message: str, **extra: Any) -> Response:
@@ -39,24 +35,9 @@ def handle_errors(app: APIFlask) -> None:
     app.register_error_handler(Exception, _unexpected)
 
 
-def invalid_fields(error: ValidationError, *within: str) -> InvalidInput:
-    problems = {".".join([*within, *map(str, each["loc"])]): each["msg"] for each in error.errors()}
-    return InvalidInput("invalid_request", _describe(problems))
-
-
-def _describe(problems: dict[str, str]) -> str:
-    described = []
-    for field, problem in list(problems.items())[:MOST_FIELDS_NAMED]:
-        problem = _PLAIN_WORDS.get(problem, problem.removeprefix("Value error, ").partition(" or instance of ")[0])
-        # A rule over the whole body names its own fields.
-        whole_body = f"The body: {problem}" if problem.startswith("Input") else problem
-        described.append(whole_body if field == "_schema" else f"{field[:100]}: {problem}")
-    return "; ".join(described) + "."
-
-
 def _invalid_request(error: HTTPError) -> Response:
-    problems = {field: texts[0] for by_field in error.detail.values() for field, texts in by_field.items()}
-    return error_response(422, "invalid_request", _describe(problems))
+    refusal = invalid_fields(cast(ValidationError, error.__cause__))
+    return error_response(refusal.status, refusal.code, refusal.message)
 
 
 def _http_error(error: HTTPException) -> Response:

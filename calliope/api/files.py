@@ -7,9 +7,9 @@ from pydantic import Field, ValidationError
 from werkzeug.routing import PathConverter
 
 from calliope.api.current import principal, services
-from calliope.api.errors import invalid_fields
 from calliope.api.routes import Deleted, Routes
 from calliope.core.errors import InvalidInput
+from calliope.core.faults import invalid_fields
 from calliope.core.fields import Page, Query
 from calliope.ingest import ReadOptions
 from calliope.sandbox.workspace import FileInfo

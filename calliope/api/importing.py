@@ -10,9 +10,9 @@ from flask import request
 from pydantic import Field, ValidationError
 
 from calliope.api.current import principal, services
-from calliope.api.errors import invalid_fields
 from calliope.api.routes import Routes
 from calliope.core.errors import InvalidInput
+from calliope.core.faults import invalid_fields
 from calliope.core.fields import Query
 from calliope.core.training import Imported
 from calliope.knowledge.changes import IncomingItem

@@ -1,3 +1,4 @@
+import json
 from typing import Any, Literal, Self
 
 from flask import Response
@@ -6,9 +7,10 @@ from pydantic import BaseModel, Field, model_validator
 from calliope.api.current import principal, services
 from calliope.api.routes import Deleted, Routes
 from calliope.core.fields import Body, MaxRows, Page, Params, Query, Text
+from calliope.core.notice import Notice
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.core.training import CheckedItem, ItemStatus, ListedStatus, Trained, TrainingItem
-from calliope.knowledge.kinds import KINDS, TrainingInput, TrainRequest
+from calliope.knowledge.kinds import KINDS, TrainRequest
 from calliope.sql.values import CellValue
 
 blueprint = Routes("rag", __name__, tag="Training")
@@ -25,6 +27,7 @@ class ItemChanges(Body):
     details: dict[str, Any] | None = Field(None, description="Those to change. Null removes one.")
     always: bool | None = None
     status: ListedStatus | None = None
+    replace: bool = Field(True, description="With false, it is refused if another item would be replaced.")
 
 
 class ItemFilter(Page):
@@ -80,6 +83,11 @@ class Found(BaseModel):
         description="Those that all fit, and so are shown whether they match or not."
     )
     best_tables: list[RankedTable] = Field(description="The ten best; across all datasources, if none was named.")
+    text: str = Field(description="All that is said of the database, word for word as in the prompt.")
+
+
+class DeletedItem(Deleted):
+    notes: list[Notice] = Field(description="One for each item that needed it, and is no longer used.")
 
 
 class Cleared(BaseModel):
@@ -89,7 +97,7 @@ class Cleared(BaseModel):
 @blueprint.post("/rag/train", waits=True, example={"documentation": "Prices are in euros."})
 def train(body: TrainRequest) -> Trained:
     """Train on DDL, documentation, question-SQL pairs or definitions"""
-    return services().training.train(principal(), list(body.as_items()), body.datasource)
+    return services().training.train(principal(), list(body.as_items()), body.datasource, replace=body.replace)
 
 
 @blueprint.get("/rag/sources")
@@ -98,11 +106,11 @@ def list_sources() -> SourceList:
     return SourceList(sources=services().training.files(principal()))
 
 
-@blueprint.get("/rag/export")
+@blueprint.get("/rag/export", waits=True)
 def export_items(query: ExportFilter) -> Response:
     """Get the items as JSON Lines"""
-    records = services().training.exported(principal(), query.datasource)
-    lines = (TrainingInput.of(each.item, each.sources).model_dump_json(exclude_defaults=True) for each in records)
+    items = services().training.exported(principal(), query.datasource)
+    lines = (json.dumps(each, ensure_ascii=False, separators=(",", ":")) for each in items)
     return Response("".join(f"{line}\n" for line in lines), mimetype="application/jsonl")
 
 
@@ -123,14 +131,20 @@ def get_item(item_id: str) -> CheckedItem:
 def update_item(item_id: str, body: ItemChanges) -> CheckedItem:
     """Change an item; null removes its question, hint or description"""
     changes = {name: value for name, value in body if value is not None or name in body.model_fields_set & CLEARABLE}
-    return _checked(services().training.update(principal(), item_id, changes))
+    replace = changes.pop("replace")
+    return _checked(services().training.update(principal(), item_id, changes, replace=replace))
 
 
-@blueprint.delete("/rag/items/<item_id>")
-def delete_item(item_id: str) -> Deleted:
+@blueprint.get("/rag/items/<item_id>/dependents", waits=True)
+def list_dependents(item_id: str, query: Page) -> tuple[list[TrainingItem], int]:
+    """List the items that would no longer fit without this definition or metric"""
+    return query.of(services().training.dependents(principal(), item_id))
+
+
+@blueprint.delete("/rag/items/<item_id>", waits=True)
+def delete_item(item_id: str) -> DeletedItem:
     """Delete an item"""
-    services().training.delete(principal(), item_id)
-    return Deleted()
+    return DeletedItem(notes=services().training.delete(principal(), item_id))
 
 
 @blueprint.post("/rag/items/<item_id>/retire")
@@ -158,6 +172,7 @@ def search(body: SearchRequest) -> Found:
         values=found.values,
         items=[*found.always, *found.items],
         shown_whole=found.whole,
+        text=services().sql.briefing(found),
     )
 
 

@@ -13,7 +13,7 @@ from calliope.client.results import ResultTable
 from calliope.client.sources import files_of
 from calliope.client.transport import StrPath, Transport, given, route
 from calliope.core.text import shorten
-from calliope.core.training import CheckedItem, Imported, Trained
+from calliope.core.training import CheckedItem, Imported, Trained, TrainingItem
 from calliope.core.training_paths import SUFFIXES
 
 FILES_IN_A_REQUEST = 200
@@ -96,7 +96,13 @@ class TrainingCalls:
         return CheckedItem(**self._transport.send("PATCH", route("rag", "items", item_id), **changes))
 
     def delete_item(self, item_id: str) -> None:
-        self._transport.call("DELETE", route("rag", "items", item_id))
+        """The items that needed it are named on stderr. `dependents` names them beforehand."""
+        _told({"ids": [], **self._transport.call("DELETE", route("rag", "items", item_id))})
+
+    def dependents(self, item_id: str) -> list[TrainingItem]:
+        """The items that would no longer fit without this definition or metric."""
+        path = route("rag", "items", item_id, "dependents")
+        return [TrainingItem(**each) for each in self._transport.every(path, "dependents")]
 
     def run_item(self, item_id: str, params: dict[str, Any] | None = None) -> ResultTable:
         """With no model call."""

@@ -1,12 +1,18 @@
 """Named agents and tools, as the API shows them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
+
+from calliope.core.faults import in_words
 
 NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_-]{0,63}$"
 LATEST_MESSAGES = 10
 ITERATIONS = 10
+
+AgentName = Annotated[
+    str, Field(pattern=NAME_PATTERN), in_words("must be up to 64 letters, digits, _ or -, and start with a letter")
+]
 
 
 class ModelOptions(BaseModel):
@@ -22,7 +28,7 @@ class ModelOptions(BaseModel):
 
 
 class AgentDefinition(ModelOptions):
-    name: str = Field(pattern=NAME_PATTERN)
+    name: AgentName
     description: str = Field(min_length=1, max_length=500, description="The router and other agents read it.")
     system_prompt: str = Field("", max_length=200_000)
     tools: list[str] = Field([], max_length=128, description="Names of registered tools, and of agents.")

@@ -27,6 +27,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from calliope.core.access import ApiKey, check_grants_hold, check_keys, holds_database
 from calliope.core.errors import StartupError
+from calliope.core.faults import in_words
 from calliope.core.mcp_settings import McpServerSettings
 from calliope.core.principal import Principal
 from calliope.core.providers import PROVIDERS
@@ -51,7 +52,11 @@ class DatasourceSettings(BaseModel):
     # An option that is not understood may be one that was meant to protect data, so none is ignored.
     model_config = ConfigDict(extra="forbid")
 
-    name: str = Field(pattern=r"^\w[\w .-]*$", max_length=100)
+    name: Annotated[
+        str,
+        Field(pattern=r"^\w[\w .-]*$", max_length=100),
+        in_words("must be up to 100 letters, digits, spaces, dots, _ or -, and start with a letter or a digit"),
+    ]
     url: str = Field(repr=False)
     description: str = ""
     schemas: list[str] | None = Field(None, min_length=1)

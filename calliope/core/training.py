@@ -10,6 +10,9 @@ from pydantic import BaseModel, Field
 from calliope.core.ids import new_id
 from calliope.core.notice import Notice
 from calliope.core.table import OR_NEWER
+from calliope.core.text import shorten
+
+LABEL_CHARACTERS = 100
 
 # The statuses that a person can give. An item is retired when another takes its place, or its file drops it.
 ListedStatus = Literal["active", "pending"]
@@ -38,6 +41,11 @@ class TrainingItem(BaseModel):
     disputed: bool = Field(False, description="A person set it aside, so its file does not bring it back.")
 
     @property
+    def label(self) -> str:
+        """How a message names it."""
+        return shorten(self.name or self.question or self.content, LABEL_CHARACTERS)
+
+    @property
     def fingerprint(self) -> tuple[str | None, ...]:
         """Equal for the same item trained twice."""
         asked = (phrase(self.question or ""), phrase(self.hint or ""))
@@ -54,6 +62,7 @@ class Origin(BaseModel):
 class CheckedItem(TrainingItem):
     origin: Origin | None = Field(None, description="Told only to an admin.")
     problem: str | None = Field(None, description="Why it no longer fits the schema. Such an item is not used.")
+    superseded_by: TrainingItem | None = Field(None, description="Of a retired item: the one in use in its place.")
 
 
 class Trained(BaseModel):

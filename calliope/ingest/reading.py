@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from calliope.core.faults import in_words
 from calliope.core.notice import Doubt, FileNote
+
+Separator = Annotated[str, Field(pattern=r"^[\t !#-~]$"), in_words("must be one character, such as a comma or a tab")]
 
 
 class ReadOptions(BaseModel):
@@ -16,7 +19,7 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     encoding: str | None = Field(default=None, description="Text encoding, such as utf-8 or cp1252.")
-    separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$", description="The character between cells.")
+    separator: Separator | None = Field(default=None, description="The character between cells.")
     quote: Literal['"', "'", ""] = Field(default='"', description="The character around cells; empty for none.")
     sheet: str | None = Field(default=None, description="Read only this sheet of a workbook.")
     header_row: int | None = Field(default=None, ge=0, description="The row of column names, from 1; 0 for none.")

@@ -40,6 +40,7 @@ class IncomingItem(TrainingItem):
 
     file: str | None = None  # that it was read from
     held_by: list[Source] = Field([])  # as an export tells; they then hold it in place of `file`
+    problem: str | None = None  # as an export tells; it is then stored even if it does not fit
 
 
 @dataclass(eq=False)

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from calliope.core.errors import Conflict, NotFound
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
-from calliope.core.text import shorten
 from calliope.core.training import Change, Trained, TrainingItem
 from calliope.knowledge.change_log import ChangeLog, Versions
 from calliope.knowledge.changes import Record, TrainingChange
 from calliope.knowledge.subjects import subject_of
 from calliope.knowledge.training import Training, require_admin
-
-TOLD_CHARACTERS = 100
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class TrainingHistory:
                 raise Conflict("changed_since", message)
             undone = [each for each in touched if each.item_id not in overtaken]
             change.put_back({each.item_id: each.before for each in undone})
-        left = dict.fromkeys(_label(_items(each)[-1]) for each in overtaken.values())
+        left = dict.fromkeys(_items(each)[-1].label for each in overtaken.values())
         return Trained(
             ids=[each.item_id for each in undone if each.before],
             notes=[
@@ -94,7 +91,3 @@ def _subject(item: TrainingItem) -> object:
 
 def _items(versions: Versions) -> list[TrainingItem]:
     return [each.item for each in (versions.before, versions.after) if each]
-
-
-def _label(item: TrainingItem) -> str:
-    return shorten(item.name or item.question or item.content, TOLD_CHARACTERS)

@@ -4,16 +4,18 @@ A new kind needs a row of `KINDS` and a field of `TrainingInput`. To reach a mod
 `prompts/knowledge.jinja`, or a case in `trained_schema.py`. The page's `item-form.js` has a form for each kind.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from calliope.core.errors import InvalidInput
+from calliope.core.faults import in_words, invalid_fields
 from calliope.core.fields import Body, Text
 from calliope.core.training import ListedStatus, TrainingItem
 from calliope.knowledge.changes import FLAGS, TYPED, IncomingItem, Source
+from calliope.knowledge.ddl import check_ddl
 from calliope.knowledge.metrics.checking import check_metric
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.rules.held import conditions_of, is_rule
@@ -24,6 +26,11 @@ from calliope.sql.rewriting import with_definitions
 from calliope.sql.scopes import Schema
 
 Check = Callable[[TrainingItem, Datasource, Schema, Callable[[], MetricLayer]], object]
+PlainName = Annotated[
+    str,
+    Field(pattern=r"^[^\W\d]\w*$", max_length=63),
+    in_words("must be one word of up to 63 letters, digits or _, such as net_sales, and not start with a digit"),
+]
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Kind:
     # Raises InvalidInput if an item does not fit its datasource. A kind with none may be for every datasource.
     # Its last argument gives the datasource's metrics, as they are with the item.
     check: Check | None = None
+    check_text: Callable[[str], object] = str  # Raises InvalidInput if its content fits no datasource.
 
 
 def _check_query(item: TrainingItem, source: Datasource, schema: Schema, _metrics: object) -> None:
@@ -45,7 +53,7 @@ def _check_query(item: TrainingItem, source: Datasource, schema: Schema, _metric
 
 
 KINDS = {
-    "ddl": Kind(most_retrieved=3),
+    "ddl": Kind(most_retrieved=3, check_text=check_ddl),
     "documentation": Kind(("always",), details=("tables", "conditions"), most_retrieved=3),
     "sql": Kind(("question", "hint"), most_retrieved=2, is_query=True, check=_check_query),
     "definition": Kind(("name", "description"), "sql", most_retrieved=3, is_query=True, check=_check_query),
@@ -73,7 +81,7 @@ def _check_rule(item: TrainingItem, source: Datasource, schema: Schema, metrics:
 
 
 class Definition(Body):
-    name: str = Field(pattern=r"^[^\W\d]\w*$", max_length=63)
+    name: PlainName
     sql: Text
     description: Text | None = None
 
@@ -94,7 +102,7 @@ class AcceptedValues(Body):
 
 
 class MetricDefinition(Body):
-    name: str = Field(pattern=r"^[^\W\d]\w*$", max_length=63)
+    name: PlainName
     description: Text | None = None
     table: Text | None = None
     expression: Text = Field(description="An aggregate over `table`; with no `table`, arithmetic over other metrics.")
@@ -125,6 +133,7 @@ class TrainingInput(Body):
     disputed: bool = Field(False, description="It is pending because its answer was marked wrong.")
     source: Text | None = Field(None, description="The file that it is from. What else that file held is removed.")
     held_by: list[Source] = Field([], description="In an export: what holds it, in place of the export's own file.")
+    problem: str | None = Field(None, description="In an export: why it no longer fits. It is stored all the same.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -140,13 +149,6 @@ class TrainingInput(Body):
             raise ValueError(f"Nothing to train on: give {', '.join(others)} or {last}")
         return self
 
-    @classmethod
-    def of(cls, item: TrainingItem, sources: set[Source]) -> Self:
-        kind, fields = KINDS[item.kind], item.model_dump(include={"datasource", *FLAGS})
-        fields["held_by"] = sorted(sources, key=str) if sources != {TYPED} else []
-        own: dict[str, Any] = item.model_dump(include=set(kind.fields)) | {kind.content_as or item.kind: item.content}
-        return cls.model_validate(fields | ({item.kind: own | item.details} if kind.content_as else own | item.details))
-
     def as_items(self, batch: "TrainingInput | None" = None) -> Iterator[IncomingItem]:
         """The items that this holds. Where it names no datasource or source, those of `batch` are used."""
         # A flag that is left out must stay unset, so that an item which is already stored keeps its own.
@@ -160,6 +162,7 @@ class TrainingInput(Body):
                     datasource=batch.datasource if self.datasource is None else self.datasource,
                     file=self.source or batch.source,
                     held_by=self.held_by,
+                    problem=self.problem,
                     details={key: own[key] for key in kind.details if own.get(key) is not None},
                     **{field: own[field] for field in kind.fields if field in own},
                     **{flag: sent[flag] for flag in ("status", "disputed") if flag in sent},
@@ -168,6 +171,7 @@ class TrainingInput(Body):
 
 class TrainRequest(TrainingInput):
     items: list[TrainingInput] = Field([], description="A batch: all of it is stored, or none.")
+    replace: bool = Field(True, description="With false, it is refused if an item would be replaced.")
 
     def as_items(self, batch: TrainingInput | None = None) -> Iterator[IncomingItem]:
         yield from super().as_items(batch)
@@ -175,14 +179,39 @@ class TrainRequest(TrainingInput):
             yield from each.as_items(self)
 
 
-def checked_details(item: TrainingItem, changes: Mapping[str, Any]) -> dict[str, Any]:
+def as_input(item: TrainingItem, sources: Collection[Source] = (TYPED,), problem: str | None = None) -> dict[str, Any]:
+    """The fields of a `TrainingInput` that would store this item again."""
+    kind = KINDS[item.kind]
+    own = {name: getattr(item, name) for name in kind.fields} | {kind.content_as or item.kind: item.content}
+    own = {name: value for name, value in (own | item.details).items() if value}
+    held_by = [] if set(sources) == {TYPED} else sorted(sources, key=str)
+    fields = {"datasource": item.datasource, **({item.kind: own} if kind.content_as else own)}
+    fields |= item.model_dump(include=FLAGS, exclude_defaults=True)
+    fields |= {"held_by": [each.model_dump(exclude_defaults=True) for each in held_by], "problem": problem}
+    return {name: value for name, value in fields.items() if value}
+
+
+def checked_changes(item: TrainingItem, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """An edit's changes, with all of the item's details if it names some. Raises if they do not suit its kind."""
+    for field in changes.keys() - {"details"}:
+        kinds = [name for name, kind in KINDS.items() if field in kind.fields]
+        if changes[field] and kinds and item.kind not in kinds:
+            raise InvalidInput("invalid_request", f"{field}: only an item of kind {' or '.join(kinds)} has one.")
+    changed = item.model_copy(update=changes)
+    if changed.hint and not changed.question and (item.question or not item.hint):
+        raise InvalidInput("invalid_request", "question: a pair with a hint needs one. Keep it, or clear the hint too.")
+    return {**changes, "details": _checked_details(item, changes["details"])} if "details" in changes else {**changes}
+
+
+def _checked_details(item: TrainingItem, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The item's details with these changes, as training it anew would store them. None removes one."""
     if unknown := changes.keys() - KINDS[item.kind].details:
         raise InvalidInput("invalid_request", f"details: an item of kind {item.kind} has no {min(unknown)!r}.")
-    details = {name: value for name, value in (item.details | dict(changes)).items() if value is not None}
-    changed = item.model_copy(update={"details": details, "status": "active", "disputed": False})
+    if not changes:
+        return item.details
+    fields = as_input(item.model_copy(update={"status": "active", "disputed": False}))
+    (fields[item.kind] if KINDS[item.kind].content_as else fields).update(changes)
     try:
-        return next(TrainingInput.of(changed, {TYPED}).as_items()).details
+        return next(TrainingInput.model_validate(fields).as_items()).details
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise InvalidInput("invalid_request", f"details: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+        raise invalid_fields(error, "details") from None

@@ -1,23 +1,26 @@
 """Teaching the SQL agent, and seeing what it would retrieve."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from calliope.core.errors import CalliopeError, Forbidden, InvalidInput, TooLarge
+from calliope.core.errors import CalliopeError, Conflict, Forbidden, InvalidInput, TooLarge
 from calliope.core.notice import Notice
 from calliope.core.principal import Principal
+from calliope.core.text import listed, shorten
 from calliope.core.training import Action, CheckedItem, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem, Record, TrainingChange
 from calliope.knowledge.habits import Habits
 from calliope.knowledge.indexer import Indexer
-from calliope.knowledge.kinds import KINDS, check_of, checked_details
+from calliope.knowledge.kinds import KINDS, as_input, check_of, checked_changes
 from calliope.knowledge.metrics.from_queries import SavedMetrics
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.retrieval import Retrieved, Retriever
 from calliope.knowledge.store import TrainingStore
+from calliope.knowledge.subjects import are_rivals, subject_of
 from calliope.knowledge.trained_schema import trained_schema
 from calliope.models.gateway import estimate_tokens
 from calliope.sql.catalog import Datasources
@@ -28,6 +31,10 @@ from calliope.store.keys import Keys
 
 ALWAYS_SHARE = 0.25
 BEST_TABLES = 10
+MOST_NAMED = 3
+QUOTED_CHARACTERS = 300
+
+_BUILT_ON = ("definition", "metric")  # the kinds that other items name
 
 AnyItem = TypeVar("AnyItem", bound=TrainingItem)
 
@@ -51,6 +58,7 @@ class Training:
         *,
         gone: Collection[str] = (),
         partly_read: Collection[str] = (),
+        replace: bool = True,
     ) -> Trained:
         """Stores all of the items or none. `datasource` is the one that their files are trained for.
 
@@ -58,19 +66,22 @@ class Training:
         `gone` drop their items, and those that were `partly_read` drop none.
         """
         require_admin(principal)
-        checked, refused = [], []
+        checked, refused, notes = [], [], []
         for position, (item, error) in enumerate(self._check_together(principal, items)):
             if error is None:
                 checked.append(item)
+            elif item.problem and _is_misfit(error):
+                checked.append(item)
+                notes.append(Notice(code="item_unfit", message=f"Kept, but not used: {item.label}. {error.message}"))
             elif on_refusal:
                 on_refusal(position, error)
                 refused.append(item)
             else:
                 where = f"Item {position + 1} of {len(items)}: " if len(items) > 1 else ""
                 raise CalliopeError(error.code, f"{where}{error.message} Nothing was stored.", status=error.status)
-        with self.change(principal, "train", checked) as change:
+        with self.change(principal, "train", checked, replace=replace) as change:
             stored = change.train(checked, datasource, refused, gone, partly_read)
-        notes = [
+        notes += [
             Notice(code="item_pending", message=f"Not used, as it is pending review: {item.question or item.content}")
             for given, item in zip(checked, stored, strict=True)
             if (given.status, item.status) == ("active", "pending")
@@ -86,13 +97,24 @@ class Training:
         definitions = self._store.active(kind="definition", datasource=source.name)
         return trained_schema(source.tables(), definitions, source.dialect)
 
-    def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
-        """Returns the records to export. With no datasource, it skips those of any that is no longer configured."""
+    def exported(self, principal: Principal, datasource: str | None) -> list[dict[str, Any]]:
+        """The items, as training takes them. With no datasource, it skips those of any that is no longer configured.
+
+        One that training would now refuse carries its problem, by which an import knows to keep it.
+        """
         names = [datasource] if datasource else [None, *(each.name for each in self._datasources)]
         records = [record for record in self._records(principal) if record.item.datasource in names]
         # On import, a proposal that repeats an active item would make that one pending.
         active = {record.item.fingerprint for record in records if record.item.status == "active"}
-        return [each for each in records if each.item.status == "active" or each.item.fingerprint not in active]
+        records = [each for each in records if each.item.status == "active" or each.item.fingerprint not in active]
+        problems = {}
+        for name in names:
+            own = [each.item for each in records if each.item.datasource == name and each.item.status == "active"]
+            for item, error in self._check_together(principal, own):
+                if error and not _is_misfit(error):
+                    break  # The database is away, which must not stop an export.
+                problems[item.id] = error.message if error else None
+        return [as_input(each.item, each.sources, problems.get(each.item.id)) for each in records]
 
     def files(self, principal: Principal) -> list[str]:
         """The files that hold items."""
@@ -101,10 +123,31 @@ class Training:
     def described(self, principal: Principal, items: Sequence[TrainingItem]) -> list[CheckedItem]:
         """The items, each with any problem, and for an admin, with its origin."""
         origins = self._store.origins([item.id for item in items]) if principal.admin else {}
-        return [
-            CheckedItem(**dict(item) | {"problem": self._indexer.problems.get(item.id), "origin": origins.get(item.id)})
-            for item in items
-        ]
+        in_use = self._store.active() if any(item.status == "retired" for item in items) else []
+        by_subject = {(each.datasource, subject_of(each)): each for each in in_use}
+
+        def described(item: TrainingItem) -> CheckedItem:
+            rival = by_subject.get((item.datasource, subject_of(item))) if item.status == "retired" else None
+            found = {"problem": self._indexer.problems.get(item.id), "origin": origins.get(item.id)}
+            return CheckedItem(**dict(item) | found, superseded_by=rival if rival and are_rivals(item, rival) else None)
+
+        return list(map(described, items))
+
+    def dependents(self, principal: Principal, item_id: str) -> list[TrainingItem]:
+        """The items in use that would no longer fit without this definition or metric."""
+        item = self._store.get(principal, item_id)
+        if item.kind not in _BUILT_ON or item.status != "active":
+            return []
+        others = [each for each in self._store.active(datasource=str(item.datasource)) if each.id != item.id]
+        found: list[TrainingItem] = []
+        lost = [item]
+        while lost:
+            name = re.compile(rf"\b{re.escape(str(lost.pop().name))}\b", re.IGNORECASE)
+            naming = [each for each in others if each not in found and name.search(_sql_of(each))]
+            broken = [each for each, error in self._check_together(principal, naming, without=item.id) if error]
+            found += broken
+            lost += [each for each in broken if each.kind in _BUILT_ON]
+        return found
 
     def page(
         self, principal: Principal, limit: int, offset: int, search: str = "", source: str = "", **matching: str
@@ -123,22 +166,18 @@ class Training:
     def get(self, principal: Principal, item_id: str) -> TrainingItem:
         return self._store.get(principal, item_id)
 
-    def update(self, principal: Principal, item_id: str, changes: dict[str, Any]) -> TrainingItem:
+    def update(
+        self, principal: Principal, item_id: str, changes: dict[str, Any], *, replace: bool = True
+    ) -> TrainingItem:
         item = self._store.get(principal, item_id)
         # Of items that are not active, a user who is no admin sees only their own proposals.
         rewords_a_rule = (item.kind, item.status, *changes) == ("documentation", "pending", "content")
         if principal.admin or not rewords_a_rule:
             require_admin(principal, item)
-        if "details" in changes:
-            details = checked_details(item, changes["details"]) if changes["details"] else item.details
-            changes = changes | {"details": details}
-        for field in changes:
-            kinds = [name for name, kind in KINDS.items() if field in kind.fields]
-            if changes[field] and kinds and item.kind not in kinds:
-                raise InvalidInput("invalid_request", f"{field}: only an item of kind {' or '.join(kinds)} has one.")
+        changes = checked_changes(item, changes)
         confirms = (item.status, changes.get("status")) == ("pending", "active")
         item = self.checked(principal, item.model_copy(update=changes))
-        with self.change(principal, "confirm" if confirms else "edit", [item]) as change:
+        with self.change(principal, "confirm" if confirms else "edit", [item], replace=replace) as change:
             return change.edit(item.id, changes | {"datasource": item.datasource})
 
     def retire(self, principal: Principal, item_id: str) -> TrainingItem:
@@ -146,12 +185,18 @@ class Training:
         with self.change(principal, "retire") as change:
             return change.retire(item_id)
 
-    def delete(self, principal: Principal, item_id: str) -> None:
+    def delete(self, principal: Principal, item_id: str) -> list[Notice]:
+        """Returns a note for each item that no longer fits without it."""
         item = self._store.get(principal, item_id)
         if principal.admin or item.status == "active":
             require_admin(principal, item)
+        dependents = self.dependents(principal, item_id)
         with self.change(principal, "delete") as change:
             change.delete(item.id)
+        return [
+            Notice(code="item_unfit", message=f"No longer used, as it needs {item.name}: {each.label}")
+            for each in dependents
+        ]
 
     def clear(self, principal: Principal, datasource: str | None) -> int:
         """Deletes a datasource's items, even if it is no longer configured. With no datasource, it deletes all."""
@@ -196,13 +241,25 @@ class Training:
 
     @contextmanager
     def change(
-        self, principal: Principal, action: Action, items: Sequence[TrainingItem] = (), run_id: str | None = None
+        self,
+        principal: Principal,
+        action: Action,
+        items: Sequence[TrainingItem] = (),
+        run_id: str | None = None,
+        *,
+        replace: bool = True,
     ) -> Iterator[TrainingChange]:
-        """Opens a change that will store `items`. It is stored and indexed when the block ends."""
+        """Opens a change that will store `items`. It is stored and indexed when the block ends.
+
+        Without `replace`, it is refused if it would retire any item.
+        """
         # Before the store is locked, since a provider may have to be asked.
         budget = self._prompt_budget() if any(item.always for item in items) else None
         with self._store.change(principal, action, run_id) as change:
             yield change
+            if change.removed and not replace:
+                named = listed(list(map(_quoted, change.removed)), MOST_NAMED)
+                raise Conflict("would_replace", f"This would replace {named}. Nothing was stored.")
             if budget is not None:
                 self._check_room_for_always([record.item for record in change.records], int(budget * ALWAYS_SHARE))
         self._indexer.catch_up()
@@ -220,9 +277,12 @@ class Training:
                 )
 
     def _check_together(
-        self, principal: Principal, items: Sequence[AnyItem]
+        self, principal: Principal, items: Sequence[AnyItem], without: str | None = None
     ) -> Iterator[tuple[AnyItem, CalliopeError | None]]:
-        """Yields each item, with its datasource filled in, and any error. It may use a later item's definition."""
+        """Yields each item, with its datasource filled in, and any error. It may use a later item's definition.
+
+        `without` is the id of a stored item to leave out of account.
+        """
         datasources = self._datasources.seen_by(principal)
         # DDL for every datasource would then show one's tables to users of another.
         some_keys_are_bounded = any(each.datasources is not None for each in self._keys.users().values())
@@ -230,7 +290,7 @@ class Training:
         @cache
         def grounds(source: Datasource) -> tuple[Schema, Callable[[], MetricLayer]]:
             added = [each for each in items if each.datasource in (source.name, None)]
-            edited = {each.id for each in added}
+            edited = {without, *(each.id for each in added)}
             kept = (each for each in self._store.active() if each.datasource in (source.name, None))
             after: list[TrainingItem] = [*(each for each in kept if each.id not in edited), *added]
             after.sort(key=lambda each: each.status == "active")  # Of one name, a version that waits counts least.
@@ -251,6 +311,8 @@ class Training:
                     item = item.model_copy(update={"datasource": source.name})
                     if check and item.status == "active":
                         check(item, source, *grounds(source))
+                if item.status == "active":
+                    KINDS[item.kind].check_text(item.content)
             except CalliopeError as error:
                 yield item, error
             else:
@@ -263,6 +325,22 @@ def require_admin(principal: Principal, item: TrainingItem | None = None) -> Non
         raise Forbidden("admin_only", message)
     if item and item.datasource is None and principal.datasources is not None:
         raise Forbidden("admin_only", "This item is for every datasource, and your key is for only some.")
+
+
+def _is_misfit(error: CalliopeError) -> bool:
+    """Whether an item's own text is at fault, and not its datasource."""
+    return isinstance(error, InvalidInput) and error.code != "datasource_required"
+
+
+def _quoted(item: TrainingItem) -> str:
+    said = f"“{shorten(item.content, QUOTED_CHARACTERS)}”"
+    if item.name:
+        return f"{item.label}, which is now {said}"
+    return f"the answer to “{item.label}”, which is now {said}" if item.question else said
+
+
+def _sql_of(item: TrainingItem) -> str:
+    return " ".join([item.name or "", item.content, *map(str, item.details.values())])
 
 
 def _text_of(item: TrainingItem) -> str:

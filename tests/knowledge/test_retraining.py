@@ -85,9 +85,9 @@ def test_a_pair_that_waits_takes_no_others_place(server):
     assert (answered_with(server), listed(server)) == (SUM, [(SUM, "active"), (MAX, "pending")])
 
 
-def test_an_example_keeps_its_hint_without_its_question(server):
-    (pair,) = server.post("/rag/train", question=QUESTION, hint="All of them", sql=SUM)["ids"]
-    patch(server, pair, question=None)
+def test_an_example_that_has_a_hint_and_no_question_is_edited_and_exported(server):
+    (pair,) = server.post("/rag/train", hint="All of them", sql=SUM)["ids"]
+    patch(server, pair, question=None, content=MAX)
     move_through_an_export(server)
     assert [(item["question"], item["hint"]) for item in server.get("/rag/items")["items"]] == [(None, "All of them")]
 

@@ -101,6 +101,11 @@ class Sql:
         ]
         return DatasourceSchema(name=source.name, dialect=source.engine, tables=tables)
 
+    def briefing(self, retrieved: Retrieved) -> str:
+        """What the prompt for a query says of the database."""
+        notes = self._resources.prompts.render("knowledge", retrieved=retrieved)
+        return f"{describe_database(self._resources, retrieved)}\n\n{notes}".strip()
+
     def run(
         self,
         principal: Principal,

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 import sqlglot
 from sqlglot.tokenizer_core import Token, TokenType
 
+from calliope.knowledge.ddl import VERBS
 from calliope.knowledge.importers.findings import Findings, refusal, tidied
 
-_DDL_WORDS = {"CREATE", "ALTER", "COMMENT"}
 _QUERY_WORDS = {"SELECT", "WITH", "("}
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 _KEPT_OR_ODD_SPACE = re.compile(rf"""('[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|{_COMMENT})|[^\S\x00-\x7f]""", re.DOTALL)
@@ -46,7 +46,7 @@ def read_queries(text: str, found: Findings) -> None:
         is_mistyped = first.token_type == TokenType.VAR and any(each.token_type == TokenType.FROM for each in rest)
         if _TEMPLATE.search(re.sub(_COMMENT, "", statement, flags=re.DOTALL)):
             found.leave("It is a template, which cannot be run as it is.", part)
-        elif first.text.upper() in _DDL_WORDS:
+        elif first.text.upper() in VERBS:
             found.take({"ddl": statement}, part)
         elif first.text.upper() in _QUERY_WORDS or (question and is_mistyped):
             queries.append(query := {"sql": statement, "question": question})

@@ -1,18 +1,11 @@
 // The only module that talks to the server.
 
 import { h } from "./dom.js";
+import { ApiError } from "./errors.js";
 
 const KEY = "calliope-key";
 let askForKey;
 let asking = null;
-
-export class ApiError extends Error {
-  constructor(status, code, message) {
-    super(message);
-    this.status = status;
-    this.code = code;
-  }
-}
 
 /** `ask` resolves to whether a key was given. */
 export function whenKeyIsWanted(ask) {

@@ -1,7 +1,8 @@
 import { fill, h } from "./dom.js";
 import { button, notice } from "./widgets.js";
 
-/** A modal form. It stays open, with what was typed, while `onSubmit` fails. Resolves to whether it was submitted. */
+/** A modal form. It stays open, with what was typed, while `onSubmit` fails or gives false.
+ *  Resolves to whether it was submitted. */
 export function dialog({ title, content, submit, onSubmit, danger = false }) {
   const problem = h("div");
   const confirm = submit && h(`button.${danger ? "danger" : "primary"}`, { type: "submit" }, submit);
@@ -14,10 +15,11 @@ export function dialog({ title, content, submit, onSubmit, danger = false }) {
     if (!confirm || confirm.ariaBusy) return;
     confirm.ariaBusy = "true";
     try {
-      await onSubmit(Object.fromEntries(new FormData(form)));
-      box.close("submitted");
+      fill(problem);
+      if ((await onSubmit(Object.fromEntries(new FormData(form)))) !== false) box.close("submitted");
     } catch (error) {
       fill(problem, notice("error", error.message));
+      form.elements.namedItem(error.field ?? "")?.focus?.();
     } finally {
       confirm.ariaBusy = null;
     }

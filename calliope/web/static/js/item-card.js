@@ -10,7 +10,7 @@ export function itemCard(item, actions) {
     h("span.tag.kind", null, kind?.label ?? item.kind),
     h("span.tag", null, item.datasource ?? "every datasource"),
     item.always && h("span.tag", null, "in every prompt"),
-    item.status !== "active" && h("span.tag.pending", null, item.status),
+    item.status !== "active" && h("span.tag.pending", null, item.superseded_by ? "superseded" : item.status),
     item.disputed && h("span.tag.pending", null, item.status === "retired" ? "by an admin" : "marked wrong"),
   ];
   return h(
@@ -22,6 +22,7 @@ export function itemCard(item, actions) {
     kind?.isProse ? h("p", null, item.content) : code(item.content),
     Object.entries(item.details).map(([name, value]) => h("small", null, `${name}: ${[value].flat().join("; ")}`)),
     item.origin && h("small", null, originOf(item.origin)),
+    item.superseded_by && notice("warning", `In use in its place: ${item.superseded_by.content}`),
     item.problem && notice("warning", `Not used: ${item.problem}`),
   );
 }

@@ -3,6 +3,7 @@
 import { patch, path, post } from "./api.js";
 import { dialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
+import { askingToReplace } from "./replacing.js";
 import { sqlBox } from "./sql.js";
 import { checkbox, field, select, toast } from "./widgets.js";
 
@@ -83,12 +84,15 @@ export function editItem(sources, item = null) {
   kind.onchange = showFields;
   showFields();
 
-  async function onSubmit(typed) {
+  function onSubmit(typed) {
     const given = Object.fromEntries(Object.entries(typed).filter(([, text]) => text.trim()));
+    for (const name of ["name", "content"]) given[name] = typed[name]?.trim(); // Even if blank, for the server to say so.
     if (kind.value === "documentation") given.always = "always" in typed;
-    if (item) return patch(path`/rag/items/${item.id}`, changesTo(item, typed, given));
-    const { removed } = await post("/rag/train", { datasource: given.datasource, ...KINDS[kind.value].asInput(given) });
-    toast(removed.length ? "Added. What it replaces is under Retired." : "Added.");
+    return askingToReplace(async (replace) => {
+      if (item) return patch(path`/rag/items/${item.id}`, { ...changesTo(item, typed, given), replace });
+      await post("/rag/train", { datasource: given.datasource, ...KINDS[kind.value].asInput(given), replace });
+      return toast(replace ? "Added. What it replaces is under Retired." : "Added.");
+    });
   }
 
   const title = item ? "Edit item" : "Add an item";

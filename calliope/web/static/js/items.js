@@ -1,13 +1,14 @@
 // Browses, searches, approves, restores and exports training items.
 
-import { download, get, patch, path, remove } from "./api.js";
-import { confirmDeletion } from "./dialog.js";
+import { download, every, get, patch, path, remove } from "./api.js";
+import { dialog } from "./dialog.js";
 import { count, h } from "./dom.js";
 import { itemCard } from "./item-card.js";
 import { editItem, KINDS } from "./item-form.js";
 import { showHistory } from "./item-history.js";
 import { importItems } from "./item-import.js";
-import { button, empty, load, select } from "./widgets.js";
+import { askingToReplace } from "./replacing.js";
+import { button, empty, load, notice, select } from "./widgets.js";
 
 const PAGE = 25;
 const TYPING_MS = 200;
@@ -17,6 +18,20 @@ const STATUSES = [
   ["pending", "Pending"],
   ["retired", "Retired"],
 ];
+
+async function askToDelete(route) {
+  const dependents = await every(`${route}/dependents`, "dependents");
+  const line = ({ kind, name, question, content }) =>
+    h("li", null, `${KINDS[kind].label}: ${name ?? question ?? content}`);
+  const content = [
+    dependents.length > 0 && [
+      notice("warning", `${count(dependents.length, "item")} cannot be used without it:`),
+      h("ul.notes", null, dependents.map(line)),
+    ],
+    h("p", null, "An admin can bring it back from History."),
+  ];
+  return dialog({ title: "Delete this item?", content, submit: "Delete", onSubmit: () => remove(route), danger: true });
+}
 
 export function itemsTab(sources) {
   const list = h("div.stack");
@@ -48,11 +63,9 @@ export function itemsTab(sources) {
   function actions(item) {
     const route = path`/rag/items/${item.id}`;
     const isNew = item.status === "pending" && !item.disputed;
-    const activate = thenRefresh(() => patch(route, { status: "active" }));
+    const activate = thenRefresh(() => askingToReplace((replace) => patch(route, { status: "active", replace })));
     const edit = thenRefresh(() => editItem(sources, item));
-    const destroy = thenRefresh(() =>
-      confirmDeletion("Delete this item?", "An admin can bring it back from History.", () => remove(route)),
-    );
+    const destroy = thenRefresh(() => askToDelete(route));
     return [
       item.status !== "active" && button(isNew ? "Approve" : "Restore", activate, { symbol: "check" }),
       button("History", () => showHistory(item).then(() => refresh()), { kind: "quiet" }),

@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { itemCard } from "./item-card.js";
-import { empty, load, select } from "./widgets.js";
+import { code, empty, load, select } from "./widgets.js";
 
 export function retrievalTab(sources) {
   const found = h("div.stack", null, empty("See what a question retrieves", "No model is called, and no query runs."));
@@ -23,7 +23,7 @@ export function retrievalTab(sources) {
   return [form, found];
 }
 
-function describe({ datasource, tables, values, items }) {
+function describe({ datasource, tables, values, items, shown_whole: whole, text }) {
   const tags = (texts) =>
     h(
       "div.actions",
@@ -32,9 +32,12 @@ function describe({ datasource, tables, values, items }) {
     );
   const part = (title, list, show) => [h("h2", null, title), list.length ? show(list) : h("p.muted", null, "None.")];
   const cells = values.map(({ table, column, value }) => `${table}.${column} = ${value}`);
+  const unmatched = whole.filter(({ id }) => !items.some((item) => item.id === id));
   return [
     part(`Tables of ${datasource}, the best first`, tables, tags),
     part("Values that the question names", cells, tags),
-    part("Training items", items, (list) => list.map((item) => itemCard(item))),
+    h("h2", null, "What the model is told, word for word"),
+    h("div.told", null, code(text)),
+    part("Training items, the best first", [...items, ...unmatched], (list) => list.map((item) => itemCard(item))),
   ];
 }

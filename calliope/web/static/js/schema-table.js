@@ -1,18 +1,31 @@
 // One table of the Schema screen: its descriptions or their drafts, its joins and its profile.
 
 import { count, fill, h } from "./dom.js";
-import { notice } from "./widgets.js";
+import { button, notice } from "./widgets.js";
 
 const VALUES_SHOWN = 8;
 
-/** Its columns are drawn only while it is open, since a warehouse has thousands. */
-export function tableCard(table, drafts, open) {
+/** Its columns are drawn only while it is open, since a warehouse has thousands. Those that a search `found` are marked. */
+export function tableCard(table, drafts, open, found) {
+  let shown = found.length ? found : table.columns;
+  const showAll = button(
+    `Show all ${count(table.columns.length, "column")}`,
+    () => {
+      shown = table.columns;
+      draw();
+    },
+    { kind: "quiet" },
+  );
   const [summary, content] = [h("summary"), h("div")];
   const details = h("details", { open }, summary, content);
   function draw() {
     const hadFocus = content.contains(document.activeElement);
-    fill(summary, heading(table, drafts.of(table).length));
-    fill(content, details.open && body(table, drafts));
+    fill(
+      summary,
+      heading(table, drafts.of(table).length),
+      found.length > 0 && h("mark", null, `${found.length} found`),
+    );
+    fill(content, details.open && [body(table, drafts, shown, found), shown.length < table.columns.length && showAll]);
     if (hadFocus) summary.focus({ preventScroll: true });
   }
   details.ontoggle = () => content.childElementCount || draw();
@@ -48,12 +61,15 @@ function heading({ name, kind, columns, profile }, drafts) {
   ];
 }
 
-function body(table, drafts) {
+function body(table, drafts, shown, found) {
   const { profile } = table;
   const grain = profile?.keys[0];
   const hasData = Object.keys(profile?.columns ?? {}).length > 0 && profile.rows !== 0;
   const row = (column) => [
-    [h("code", null, column.name), h("small", null, column.type)],
+    [
+      h("code", null, found.includes(column) ? h("mark", null, column.name) : column.name),
+      h("small", null, column.type),
+    ],
     [column.comment ? h("div", null, column.comment) : drafts.view(table, column), keys(table, column)],
     ...(hasData ? [Object.hasOwn(profile.columns, column.name) && facts(profile.columns[column.name])] : []),
   ];
@@ -67,7 +83,7 @@ function body(table, drafts) {
       !profile && table.kind !== "definition" && h("small", null, "Its profile is still being made."),
       h("div.actions", null, drafts.actions(table)),
     ),
-    grid(["Column", "About", ...(hasData ? ["Data"] : [])], table.columns.map(row)),
+    grid(["Column", "About", ...(hasData ? ["Data"] : [])], shown.map(row)),
   ];
 }
 

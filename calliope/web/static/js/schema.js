@@ -3,11 +3,13 @@
 import { every, get, path, post } from "./api.js";
 import { count, fill, h } from "./dom.js";
 import { Drafts } from "./drafts.js";
+import { searchSchema } from "./schema-search.js";
 import { grid, tableCard } from "./schema-table.js";
 import { button, checkbox, empty, folded, load, notice, select } from "./widgets.js";
 
 const MOST_SHOWN = 500;
 const MOST_OPEN = 3;
+const MOST_OPEN_AT_A_COLUMN = 20;
 
 export function schemaTab(sources) {
   if (!sources.length) return empty("No datasource", "SQL_DATASOURCES_JSON names the server's databases.");
@@ -19,19 +21,19 @@ export function schemaTab(sources) {
   let [tables, metrics, drafts] = [[], [], null];
 
   function draw() {
-    const wanted = search.value.trim().toLowerCase();
-    const matches = (...texts) => texts.some((text) => text?.toLowerCase().includes(wanted));
     const onlyDrafts = withDrafts.control.checked;
-    const found = tables
-      .filter((table) => !onlyDrafts || drafts.of(table).length)
-      .filter((table) => [table, ...table.columns].some(({ name, comment }) => matches(name, comment)));
-    const figures = onlyDrafts ? [] : metrics.filter(({ name, description }) => matches(name, description));
+    const among = onlyDrafts ? tables.filter((table) => drafts.of(table).length) : tables;
+    const { tables: found, metrics: figures } = searchSchema(search.value, among, onlyDrafts ? [] : metrics);
     if (!found.length && !figures.length) {
       return fill(list, empty(tables.length ? "Nothing matches" : "This datasource has no tables"));
     }
-    const cards = found.slice(0, MOST_SHOWN).map((table) => tableCard(table, drafts, found.length <= MOST_OPEN));
+    const cards = found.slice(0, MOST_SHOWN).map(({ table, columns }, place) => {
+      const open = found.length <= MOST_OPEN || (columns.length > 0 && place < MOST_OPEN_AT_A_COLUMN);
+      return tableCard(table, drafts, open, columns);
+    });
     const cut = found.length > MOST_SHOWN ? `The first ${MOST_SHOWN} of ` : "";
-    const first = figures.length > 0 && metricsCard(figures, Boolean(wanted) && figures.length <= MOST_OPEN);
+    const first =
+      figures.length > 0 && metricsCard(figures, Boolean(search.value.trim()) && figures.length <= MOST_OPEN);
     return fill(list, first, cards, h("small", null, cut + count(found.length, "table")));
   }
 
