@@ -109,7 +109,7 @@ def list_sources() -> SourceList:
 @blueprint.get("/rag/export", waits=True)
 def export_items(query: ExportFilter) -> Response:
     """Get the items as JSON Lines"""
-    items = services().training.exported(principal(), query.datasource)
+    items = services().training.export_lines(principal(), query.datasource)
     lines = (json.dumps(each, ensure_ascii=False, separators=(",", ":")) for each in items)
     return Response("".join(f"{line}\n" for line in lines), mimetype="application/jsonl")
 

@@ -97,18 +97,18 @@ class Training:
         definitions = self._store.active(kind="definition", datasource=source.name)
         return trained_schema(source.tables(), definitions, source.dialect)
 
-    def exported(self, principal: Principal, datasource: str | None) -> list[dict[str, Any]]:
-        """The items, as training takes them. With no datasource, it skips those of any that is no longer configured.
-
-        One that training would now refuse carries its problem, by which an import knows to keep it.
-        """
+    def exported(self, principal: Principal, datasource: str | None) -> list[Record]:
+        """Returns the records to export. With no datasource, it skips those of any that is no longer configured."""
         names = [datasource] if datasource else [None, *(each.name for each in self._datasources)]
         records = [record for record in self._records(principal) if record.item.datasource in names]
         # On import, a proposal that repeats an active item would make that one pending.
         active = {record.item.fingerprint for record in records if record.item.status == "active"}
-        records = [each for each in records if each.item.status == "active" or each.item.fingerprint not in active]
-        problems = {}
-        for name in names:
+        return [each for each in records if each.item.status == "active" or each.item.fingerprint not in active]
+
+    def export_lines(self, principal: Principal, datasource: str | None) -> list[dict[str, Any]]:
+        """The items, as training takes them. One that it would now refuse has its problem, so an import keeps it."""
+        records, problems = self.exported(principal, datasource), {}
+        for name in {each.item.datasource for each in records}:
             own = [each.item for each in records if each.item.datasource == name and each.item.status == "active"]
             for item, error in self._check_together(principal, own):
                 if error and not _is_misfit(error):
