@@ -223,6 +223,15 @@ test_questions = _owned_table(
     sa.Column("sql", sa.Text),  # null where the right reply is to decline
 )
 
+reviews = _owned_table(
+    "reviews",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False, index=True),  # What was sent outlasts its conversation.
+    sa.Column("sent", sa.JSON, nullable=False),  # emptied by the decision
+    sa.Column("item_ids", sa.JSON, nullable=False),  # of the training items that the feedback left pending
+    sa.Column("decision", sa.Text, index=True),
+)
+
 training_revision = sa.Table("training_revision", metadata, sa.Column("number", sa.BigInteger, nullable=False))
 
 nodes = sa.Table(
