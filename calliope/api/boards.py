@@ -2,6 +2,7 @@ from calliope.api.current import principal, services
 from calliope.api.routes import Deleted, Routes
 from calliope.core.boards import Board, BoardChanges, Card, CardChanges, ListedBoard, NewBoard, NewCard, Refresh
 from calliope.core.fields import Page
+from calliope.core.sessions import Session
 
 blueprint = Routes("boards", __name__)
 
@@ -60,3 +61,9 @@ def remove_card(board_id: str, card_id: str) -> Deleted:
     """Remove a card"""
     services().boards.remove_card(principal(), board_id, card_id)
     return Deleted()
+
+
+@blueprint.post("/boards/<board_id>/cards/<card_id>/ask", waits=True, status=201)
+def ask_about(board_id: str, card_id: str) -> Session:
+    """Start a session from a card, with today's result under your rights"""
+    return services().boards.ask_about(principal(), board_id, card_id)

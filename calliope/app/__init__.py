@@ -18,6 +18,7 @@ from calliope.api.server import HttpServer, listen
 from calliope.api.services import Services
 from calliope.app.data_dir import own_data_dir
 from calliope.app.engine import Engine
+from calliope.boards.asking import Asker
 from calliope.boards.boards import Boards
 from calliope.boards.pinning import Pinner
 from calliope.compose.registry import Registry
@@ -124,24 +125,27 @@ def _build_services(engine: Engine) -> Services:
     training = Training(
         resources.keys, resources.datasources, resources.retriever, engine.training, indexer, budget, guided
     )
+    files, conversations = Files(opener, runs), Sessions(sessions, results, runs, opener)
+    direct_sql = Sql(resources, indexer, runs, sessions)
+    asker = Asker(resources, engine.card_runner, sessions, conversations, opener, direct_sql, files.upload)
     return Services(
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
-        boards=Boards(engine.boards, engine.refresher, Pinner(runs, sessions)),
+        boards=Boards(engine.boards, resources, engine.refresher, Pinner(resources, runs, engine.runs, opener), asker),
         business_metrics=MetricService(resources.datasources, resources.retriever, resources.queries, results),
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         drafts=Drafts(resources, training, engine.training),
         feedback=Feedback(resources, training, runs, sessions),
-        files=Files(opener, runs),
+        files=files,
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         keys=resources.keys,
         metrics=engine.metrics,
         questions=Questions(resources.datasources, resources.retriever, training, QuestionStore(storage.training)),
         runs=runs,
-        sessions=Sessions(sessions, results, runs, opener),
+        sessions=conversations,
         session_store=sessions,
-        sql=Sql(resources, indexer, runs, sessions),
+        sql=direct_sql,
         starters=Starters(resources.datasources, resources.retriever, indexer),
         subscriptions=Subscriptions(history, sessions, runs, storage.signals),
         tables=results,

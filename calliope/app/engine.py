@@ -18,6 +18,7 @@ from calliope.app.data_dir import ensure_demo
 from calliope.app.periodic import Periodic
 from calliope.boards.refreshing import Refresher
 from calliope.boards.running import CardRunner
+from calliope.boards.schedule import Scheduler
 from calliope.compose.registry import Registry
 from calliope.core.errors import StartupError
 from calliope.core.logs import keeping_audit_log
@@ -115,7 +116,8 @@ class Engine:
         self.opener = SessionOpener(settings, storage.folder / "sessions", self.kernels, sessions, results, datasources)
         self.broker = _connect_broker(settings, self.nodes, self.opener, stack)
         self.boards = BoardStore(storage.sessions)
-        self.refresher = Refresher(self.boards, resources, CardRunner(resources), storage.folder / "boards")
+        self.card_runner = CardRunner(resources, self.opener, self.kernels)
+        self.refresher = Refresher(self.boards, resources, self.card_runner, storage.folder / "boards")
 
         self.metrics = Metrics()
         self.runner = runner = Runner(
@@ -146,6 +148,11 @@ class Engine:
             if membership is None:
                 runs.lapse()  # This server is the store's only one, so whatever is held was cut off.
             self._recovering = every(SWEEP_SECONDS, "Recovering runs", Recovery(runs, runner, self.executor).sweep)
+            if role == "worker" or self.broker is None:
+                scheduler = Scheduler(self.boards, self.refresher, resources.keys)
+                every(SWEEP_SECONDS, "Renewing a board's refresh", scheduler.renew)
+                every(SWEEP_SECONDS, "Refreshing boards", scheduler.refresh_due)
+                stack.callback(scheduler.stop)
 
     def drain(self, *also: Callable[[float], object]) -> None:
         """Waits for this process's work. Each of `also` waits for more, and is given the seconds that are left."""

@@ -1,15 +1,17 @@
 """What users do with boards. Only the author changes one, and it does not exist for those it is not shared with."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from calliope.boards.asking import Asker
 from calliope.boards.cron import next_time
+from calliope.boards.parameters import check_values, checked
 from calliope.boards.pinning import Pinner
 from calliope.boards.refreshing import Refresher
 from calliope.core.boards import (
-    LONGEST_NAME,
     MOST_BOARDS,
     MOST_CARDS,
     Board,
@@ -26,7 +28,8 @@ from calliope.core.boards import (
 from calliope.core.errors import Conflict, Forbidden, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
-from calliope.core.text import shorten
+from calliope.core.sessions import Session
+from calliope.runs.context import Resources
 from calliope.store.boards import BoardRecord, BoardStore, CardRecord
 
 _SETTINGS = {"title", "schedule", "timezone", "parameters"}
@@ -35,13 +38,16 @@ _SETTINGS = {"title", "schedule", "timezone", "parameters"}
 @dataclass
 class Boards:
     _store: BoardStore
+    _resources: Resources
     _refresher: Refresher
     _pinner: Pinner
+    _asker: Asker
 
     def create(self, principal: Principal, wanted: NewBoard) -> Board:
         if self._store.count_owned(principal.user) >= MOST_BOARDS:
             raise Conflict("too_many_boards", f"You have {MOST_BOARDS} boards, which is the limit. Delete one.")
         due_at = next_time(wanted.schedule, wanted.timezone, self._store.now())
+        wanted.parameters = checked(self._resources.seen_by(principal), wanted.parameters)
         self._store.create(board_id := new_id(), principal.user, due_at=due_at, **wanted.model_dump(include=_SETTINGS))
         self._store.set_viewers(board_id, [principal.user, *wanted.shared_with])
         return self.get(principal, board_id)
@@ -58,6 +64,8 @@ class Boards:
 
     def change(self, principal: Principal, board_id: str, changes: BoardChanges) -> Board:
         board, given = self._own(principal, board_id), changes.model_fields_set
+        if changes.parameters:
+            changes.parameters = checked(self._resources.seen_by(principal), changes.parameters)
         values = changes.model_dump(include=_SETTINGS & given)
         if given & {"schedule", "timezone"}:
             schedule, timezone = values.get("schedule", board.schedule), values.get("timezone", board.timezone)
@@ -65,6 +73,8 @@ class Boards:
         order = list(dict.fromkeys([*changes.order, *self._card_ids(board, having=changes.order)]))
         if values:
             self._store.change(board_id, **values)
+        if "parameters" in given and changes.parameters != board.parameters:
+            self._store.forget_choices(board_id)
         if changes.order:
             self._store.order_cards(order)
         if "shared_with" in given:
@@ -79,16 +89,30 @@ class Boards:
     def refresh(self, principal: Principal, board_id: str, wanted: Refresh) -> Board:
         board = self._store.get(principal.user, board_id)
         every = self._card_ids(board, having=[*(wanted.cards or ()), *wanted.approve])
+        if wanted.values is not None:
+            check_values(self._resources.seen_by(principal), board.parameters, wanted.values)
+            board.chosen = wanted.values
+            self._store.change_viewer(board_id, principal.user, chosen=board.chosen)
+        if wanted.approve:
+            board.approved = [each for each in every if each in (*board.approved, *wanted.approve)]
+            self._store.change_viewer(board_id, principal.user, approved=board.approved)
         due = every if wanted.cards is None else [*wanted.cards, *wanted.approve]
         return self._shown(board, self._refresher.cards(principal, board, lambda card: card.card_id in due))
 
     def pin(self, principal: Principal, board_id: str, wanted: NewCard) -> Card:
         board, card_id = self._own(principal, board_id), new_id()
-        recipe = self._pinner.recipe(principal, wanted.run_id)
-        title = wanted.title or shorten(" ".join(recipe.question.split()), LONGEST_NAME)
-        stored = recipe.model_dump(mode="json")
-        if not self._store.add_card(board_id, card_id, MOST_CARDS, title=title, size=wanted.size, recipe=stored):
-            raise Conflict("too_many_cards", f"This board has {MOST_CARDS} cards, which is the limit. Remove one.")
+        folder = self._refresher.folder(board_id).card(card_id)
+        with ExitStack() as on_failure:
+            on_failure.callback(folder.remove)
+            recipe = self._pinner.recipe(principal, wanted, folder)
+            card = {
+                "title": wanted.title or recipe.title,
+                "size": wanted.size,
+                "recipe": recipe.model_dump(mode="json"),
+            }
+            if not self._store.add_card(board_id, card_id, MOST_CARDS, **card):
+                raise Conflict("too_many_cards", f"This board has {MOST_CARDS} cards, which is the limit. Remove one.")
+            on_failure.pop_all()
         return self._card(principal, board, card_id)
 
     def change_card(self, principal: Principal, board_id: str, card_id: str, changes: CardChanges) -> Card:
@@ -100,7 +124,14 @@ class Boards:
     def remove_card(self, principal: Principal, board_id: str, card_id: str) -> None:
         self._card_ids(self._own(principal, board_id), having=[card_id])
         self._refresher.delete_tables(self._store.delete_card(board_id, card_id))
-        self._refresher.folder(board_id).remove_card(card_id)
+        self._refresher.folder(board_id).card(card_id).remove()
+
+    def ask_about(self, principal: Principal, board_id: str, card_id: str) -> Session:
+        board = self._store.get(principal.user, board_id)
+        titles = {card.card_id: card.title for card in self._store.outlines([board_id])[board_id]}
+        if card_id not in titles or (card := self._refresher.showing(principal, board, card_id)) is None:
+            raise _no_card(card_id)
+        return self._asker.start(card, titles[card_id], self._refresher.time_limit())
 
     def _own(self, principal: Principal, board_id: str) -> BoardRecord:
         board = self._store.get(principal.user, board_id)

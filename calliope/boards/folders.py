@@ -10,12 +10,27 @@ from calliope.sandbox.workspace import Workspace
 
 
 @dataclass(frozen=True)
+class CardFolder:
+    """Holds a card's copies of the uploads that it reads."""
+
+    root: Path
+
+    def file(self, name: str) -> Path:
+        return self.root / "files" / name
+
+    def table(self, table_id: str) -> Path:
+        return self.root / f"{table_id}.parquet"
+
+    def remove(self) -> None:
+        Workspace(self.root).destroy()
+
+
+@dataclass(frozen=True)
 class BoardFolder:
     root: Path
 
-    def inputs(self, card_id: str) -> Path:
-        """Holds the copies of the uploads that a card reads."""
-        return self.root / "cards" / card_id
+    def card(self, card_id: str) -> CardFolder:
+        return CardFolder(self.root / "cards" / card_id)
 
     def lock(self, viewer: str) -> FileLock:
         """Held while cards are run for that viewer, by whichever process."""
@@ -24,9 +39,6 @@ class BoardFolder:
     def scratch(self, viewer: str) -> Workspace:
         """Where cells run for that viewer. It is always the same, so the next refresh clears what a crash left."""
         return Workspace(self._place(viewer))
-
-    def remove_card(self, card_id: str) -> None:
-        Workspace(self.inputs(card_id)).destroy()
 
     def remove(self) -> None:
         Workspace(self.root).destroy()

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from calliope.boards.folders import BoardFolder
 from calliope.boards.recipe import Recipe
-from calliope.boards.running import CardRunner
+from calliope.boards.running import CardRunner, Showing
 from calliope.core.boards import CardResult
 from calliope.core.cancel import CancelToken
-from calliope.core.errors import CalliopeError, Cancelled, ShuttingDown, StoreError
+from calliope.core.errors import CalliopeError, Cancelled, RightsChanged, ShuttingDown, StoreError
 from calliope.core.principal import Principal
 from calliope.runs.context import Resources
 from calliope.runs.recorder import notice_of
@@ -46,7 +46,13 @@ class Refresher:
             for card in self._store.cards(board):
                 if card.terms != terms or is_due(card):
                     self._refresh(principal, board, card, terms, cancel)
+                    if self._resources.keys.has_narrowed(principal):
+                        raise RightsChanged
             return [card for card in self._store.cards(board) if card.terms == terms]
+
+    def showing(self, principal: Principal, board: BoardRecord, card_id: str) -> Showing | None:
+        stored = self._store.recipe(board.id, card_id)
+        return Showing(principal, board, card_id, Recipe(**stored), self.folder(board.id)) if stored else None
 
     def time_limit(self) -> CancelToken:
         return CancelToken(seconds=self._resources.settings.run_timeout_seconds)
@@ -61,16 +67,17 @@ class Refresher:
     def _refresh(
         self, principal: Principal, board: BoardRecord, card: CardRecord, terms: str, cancel: CancelToken
     ) -> None:
-        if (stored := self._store.recipe(board.id, card.card_id)) is None:
+        if (showing := self.showing(principal, board, card.card_id)) is None:
             return
         try:
-            result = self._runner.run(principal, Recipe(**stored), cancel)
+            result = self._runner.run(showing, cancel)
         except (Cancelled, ShuttingDown, StoreError):
             raise
         except Exception as error:
             if not isinstance(error, CalliopeError):
                 log.exception("Card %s failed", card.card_id)
-            last = CardResult.model_validate_json(card.result) if card.result and card.terms == terms else CardResult()
+            kept = card.result if card.terms == terms else None
+            last = CardResult.model_validate_json(kept) if kept else self._runner.blank(showing)
             result = last.model_copy(update={"error": notice_of(error), "failed_at": now()})
         table_id = result.table.id if result.table else None
         self.delete_tables(self._store.save_result(board, card.card_id, terms, result.model_dump_json(), table_id))

@@ -1,6 +1,8 @@
 """The client of the HTTP API. docs/notebooks.md is its manual."""
 
 from calliope.client.batch import Batch as Batch
+from calliope.client.boards import Board as Board
+from calliope.client.boards import Card as Card
 from calliope.client.client import Client as Client
 from calliope.client.errors import ServerUnreachable as ServerUnreachable
 from calliope.client.errors import Unauthorized as Unauthorized

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from calliope.client.agents import AgentCalls
 from calliope.client.batch import BatchCalls
+from calliope.client.boards import BoardCalls
 from calliope.client.curating import CuratingCalls
 from calliope.client.history import HistoryCalls
 from calliope.client.metrics import MetricCalls
@@ -20,6 +21,7 @@ POLL_SECONDS = 0.5
 class Client(
     AgentCalls,
     BatchCalls,
+    BoardCalls,
     CuratingCalls,
     HistoryCalls,
     MetricCalls,

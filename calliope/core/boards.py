@@ -110,7 +110,8 @@ class BoardChanges(NewBoard):
 
 
 class NewCard(Body):
-    run_id: str
+    run_id: str | None = None
+    table_id: str | None = Field(None, description="In place of a run: the result of a query of your own.")
     title: Name | None = Field(None, description="By default, the question.")
     size: Size = "medium"
 

@@ -8,7 +8,9 @@ from IPython.core.magic import no_var_expand
 if TYPE_CHECKING:
     from calliope.magic.conversation import Conversation
 
-_ENDS_IN_A_QUESTION_MARK = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%(calliope(?:_correct|_rule)?)[ \t]+(.*\?)\s*")
+_ENDS_IN_A_QUESTION_MARK = re.compile(
+    r"(\s*(?:[\w.]+\s*=\s*)?)%(calliope(?:_correct|_rule|_pin|_board)?)[ \t]+(.*\?)\s*"
+)
 
 
 class _Magics:
@@ -50,6 +52,16 @@ class _Magics:
         """Decide on the rule that was proposed last: `confirm`, `confirm WORDS`, `reword WORDS` or `reject`."""
         self._conversation.decide_rule(line)
 
+    @no_var_expand
+    def calliope_pin(self, line: str) -> Any:
+        """Pin the last answer to your board of that title, which is made if need be. --title names the card."""
+        return self._conversation.pin(line)
+
+    @no_var_expand
+    def calliope_board(self, line: str) -> Any:
+        """Show the board of that title. --refresh runs its cards first."""
+        return self._conversation.board(line)
+
     def calliope_code(self, line: str) -> None:
         """Put the last answer's SQL or Python in a new cell."""
         self._shell.set_next_input(self._conversation.last_code())
@@ -72,6 +84,8 @@ def register(shell: Any) -> None:
         shell.register_magic_function(function, "line_cell")
     for line_function in (magics.calliope_reading, magics.calliope_rule, magics.calliope_code, magics.calliope_client):
         shell.register_magic_function(line_function, "line")
+    for board_function in (magics.calliope_pin, magics.calliope_board):
+        shell.register_magic_function(board_function, "line")
     if _keep_question_marks not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.append(_keep_question_marks)
 

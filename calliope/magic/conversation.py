@@ -10,7 +10,7 @@ from typing import Any
 
 from IPython.core.error import StdinNotImplementedError, UsageError
 
-from calliope.client import CalliopeError, Client, NotFound, Result, ResultTable, ServerUnreachable
+from calliope.client import Board, CalliopeError, Card, Client, NotFound, Result, ResultTable, ServerUnreachable
 from calliope.client.display import describe_approval, printable, rule_as_text
 from calliope.client.local import running_server
 from calliope.magic.options import parse
@@ -26,6 +26,7 @@ class Conversation:
         self._shell = shell
         self._code: str | None = None
         self._run_id: str | None = None  # of the last answer
+        self._shown: Result | ResultTable | None = None  # the last answer, or the result of the user's own query
         self._rule_id: str | None = None  # of the last proposal
         self._was_given_a_client = False
 
@@ -60,6 +61,7 @@ class Conversation:
         with self._short_errors():
             session_id = self._client.session_id or self._client.new_session().session_id
             table = self._client.run_sql(sql, datasource=_last(options, "datasource"), session_id=session_id)
+            self._shown = table
             self._remember(None, sql, table.datasource)
             if name := _last(options, "out"):
                 self._shell.user_ns[name] = table.df
@@ -89,6 +91,25 @@ class Conversation:
             else:
                 raise UsageError("Say confirm, confirm WORDS, reword WORDS or reject.")
 
+    def pin(self, line: str) -> Card:
+        options, title = self._read(line, "", ("title",))
+        if self._shown is None or not title:
+            raise UsageError("After an answer, name a board, as in: %calliope_pin Weekly sales")
+        with self._short_errors():
+            own = (each for each in self._client.boards() if each.editable and each.title == title)
+            return self._client.pin(
+                self._shown, next(own, None) or self._client.new_board(title), _last(options, "title")
+            )
+
+    def board(self, line: str) -> Board:
+        options, title = self._read(line, "", ("refresh",))
+        with self._short_errors():
+            boards = sorted(self._client.boards(), key=lambda each: not each.editable)
+            if not (found := [each for each in boards if title in (each.title, each.board_id)]):
+                titles = ", ".join(repr(each.title) for each in boards) or "none"
+                raise UsageError(printable(f"There is no board {title!r}. You have: {titles}."))
+            return self._client.refresh_board(found[0]) if "refresh" in options else self._client.board(found[0])
+
     def last_code(self) -> str:
         if self._code is None:
             raise UsageError("No answer has run SQL or Python yet.")
@@ -97,7 +118,7 @@ class Conversation:
     def use_client(self, name: str) -> Client:
         if name:
             self._client = self._variable(name, "calliope.Client", "chat")
-            self._was_given_a_client, self._run_id = True, None
+            self._was_given_a_client, self._run_id, self._shown = True, None, None
         return self._client
 
     def _read(self, line: str, cell: str, known: tuple[str, ...]) -> tuple[dict[str, list[str]], str]:
@@ -105,7 +126,7 @@ class Conversation:
         if (out := _last(options, "out")) is not None and not out.isidentifier():
             raise UsageError(f"--out needs a variable's name, and {out!r} is not one.")
         if "new" in options:
-            self._client.session_id = self._run_id = None
+            self._client.session_id = self._run_id = self._shown = None
         return options, f"{rest}\n{cell}".strip()
 
     def _variable(self, name: str, kind: str, mark: str) -> Any:
@@ -151,7 +172,7 @@ class Conversation:
         return {"approved": False, "reason": None if said.lower() in ("", "n", "no") else said}
 
     def _keep(self, result: Result, options: dict[str, list[str]]) -> Result:
-        self._run_id = result.run_id
+        self._run_id, self._shown = result.run_id, result
         self._rule_id = result.proposed_rule.id if result.proposed_rule else self._rule_id
         self._remember(result.code, result.sql, result.datasource)
         if out := _last(options, "out"):

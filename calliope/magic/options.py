@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from IPython.core.error import UsageError
 
-WITH_VALUE = ("agent", "datasource", "in", "out")
+WITH_VALUE = ("agent", "datasource", "in", "out", "title")
 _OPTION = re.compile(
     rf"""(?<!\S)--(?:(?P<key>{"|".join(WITH_VALUE)})(?:=|\s+)(?P<value>"[^"]*"|'[^']*'|(?!--)\S+)"""
     r"|(?P<flag>[a-z][\w-]*)\S*)\s*"

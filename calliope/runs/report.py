@@ -55,6 +55,10 @@ class Report:
     def query(self, sql: str, datasource: str) -> None:
         self._in_step("query", code=sql, datasource=datasource)
 
+    def metrics(self, request: dict[str, Any]) -> None:
+        """Records the request that a query was compiled from, so that a card can compile it for another day."""
+        self._write("metrics", request)
+
     def corrected(self, sql: str, params: Mapping[str, Any] | None, table_id: str) -> None:
         """Records the call that a checked query took the place of, so that a rerun can do the same."""
         self._in_step("corrected", sql=sql, params=json_value(dict(params)) if params else None, table_id=table_id)

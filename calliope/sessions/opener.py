@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from calliope.core.errors import NotFound, StoreError
+from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 from calliope.sandbox.kernels import Kernels, node_with_kernel
@@ -48,6 +49,11 @@ class SessionOpener:
     def for_new_session(self, session_id: str) -> Workspace:
         """The folder for a session whose id the server has just made."""
         return Workspace(self._folder / session_id)
+
+    def scratch(self, principal: Principal, workspace: Workspace) -> OpenSession:
+        """A place to run cells that belongs to no conversation. The caller stops its kernel and removes it."""
+        parts = (self._kernels, self._sessions, self._results, self._datasources)
+        return OpenSession(principal, new_id(), workspace, *parts, self._settings.seen_by(principal).folders_json)
 
     def node_with_kernel(self, session_id: str) -> str:
         return node_with_kernel(Workspace(self._folder / session_id))

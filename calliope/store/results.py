@@ -100,7 +100,7 @@ class ResultStore(Store):
             filler.start()
         return table_id
 
-    def store_upload(self, principal: Principal, session_id: str, data: pa.Table) -> str:
+    def store_upload(self, principal: Principal, session_id: str | None, data: pa.Table) -> str:
         table_id = new_id()
         columns = write_arrow(data, self._path(table_id))
         page = self._json_rows(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)

@@ -1,6 +1,11 @@
 """A small database, and short ways to fill a board from it."""
 
-from tests.harness import sql
+from contextlib import contextmanager
+from datetime import date
+
+from calliope.knowledge.metrics.periods import read_period
+from tests.harness import Api, python, sql
+from tests.support import missing
 
 SALES = """
 CREATE TABLE shops (id INT PRIMARY KEY, region TEXT);
@@ -36,3 +41,32 @@ def board_of(api, *runs, **fields):
 
 def rows(board):
     return [card["table"] and card["table"]["rows"] for card in board["cards"]]
+
+
+def analyse(server, question, *cells, by=None, **options):
+    """The run in which a capable model answers with those cells."""
+    server.model.script(*map(python, cells), "The words of the answer.")
+    run = (by or server).chat(question, agent="codeact", **options)
+    assert run["status"] in ("completed", "needs_approval"), run["answer"]
+    return run
+
+
+def last_month():
+    return read_period("last month", date.today(), None)  # noqa: DTZ011 - the server's own day
+
+
+def need_sandbox(admin):
+    if admin.get("/health")["sandbox"]["mode"] == "none":
+        missing("no sandbox works here")
+
+
+def keys_for(**rights):
+    return [{"user": user, "key": f"{user}-0123456789abcdef", **granted} for user, granted in rights.items()]
+
+
+@contextmanager
+def as_user(server, user):
+    api = Api(server.url)
+    with api.http:
+        api.http.headers["Authorization"] = f"Bearer {user}-0123456789abcdef"
+        yield api

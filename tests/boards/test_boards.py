@@ -22,6 +22,7 @@ def test_a_card_is_refreshed_with_no_model_and_outlives_its_conversation(start, 
     assert (card["title"], card["sql"], card["error"]) == ("Sales by region?", BY_REGION, None)
     assert card["table"]["rows"] == [["North", 50103], ["South", 4020]]
     assert card["chart"]["figure"]["data"][0]["y"] == [50103, 4020]
+    assert "South leads" not in json.dumps(card)
     assert card["refreshed_at"] > stored["cards"][0]["refreshed_at"]
     assert "50103" in server.http.get(f"/tables/{card['table']['id']}?format=csv").text
 

@@ -150,3 +150,16 @@ def test_options_leave_the_question_as_typed(question):
 def test_a_wrong_option_is_named(line, cause):
     with pytest.raises(UsageError, match=cause):
         parse(line, OPTIONS)
+
+
+def test_an_answer_is_pinned_to_a_board_by_its_title(cell, server):
+    server.model.script(sql("SELECT COUNT(*) AS n FROM customers"), "There are 4.")
+    cell("%calliope --agent sql How many customers?")
+    cell("%calliope_pin Weekly sales")
+    cell("%calliope_sql SELECT 7 AS lucky")
+    cell(f'%calliope_pin --title "{MARKUP}" Weekly sales')
+    (board,) = server.get("/boards")["boards"]
+    assert [card["title"] for card in board["cards"]] == ["How many customers?", MARKUP]
+    shown = cell("%calliope_board --refresh Weekly sales").html
+    assert "<td>7</td>" in shown
+    assert MARKUP not in shown

@@ -15,6 +15,7 @@ from calliope.agents.toolbox import has_network, own_query, query, search
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Forbidden, InvalidInput
 from calliope.core.logs import audit
+from calliope.core.settings import Settings
 from calliope.core.text import shorten
 from calliope.ingest import ReadOptions
 from calliope.runs.calls import authorize, perform
@@ -24,6 +25,7 @@ from calliope.runs.results import QueryResult, as_arrow, as_json
 from calliope.runs.toolmaking import of_function
 from calliope.sandbox.calls import Work, refuse_every_call
 from calliope.sandbox.guest.tools import NAMES, Tools
+from calliope.sessions.open_session import OpenSession
 from calliope.tools import loading
 from calliope.tools.download import download
 
@@ -47,10 +49,16 @@ def load_table(
     options: ReadOptions,
     context: Context,
 ) -> JsonValue:
-    workspace, settings, cancel = context.session.workspace, context.resources.settings, context.cancel
+    return read_for_cell(context.session, context.resources.settings, paths, stack, options, context.cancel)
+
+
+def read_for_cell(
+    session: OpenSession, settings: Settings, paths: list[str], stack: bool, options: ReadOptions, cancel: CancelToken
+) -> JsonValue:
+    workspace = session.workspace
     reading = loading.load_table(paths, options, stack=stack, workspace=workspace, settings=settings, cancel=cancel)
     cancel.raise_if_cancelled()
-    file = context.session.lend(reading.tables[0].data)
+    file = session.lend(reading.tables[0].data)
     return {"file": file.name, "notes": [note.model_dump() for note in reading.notes]}
 
 

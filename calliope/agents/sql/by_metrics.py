@@ -134,4 +134,5 @@ class MetricWriter:
             question=self.brief["question"],
             assumptions=compiled.definitions,
             metric_ids=compiled.item_ids,
+            metric_request=query.model_dump(),
         )

@@ -149,6 +149,8 @@ def execute_sql(state: SqlState, runtime: Runtime[Context]) -> Update:
 
     item_ids = [recalled_id] if recalled_id else [*draft.get("metric_ids", ()), *state["item_ids"]]
     context.report.used_items([*item_ids, *executed.definition_ids])
+    if request := draft.get("metric_request"):
+        context.report.metrics(request)
     if draft.get("assumptions"):
         context.report.assumptions(draft["assumptions"])
     assumptions = [*draft.get("assumptions", []), *(checked.assumptions if checked else [])]

@@ -1,4 +1,4 @@
-from typing import Annotated, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain_core.messages import AnyMessage
 from langgraph.graph import add_messages
@@ -18,6 +18,7 @@ class Draft(TypedDict):
     wants_chart: NotRequired[bool]
     rule: NotRequired[str | None]  # that the message teaches, if it corrects the last answer
     metric_ids: NotRequired[list[str]]  # the items that it was compiled from, if no model wrote it
+    metric_request: NotRequired[dict[str, Any]]  # the `MetricQuery` that it was compiled from
 
 
 class Brief(Draft):
