@@ -113,9 +113,9 @@ class Drafts:
     def _ask(self, source: Datasource, table: TableSchema, wanted: list[str | None]) -> dict[str | None, str]:
         """Asks about as many of `wanted` as fit one call. A description is empty where the model could not tell."""
         model, prompts = self._resources.models.for_role("sql"), self._resources.prompts
-        schema, index = self._resources.retriever.schema(source), self._resources.retriever.values(source.name)
+        schema, index = self._resources.retriever.schema(source), self._resources.retriever.values(source)
         # A datasource that shows no samples has no profiles.
-        shown = index.illustrate(table, in_full=True) if index else table
+        shown = index.illustrate(table, in_full=True)
         wanted = wanted[: max(1, min(MOST_IN_A_CALL, model.reply_budget // TOKENS_FOR_A_DRAFT))]
         room = model.prompt_budget // 2
         while estimate_tokens(shown.ddl) > room and len(shown.columns) > 1:

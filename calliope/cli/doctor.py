@@ -1,12 +1,17 @@
 from collections.abc import Iterator
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import click
 
 from calliope.core.deployment import Deployment, load_deployment
 from calliope.core.errors import ModelError, StartupError, Unavailable
 from calliope.core.logs import start_logging
+from calliope.core.principal import Principal
 from calliope.core.settings import Settings
+
+if TYPE_CHECKING:
+    from calliope.sql.engines.base import Datasource
 
 OK, NOTE, WARNING, PROBLEM = "ok", "note", "warning", "PROBLEM"
 Finding = tuple[str, str]
@@ -94,6 +99,26 @@ def _check_datasources(settings: Settings) -> Iterator[Finding]:
                 yield WARNING, f"{source.name}: hide has {pattern!r}, which matches no table or column."
             for name, reason in sorted(source.known.also_hidden.items()):
                 yield NOTE, f"{source.name}: {name} is hidden too, since {reason}. List it under safe to show it."
+            for principal in dict.fromkeys(key.principal for key in settings.api_keys_json or ()):
+                yield from _check_row_filters(principal, source)
+
+
+def _check_row_filters(principal: Principal, whole: "Datasource") -> Iterator[Finding]:
+    from calliope.sql.engines.filtered import FilteredDatasource, filtered_for
+
+    if not isinstance(source := filtered_for(principal, whole), FilteredDatasource):
+        return
+    whose = f"{source.name}: the row filter of {principal.user!r}"
+    if misfit := source.misfit():
+        yield PROBLEM, f"{whose} on {misfit.table!r} does not fit, so they can read none of it. {misfit.cause}"
+        return
+    filtered, unfiltered = source.filtered_tables(), source.unfiltered_tables()
+    yield OK, f"{whose} fits {', '.join(each.table for each in source.row_filters)}"
+    for name, reason in sorted(source.closed_tables().items()):
+        yield NOTE, f"{whose} closes {name}. {reason} Give it a filter of its own to open it."
+    for table in (each for each in source.tables() if each.name in unfiltered):
+        if parents := sorted(filtered.intersection(key.table for key in table.foreign_keys)):
+            yield WARNING, f"{whose} leaves every row of {table.name}, which refers to {', '.join(parents)}."
 
 
 def _check_sandbox(settings: Settings) -> Iterator[Finding]:

@@ -62,6 +62,13 @@ def check_grants_hold(principal: Principal, urls: Mapping[str, str], folders: Ma
                 f"{principal.user!r} could query {other!r} through {granted!r}, as they share a file or an account. "
                 "Give each an account that can read only its own tables"
             )
+    for limited, other in product({each.datasource for each in principal.row_filters} & urls.keys(), urls):
+        wanted, given = ({each[1:] for each in principal.filters_on(name)} for name in (limited, other))
+        if principal.may_use(other) and wanted - given and _reach(urls[limited]) == _reach(urls[other]):
+            raise ValueError(
+                f"{principal.user!r} could read every row of {limited!r} through {other!r}, as they share a file or "
+                "an account. Give both the same row_filters, or each an account that can read only its own tables"
+            )
     readable = folders.keys() if principal.folders is None else folders.keys() & principal.folders
     for granted, other in product(readable, folders.keys() - readable):
         if folders[other].is_relative_to(folders[granted]):

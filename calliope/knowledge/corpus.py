@@ -17,7 +17,7 @@ from calliope.knowledge.trained_schema import described_tables, trained_schema
 from calliope.knowledge.vocabulary import Vocabulary
 from calliope.sql.engines.base import Datasource
 from calliope.sql.profiles.joins import with_inferred_joins
-from calliope.sql.schema import ForeignKey, TableSchema
+from calliope.sql.schema import ForeignKey, TableSchema, with_sound_keys
 from calliope.sql.scopes import Schema
 from calliope.sql.words import readable, search_terms
 
@@ -57,7 +57,8 @@ class Corpus:
         self.habits: dict[str, Habits] = {}
         self.vocabularies: dict[str, Vocabulary] = {}
         self.described: dict[str, set[str]] = {}  # by datasource, the tables that a trained description is about
-        self._layers: dict[tuple[str, frozenset[str]], MetricLayer] = {}
+        self._layers: dict[tuple[Datasource, Schema, frozenset[str]], MetricLayer] = {}
+        self._narrowed: dict[tuple[str, frozenset[str]], Schema] = {}
         self.overviews: dict[str, Entry] = {}
         self.tables: dict[tuple[str, str], Entry] = {}
         for source, tables in live.items():
@@ -95,14 +96,23 @@ class Corpus:
         scores = self._lexical.get_scores(terms)
         return [self._ordered[index] for index in (-scores).argsort(kind="stable") if scores[index] > 0]
 
+    def schema(self, source: Datasource) -> Schema:
+        """The datasource's, less what its row filters close."""
+        whole, closed = self.schemas[source.name], frozenset(source.closed_tables())
+        if closed and (source.name, closed) not in self._narrowed:
+            left = [table for name, table in whole.tables.items() if name not in closed]
+            self._narrowed[source.name, closed] = Schema(with_sound_keys(left))
+        return self._narrowed[source.name, closed] if closed else whole
+
     def metrics(self, source: Datasource, broken: Mapping[str, str]) -> MetricLayer:
         """The datasource's metrics. `broken` has, by id, why an item no longer fits."""
-        left_out = frozenset(broken)
-        if (key := (source.name, left_out)) not in self._layers:
+        left_out, schema = frozenset(broken), self.schema(source)
+        # A layer reads rows through its source, so each set of row filters has its own.
+        if (key := (source, schema, left_out)) not in self._layers:
             own = [item for item in self.items if item.datasource in (source.name, None)]
             items = [item for item in own if item.id not in left_out]
             saved = SavedMetrics(self.habits[source.name], left_out)
-            layer = MetricLayer.of(source, self.schemas[source.name], items, saved)
+            layer = MetricLayer.of(source, schema, items, saved)
             layer.problems |= {str(i.name): refusal(broken[i.id]) for i in own if i.kind == "metric" and i.id in broken}
             self._layers[key] = layer
         return self._layers[key]

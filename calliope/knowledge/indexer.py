@@ -16,6 +16,7 @@ from calliope.core.training import TrainingItem
 from calliope.knowledge.chroma import Chroma
 from calliope.knowledge.corpus import Corpus
 from calliope.knowledge.kinds import check_of
+from calliope.knowledge.own_profiles import OwnProfiles
 from calliope.knowledge.profiling import Profiling, wait_for_quick_profiles
 from calliope.knowledge.ranking import Ranker
 from calliope.knowledge.rules.confirmed import as_shown
@@ -24,7 +25,10 @@ from calliope.knowledge.store import TrainingStore
 from calliope.knowledge.vectors import VectorIndex
 from calliope.models.embeddings import Embedder
 from calliope.sql.catalog import Datasources, problem_with
+from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.filtered import FilteredDatasource
 from calliope.sql.profiles.files import remove_outdated_profiles
+from calliope.sql.values import ValueIndex
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +64,7 @@ class Indexer:
         folder, budget = settings.data_dir / "cache" / "profiles", settings.profile_seconds
         remove_outdated_profiles(folder, datasources)
         self.profiling = {source.name: Profiling(source, folder, budget, self.renew) for source in datasources}
+        self._own_profiles = OwnProfiles(folder, budget)
         # By id, why an item no longer fits its datasource.
         self.problems: dict[str, str] = {}
         self._withheld: set[str] = set()
@@ -85,6 +90,7 @@ class Indexer:
             self._changed.notify_all()
         for each in self.profiling.values():
             each.close()
+        self._own_profiles.close()
         if self._thread.is_alive():
             self._thread.join(timeout=5)
 
@@ -109,6 +115,19 @@ class Indexer:
                 for each in self.profiling.values():
                     each.wake()
             return self._corpus, self._ranker
+
+    def values(self, source: Datasource, *, refresh: bool = False) -> ValueIndex:
+        """The profiles of the rows that can be read through this object. `refresh` has every table read again."""
+        profiling = self.profiling[source.name]
+        if refresh:
+            profiling.refresh()
+        if isinstance(source, FilteredDatasource):
+            return self._own_profiles.index(source, profiling.profiler.index, refresh=refresh)
+        return profiling.profiler.index
+
+    def problems_for(self, *, filtered: bool) -> dict[str, str]:
+        """`problems`. A user with row filters is not told the causes, which may quote any row."""
+        return dict.fromkeys(self.problems, "It does not fit its datasource.") if filtered else self.problems
 
     def wait_for_schemas(self) -> None:
         self._schemas_read.wait(FIRST_READ_SECONDS)

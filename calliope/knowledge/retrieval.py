@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -121,14 +121,17 @@ class Retriever:
         return close[:MOST_CLOSE_CALLS] or [next(iter(self._datasources))]
 
     def rank(self, question: str, only: str | None = None) -> Ranking:
+        return self._rank(question, only, self._datasources)
+
+    def _rank(self, question: str, only: str | None, among: Iterable[Datasource]) -> Ranking:
         if only is None:
             self._indexer.wait_for_schemas()
         corpus, ranker = self._current()
-        names = [
-            each.name for each in self._datasources if only in (each.name, None) and corpus.schemas[each.name].tables
-        ]
-        values = {name: index.mentioned_in(question) if (index := self.values(name)) else [] for name in names}
-        return ranker.rank(question, self._indexer.nearest(question, only, "schema", NEAREST_TABLES), values)
+        sources = [each for each in among if only in (each.name, None) and corpus.schemas[each.name].tables]
+        values = {each.name: self.values(each).mentioned_in(question) for each in sources}
+        ranking = ranker.rank(question, self._indexer.nearest(question, only, "schema", NEAREST_TABLES), values)
+        closed = {(each.name, name) for each in sources for name in each.closed_tables()}
+        return replace(ranking, tables=[key for key in ranking.tables if key not in closed])
 
     def tables_across_datasources(self, question: str) -> list[tuple[Datasource, TableSchema]]:
         """The tables that the question names, if no one datasource has them all."""
@@ -140,18 +143,19 @@ class Retriever:
     def schema(self, datasource: Datasource) -> Schema:
         """The live schema, with what was trained about it."""
         datasource.tables()
-        return self._current()[0].schemas[datasource.name]
+        return self._current()[0].schema(datasource)
 
     def habits(self, datasource: str) -> Habits:
         return self._current()[0].habits[datasource]
 
     def metrics(self, datasource: Datasource) -> MetricLayer:
         datasource.tables()
-        return self._current()[0].metrics(datasource, self._indexer.problems)
+        corpus, _ = self._current()
+        return corpus.metrics(datasource, self._indexer.problems_for(filtered=bool(datasource.row_filters)))
 
-    def values(self, datasource: str) -> ValueIndex | None:
-        profiling = self._indexer.profiling.get(datasource)
-        return profiling.profiler.index if profiling else None
+    def values(self, datasource: Datasource) -> ValueIndex:
+        """It takes the object, and not its name, since that carries the user's row filters."""
+        return self._indexer.values(datasource)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32] | None:
         """A unit vector for each text, cached by text. None with no embedder, or no texts."""
@@ -187,9 +191,9 @@ class Retriever:
         """A `guided` model gets the short form of the profiles, and only the examples that match: it copies them."""
         datasource.tables()
         corpus, _ = self._current()
-        schema, habits = corpus.schemas[datasource.name], corpus.habits[datasource.name]
-        index, problems = self.values(datasource.name), self._indexer.problems
-        values = [v for v in (index.mentioned_in(question) if index else []) if _is_still_there(v, schema)]
+        schema, habits = corpus.schema(datasource), corpus.habits[datasource.name]
+        index, problems = self.values(datasource), self._indexer.problems
+        values = [v for v in index.mentioned_in(question) if _is_still_there(v, schema)]
         own = [item for item in corpus.items if item.datasource in (datasource.name, None)]
         broken = {item.name for item in own if item.kind == "definition" and item.id in problems}
         always = [item for item in own if item.always]
@@ -199,7 +203,8 @@ class Retriever:
         all_metrics = list(self.metrics(datasource).metrics.values())
         metrics = fit_metrics(all_metrics, question, budget * METRIC_SHARE, guided=guided)
         tables = [table for name, table in schema.tables.items() if name not in broken]
-        places = cache(lambda: {name: n for n, (_, name) in enumerate(self.rank(question, datasource.name).tables)})
+        rank = partial(self._rank, question, datasource.name, [datasource])
+        places = cache(lambda: {name: n for n, (_, name) in enumerate(rank().tables)})
         standing, further = lay_out_tables(
             tables,
             partial(_best_first, tables, places),

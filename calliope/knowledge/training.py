@@ -123,12 +123,13 @@ class Training:
     def described(self, principal: Principal, items: Sequence[TrainingItem]) -> list[CheckedItem]:
         """The items, each with any problem, and for an admin, with its origin."""
         origins = self._store.origins([item.id for item in items]) if principal.admin else {}
+        problems = self._indexer.problems_for(filtered=bool(principal.row_filters))
         in_use = self._store.active() if any(item.status == "retired" for item in items) else []
         by_subject = {(each.datasource, subject_of(each)): each for each in in_use}
 
         def described(item: TrainingItem) -> CheckedItem:
             rival = by_subject.get((item.datasource, subject_of(item))) if item.status == "retired" else None
-            found = {"problem": self._indexer.problems.get(item.id), "origin": origins.get(item.id)}
+            found = {"problem": problems.get(item.id), "origin": origins.get(item.id)}
             return CheckedItem(**dict(item) | found, superseded_by=rival if rival and are_rivals(item, rival) else None)
 
         return list(map(described, items))

@@ -27,6 +27,7 @@ from calliope.sessions.transcript import Transcript
 from calliope.sql.catalog import Datasources
 from calliope.sql.checker import Checked, Checker
 from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.filtered import filtered_for
 from calliope.sql.query import Executed, QueryTool
 from calliope.sql.settling import Choose
 from calliope.sql.trial import Trial
@@ -55,12 +56,13 @@ class Resources:
     tools: Callable[[], Mapping[str, Tool]]
 
     def seen_by(self, principal: Principal) -> "Resources":
-        """A copy with only the datasources and folders that the user's key grants."""
+        """A copy with only the datasources, rows and folders that the user's key grants."""
         datasources, settings = self.datasources.seen_by(principal), self.settings.seen_by(principal)
         return replace(self, settings=settings, datasources=datasources, retriever=self.retriever.within(datasources))
 
     def checker(self, principal: Principal, source: Datasource, cancel: CancelToken) -> Checker:
-        schema, values = self.retriever.schema(source), self.retriever.values(source.name)
+        source = filtered_for(principal, source)
+        schema, values = self.retriever.schema(source), self.retriever.values(source)
         return Checker(
             self.queries, principal, source, schema, values, cancel, self.retriever.habits(source.name).usual
         )
@@ -195,6 +197,8 @@ class Context:
             tried=tried,
         )
         self.report.table(executed.table_id)
+        if executed.filtered:
+            self.report.assumptions([f"Only the rows that you may see were read of {', '.join(executed.filtered)}."])
         self.latest_result["id"] = executed.table_id
         return executed
 

@@ -15,7 +15,7 @@ from calliope.core.cancel import CancelToken
 from calliope.core.errors import Gone, NotFound
 from calliope.core.logs import audit
 from calliope.core.notice import Notice
-from calliope.core.principal import Principal
+from calliope.core.principal import Principal, RowFilter
 from calliope.core.table import Table
 from calliope.sandbox.calls import AdmitCall, Signatures
 from calliope.sandbox.kernels import CellResult, Folders, Kernels
@@ -83,6 +83,16 @@ class OpenSession:
         table_id = of_branch or self.results.latest_query(self.session_id)
         transcript = Transcript(self.sessions, self.datasources, self.principal, self.session_id)
         return {SQL_RESULT: table_id} if table_id and (of_branch or not transcript.withholds(table_id)) else {}
+
+    def has_had_restricted_rows(self) -> bool:
+        """Whether the kernel was given rows that have since become private, or were not under today's row filters."""
+        has_had = self.workspace.has_source
+        for source in (each for each in self.datasources if has_had(each.name)):
+            filters = self.principal.filters_on(source.name)
+            is_as_filtered = has_had(_under(source.name, filters)) and not has_had(_under(source.name, ()))
+            if not source.privacy.shows_values or (filters and not is_as_filtered):
+                return True
+        return False
 
     def variables(self) -> dict[str, str]:
         return self.kernels.variables(self.session_id, self.workspace)
@@ -155,8 +165,13 @@ class OpenSession:
         """Copies a table for the kernel, which cannot read the store, and notes which datasource it came from."""
         if table.datasource:
             self.workspace.record_source(table.datasource)
+            self.workspace.record_source(_under(table.datasource, self.principal.filters_on(table.datasource)))
         if not copy.exists():
             draft = copy.with_suffix(".draft")
             shutil.copyfile(self.results.snapshot(self.principal, table.id), draft)
             draft.replace(copy)
         return copy
+
+
+def _under(datasource: str, filters: Sequence[RowFilter]) -> str:
+    return ascii((datasource, *map(tuple, filters)))

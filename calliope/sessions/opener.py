@@ -121,10 +121,7 @@ class SessionOpener:
     def _open(self, principal: Principal, session_id: str) -> OpenSession:
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
-        # Kept DataFrames would outlast the restart that made their datasource private.
-        if any(not each.privacy.shows_values and workspace.has_source(each.name) for each in self._datasources):
-            workspace.forget_variables()
-        return OpenSession(
+        session = OpenSession(
             principal,
             session_id,
             workspace,
@@ -134,3 +131,6 @@ class SessionOpener:
             self._datasources,
             self._settings.seen_by(principal).folders_json,
         )
+        if session.has_had_restricted_rows():  # Kept DataFrames would outlast the change, and even a restart.
+            workspace.forget_variables()
+        return session

@@ -12,6 +12,7 @@ from calliope.core.settings import DatasourceSettings
 from calliope.sql.access.privacy import Privacy
 from calliope.sql.dialects import dialect_of, engine_for
 from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.filtered import filtered_for
 from calliope.sql.engines.server import ServerDatasource
 
 ONE_LAYER = (
@@ -27,13 +28,9 @@ class Datasources:
         self._privacy: dict[str | None, Privacy] = {source.name: source.privacy for source in self}
 
     def seen_by(self, principal: Principal) -> "Datasources":
-        """Returns a view with only the datasources that the principal may use."""
+        """Returns a view with only the datasources that the principal may use, each kept to their rows."""
         view = copy.copy(self)
-        view._by_name = {
-            name: source
-            for name, source in self._by_name.items()
-            if principal.may_use(name) and not principal.filters_on(name)
-        }
+        view._by_name = {each.name: filtered_for(principal, each) for each in self if principal.may_use(each.name)}
         return view
 
     def __iter__(self) -> Iterator[Datasource]:
@@ -69,6 +66,7 @@ class Datasources:
     def restrictions(self, principal: Principal, name: str) -> set[str]:
         """A mark for each rule that keeps some of that datasource from this user's models, to compare with later."""
         rules: list[object] = [] if self.may_show(principal, name) else [_CLOSED]
+        rules += map(tuple, principal.filters_on(name))
         if name in self:
             settings = self.get(name).settings
             rules += settings.hide

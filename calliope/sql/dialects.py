@@ -36,6 +36,8 @@ class Traits:
     table_names_mind_case: bool = False
     double_quotes_make_text: bool = False
     pipes_mean_or: bool = False
+    unknown_names_are_values: bool = False  # "North" is text, and TRUE is 1, only while no column has that name
+    has_session_variables: bool = False
     has_dual: bool = False
     has_rowid: bool = False
     ctes_are_always_recursive: bool = False
@@ -47,6 +49,8 @@ class Traits:
     bare_null_is_text: bool = False  # in a subquery
     merges_subqueries_into_rollup: bool = False
     rescans_for_exists: bool = False  # reads a table with no index again for each outer row, as it does not for IN
+    # Ends a subquery, so that no test from outside is run on the rows that it leaves out. Row filters need one.
+    barrier: str | None = None
     half_day_pattern: str = "%p"  # which reads AM or PM
     fractional_one: str = "1.0"  # a factor after which a division keeps all of its digits
     length_function: str = "LENGTH"  # in characters

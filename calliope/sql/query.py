@@ -1,4 +1,4 @@
-"""The one way that SQL reaches a datasource, whoever wrote it."""
+"""The one way that SQL reaches a datasource, whoever wrote it. It applies the principal's row filters itself."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -12,6 +12,7 @@ from calliope.core.principal import Principal
 from calliope.core.table import Column, json_value
 from calliope.core.training import TrainingItem
 from calliope.sql.engines.base import Batches, Datasource
+from calliope.sql.engines.filtered import filtered_for
 from calliope.sql.guard import Query, check_query
 from calliope.sql.rewriting import with_definitions
 from calliope.sql.trial import Trial
@@ -23,6 +24,7 @@ class Executed:
     table_id: str
     sql: str  # as it ran, with its definitions in front
     definition_ids: list[str]
+    filtered: list[str]  # its tables of which the user has only some rows
 
 
 class QueryTool:
@@ -45,6 +47,7 @@ class QueryTool:
         """Runs a query and stores its result. `tried` is an earlier run of it, whose rows are used if it kept them."""
         audit("sql", principal.user, datasource=datasource.name, sql=sql, params=params)
         query, definition_ids = self._with_definitions(datasource, sql)
+        datasource = filtered_for(principal, datasource)
         if tried and tried.rows is not None:
             columns, batches = tried.columns, tried.batches()
         else:
@@ -53,7 +56,7 @@ class QueryTool:
         table_id = self._results.store_query(
             principal, columns, batches, **origin, datasource=datasource.name, session_id=session_id
         )
-        return Executed(table_id, query.sql, definition_ids)
+        return Executed(table_id, query.sql, definition_ids, datasource.filtered_in(query))
 
     def peek(
         self, principal: Principal, datasource: Datasource, sql: str, most_rows: int, cancel: CancelToken
@@ -68,7 +71,7 @@ class QueryTool:
     ) -> tuple[list[Column], Batches]:
         """A query's columns and rows, which the caller must close. Nothing is stored."""
         audit("sql", principal.user, datasource=datasource.name, sql=sql, params=None)
-        return datasource.execute(self._with_definitions(datasource, sql)[0], None, cancel)
+        return filtered_for(principal, datasource).execute(self._with_definitions(datasource, sql)[0], None, cancel)
 
     def check(self, datasource: Datasource, sql: str) -> None:
         """Raises what `run` would, as far as that can be told without running it."""

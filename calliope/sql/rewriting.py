@@ -72,7 +72,7 @@ def with_values(query: Query, params: Mapping[str, Any], dialect: str) -> str:
     return apply_edits(query.sql, edits)
 
 
-def with_strict_quotes(query: Query) -> str:
+def with_strict_quotes(query: Query, *, in_comparisons_too: bool = False) -> str:
     """Requotes "name" as `name`, so that a misspelt column fails. SQLite would read the first as a string.
 
     Where the name is the value in a comparison, people do mean a string, and it is left alone.
@@ -80,7 +80,7 @@ def with_strict_quotes(query: Query) -> str:
     edits: list[Edit] = []
     for column in query.tree.find_all(exp.Column):
         start, end = column.this.meta.get("start"), column.this.meta.get("end")
-        if start is not None and query.sql[start] == '"' and not is_compared_value(column):
+        if start is not None and query.sql[start] == '"' and (in_comparisons_too or not is_compared_value(column)):
             edits.append((start, end + 1, "`" + column.name.replace("`", "``") + "`"))
     return apply_edits(query.sql, edits)
 

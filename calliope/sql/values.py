@@ -1,7 +1,7 @@
 """What is known of a datasource's values, so that a model can spell a filter as the database does."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,6 +53,17 @@ class ValueIndex:
             for name, profile in profiles.items()
         }
         self._illustrated: dict[tuple[str, bool], TableSchema] = {}
+
+    def with_profiles_of(self, other: "ValueIndex", names: Container[str]) -> "ValueIndex":
+        """Returns it with the other's profiles of those tables, if they were made of the schema as it is now."""
+        is_current = other._tables is self._source.known.tables
+        lent = [table for table in other._tables if is_current and table.name in names]
+        tables = sorted({table.name: table for table in (*self._tables, *lent)}.values(), key=lambda each: each.name)
+        joined = ValueIndex(self._source, tables, {})
+        joined._values = self._values | {t.name: other._values[t.name] for t in lent if t.name in other._values}
+        joined._marks = {**self._marks, **{t.name: other._marks[t.name] for t in lent if t.name in other._marks}}
+        joined.profiles = {name: each.profile for name, each in joined._values.items()}
+        return joined
 
     def mentioned_in(self, question: str) -> list[CellValue]:
         """Finds the values that a question names, longest first. A capitalised word also finds those it begins."""

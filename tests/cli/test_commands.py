@@ -121,6 +121,17 @@ def test_doctor_says_what_is_wrong_and_how_to_mend_it(command, shop_db):
         assert mend in problem
 
 
+def test_doctor_names_a_row_filter_that_does_not_fit_and_the_tables_that_one_leaves_open(command):
+    keys = [
+        {"user": user, "key": user * 8, "row_filters": {"shop": {"customers": condition}}}
+        for user, condition in (("ann", "city = 'Oban'"), ("bob", "town = 'Oban'"))
+    ]
+    result = command("doctor", API_KEYS_JSON=json.dumps(keys), CODE_APPROVAL="auto")
+    (problem,) = [line for line in result.stdout.splitlines() if line.startswith("PROBLEM")]
+    assert (result.exit_code, "'bob' on 'customers'" in problem, "no such column: town" in problem) == (1, True, True)
+    assert "'ann' leaves every row of order, which refers to customers" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

@@ -112,7 +112,7 @@ class MetricWriter:
     @cached_property
     def _in_english(self) -> str:
         question, vocabulary = self.brief["question"], self._retriever.vocabulary(self.source)
-        index, without_values = self._retriever.values(self.source.name), question
+        index, without_values = self._retriever.values(self.source), question
         for value in index.mentioned_in(question) if index else ():  # A customer's name is in no language.
             without_values = without_values.replace(value.words, "")
         return question if vocabulary.is_english(without_values) else self.skills.in_english(question)
@@ -120,7 +120,7 @@ class MetricWriter:
     @cached_property
     def _reader(self) -> QuestionReader:
         source, retriever = self.source, self._retriever
-        schema, index = retriever.schema(source), retriever.values(source.name)
+        schema, index = retriever.schema(source), retriever.values(source)
         today, likeness = source.today(), retriever.likeness
         return QuestionReader(self._layer, schema, index, today, source.dialect, likeness, self._pick)
 

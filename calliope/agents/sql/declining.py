@@ -53,7 +53,7 @@ class Decliner:
 
     def anything_lacking(self, besides: Collection[str] = ()) -> str | None:
         """The likely reason why there is no sound query. It is too weak a sign to overrule one."""
-        index, ranked = self.retriever.values(self.source.name), self.retriever.rank(self.question, self.source.name)
+        index, ranked = self.retriever.values(self.source), self.retriever.rank(self.question, self.source.name)
         for _, name in ranked.tables[:1]:
             if index and name in index.profiles and index.profiles[name].rows == 0:
                 return f"the table that is nearest to the question, {name}, is empty"
@@ -85,7 +85,7 @@ class Decliner:
         return f"none of its tables, values or notes speaks of {said}"
 
     def _sorted(self, explained: Collection[str] = ()) -> tuple[list[Word], list[Word]]:
-        vocabulary, index = self.retriever.vocabulary(self.source), self.retriever.values(self.source.name)
+        vocabulary, index = self.retriever.vocabulary(self.source), self.retriever.values(self.source)
         values = [each.words for each in index.mentioned_in(self.question)] if index else []
         told = [self.told, self.source.name, self.source.description or "", *values, *explained]
         return vocabulary.sort(self.question, told) if vocabulary.is_english(self.question) else ([], [])

@@ -91,10 +91,9 @@ class Sql:
         if refresh:
             source.refresh()
             source.tables()
-            self._indexer.profiling[source.name].refresh()
+            self._indexer.values(source, refresh=True)
             self._indexer.catch_up()
-        schema, index = self._resources.retriever.schema(source), self._resources.retriever.values(source.name)
-        profiles = index.profiles if index else {}
+        schema, profiles = self._resources.retriever.schema(source), self._resources.retriever.values(source).profiles
         tables = [
             ProfiledTable(**dict(table), profile=profiles[name].in_short(table) if name in profiles else None)
             for name, table in schema.tables.items()
@@ -149,14 +148,14 @@ class Sql:
     ) -> GeneratedSql:
         """Writes, checks and mends a query. It is run only to settle a doubt, and no result is kept."""
         resources = self._resources.seen_by(principal)
-        model = self._skills(None).model
+        model = _skills(resources, None).model
         if not failures and (trained := resources.retriever.recall(question, hint or "", datasource, None)):
             return GeneratedSql(sql=trained.content, datasource=str(trained.datasource))
         datasource = datasource or choose_datasource(resources, model, question)
         retrieved = retrieve(resources, question, datasource, hint=hint or "")
         brief, source = brief_for(resources, question, retrieved), retrieved.datasource
         brief["failures"] = [{**each, "error": source.privacy.error_for_model(each["error"])} for each in failures]
-        writer = QueryWriter(self._skills(retrieved, hint), brief, principal)
+        writer = QueryWriter(_skills(resources, retrieved, hint), brief, principal)
         draft = writer.write()
         try:
             draft, checked = writer.check(draft)
@@ -189,7 +188,8 @@ class Sql:
     def rewrite(self, principal: Principal, question: str, previous: Sequence[str]) -> str:
         if not previous:
             return question
-        return self._skills(None).rewrite_question(question, [Turn(each) for each in previous])
+        skills = _skills(self._resources.seen_by(principal), None)
+        return skills.rewrite_question(question, [Turn(each) for each in previous])
 
     def summary(self, principal: Principal, about: AboutTable) -> Summary:
         table, skills, result = self._about(principal, about)
@@ -215,21 +215,20 @@ class Sql:
         return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described
 
     def _about(self, principal: Principal, about: AboutTable) -> tuple[Table, SqlSkills, Result]:
-        resources = self._resources
+        resources = self._resources.seen_by(principal)
         frame = resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
         table = resources.results.get(principal, about.table_id)
-        from_database = table.datasource in resources.datasources.seen_by(principal)
+        from_database = table.datasource in resources.datasources
         retrieved = retrieve(resources, about.question or str(table.sql), table.datasource) if from_database else None
         skills, notes = (
-            self._skills(retrieved, about.instructions),
+            _skills(resources, retrieved, about.instructions),
             resources.prompts.render("knowledge", retrieved=retrieved),
         )
         return table, skills, skills.result(table, frame, about.question or "", notes)
 
-    def _skills(self, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
-        if not self._resources.settings.sql_agent_enabled:
-            raise sql_agent_disabled()
-        model = self._resources.models.for_role("sql")
-        return SqlSkills(
-            model, self._resources, describe_database(self._resources, retrieved), [instruction] if instruction else []
-        )
+
+def _skills(resources: Resources, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
+    if not resources.settings.sql_agent_enabled:
+        raise sql_agent_disabled()
+    model = resources.models.for_role("sql")
+    return SqlSkills(model, resources, describe_database(resources, retrieved), [instruction] if instruction else [])

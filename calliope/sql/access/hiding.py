@@ -23,18 +23,23 @@ _READS_HIDDEN = "it reads hidden data"
 
 
 class Hiding:
-    """The tables, columns and functions that are hidden. Those in `safe` are trusted, whatever they read."""
+    """The tables, columns and functions that are hidden. Those in `safe` are trusted, whatever they read.
 
-    def __init__(self, objects: DatabaseObjects, hide: Sequence[str], safe: Sequence[str]) -> None:
+    The relations in `whole` count as named by a pattern.
+    """
+
+    def __init__(
+        self, objects: DatabaseObjects, hide: Sequence[str], safe: Sequence[str], whole: Collection[Relation] = ()
+    ) -> None:
         self._objects = objects
         self._hide, self._safe = _Patterns(hide), _Patterns(safe)
         # What is hidden whole, and why. There is no reason for what a pattern names.
-        self.relations: dict[Relation, str] = {}
+        self.relations: dict[Relation, str] = dict.fromkeys(whole, "")
         self.columns: dict[Relation, set[str]] = {relation: set() for relation in objects.relations.values()}
         self.named_columns: dict[Relation, set[str]] = {relation: set() for relation in self.columns}
         self.functions: set[Function] = set()
         self._queries: dict[Relation, Query] = {}
-        if hide:
+        if hide or whole:
             self._match_patterns()
             while self._spread():
                 pass
@@ -43,7 +48,7 @@ class Hiding:
     def refuse_ways_round(self, query: Query) -> None:
         """Raises if the query could reach data other than by naming a table."""
         secrets = (relation.name for relation in self._with_secrets())
-        refuse_ways_round(query, self._objects, secrets, self.functions, self._trusts_unlisted)
+        refuse_ways_round(query, self._objects, secrets, self.functions, self._trusts_unlisted, bool(self._hide))
 
     def _trusts_unlisted(self, function: str) -> bool:
         return not self._hide or self._safe.match([function])
@@ -108,7 +113,7 @@ class Hiding:
 
     def _hidden_outputs(self, view: Relation) -> set[str]:
         if view not in self._queries:
-            self._queries[view] = _query_of(view.definition or "", self._objects.dialect)
+            self._queries[view] = query_of_view(view.definition or "", self._objects.dialect)
         query = self._queries[view]
         self.refuse_ways_round(query)
         read = filter(None, (self._objects.resolve(node, view.search_path) for node in query.tree.find_all(exp.Table)))
@@ -169,7 +174,7 @@ class _Patterns:
         return bool(matching)
 
 
-def _query_of(definition: str, dialect: str) -> Query:
+def query_of_view(definition: str, dialect: str) -> Query:
     """Parses a view's query. Some engines give only that, and others the statement that made the view."""
     with suppress(TokenError):
         tokens = tokenize(definition, dialect)

@@ -92,6 +92,9 @@ class VisibleSchema:
         relation = self._objects.resolve(table, self._objects.search_path)
         return self._by_key.get(relation.key) if relation and self._hiding.columns[relation] else None
 
+    def table_of(self, relation: Relation | None) -> TableSchema | None:
+        return self._by_key.get(relation.key) if relation else None
+
     def _visible_part(self, key: Key, table: TableSchema) -> TableSchema | None:
         if (relation := self._objects.relations.get(key)) is None:  # It was made between two reads of the catalogue.
             return None

@@ -14,6 +14,8 @@ from calliope.sql.guard import Query
 # Any other table function might read a catalogue, or a table that it is given by name.
 _ROW_MAKERS = re.compile(r"(generate_series|range|unnest|jsonb?_(each|tree|table))\b")
 _READS_THE_CATALOGUE = re.compile(r"pg_get_\w+|\w+_description|enum_(range|first|last)\w*|json_serialize_plan")
+# A table's statistics and size, and what an earlier query left on a shared connection.
+_TELLS_OF_ALL_ROWS = re.compile(r"stats|pg_(?!column)\w+_size|currval|lastval|found_rows|last_insert_id")
 
 
 def refuse_ways_round(
@@ -22,6 +24,7 @@ def refuse_ways_round(
     tables_with_secrets: Iterable[str],
     hidden_functions: Collection[Function],
     trusts_unlisted: Callable[[str], bool],
+    heeds_safe: bool,
 ) -> None:
     """Raises for any such part. Where the engine lists no functions, `trusts_unlisted` judges unknown ones."""
     if any(token.token_type in (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SHOW) for token in query.tokens):
@@ -31,20 +34,34 @@ def refuse_ways_round(
     if type_names and not type_names.isdisjoint(map(str.casefold, tables_with_secrets)):
         raise refusal("a table's row type")
     for node in query.tree.walk():
-        if objects.traits.reads_table_after_in and isinstance(node, exp.In) and node.args.get("field"):
+        after_in = node.args.get("field") if isinstance(node, exp.In) else None
+        if objects.traits.reads_table_after_in and after_in and not after_in.is_number:  # A parameter is parsed as one.
             raise refusal("IN with a bare table name")
         if isinstance(node, exp.Table | exp.Lateral) and not _is_a_known_source(node.this, objects):
             raise refusal("this table function")
         if isinstance(node, exp.Anonymous) and objects.functions is None and not trusts_unlisted(node.name):
-            raise _refusal_of_function(node.name)
+            raise _refusal_of_function(node.name, heeds_safe)
     for function in hidden_functions:
         if any(sign.strip('"').casefold() in query.sql.casefold() for sign in function.signs):
-            raise _refusal_of_function(function.name)
+            raise _refusal_of_function(function.name, heeds_safe)
     for name, is_called in _possible_calls(query):
         if _READS_THE_CATALOGUE.fullmatch(name) and (is_called or name.startswith(("pg_", "enum_"))):
             raise refusal("a function that reads the catalogue")
         if any(each.name.casefold() == name and (is_called or each.as_field) for each in hidden_functions):
-            raise _refusal_of_function(name)
+            raise _refusal_of_function(name, heeds_safe)
+
+
+def refuse_ways_round_filters(query: Query, objects: DatabaseObjects) -> None:
+    """Raises for what tells of a table's rows without reading them, or could change the meaning of a filter."""
+    for name, is_called in _possible_calls(query):
+        if _TELLS_OF_ALL_ROWS.fullmatch(name) and (is_called or (objects.traits.calls_by_dot and "_" in name)):
+            raise refusal(f"{name}(), which tells of the rest")
+    if objects.traits.has_session_variables and query.tree.find(exp.Parameter, exp.SessionParameter):
+        raise refusal("a variable, which may hold what another query left")
+    if objects.traits.unknown_names_are_values:
+        names = {each.name.casefold() for each in query.tree.find_all(exp.Identifier)}
+        if names & {"true", "false"}:
+            raise refusal("TRUE or FALSE as a name")
 
 
 def refusal(what: str) -> InvalidInput:
@@ -68,5 +85,6 @@ def _possible_calls(query: Query) -> Iterator[tuple[str, bool]]:
             yield second.text.casefold(), False
 
 
-def _refusal_of_function(name: str) -> InvalidInput:
-    return refusal(f"{name}(), which may read the rest, unless the datasource lists that function under `safe`")
+def _refusal_of_function(name: str, heeds_safe: bool) -> InvalidInput:
+    remedy = ", unless the datasource lists that function under `safe`" if heeds_safe else ""
+    return refusal(f"{name}(), which may read the rest{remedy}")

@@ -15,10 +15,12 @@ import sqlalchemy as sa
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput, Unavailable
+from calliope.core.principal import RowFilter
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.sql.access.objects import DatabaseObjects
 from calliope.sql.access.privacy import Privacy
+from calliope.sql.access.row_filters import FilteredRows, IsSwapped
 from calliope.sql.access.visibility import VisibleSchema
 from calliope.sql.dialects import Traits, dialect_of
 from calliope.sql.engines.pulse import Pulse
@@ -47,6 +49,7 @@ class Datasource(ABC):
     default_namespace = "main"
     # Whether a change mark differs at once after any write. A server's statistics may lag, or miss one.
     has_exact_marks = False
+    row_filters: tuple[RowFilter, ...] = ()  # of a `FilteredDatasource`
 
     def __init__(self, settings: DatasourceSettings, url: sa.URL, timeout_seconds: float, result_mb: float) -> None:
         self._url = url.set(drivername=self.driver) if self.driver else url
@@ -59,6 +62,8 @@ class Datasource(ABC):
         self.timeout_seconds = settings.timeout_seconds or timeout_seconds
         # As last read, for those who must not wait for the database.
         self.known = VisibleSchema([], settings)
+        self.by_filters: dict[tuple[RowFilter, ...], Datasource] = {}
+        self._objects: DatabaseObjects | None = None
         self._version: object = None
         self._failure: Unavailable | None = None
         self._read_at = -math.inf
@@ -68,6 +73,21 @@ class Datasource(ABC):
     def tables(self) -> list[TableSchema]:
         """The visible part of the live schema, by name. The same list comes back for as long as it is unchanged."""
         return self._read_if_older_than(self.schema_seconds).tables
+
+    def objects(self, seconds: float) -> tuple[VisibleSchema, DatabaseObjects]:
+        """The schema as of at most that long ago, and all that a name could stand for in it."""
+        self._read_if_older_than(seconds)
+        with self._reading_schema:
+            self._objects = self._objects or self._read_objects()
+            return self.known, self._objects
+
+    def filtered_in(self, query: Query) -> list[str]:
+        """The query's tables and views of which row filters leave only a part."""
+        return []
+
+    def closed_tables(self) -> dict[str, str]:
+        """By name, why row filters keep a table or view of `known` from being read at all."""
+        return {}
 
     def refresh(self) -> None:
         """Makes `tables` read the schema again."""
@@ -147,6 +167,7 @@ class Datasource(ABC):
                         has_views = any(table.kind == "view" for table in tables)
                         objects = self._read_objects() if self._is_restricted or has_views else None
                         self.known = VisibleSchema(tables, self.settings, self.default_namespace, objects)
+                        self._objects = objects
                     self._version, self._failure, self._read_at = version, None, started
                 except Unavailable as failure:
                     self._failure, self._read_at = failure, time.monotonic()
@@ -158,11 +179,15 @@ class Datasource(ABC):
     def _is_restricted(self) -> bool:
         return bool(self.settings.hide or self.settings.schemas)
 
-    def _confined(self, query: Query) -> Query:
-        if not self._is_restricted:
-            return query
-        # An old schema could lack a new column that must be hidden, or a view's new definition.
-        return self._read_if_older_than(0 if self.settings.hide else self.schema_seconds).confine(query)
+    def _confined(self, query: Query, rows: FilteredRows | None = None) -> Query:
+        if self._is_restricted:
+            # An old schema could lack a new column that must be hidden, or a view's new definition.
+            query = self._read_if_older_than(0 if self.settings.hide else self.schema_seconds).confine(query)
+        return rows.confine(query) if rows else query  # Last, since a filter or a view may read what is hidden.
+
+    def _for_subqueries(self, query: Query, is_swapped: IsSwapped) -> Query:
+        """The query, changed if need be to run where subqueries stand in for some of its tables."""
+        return query
 
     @contextmanager
     def _watched(

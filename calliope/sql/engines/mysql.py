@@ -17,6 +17,7 @@ from sqlalchemy.dialects import mysql
 from calliope.core.errors import CalliopeError
 from calliope.core.table import ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.access.row_filters import FilteredRows
 from calliope.sql.dialects import Traits
 from calliope.sql.engines.mysql_objects import SYSTEM_SCHEMAS, read_objects, with_what_views_read
 from calliope.sql.engines.mysql_pipes import without_pipes
@@ -75,6 +76,8 @@ class MysqlDatasource(ServerDatasource):
         has_dual=True,
         recursive_ctes_see_later_ones=True,
         merges_subqueries_into_rollup=True,
+        has_session_variables=True,
+        barrier="LIMIT 18446744073709551615",
         fractional_one="1e0",
         length_function="CHAR_LENGTH",
         exact_text="HEX({})",
@@ -129,8 +132,8 @@ class MysqlDatasource(ServerDatasource):
         listed = self.settings.schemas or self._usual_schemas(connection)
         return with_what_views_read(connection, listed) if self.settings.hide else ("", *listed)
 
-    def _confined(self, query: Query) -> Query:
-        return super()._confined(without_pipes(query))
+    def _confined(self, query: Query, rows: FilteredRows | None = None) -> Query:
+        return super()._confined(without_pipes(query), rows)
 
     def _for_session(self, query: Query, connection: sa.Connection) -> Query:
         zone = self.settings.timezone

@@ -11,10 +11,12 @@ from psycopg.abc import Buffer
 from psycopg.types import datetime as time_loaders
 from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
+from sqlglot import exp
 
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.table import ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.access.row_filters import FilteredRows, IsSwapped
 from calliope.sql.dialects import Traits
 from calliope.sql.engines.postgres_grouping import grouped_in_full
 from calliope.sql.engines.postgres_objects import read_objects, search_path
@@ -92,6 +94,7 @@ class PostgresDatasource(ServerDatasource):
         recursive_ctes_see_later_ones=True,
         bare_null_is_text=True,
         fetches_with_ties=True,
+        barrier="OFFSET 0",
         half_day_pattern="AM",
     )
 
@@ -118,14 +121,21 @@ class PostgresDatasource(ServerDatasource):
             left_out = set(map(tuple, connection.exec_driver_sql(_LEFT_OUT)))
         return [each for each in tables if (each.namespace or self.default_namespace, each.bare_name) not in left_out]
 
-    def _confined(self, query: Query) -> Query:
-        confined = super()._confined(query)
-        if self.settings.hide and (regrouped := grouped_in_full(query, self.known)) is not query:
+    def _confined(self, query: Query, rows: FilteredRows | None = None) -> Query:
+        def swapped(table: exp.Table) -> TableSchema | None:
+            narrowed = self.known.narrowed(table) if self.settings.hide else None
+            return narrowed or self.known.table_of(rows.swapped(table) if rows else None)
+
+        confined = super()._confined(query, rows)
+        if (self.settings.hide or rows) and (regrouped := grouped_in_full(query, swapped)) is not query:
             try:
                 self._plan(with_blank_parameters(confined))
             except InvalidInput:  # Only what the engine refuses is regrouped.
-                return self.known.confine(regrouped)
+                return super()._confined(regrouped, rows)
         return confined
+
+    def _for_subqueries(self, query: Query, is_swapped: IsSwapped) -> Query:
+        return grouped_in_full(query, lambda table: self.known.table_of(is_swapped(table)))
 
     def _plan(self, query: Query) -> None:
         with self._connected() as connection, self._streaming_cursor(connection) as cursor:

@@ -1,14 +1,13 @@
-"""Keeps `GROUP BY id` working for a table with hidden columns.
+"""Keeps `GROUP BY id` working for a table with hidden columns or filtered rows.
 
 PostgreSQL lets a query that groups by a table's key select its other columns. The subquery that stands in for such a
 table has no key, so those columns are added to the grouping, which leaves the groups as they were.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sqlglot import Dialect, exp
 
-from calliope.sql.access.visibility import VisibleSchema
 from calliope.sql.guard import Query, check_query
 from calliope.sql.rewriting import Edit, apply_edits
 from calliope.sql.schema import TableSchema, quote
@@ -16,8 +15,9 @@ from calliope.sql.schema import TableSchema, quote
 _SUBTOTALS = (exp.Rollup, exp.Cube, exp.GroupingSets)
 
 
-def grouped_in_full(query: Query, visible: VisibleSchema) -> Query:
-    tables = ((node, visible.narrowed(node)) for node in query.tree.find_all(exp.Table))
+def grouped_in_full(query: Query, swapped: Callable[[exp.Table], TableSchema | None]) -> Query:
+    """`swapped` describes a table of the query, if a subquery stands in for it."""
+    tables = ((node, swapped(node)) for node in query.tree.find_all(exp.Table))
     edits = [edit for node, table in tables if table and table.primary_key for edit in _additions(node, table)]
     return check_query(apply_edits(query.sql, edits), "postgres") if edits else query
 

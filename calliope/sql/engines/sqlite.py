@@ -57,6 +57,8 @@ class SqliteDatasource(Datasource):
         rescans_for_exists=True,
         dates_are_text=True,
         columns_hold_any_type=True,
+        unknown_names_are_values=True,
+        barrier="LIMIT -1 OFFSET 0",
     )
     has_exact_marks = True
 

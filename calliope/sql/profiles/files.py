@@ -82,7 +82,7 @@ def _folder_name(source: Datasource) -> str:
     settings = source.settings
     url = sa.make_url(settings.url).render_as_string(hide_password=True)
     shown = settings.hide, settings.safe, settings.schemas, source.privacy.shows_samples
-    return _digest(FORMAT, source.name, url, shown, str(settings.timezone))
+    return _digest(FORMAT, source.name, url, shown, str(settings.timezone), *source.row_filters)
 
 
 def _digest(*parts: object) -> str:

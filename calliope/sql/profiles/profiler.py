@@ -62,7 +62,8 @@ class Profiler:
             if is_final:
                 self._files.save(table, stored[table.name])
             self._publish(tables, stored)
-        self._find_joins(tables, stored, time.monotonic() + self._budget - self._spent)
+        if not self._source.row_filters:  # Joins are the same for all users.
+            self._find_joins(tables, stored, time.monotonic() + self._budget - self._spent)
 
     def _is_due(self, stored: Stored | None, mark: str, since: datetime | None) -> bool:
         if stored is None or (since and stored.profile.made_at < since):

@@ -31,7 +31,10 @@ class Worded:
 class SummaryWriter:
     def __init__(self, skills: SqlSkills, table: Table, result: Result) -> None:
         self.skills, self.table, self.result = skills, table, result
-        self.values = skills.resources.retriever.values(str(table.datasource)) if result.dialect else None
+        resources = skills.resources
+        self.values = (
+            resources.retriever.values(resources.datasources.get(table.datasource)) if result.dialect else None
+        )
 
     def write(
         self,
