@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from calliope.agents.rule_wording import Correction, RuleWriter, compare
-from calliope.core.errors import InvalidInput
+from calliope.core.errors import Conflict, InvalidInput, NotFound
 from calliope.core.fields import Body, Code, Text
 from calliope.core.principal import Principal
-from calliope.core.runs import Asked, Run
+from calliope.core.runs import Asked, GivenFeedback, Run
 from calliope.core.text import shorten
-from calliope.core.training import Learnt
+from calliope.core.training import Learnt, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem
+from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.rules.difference import Difference
 from calliope.knowledge.rules.proposing import propose
 from calliope.knowledge.training import Training
@@ -32,10 +33,15 @@ class Verdict(Body):
     comment: Text | None = Field(None, description="What was wrong, in words.")
 
 
+class StandingFeedback(GivenFeedback):
+    effect: str = Field(description="What it does to the question now, in a sentence or two. Empty if it has no pair.")
+
+
 @dataclass(frozen=True)
 class Feedback:
     _resources: Resources
     _training: Training
+    _history: TrainingHistory
     _runs: Runs
     _sessions: SessionStore
 
@@ -59,12 +65,69 @@ class Feedback:
             # Before the pair, which must not count as older than its own rule.
             proposed = propose(change, principal, rule) if rule else None
             changed = (change.train([pair]) if is_taught else change.dispute(pair)) if pair and asked else []
+        is_corrected = bool(verdict.sql or verdict.code or verdict.comment)
+        if changed or is_corrected:
+            given = GivenFeedback(
+                verdict="corrected" if is_corrected else "right" if verdict.correct else "wrong",
+                sql=verdict.sql,
+                item_id=changed[0].id if changed else None,
+                change_id=change.logged_id,
+                proposed_rule=proposed,
+            )
+            self._runs.annotate(principal, run_id, "feedback", given.model_dump())
         return Learnt(
             ids=[item.id for item in changed],
             removed=change.removed,
             change_id=change.logged_id,
             status="active" if principal.admin and is_taught and asked else "pending",
             proposed_rule=proposed,
+        )
+
+    def standing(self, principal: Principal, run_id: str) -> StandingFeedback:
+        given = self._given(principal, run_id)
+        return StandingFeedback(**dict(given), effect=self._effect(principal, given) if given.item_id else "")
+
+    def withdraw(self, principal: Principal, run_id: str) -> Trained:
+        """Undoes the last feedback on a run. Any before it then stands again."""
+        given, undone = self._given(principal, run_id), Trained(ids=[])
+        try:
+            if given.change_id:
+                undone = self._history.undo(principal, given.change_id, own_proposal=True)
+        except (Conflict, NotFound):
+            # If nothing of it is left in the training, there is only the mark to remove.
+            pair = self._pair(principal, given)
+            if pair and _taught(given) and pair.status == "active":
+                message = "Its SQL has been approved or changed since. An admin can retire it under Knowledge."
+                raise Conflict("changed_since", message) from None
+        self._runs.annotate(principal, run_id, "feedback_withdrawn", {})
+        return undone
+
+    def _given(self, principal: Principal, run_id: str) -> GivenFeedback:
+        if (given := self._runs.get(principal, run_id).feedback) is None:
+            raise NotFound("feedback_not_found", "This answer has no feedback.")
+        return given
+
+    def _pair(self, principal: Principal, given: GivenFeedback) -> TrainingItem | None:
+        with suppress(NotFound):
+            return self._training.get(principal, given.item_id or "")
+        return None
+
+    def _effect(self, principal: Principal, given: GivenFeedback) -> str:
+        """Read from the training as it is now, since anyone may have changed that."""
+        pair = self._pair(principal, given)
+        if pair is None or pair.status == "retired":
+            return "Its SQL is no longer in the training."
+        if pair.disputed:
+            return "Its SQL is set aside for review."
+        if not _taught(given):
+            return "Its SQL has been restored since."
+        why_not = self._resources.retriever.why_not_rerun(pair)
+        if pair.status == "pending":
+            return "It waits for an admin." + (f" It will be only an example, since {why_not}." if why_not else "")
+        if why_not:
+            return f"It is only an example, since {why_not}. The model still writes this question's query."
+        return (
+            f"In a new conversation{' with the same instructions' if pair.hint else ''}, this question runs that SQL."
         )
 
     def _rule(
@@ -97,6 +160,11 @@ class Feedback:
     def _message_of(self, run: Run) -> str:
         said = self._sessions.recent_messages(run.session_id, None)
         return next((each.content for each in said if each.run_id == run.run_id and each.role == "user"), "")
+
+
+def _taught(given: GivenFeedback) -> bool:
+    """Whether its pair was trained, and not set aside."""
+    return given.verdict == "right" or given.sql is not None
 
 
 def _check(run: Run, asked: Asked | None, verdict: Verdict) -> None:

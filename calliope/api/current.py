@@ -2,9 +2,10 @@
 
 from typing import cast
 
-from flask import current_app, g
+from flask import current_app, g, request
 
 from calliope.api.services import Services
+from calliope.core.cancel import CancelToken
 from calliope.core.principal import Principal
 from calliope.core.settings import Settings
 
@@ -19,3 +20,8 @@ def settings() -> Settings:
 
 def principal() -> Principal:
     return cast(Principal, g.principal)
+
+
+def until_hung_up() -> CancelToken:
+    """Stops the work for this request when its client no longer waits for it."""
+    return CancelToken(is_unwanted=request.environ["waitress.client_disconnected"])

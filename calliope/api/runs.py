@@ -1,12 +1,13 @@
 from flask import Response
 from pydantic import Field
 
-from calliope.agents.feedback import Verdict
-from calliope.api.current import principal, services
+from calliope.agents.feedback import StandingFeedback, Verdict
+from calliope.api.current import principal, services, until_hung_up
 from calliope.api.delivery import Delivery, deliver, event_stream, last_event_id
 from calliope.api.routes import Routes
+from calliope.api.sql import Followups
 from calliope.core.runs import Decision, Run
-from calliope.core.training import Learnt
+from calliope.core.training import Learnt, Trained
 
 blueprint = Routes("runs", __name__)
 
@@ -16,6 +17,10 @@ class ApproveRequest(Delivery):
     approved: bool
     reason: str | None = Field(None, description="With a refusal: told to the model, which tries again.")
     rest_of_run: bool = Field(False, description="With an approval: do not ask again during this run.")
+
+
+class RetryRequest(Delivery):
+    or_ask_again: bool = Field(False, description="If it was stopped, or would fail alike, ask again as a new run.")
 
 
 class ReadingRequest(Delivery):
@@ -51,11 +56,16 @@ def approve(run_id: str, body: ApproveRequest) -> Run | Response:
 
 
 @blueprint.post("/runs/<run_id>/retry", waits=True)
-def retry(run_id: str, body: Delivery) -> Run | Response:
+def retry(run_id: str, body: RetryRequest) -> Run | Response:
     """Resume a failed run at the step that failed"""
     after = services().runs.last_event_id(principal(), run_id)
-    services().runs.retry(principal(), run_id)
-    return deliver(run_id, body, after=after)
+    return deliver(services().runs.retry(principal(), run_id, or_ask_again=body.or_ask_again), body, after=after)
+
+
+@blueprint.post("/runs/<run_id>/followups", waits=True)
+def suggest_followups(run_id: str) -> Followups:
+    """Suggest questions to ask next, and keep them with the run; hanging up stops this"""
+    return Followups(questions=services().afterwards.followups(principal(), run_id, until_hung_up()))
 
 
 @blueprint.post("/runs/<run_id>/take_reading", waits=True)
@@ -68,3 +78,15 @@ def take_reading(run_id: str, body: ReadingRequest) -> Run | Response:
 def feedback(run_id: str, body: Verdict) -> Learnt:
     """Confirm an answer, mark it wrong, or correct it, which also proposes a rule"""
     return services().feedback.give(principal(), run_id, body)
+
+
+@blueprint.get("/runs/<run_id>/feedback", waits=True)
+def get_feedback(run_id: str) -> StandingFeedback:
+    """Get the last feedback on an answer, and what it does now"""
+    return services().feedback.standing(principal(), run_id)
+
+
+@blueprint.delete("/runs/<run_id>/feedback", waits=True)
+def withdraw_feedback(run_id: str) -> Trained:
+    """Take back the last feedback on an answer, and what it changed in the training"""
+    return services().feedback.withdraw(principal(), run_id)

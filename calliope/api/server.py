@@ -52,6 +52,7 @@ class HttpServer:
             # No header is believed, but a server without keys must see that there is a proxy.
             clear_untrusted_proxy_headers=False,
             asyncore_use_poll=True,
+            channel_request_lookahead=1,  # Without it, a client that has hung up is not noticed.
             recv_bytes=RECEIVE_BYTES,
             ident="calliope",
             max_request_body_size=int(max(settings.max_upload_mb, settings.max_body_mb) * 2**20) + 1,

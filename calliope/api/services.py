@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from calliope.agents.catalog import Agents
 from calliope.agents.drafting import Drafts
 from calliope.agents.feedback import Feedback
+from calliope.agents.sql.afterwards import Afterwards
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
 from calliope.boards.boards import Boards
@@ -28,6 +29,7 @@ from calliope.store.sessions import SessionStore
 class Services:
     """All that the HTTP layer may call."""
 
+    afterwards: Afterwards
     agents: Agents
     archives: Archives
     boards: Boards

@@ -43,6 +43,7 @@ class SqlRequest(Body):
 class RunSqlRequest(SqlRequest):
     max_rows: MaxRows = DEFAULT_PAGE_ROWS
     session_id: str | None = Field(None, description="Records the query as a turn of this session.")
+    edits_run_id: str | None = Field(None, max_length=64, description="The run whose query this turn is an edit of.")
 
 
 class RewriteRequest(Body):
@@ -85,7 +86,9 @@ def fix_sql(body: FixRequest) -> GeneratedSql:
 @blueprint.post("/sql/run_sql", waits=True, example={"sql": "SELECT COUNT(*) FROM customers"})
 def run_sql(body: RunSqlRequest) -> Table:
     """Run one read-only query, as written"""
-    return services().sql.run(principal(), body.sql, body.datasource, body.params, body.max_rows, body.session_id)
+    return services().sql.run(
+        principal(), body.sql, body.datasource, body.params, body.max_rows, body.session_id, body.edits_run_id
+    )
 
 
 @blueprint.post("/sql/check_sql", waits=True, example={"sql": "SELECT COUNT(*) FROM customers"})

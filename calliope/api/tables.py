@@ -1,10 +1,11 @@
 from typing import Literal
 
 from flask import Response, send_file
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from calliope.api.current import principal, services
+from calliope.api.current import principal, services, until_hung_up
 from calliope.api.routes import Routes
+from calliope.charts import Chart
 from calliope.core.fields import MaxRows, Offset, Query
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
 from calliope.sessions.export import export_table
@@ -23,6 +24,22 @@ class TableQuery(Query):
     max_rows: MaxRows = DEFAULT_PAGE_ROWS
     offset: Offset = 0
     allow_partial: bool = Field(False, description="Accept a file of a result that was capped.")
+
+
+class Counted(BaseModel):
+    row_count: int | None = Field(description="Null if the result is capped, and the database could not count it.")
+
+
+@blueprint.post("/tables/<table_id>/count", waits=True)
+def count_rows(table_id: str) -> Counted:
+    """Count all the rows of a result, also those beyond what is stored"""
+    return Counted(row_count=services().afterwards.count(principal(), table_id))
+
+
+@blueprint.post("/tables/<table_id>/chart", waits=True)
+def keep_chart(table_id: str) -> Chart:
+    """Draw a result, and keep the chart with it; hanging up stops this"""
+    return services().afterwards.chart(principal(), table_id, until_hung_up())
 
 
 @blueprint.get("/tables/<table_id>", waits=True)

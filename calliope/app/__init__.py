@@ -11,6 +11,7 @@ from calliope.agents.codeact import graph as codeact
 from calliope.agents.drafting import Drafts
 from calliope.agents.feedback import Feedback
 from calliope.agents.sql import graph as sql
+from calliope.agents.sql.afterwards import Afterwards
 from calliope.agents.sql.direct import Sql
 from calliope.api import create_api
 from calliope.api.health_check import HealthCheck
@@ -128,14 +129,16 @@ def _build_services(engine: Engine) -> Services:
     files, conversations = Files(opener, runs), Sessions(sessions, results, runs, opener)
     direct_sql = Sql(resources, indexer, runs, sessions)
     asker = Asker(resources, engine.card_runner, sessions, conversations, opener, direct_sql, files.upload)
+    changes = TrainingHistory(training, ChangeLog(storage.training))
     return Services(
+        afterwards=Afterwards(resources, direct_sql, runs),
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
         boards=Boards(engine.boards, resources, engine.refresher, Pinner(resources, runs, engine.runs, opener), asker),
         business_metrics=MetricService(resources.datasources, resources.retriever, resources.queries, results),
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         drafts=Drafts(resources, training, engine.training),
-        feedback=Feedback(resources, training, runs, sessions),
+        feedback=Feedback(resources, training, changes, runs, sessions),
         files=files,
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
@@ -150,5 +153,5 @@ def _build_services(engine: Engine) -> Services:
         subscriptions=Subscriptions(history, sessions, runs, storage.signals),
         tables=results,
         training=training,
-        training_history=TrainingHistory(training, ChangeLog(storage.training)),
+        training_history=changes,
     )

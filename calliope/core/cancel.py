@@ -1,5 +1,6 @@
 import threading
 import time
+from collections.abc import Callable
 
 from calliope.core.errors import CalliopeError, Cancelled
 
@@ -7,7 +8,9 @@ from calliope.core.errors import CalliopeError, Cancelled
 class CancelToken:
     """Tells slow work (a model call, a query, a cell) to stop: on request, or when the run's time is up."""
 
-    def __init__(self, *, seconds: float | None = None) -> None:
+    def __init__(self, *, seconds: float | None = None, is_unwanted: Callable[[], bool] = lambda: False) -> None:
+        """`is_unwanted` is for a request to stop that must be asked after, such as a client's hanging up."""
+        self._is_unwanted = is_unwanted
         self._requested = threading.Event()
         self.reason: CalliopeError | None = None
         self._seconds = seconds
@@ -21,10 +24,10 @@ class CancelToken:
 
     @property
     def cancelled(self) -> bool:
-        return self._requested.is_set() or self._out_of_time
+        return self._requested.is_set() or self._is_unwanted() or self._out_of_time
 
     def raise_if_cancelled(self) -> None:
-        if self._requested.is_set():
+        if self._requested.is_set() or self._is_unwanted():
             raise Cancelled
         if self._out_of_time:
             raise CalliopeError(

@@ -92,6 +92,20 @@ class Approval(BaseModel):
     arguments: dict[str, Any] | None = None
 
 
+class Refusal(Approval):
+    reason: str | None = None
+
+
+class GivenFeedback(BaseModel):
+    """What a person said of an answer, and what it changed in the training."""
+
+    verdict: Annotated[Literal["right", "wrong", "corrected"], OR_NEWER]
+    sql: str | None = None  # of a correction
+    item_id: str | None = None  # the pair that was trained, or set aside
+    change_id: str | None = None
+    proposed_rule: ProposedRule | None = None
+
+
 class Decision(BaseModel):
     """A person's reply to an approval."""
 
@@ -114,6 +128,7 @@ class Run(BaseModel):
     created_at: datetime
     outcome: Annotated[Outcome | None, OR_NEWER] = None
     agent: str | None = None
+    question: str | None = None
     answer: str | None = None
     answer_html: str | None = None
     assumptions: list[str] = []
@@ -130,9 +145,11 @@ class Run(BaseModel):
     warnings: list[Notice] = []
     used_items: list[str] = []
     proposed_rule: ProposedRule | None = None
+    feedback: GivenFeedback | None = None
     plan: list[PlanStep] = []
     steps: list[Step] = []
     approvals: list[Approval] = []
+    refusals: list[Refusal] = []
     tool_calls: list[ToolCall] = []
     usage: Usage = Usage()
     error: Notice | None = None

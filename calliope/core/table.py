@@ -7,7 +7,7 @@ import math
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, WrapValidator
+from pydantic import BaseModel, Field, WrapValidator
 
 ColumnType = Literal[
     "integer", "float", "decimal", "boolean", "text", "date", "time", "datetime", "binary", "json", "unknown"
@@ -35,6 +35,7 @@ class Table(BaseModel):
     sql: str | None = None
     params: dict[str, Any] | None = None
     datasource: str | None = None
+    chart: dict[str, Any] | None = Field(None, description="One that was drawn of it afterwards, and kept.")
 
 
 def json_value(value: object) -> Any:

@@ -33,11 +33,14 @@ class TrainingHistory:
             require_admin(principal, item)
         self._log.erase(principal, item_id)
 
-    def undo(self, principal: Principal, change_id: str) -> Trained:
-        """Puts the items back as they were before a change. What has changed again since is left, and told."""
+    def undo(self, principal: Principal, change_id: str, *, own_proposal: bool = False) -> Trained:
+        """Puts the items back as they were before a change. What has changed again since is left, and told.
+
+        With `own_proposal` it needs no admin: any other user sees only the changes that they proposed.
+        """
         if not (touched := self._log.touched_by(principal, change_id)):
             raise NotFound("change_not_found", f"id: there is no change {change_id!r}.")
-        for each in touched:
+        for each in touched if principal.admin or not own_proposal else ():
             for item in _items(each):
                 require_admin(principal, item)
         earlier = [each.before.item for each in touched if each.before]

@@ -11,7 +11,7 @@ from calliope.core.fields import Body, Text
 from calliope.core.principal import Principal
 from calliope.core.questions import Question
 from calliope.core.training import TrainingItem, phrase
-from calliope.knowledge.recall import answers_every_time
+from calliope.knowledge.recall import why_only_an_example
 from calliope.knowledge.retrieval import Retriever
 from calliope.knowledge.training import Training
 from calliope.sql.catalog import Datasources
@@ -46,7 +46,7 @@ class Questions:
         source = self._datasources.seen_by(principal).get(new.datasource)
         if new.sql:
             pair = TrainingItem(kind="sql", datasource=source.name, question=new.question, content=new.sql)
-            if not answers_every_time(self._training.checked(principal, pair), source.dialect):
+            if why_only_an_example(self._training.checked(principal, pair), source.dialect):
                 raise InvalidInput("invalid_request", f"sql: {NOT_LASTING}")
         question = _question(source.name, new.question, new.hint, new.sql)
         self._store.put(principal, question)
@@ -81,7 +81,7 @@ class Questions:
     def _problem_with(self, item: TrainingItem) -> str | None:
         """A query that no longer runs is not left out: `eval` must fail on it, and not quietly ask less."""
         source = self._datasources.get(item.datasource)
-        if not answers_every_time(item, source.dialect):
+        if why_only_an_example(item, source.dialect):
             return NOT_LASTING
         return OVERRULED if self._retriever.habits(source.name).overrule(item) else None
 

@@ -17,21 +17,23 @@ _ENGLISH = re.compile(r"\b(the|by|how|what|which|who|our|since|with|and)\b", re.
 _YEAR_OR_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[01]\d(?:[0-3]\d)?)?(?!\d)")
 
 
-def answers_every_time(item: TrainingItem, dialect: str) -> bool:
-    """Whether the pair can be rerun as it is: not with parameters, nor with "last month" written as a date.
+def why_only_an_example(item: TrainingItem, dialect: str) -> str | None:
+    """Why the pair cannot be rerun as it is, as with parameters, or "last month" written as a date. None if it can.
 
     In another language the words for relative time are not known, so any year that the question lacks counts.
     """
     try:
         query = check_query(item.content, dialect)
     except InvalidInput:
-        return False
+        return "its SQL is not one query that only reads"
     question = str(item.question)
     years = {
         year for token in query.tokens if not token.text.isidentifier() for year in _YEAR_OR_DATE.findall(token.text)
     }
-    if _ENGLISH.search(question) or _RELATIVE_TIME.search(question):
-        goes_stale = bool(years) and bool(_RELATIVE_TIME.search(question))
-    else:
-        goes_stale = any(year not in question for year in years)
-    return not (query.parameters or goes_stale)
+    if query.parameters:
+        return "its SQL has parameters"
+    if years and (moving := _RELATIVE_TIME.search(question)):
+        return f'"{moving[0]}" moves with time, and the dates in the SQL are fixed'
+    if (unnamed := sorted(year for year in years if year not in question)) and not _ENGLISH.search(question):
+        return f"the SQL fixes the year {unnamed[0]}, which the question does not name"
+    return None

@@ -19,7 +19,7 @@ from calliope.knowledge.kinds import KINDS
 from calliope.knowledge.metrics.layer import MetricLayer
 from calliope.knowledge.metrics.metric import Metric
 from calliope.knowledge.ranking import Ranker, Ranking, TableKey
-from calliope.knowledge.recall import answers_every_time
+from calliope.knowledge.recall import why_only_an_example
 from calliope.knowledge.vocabulary import Vocabulary
 from calliope.models.gateway import estimate_tokens
 from calliope.sql.access.visibility import VisibleSchema
@@ -179,11 +179,18 @@ class Retriever:
             and item.datasource in self._datasources
         }
         item = pairs.get(current) if len(pairs) > 1 else next(iter(pairs.values()), None)
-        if item is None or item.id in self._indexer.problems or self.habits(str(item.datasource)).overrule(item):
-            return None
-        if self.habits(str(item.datasource)).rules.may_overrule(item):
-            return None
-        return item if answers_every_time(item, self._datasources.get(item.datasource).dialect) else None
+        return None if item is None or self.why_not_rerun(item) else item
+
+    def why_not_rerun(self, pair: TrainingItem) -> str | None:
+        """Why asking an active pair's question does not run its SQL. None if it does."""
+        habits = self.habits(str(pair.datasource))
+        if pair.id in self._indexer.problems:
+            return "it no longer fits the schema"
+        if habits.overrule(pair):
+            return "it lacks a condition that a rule, or the other saved queries, put on its tables"
+        if habits.rules.may_overrule(pair):
+            return "a later rule on its tables is in words that only the model can follow"
+        return why_only_an_example(pair, self._datasources.get(pair.datasource).dialect)
 
     def retrieve(
         self, question: str, datasource: Datasource, budget: int, hint: str = "", *, guided: bool = True

@@ -34,6 +34,7 @@ class ListedMessage(shown.Message):
     session_id: str
     agent: str | None = Field(description="Its run's.")
     status: Annotated[RunStatus | None, OR_NEWER] = Field(description="Its run's.")
+    edits_run_id: str | None = Field(None, description="As it was sent to `run_sql`.")
 
 
 @dataclass
@@ -79,7 +80,10 @@ class History:
         self, principal: Principal, wanted: HistoryFilter, *, session_id: str | None = None
     ) -> tuple[list[ListedMessage], int]:
         rows, total = self._store.messages(principal, wanted, **self._within(principal, session_id))
-        return [ListedMessage(**dict(row) | Message(**row).model_dump()) for row in rows], total
+        return [
+            ListedMessage(**dict(row) | Message(**row).model_dump(), edits_run_id=row["details"].get("edits_run_id"))
+            for row in rows
+        ], total
 
     def _within(self, principal: Principal, session_id: str | None) -> dict[str, str]:
         return {} if session_id is None else {"session_id": self._sessions.get(principal, session_id).session_id}

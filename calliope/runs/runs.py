@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from calliope.core.errors import Conflict, InvalidInput, NotFound, ShuttingDown, TooMany
 from calliope.core.principal import Principal
@@ -90,11 +91,16 @@ class Runs:
         if not (waiting and self._requeue(record, job)):
             raise Conflict("approval_stale", "approval_id: the run is not waiting for this approval.")
 
-    def retry(self, principal: Principal, run_id: str) -> None:
+    def retry(self, principal: Principal, run_id: str, *, or_ask_again: bool = False) -> str:
+        """Gives the id of the run that goes on: this one, or a new one if it was asked again."""
         record = self._store.get(principal, run_id)
-        if (error := self._view(record).error) and error.code in FINAL_ERRORS:
-            raise Conflict("not_retryable", "This run would fail in the same way. Ask again, in other words.")
         self._check(principal, record.job.options)  # An imported run may name anything.
+        code = error.code if (error := self._view(record).error) else ""
+        # Resuming would send the same query again.
+        if or_ask_again and (record.status == "cancelled" or code in FINAL_ERRORS or code.startswith("sql_")):
+            return self._ask_again(principal, record)
+        if code in FINAL_ERRORS:
+            raise Conflict("not_retryable", "This run would fail in the same way. Ask again, in other words.")
         last_message = self._sessions.recent_messages(record.session_id, 1)
         is_latest = self._store.latest(record.session_id) == record and any(
             message.run_id == run_id or (message.created_at and message.created_at <= record.created_at)
@@ -103,6 +109,7 @@ class Runs:
         job = record.job.model_copy(update={"reason": "retried"})
         if not (record.status == "failed" and is_latest and self._requeue(record, job)):
             raise Conflict("not_retryable", "Only a session's latest run can be retried, and only if it failed.")
+        return run_id
 
     def cancel(self, principal: Principal, run_id: str) -> None:
         """Cancels a run, and returns once it has ended."""
@@ -141,7 +148,12 @@ class Runs:
         self._wait(principal, run_id, float("inf"))
         record = self._store.get(principal, run_id)
         events = self._store.events(run_id, tokens=False)
-        return self._view(record, events), events[-1].data.get("http_status", 200) if events else 200
+        ending = next((event.data for event in events if event.type == "done"), {})
+        return self._view(record, events), ending.get("http_status", 200)
+
+    def annotate(self, principal: Principal, run_id: str, event_type: str, data: dict[str, Any]) -> None:
+        """Records what was added to an answer afterwards."""
+        self._store.annotate(self._store.get(principal, run_id).id, event_type, data)
 
     def steps(self, principal: Principal, run_id: str) -> list[StepDetail]:
         return build_steps(self._store.get(principal, run_id), self._store.events(run_id, tokens=False))
@@ -181,20 +193,36 @@ class Runs:
     def _start(
         self, principal: Principal, session_id: str | None, job: Job, text: str | None, pictures: Sequence[Picture] = ()
     ) -> str:
-        self._check_can_run()
-        if self._store.count_working(principal) >= (most := self._resources.settings.max_runs_per_user):
-            raise TooMany(
-                "too_many_runs", f"You have {most} runs working or queued (MAX_RUNS_PER_USER). Wait for some."
-            )
+        self._check_room(principal)
         if session_id is None:
             session_id = self._sessions.create(principal).session_id
         else:
             self.make_way(principal, session_id)
         images = save_images(self._opener.of(principal, session_id).workspace, pictures) if pictures else []
         message = None if text is None else Message(role="user", content=text, images=images)
+        return self._queue(principal, session_id, job, message)
+
+    def _check_room(self, principal: Principal) -> None:
+        self._check_can_run()
+        if self._store.count_working(principal) >= (most := self._resources.settings.max_runs_per_user):
+            raise TooMany(
+                "too_many_runs", f"You have {most} runs working or queued (MAX_RUNS_PER_USER). Wait for some."
+            )
+
+    def _queue(self, principal: Principal, session_id: str, job: Job, message: Message | None) -> str:
         run_id = self._store.create(principal, session_id, job, message)
         self._executor.submit(run_id, session_id)
         return run_id
+
+    def _ask_again(self, principal: Principal, record: RunRecord) -> str:
+        """Starts the same job as a new turn, so that the model is told how the last try ended."""
+        asked = next(iter(self._sessions.latest_turn(record.session_id)), None)
+        if asked is None or asked.run_id != record.id:
+            raise Conflict("not_retryable", "Only a session's latest message can be asked again.")
+        self._check_room(principal)
+        self.make_way(principal, record.session_id)
+        job = Job(options=record.job.options, cell=record.job.cell, reading=record.job.reading)
+        return self._queue(principal, record.session_id, job, asked.model_copy(update={"details": {}}))
 
     def _requeue(self, record: RunRecord, job: Job) -> bool:
         if record.holder:  # Its cell is waiting, and goes on where it is.

@@ -26,6 +26,7 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
     tables, cells, running, used_items, assumptions = [], [], {}, [], []
     # Keyed, because a step that is resumed or retried reports again, and a later cell may write a file again.
     charts, files, warnings, tried = {}, {}, {}, {}
+    approvals, refusals, feedback = {}, [], []
     for event in events:
         data = event.data
         match event.type:
@@ -33,6 +34,16 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
                 fields |= data
                 used_items += data.get("used_items", ())
                 assumptions += data.get("assumptions", ())
+            case "question":
+                fields["question"] = data["question"]
+            case "approval":
+                approvals[data["id"]] = data
+            case "refusal" if data["id"] in approvals:
+                refusals.append(approvals.pop(data["id"]) | data)
+            case "feedback":
+                feedback.append(data)
+            case "feedback_withdrawn":
+                feedback = feedback[:-1]
             case "query":
                 tried = {"sql": data["code"], "datasource": data["datasource"]}
                 # A query that failed explains a failed run, but is no part of an answer.
@@ -80,6 +91,8 @@ def build_run(record: RunRecord, events: Sequence[Event], read_table: Callable[[
         status=record.status,
         created_at=record.created_at,
         tables=tables,
+        refusals=refusals,
+        feedback=feedback[-1] if feedback else None,
         charts=list(charts.values()),
         files=list(files.values()),
         warnings=[Notice(**each) for each in warnings.values() if still_holds(each, fields.get("answer"))],

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from calliope.charts import Chart
 from calliope.charts.inert import inert_figure
 from calliope.core.errors import InvalidInput, NotFound, TooLarge
 from calliope.core.ids import new_id
@@ -118,6 +119,9 @@ class Archives:
                 archived, ids = ArchivedSession.model_validate_json(archive.read(RECORDS)).with_new_ids()
                 for event in (event for event in archived.events if event.type == "chart"):
                     event.data = inert_figure(event.data) | {"code": event.data.get("code")}
+                for table in (table for table in archived.result_tables if table.chart):
+                    chart = Chart.model_validate(table.chart)
+                    table.chart = chart.model_dump() | {"figure": inert_figure(chart.figure)}
                 _check_file_names(archived)
                 self._check_privacy(archived)
                 Composer(archived, lambda digest: None).notebook()  # Raises unless its events make a notebook.

@@ -67,11 +67,16 @@ class QueryTool:
             return [column.name for column in columns], list(islice(chain.from_iterable(batches), most_rows))
 
     def read(
-        self, principal: Principal, datasource: Datasource, sql: str, cancel: CancelToken
+        self,
+        principal: Principal,
+        datasource: Datasource,
+        sql: str,
+        cancel: CancelToken,
+        params: Mapping[str, Any] | None = None,
     ) -> tuple[list[Column], Batches]:
         """A query's columns and rows, which the caller must close. Nothing is stored."""
-        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=None)
-        return filtered_for(principal, datasource).execute(self._with_definitions(datasource, sql)[0], None, cancel)
+        audit("sql", principal.user, datasource=datasource.name, sql=sql, params=params)
+        return filtered_for(principal, datasource).execute(self._with_definitions(datasource, sql)[0], params, cancel)
 
     def check(self, datasource: Datasource, sql: str) -> None:
         """Raises what `run` would, as far as that can be told without running it."""

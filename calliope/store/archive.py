@@ -56,6 +56,8 @@ class ArchivedTable(_Dated):
     sql: str | None
     params: dict[str, Any] | None
     datasource: str | None
+    chart: dict[str, Any] | None = None
+    counted_rows: int | None = None
 
 
 class UploadedVariable(Upload):
@@ -126,7 +128,7 @@ class ArchivedSession(_Dated):
 
 
 _PARTS = ("runs", "messages", "events", "result_tables", "uploads")  # each after those that it refers to
-_HOLDS_IDS = {"id", "run_id", "table_id"}
+_HOLDS_IDS = {"id", "run_id", "table_id", "edits_run_id"}
 
 
 class ArchiveStore(Store):

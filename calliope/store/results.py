@@ -122,6 +122,16 @@ class ResultStore(Store):
         truncated = record["row_count"] is None or offset + len(rows) < record["row_count"]
         return Table(**record, rows=rows, truncated=truncated)
 
+    def keep(self, table_id: str, **added: Any) -> None:
+        """Stores a result's `chart`, or its `counted_rows`."""
+        self._update(tables.c.id == table_id, **added)
+
+    def total_rows(self, principal: Principal, table_id: str) -> int | None:
+        """Waits for the whole result. None if it is capped, and has not been counted."""
+        record = self._filled(principal, table_id)
+        total: int | None = record["counted_rows" if record["row_count"] is None else "row_count"]
+        return total
+
     def latest_query(self, session_id: str) -> str | None:
         query = sa.select(tables.c.id).where(tables.c.session_id == session_id, tables.c.sql.is_not(None))
         table_id: str | None = self._value(query.order_by(tables.c.created_at.desc()).limit(1))
@@ -129,8 +139,7 @@ class ResultStore(Store):
 
     def snapshot(self, principal: Principal, table_id: str, *, allow_partial: bool = False) -> Path:
         """Waits for the whole result, and gives its Parquet file."""
-        while (record := self._record(principal, table_id))["snapshot"] == "filling":
-            self._wait_a_while(table_id)
+        record = self._filled(principal, table_id)
         if not self._path(table_id).exists():
             raise Gone("table_expired", "The rows of this table are no longer stored. Run its query again.")
         if record["snapshot"] == "capped" and not allow_partial:
@@ -171,6 +180,11 @@ class ResultStore(Store):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < cutoff.timestamp():
                     delete_snapshot(path)
+
+    def _filled(self, principal: Principal, table_id: str) -> sa.RowMapping:
+        while (record := self._record(principal, table_id))["snapshot"] == "filling":
+            self._wait_a_while(table_id)
+        return record
 
     def _wait_a_while(self, table_id: str) -> None:
         if filler := self._filling.get(table_id):

@@ -141,7 +141,7 @@ class RunStore(Store):
         self._write(unfinished.values(cancel_requested=True))
 
     def requeue(self, record: RunRecord, job: Job, *, release: bool = False) -> bool:
-        """Takes back the run's ending, so that `done` is only ever its last event. A holder stays, unless released."""
+        """Takes back the run's ending, so that no step comes after `done`. A holder stays, unless released."""
         unchanged = (runs.c.status == record.status) & (runs.c.holder == record.holder)
         values = {"job": job.model_dump(), "holder": None if release else record.holder}
         try:
@@ -150,6 +150,10 @@ class RunStore(Store):
                 if not _change(connection, record.id, unchanged, status="queued", lease_until=lease, **values):
                     return False
                 connection.execute(events.delete().where(events.c.run_id == record.id, events.c.type == "done"))
+                for approval_id, decision in job.decisions.items() if job.reason == "decided" else ():
+                    if not decision.approved:
+                        refusal = {"id": approval_id, "reason": decision.reason}
+                        connection.execute(events.insert().values(run_id=record.id, type="refusal", data=refusal))
                 connection.execute(
                     messages.delete().filter_by(session_id=record.session_id, run_id=record.id, role="assistant")
                 )
@@ -197,6 +201,10 @@ class RunStore(Store):
             with self._progress.begin() as connection:
                 connection.execute(_APPEND, fields)
         self.signals.send(events_of(record.id), events_of(record.session_id))
+
+    def annotate(self, run_id: str, event_type: str, data: dict[str, Any]) -> None:
+        """Adds to the log of a run that has ended, and so has no holder."""
+        self._write(events.insert().values(run_id=run_id, type=event_type, data=data))
 
     def events(self, run_id: str, *, after: int = 0, tokens: bool = True) -> list[Event]:
         query = sa.select(events).where(events.c.run_id == run_id, events.c.id > after).order_by(events.c.id)

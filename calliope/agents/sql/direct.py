@@ -113,6 +113,7 @@ class Sql:
         params: Mapping[str, Any] | None,
         max_rows: int,
         session_id: str | None = None,
+        edits_run_id: str | None = None,
     ) -> Table:
         source = self._resources.datasources.seen_by(principal).get(datasource)
         if session_id is not None:
@@ -123,10 +124,11 @@ class Sql:
             said = plain_answer(self._resources.results.get(principal, table_id))
             restrictions = sorted(self._resources.datasources.restrictions(principal, source.name))
             details = {"agent": "sql", "sql": sql, "datasource": source.name, RESTRICTIONS: restrictions}
+            edits = {"edits_run_id": edits_run_id} if edits_run_id else {}
             self._sessions.add_messages(
                 principal,
                 session_id,
-                Message(role="user", content=sql, table_id=table_id),
+                Message(role="user", content=sql, table_id=table_id, details=edits),
                 Message(role="assistant", content=said, table_id=table_id, details=details),
             )
         return self._resources.results.get(principal, table_id, max_rows)
@@ -196,16 +198,16 @@ class Sql:
         described = self._describe(table, skills, result)
         return Summary(summary=SummaryWriter(skills, table, result).write(about.question, described).text)
 
-    def chart(self, principal: Principal, about: AboutTable) -> Chart:
-        table, skills, result = self._about(principal, about)
+    def chart(self, principal: Principal, about: AboutTable, cancel: CancelToken | None = None) -> Chart:
+        table, skills, result = self._about(principal, about, cancel)
         if self._resources.datasources.privacy(table.datasource).shows_values:
             return Charter(skills, result).by_model(about.question)
         chart = Charter(skills, result).by_rule(about.question)
         chart.warnings += [chart_incomplete(BY_RULE)] if result.asked else []
         return chart
 
-    def followups(self, principal: Principal, about: AboutTable) -> list[str]:
-        table, skills, result = self._about(principal, about)
+    def followups(self, principal: Principal, about: AboutTable, cancel: CancelToken | None = None) -> list[str]:
+        table, skills, result = self._about(principal, about, cancel)
         return skills.followups(about.question, self._describe(table, skills, result))
 
     def _describe(self, table: Table, skills: SqlSkills, result: Result) -> str:
@@ -214,21 +216,25 @@ class Sql:
         capped = table.snapshot == "capped"
         return f"Only a part of the result is known, and the answer must say so. {described}" if capped else described
 
-    def _about(self, principal: Principal, about: AboutTable) -> tuple[Table, SqlSkills, Result]:
+    def _about(
+        self, principal: Principal, about: AboutTable, cancel: CancelToken | None = None
+    ) -> tuple[Table, SqlSkills, Result]:
         resources = self._resources.seen_by(principal)
         frame = resources.results.frame(principal, about.table_id, allow_partial=about.allow_partial)
         table = resources.results.get(principal, about.table_id)
         from_database = table.datasource in resources.datasources
         retrieved = retrieve(resources, about.question or str(table.sql), table.datasource) if from_database else None
         skills, notes = (
-            _skills(resources, retrieved, about.instructions),
+            _skills(resources, retrieved, about.instructions, cancel),
             resources.prompts.render("knowledge", retrieved=retrieved),
         )
         return table, skills, skills.result(table, frame, about.question or "", notes)
 
 
-def _skills(resources: Resources, retrieved: Retrieved | None, instruction: str | None = None) -> SqlSkills:
+def _skills(
+    resources: Resources, retrieved: Retrieved | None, instruction: str | None = None, cancel: CancelToken | None = None
+) -> SqlSkills:
     if not resources.settings.sql_agent_enabled:
         raise sql_agent_disabled()
-    model = resources.models.for_role("sql")
+    model = resources.models.for_role("sql", cancel)
     return SqlSkills(model, resources, describe_database(resources, retrieved), [instruction] if instruction else [])

@@ -76,7 +76,9 @@ def _optional(context: Context, extra: str) -> Iterator[None]:
         yield
     except CalliopeError as error:
         context.cancel.raise_if_cancelled()
-        if isinstance(error, ModelError | StoreError) and error.code != "model_cut_off":
+        # A retry can still get a summary or a chart. Suggestions are not worth a failed run.
+        is_worth_a_retry = isinstance(error, ModelError) and error.code != "model_cut_off" and extra != "followups"
+        if is_worth_a_retry or isinstance(error, StoreError):
             raise
         context.report.warning(f"no_{extra}", f"No {extra} could be made. {error.message}")
 
