@@ -28,12 +28,14 @@ class TableQuery(Query):
 
 class Counted(BaseModel):
     row_count: int | None = Field(description="Null if the result is capped, and the database could not count it.")
+    capped: bool
 
 
 @blueprint.post("/tables/<table_id>/count", waits=True)
 def count_rows(table_id: str) -> Counted:
     """Count all the rows of a result, also those beyond what is stored"""
-    return Counted(row_count=services().afterwards.count(principal(), table_id))
+    total = services().afterwards.count(principal(), table_id)
+    return Counted(row_count=total, capped=services().tables.get(principal(), table_id, 0).snapshot == "capped")
 
 
 @blueprint.post("/tables/<table_id>/chart", waits=True)

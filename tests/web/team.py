@@ -41,3 +41,20 @@ def ask(page, question):
 
 def click(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
+
+
+def ask_sql(page, question, *, followups=False):
+    """Asks the SQL agent, so that the model is not called to route."""
+    page.get_by_label("Agent").select_option("SQL")
+    page.get_by_label("Follow-ups").set_checked(followups)
+    ask(page, question)
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def forgive(complaints, status):
+    """Takes the browser's notes of replies with this status out of the complaints. There must be some."""
+    assert any(f"status of {status}" in each for each in complaints)
+    complaints[:] = [each for each in complaints if f"status of {status}" not in each]

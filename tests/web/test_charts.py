@@ -92,6 +92,7 @@ def test_a_wrong_summary_does_not_stay_and_the_chart_button_says_what_it_left_ou
     again.opened.set()
     expect(page.locator(".answer")).to_have_text("Alder sold 90.")
 
+    expect(page.get_by_role("button", name="And by month?")).to_be_visible()
     page.get_by_role("button", name="Chart", exact=True).click()
     expect(page.locator(".notice.warning")).to_have_text("The chart does not show orders.")
     expect(page.locator(".main-svg").first).to_be_visible()

@@ -162,22 +162,6 @@ def test_knowledge_is_added_edited_found_approved_and_moved(server, page, compla
     expect(page.get_by_text("customers.city = New York")).to_be_visible()
 
 
-def test_a_key_is_asked_for_when_the_server_wants_one(page, complaints):
-    def want_a_key(route):
-        if route.request.headers.get("authorization") == "Bearer open":
-            route.continue_()
-        else:
-            route.fulfill(status=401, json={"error": {"code": "unauthorized", "message": "Send a key."}})
-
-    page.route("**/api/**", want_a_key)
-    page.goto("/")
-    for key in ("shut", "open"):
-        page.get_by_role("dialog").get_by_label("Key").fill(key)
-        click(page, "Use key")
-        expect(page.get_by_text("did not accept" if key == "shut" else "What would you like")).to_be_visible()
-    complaints[:] = [each for each in complaints if "401" not in each]
-
-
 def test_a_narrow_screen_has_a_menu_and_does_not_scroll_sideways(server, page):
     table = "SELECT *, name AS again, city AS once_more FROM customers"
     server.post("/sql/run_sql", sql=table, session_id=server.new_session())

@@ -6,6 +6,7 @@ from tests.web.test_page import ask, click
 def test_a_wrong_answer_is_set_aside_and_restored(server, page):
     server.post("/rag/train", question="How many?", sql="SELECT 7")
     page.goto("/")
+    page.get_by_label("Follow-ups").uncheck()
     ask(page, "How many?")
     click(page, "This is wrong")
     click(page, "Undo")
@@ -49,6 +50,7 @@ def test_a_correction_becomes_a_rule_whose_conflict_is_settled_and_undone(server
     server.post("/rag/train", question="How many?", sql="SELECT COUNT(*) FROM customers")
     server.post("/rag/train", documentation="<b>Staff</b> count as customers.")
     page.goto("/")
+    page.get_by_label("Follow-ups").uncheck()
     ask(page, "How many?")
     click(page, "Correct it")
     page.get_by_label("What was wrong").fill("Not the staff")

@@ -7,14 +7,26 @@ const KEY = "calliope-key";
 let askForKey;
 let asking = null;
 
-/** `ask` resolves to whether a key was given. */
+/** `ask` resolves only if no key was given, since a new key starts the page afresh. */
 export function whenKeyIsWanted(ask) {
   askForKey = ask;
 }
 
-export function setKey(key) {
-  if (key) sessionStorage.setItem(KEY, key);
-  else sessionStorage.removeItem(KEY);
+/** Checks a key, and loads the page again with it, so that nothing of the last key's stays. Never resolves. */
+export async function useKey(key) {
+  if (/[^!-~]/.test(key)) throw new Error("A key has no spaces or accented letters. Copy it again.");
+  if (key) {
+    const response = await call("/sessions?limit=1", {}, key);
+    if (response.status === 401) throw new Error("The server did not accept that key.");
+  }
+  const last = sessionStorage.getItem(KEY);
+  if (last && last !== key) {
+    sessionStorage.clear();
+    history.replaceState(null, "", "#/chat");
+  }
+  sessionStorage.setItem(KEY, key);
+  location.reload();
+  await new Promise(() => {});
 }
 
 /** A template tag: each value stays one step of the path. */
@@ -27,7 +39,7 @@ export function filePath(sessionId, name) {
 }
 
 export const get = (route, query) => json(request(withQuery(route, query)));
-export const post = (route, body) => send("POST", route, body);
+export const post = (route, body, signal) => send("POST", route, body, signal);
 export const patch = (route, body) => send("PATCH", route, body);
 export const remove = (route) => send("DELETE", route);
 export const blob = async (route, query) => (await request(withQuery(route, query))).blob();
@@ -67,9 +79,9 @@ export async function* events(runId, after, signal) {
   }
 }
 
-function send(method, route, body = {}) {
+function send(method, route, body = {}, signal = undefined) {
   const text = JSON.stringify(body, (_, value) => (typeof value === "bigint" ? JSON.rawJSON(`${value}`) : value));
-  return json(request(route, { method, body: text, headers: { "Content-Type": "application/json" } }));
+  return json(request(route, { method, signal, body: text, headers: { "Content-Type": "application/json" } }));
 }
 
 function withQuery(route, query = {}) {
@@ -77,22 +89,24 @@ function withQuery(route, query = {}) {
   return given.length ? `${route}?${new URLSearchParams(given)}` : route;
 }
 
-async function request(route, options = {}) {
-  const key = sessionStorage.getItem(KEY);
+function call(route, options, key) {
   const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(`api${route}`, { ...options, headers }).catch(() => {
+  return fetch(`api${route}`, { ...options, headers }).catch(() => {
     throw new ApiError(0, "server_unreachable", "The server does not answer. Is it still running?");
   });
+}
+
+async function request(route, options = {}) {
+  const key = sessionStorage.getItem(KEY);
+  const response = await call(route, options, key);
   if (response.ok) return response;
-  if (response.status === 401 && (key !== sessionStorage.getItem(KEY) || (await gotKey(key)))) {
-    return request(route, options);
-  }
+  if (response.status === 401) await askOnce(key);
   const { error } = await response.json().catch(() => ({}));
   throw new ApiError(response.status, error?.code, error?.message ?? `The server replied ${response.status}.`);
 }
 
 /** Requests that are refused together share one question. */
-function gotKey(refused) {
+function askOnce(refused) {
   asking ??= askForKey(Boolean(refused)).finally(() => {
     asking = null;
   });

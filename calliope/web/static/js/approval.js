@@ -9,7 +9,7 @@ export function approvalCard(asked, resume) {
     "section.card.stack.approval",
     { role: "alert" },
     h("h3", null, asked.tool ? `Allow this call to ${asked.tool}?` : "Run this code?"),
-    code(visible(asked.code ?? JSON.stringify(asked.arguments ?? {}, null, 2))),
+    whatIsAsked(asked),
     reason,
     h(
       "div.actions",
@@ -19,6 +19,20 @@ export function approvalCard(asked, resume) {
       button("Refuse", refuse, { symbol: "close" }),
     ),
   );
+}
+
+export function refusalCard(refused) {
+  return h(
+    "section.card.stack.refusal",
+    null,
+    h("h3", null, refused.tool ? `This call to ${refused.tool} was refused` : "This code was refused"),
+    whatIsAsked(refused),
+    h("p", null, refused.reason ? `Reason: ${refused.reason}` : "No reason was given."),
+  );
+}
+
+function whatIsAsked(asked) {
+  return code(visible(asked.code ?? JSON.stringify(asked.arguments ?? {}, null, 2)));
 }
 
 /** Control and direction characters could make the code read as something else. */

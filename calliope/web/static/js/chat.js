@@ -19,38 +19,70 @@ class Chat {
   #heading = h("header.screen-heading");
   #turns = h("div.stack.turns");
   #scroller = h("div.scroller", null, this.#turns);
-  #composer = composer(this);
+  #composer;
   #working = null;
   #creating = null;
   #uploading = Promise.resolve();
   #followsEnd = true;
+  #runs = []; // those that are shown, the newest first
+  /** By run, the latest edit of its query. */
+  edits = new Map();
 
   /** `signal` fires when the user leaves for another screen. */
   constructor(sessionId, signal) {
     this.sessionId = sessionId;
     this.signal = signal;
+    this.#composer = composer(this);
     this.element = h("section.chat", null, this.#heading, this.#scroller, this.#composer.element);
     acceptDrops(this.element, (files) => this.upload(files));
     this.#keepEndInView();
-    load(this.#turns, () => (sessionId ? this.#history() : welcome(this))).then(() => this.#composer.enable());
+    load(this.#turns, () => (sessionId ? this.#history() : welcome(this))).then(() => {
+      this.#composer.enable();
+      // If it fails, what is shown stays.
+      const onReturn = () => document.hidden || this.catchUp().catch(() => {});
+      document.addEventListener("visibilitychange", onReturn, { signal });
+    });
   }
 
   async ask(message, datasource) {
     const options = { ...this.#composer.options(), ...(datasource && { datasource }) };
+    this.focus();
     await this.#uploading;
     const run = await post("/chat", { message, session_id: await this.#session(), background: true, ...options });
-    this.#addTurn(question(message), runTurn(this, run));
+    this.#addRun(message, run, true);
     this.#refresh();
   }
 
   async takeReading({ run_id }, index) {
     const run = await post(path`/runs/${run_id}/take_reading`, { index, background: true });
-    this.#addTurn(question("Use the other reading."), runTurn(this, run));
+    this.#addRun("Use the other reading.", run, false);
   }
 
-  async runSql(sql, datasource, params) {
-    const table = await post("/sql/run_sql", { sql, datasource, params, session_id: this.sessionId });
-    this.#addTurn(ownQuery(this, table));
+  async runSql(sql, datasource, params, runId) {
+    const table = await post("/sql/run_sql", {
+      sql,
+      datasource,
+      params,
+      session_id: this.sessionId,
+      edits_run_id: runId,
+    });
+    this.edits.set(runId, sql);
+    this.#addTurn(ownQuery(this, table, sql, runId));
+  }
+
+  /** Shows the runs that the server has and this tab has not. */
+  async catchUp() {
+    if (!this.sessionId) return;
+    const runs = await every("/runs", "runs", { session_id: this.sessionId, since: this.#runs[0]?.created_at });
+    for (const run of runs.toReversed()) if (run.message) this.#addRun(run.message, run);
+  }
+
+  focus() {
+    this.#composer.focus();
+  }
+
+  wantsFollowups() {
+    return this.#composer.wantsFollowups();
   }
 
   upload(files) {
@@ -83,6 +115,7 @@ class Chat {
         this.#creating = null;
       });
       this.sessionId = (await this.#creating).session_id;
+      this.#composer.keepDraft();
       if (!this.signal.aborted) history.replaceState(null, "", `#/chat/${this.sessionId}`);
     }
     return this.sessionId;
@@ -101,14 +134,18 @@ class Chat {
       every(path`/sessions/${id}/messages`, "messages"),
       every("/runs", "runs", { session_id: id }),
     ]);
+    this.#runs = runs;
+    for (const { edits_run_id, content } of messages) if (edits_run_id) this.edits.set(edits_run_id, content);
+    const latest = messages.findLast(({ role }) => role === "user")?.run_id;
     const unshown = new Map(runs.map((run) => [run.run_id, run]));
-    const turns = messages.map(async ({ role, content, run_id, table_id }) => {
-      if (table_id) return role === "user" && ownQuery(this, await get(path`/tables/${table_id}`));
+    const turns = messages.map(async ({ role, content, run_id, table_id, edits_run_id }) => {
+      if (table_id)
+        return role === "user" && ownQuery(this, await get(path`/tables/${table_id}`), content, edits_run_id);
       const run = unshown.get(run_id);
       unshown.delete(run_id);
-      if (role !== "assistant") return [question(content), run && runTurn(this, run, run === runs[0])];
+      if (role !== "assistant") return [question(content), run && runTurn(this, run, run.run_id === latest)];
       return run
-        ? runTurn(this, run, run === runs[0])
+        ? runTurn(this, run, run.run_id === latest)
         : !run_id && h("article.stack.turn", null, h("p", null, content));
     });
     if (messages.length) return Promise.all(turns);
@@ -133,6 +170,12 @@ class Chat {
   #refresh() {
     showSessions();
     this.#showHeading().catch((error) => toast(error.message, "error"));
+  }
+
+  #addRun(message, run, suggests) {
+    if (this.#runs.some(({ run_id }) => run_id === run.run_id)) return;
+    this.#runs.unshift(run);
+    this.#addTurn(question(message), runTurn(this, run, true, suggests));
   }
 
   #addTurn(...elements) {

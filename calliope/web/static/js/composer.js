@@ -41,6 +41,10 @@ export function composer(chat) {
       stop,
     ),
   );
+  const draftName = () => `calliope-draft-${chat.sessionId ?? "new"}`;
+  let keptAs = draftName();
+  text.value = sessionStorage.getItem(keptAs) ?? "";
+  text.oninput = keepDraft;
   send.disabled = true;
   stop.hidden = true;
   text.onkeydown = (event) => {
@@ -55,10 +59,24 @@ export function composer(chat) {
     if (!typed.trim()) return;
     await chat.ask(typed.trim());
     if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
+    keepDraft();
+  }
+
+  /** A half-typed question outlasts a reload, and a visit to another screen. */
+  function keepDraft() {
+    sessionStorage.removeItem(keptAs);
+    keptAs = draftName();
+    if (text.value) sessionStorage.setItem(keptAs, text.value);
   }
 
   return {
     element: form,
+    keepDraft,
+    /** Not on a touch screen, where the keyboard would cover the answer. */
+    focus() {
+      if (matchMedia("(hover: hover)").matches) text.focus();
+    },
+    wantsFollowups: () => form.elements.followups.checked,
     enable() {
       send.disabled = false;
     },
@@ -68,12 +86,11 @@ export function composer(chat) {
       stop.hidden = !isBusy;
     },
     options() {
-      const { agent, datasource, require_approval, followups } = form.elements;
+      const { agent, datasource, require_approval } = form.elements;
       return {
         agent: agent.value || undefined,
         datasource: datasource?.value || undefined,
         require_approval: require_approval.checked,
-        followups: followups.checked,
       };
     },
   };

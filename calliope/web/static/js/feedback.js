@@ -1,77 +1,89 @@
 // "This is right" and "Correct it" train the SQL agent on the question. "This is wrong" sets its trained answer aside.
-// A correction, of a Python answer too, also proposes a rule.
+// A correction, of a Python answer too, also proposes a rule. The run keeps what was said, and the server tells its effect.
 
-import { patch, path, post } from "./api.js";
+import { get, path, post, remove } from "./api.js";
 import { dialog } from "./dialog.js";
 import { fill, h, icon } from "./dom.js";
 import { proposedRule } from "./rule.js";
 import { sqlBox } from "./sql.js";
-import { button, field, toast } from "./widgets.js";
+import { button, code, field, folded, load, toast } from "./widgets.js";
+
+const MARKS = { right: "Marked as right.", wrong: "Marked as wrong.", corrected: "Corrected." };
 
 export function feedback(chat, run) {
-  const place = h("div.actions.feedback");
-  const proposal = h("div");
+  const place = h("div.stack");
+  const route = path`/runs/${run.run_id}/feedback`;
   const isSql = run.agent === "sql";
-  let status;
-  let ids;
-  const send = async (body) => {
-    const reply = await post(path`/runs/${run.run_id}/feedback`, body);
-    ({ status, ids } = reply);
-    fill(proposal, reply.proposed_rule && proposedRule(reply.proposed_rule));
-  };
-  const tell = (words, ...actions) => {
-    const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
-    fill(place, h("span.actions.learnt", { role: "status" }, icon("check"), words, link), actions);
-  };
-  const learnt = () =>
-    tell(status === "pending" ? "Proposed. It waits for an admin." : "Learnt. This question now runs that SQL.");
+  const quiet = (label, action, symbol) => button(label, action, { kind: "quiet", symbol });
+  const shown = (label, content) => h("div.stack.field", null, h("span", null, label), content);
+  const question = () => isSql && run.question && shown("The question", h("p.trained-question", null, run.question));
 
   async function confirm() {
-    await send({ correct: true });
-    learnt();
+    const content = [question(), shown("Its SQL", code(run.sql))];
+    const onSubmit = () => post(route, { correct: true });
+    if (await dialog({ title: "Learn this answer?", content, submit: "Learn it", onSubmit })) await refresh();
   }
 
   async function dispute() {
-    await send({ correct: false });
-    if (ids.length) tell("Set aside for review.", button("Undo", restore, { kind: "quiet" }));
+    const { ids } = await post(route, { correct: false });
+    if (ids.length) await refresh();
     else toast("Nothing was set aside. To teach the right SQL, use Correct it.");
   }
 
-  async function restore() {
-    await patch(path`/rag/items/${ids[0]}`, { status: "active" });
-    offer();
+  async function undo() {
+    const { notes } = await remove(route);
+    for (const { message } of notes) toast(message);
+    await refresh();
   }
 
   async function correct() {
     const written = (isSql ? run.sql : run.code) ?? "";
-    const edited = isSql && place.closest(".turn").querySelector("textarea")?.value;
     const label = isSql ? "The right SQL" : "The right Python";
-    const box = sqlBox(label, edited || written);
+    const box = sqlBox(label, (isSql && chat.edits.get(run.run_id)) || written);
     const words = h("textarea", { rows: 2, placeholder: "Leave out test accounts" });
-    const help = isSql ? "If you change it, it is checked, learnt for this question, and run." : "It is not run.";
+    const help = isSql
+      ? "If it differs from the answer's, it is checked, learnt for this question, and run."
+      : "It is not run.";
     let right;
-    function onSubmit() {
+    let learnt;
+    async function onSubmit() {
       const comment = words.value.trim() || undefined;
-      right = comment && box.value.trim() === written.trim() ? undefined : box.value.trim() || undefined;
+      right = box.value.trim() === written.trim() ? undefined : box.value.trim() || undefined;
       if (!comment && !right) throw new Error("Say what was wrong, or correct it.");
-      return send({ correct: false, comment, [isSql ? "sql" : "code"]: right });
+      learnt = await post(route, { correct: false, comment, [isSql ? "sql" : "code"]: right });
     }
-    const content = [field("What was wrong (optional)", words), field(label, box, help)];
+    const content = [question(), field(label, box, help), field("What was wrong (optional)", words)];
     if (!(await dialog({ title: "Correct it", content, submit: "Save", onSubmit }))) return;
+    await refresh();
     if (isSql && right) {
-      learnt();
-      if (run.datasource) await chat.runSql(right, run.datasource);
-    } else if (!proposal.childElementCount) toast("That holds no new rule.");
+      if (run.datasource) await chat.runSql(right, run.datasource, undefined, run.run_id);
+    } else if (!learnt.proposed_rule) toast("That holds no new rule.");
   }
 
   function offer() {
-    return fill(
-      place,
-      isSql && run.outcome === "answered" && button("This is right", confirm, { kind: "quiet", symbol: "check" }),
-      isSql && run.used_items.length > 0 && button("This is wrong", dispute, { kind: "quiet", symbol: "close" }),
-      button("Correct it", correct, { kind: "quiet", symbol: "edit" }),
+    return h(
+      "div.actions.feedback",
+      null,
+      isSql && run.outcome === "answered" && quiet("This is right", confirm, "check"),
+      isSql && run.used_items.length > 0 && quiet("This is wrong", dispute, "close"),
+      quiet("Correct it", correct, "edit"),
     );
   }
 
-  return h("div", null, offer(), proposal);
+  async function mark() {
+    const { verdict, effect, sql, proposed_rule } = await get(route);
+    const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
+    const words = h("p", null, h("strong", null, MARKS[verdict]), ` ${effect} `, link);
+    return [
+      h("div.learnt", { role: "status" }, icon("check"), words),
+      sql && folded("The right SQL", code(sql)),
+      h("div.actions.feedback", null, quiet("Undo", undo), quiet("Correct it", correct, "edit")),
+      proposed_rule && proposedRule(proposed_rule),
+    ];
+  }
+
+  const refresh = () => load(place, async () => ((await get(path`/runs/${run.run_id}`)).feedback ? mark() : offer()));
+  if (run.feedback) load(place, mark);
+  else fill(place, offer());
+  return place;
 }

@@ -6,13 +6,13 @@ export function sqlBox(label, value, props) {
   return h("textarea.code", { value, rows, spellcheck: false, "aria-label": label, ...props });
 }
 
-/** Running it adds a turn, so the next question can build on the result. */
-export function sqlEditor(chat, { sql, datasource, params }, open = false) {
-  const [box, problem] = [sqlBox("SQL", sql), h("div")];
+/** Running it adds a turn, so the next question can build on the result. `runId` names the answer that it edits. */
+export function sqlEditor(chat, { sql, datasource, params }, { open = false, runId } = {}) {
+  const [box, problem] = [sqlBox("SQL", sql, { oninput: () => chat.edits.set(runId, box.value) }), h("div")];
   const rerun = async () => {
     problem.replaceChildren();
     await chat
-      .runSql(box.value, datasource, params ?? undefined)
+      .runSql(box.value, datasource, params ?? undefined, runId)
       .catch((error) => problem.replaceChildren(notice("error", error.message)));
   };
   const run = button("Run", rerun, { symbol: "run", title: "Ctrl+Enter" });

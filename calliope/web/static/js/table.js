@@ -3,7 +3,7 @@
 import { download, path, post } from "./api.js";
 import { chartView } from "./chart.js";
 import { count, fill, h } from "./dom.js";
-import { button, notice } from "./widgets.js";
+import { button, notice, stoppable } from "./widgets.js";
 
 const STEP_ROWS = 100;
 const WRAPS_FROM = 50;
@@ -19,7 +19,10 @@ export function tableView(table, { chartable = false } = {}) {
   });
   const grid = h("table", null, h("thead", null, h("tr", null, headers)), body);
   const scroller = h("div.grid", { tabIndex: 0, role: "region", "aria-label": "Result" }, grid);
-  let rows = table.rows;
+  let { rows, row_count: total } = table;
+  let isCapped = table.snapshot === "capped";
+  let isSorted = false;
+  let kept = null;
 
   function drawMore() {
     const cell = (value, index) => {
@@ -44,32 +47,64 @@ export function tableView(table, { chartable = false } = {}) {
     );
     fill(body);
     drawMore();
-    if (table.truncated) fill(caption, `${extent(table)}. Only these are sorted.`);
+    isSorted = true;
+    describe();
+  }
+
+  function describe() {
+    const notes = [table.truncated && isSorted && "Only these are sorted", isCapped && "Not all of them were stored"];
+    return fill(caption, [extent(table, total), ...notes].filter(Boolean).join(". "));
+  }
+
+  /** A large result is shown before all of it is read. */
+  async function countAll() {
+    ({ row_count: total, capped: isCapped } = await post(path`/tables/${table.id}/count`));
+    describe();
   }
 
   async function draw() {
-    const { figure, warnings } = await post("/sql/generate_chart", { table_id: table.id });
-    fill(chart, h("div.stack", null, ...warnings.map(({ message }) => notice("warning", message)), chartView(figure)));
+    if (isCapped)
+      throw new Error("A chart of only the stored rows would mislead. Narrow the query, or group its rows.");
+    showChart(
+      await stoppable(chart, "Choosing a chart", (signal) => post(path`/tables/${table.id}/chart`, {}, signal)),
+    );
   }
 
-  const saver = (format) => () => download(path`/tables/${table.id}`, `result.${format}`, { format });
+  function showChart(drawn) {
+    kept = drawn ?? kept;
+    if (!kept) return;
+    const warnings = kept.warnings.map(({ message }) => notice("warning", message));
+    fill(chart, h("div.stack", null, warnings, chartView(kept.figure)));
+  }
+
+  function save(format) {
+    const name = `${isCapped ? "part of the result" : "result"}.${format}`;
+    return download(path`/tables/${table.id}`, name, { format, allow_partial: isCapped || undefined });
+  }
+
   scroller.onscroll = () => scroller.scrollTop > scroller.scrollHeight - 2 * scroller.clientHeight && drawMore();
   drawMore();
+  showChart(table.chart);
+  if (total === null) countAll().catch(() => {}); // The caption then goes on saying that there are more.
   const foot = h(
     "div.actions",
     null,
-    fill(caption, extent(table)),
+    describe(),
     chartable && rows.length > 1 && button("Chart", draw, { kind: "quiet", symbol: "chart" }),
     Object.entries({ CSV: "csv", XLSX: "xlsx", Parquet: "parquet" }).map(([label, format], position) =>
-      button(label, saver(format), { kind: "quiet", symbol: !position && "download", title: "Download all rows" }),
+      button(label, () => save(format), {
+        kind: "quiet",
+        symbol: !position && "download",
+        title: "Download all stored rows",
+      }),
     ),
   );
   return h("div.stack", null, h("div.card.result", null, scroller, foot), chart);
 }
 
-function extent({ rows, row_count, truncated }) {
+function extent({ rows, truncated }, total) {
   if (!truncated) return rows.length ? count(rows.length, "row") : "No rows";
-  return `The first ${rows.length.toLocaleString("en")} of ${row_count === null ? "more rows" : count(row_count, "row")}`;
+  return `The first ${rows.length.toLocaleString("en")} of ${total === null ? "more rows" : count(total, "row")}`;
 }
 
 function asText(value) {

@@ -1,6 +1,6 @@
 // The foot of the side bar: the server's health, the theme and the API key.
 
-import { get, setKey } from "./api.js";
+import { get, useKey } from "./api.js";
 import { dialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { button, field, notice } from "./widgets.js";
@@ -14,15 +14,15 @@ function isDark() {
 }
 
 export function askForKey(wasRefused) {
-  const input = h("input", { type: "password", name: "key", autocomplete: "off", pattern: "\\s*[!-~]*\\s*" });
+  const input = h("input", { type: "password", name: "key", autocomplete: "off" });
   return dialog({
     title: "API key",
     content: [
-      wasRefused && notice("error", "The server did not accept that key."),
-      field("Key", input, "From whoever runs this server. It is kept until you close this tab."),
+      wasRefused && notice("warning", "The server no longer accepts your key."),
+      field("Key", input, "From whoever runs this server. It is kept until you close this tab, or enter none."),
     ],
     submit: "Use key",
-    onSubmit: ({ key }) => setKey(key.trim()),
+    onSubmit: ({ key }) => useKey(key.trim()),
   });
 }
 

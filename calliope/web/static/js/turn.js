@@ -1,19 +1,21 @@
 // A question, and its run from the first step to the answer.
 
 import { events, get, path, post } from "./api.js";
-import { approvalCard } from "./approval.js";
+import { approvalCard, refusalCard } from "./approval.js";
 import { chartView } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { feedback } from "./feedback.js";
 import { fileView } from "./files.js";
+import { followups } from "./followups.js";
 import { assumptions, otherReadings } from "./readings.js";
 import { proposedRule } from "./rule.js";
 import { sqlEditor } from "./sql.js";
 import { liveSteps, stepList } from "./steps.js";
 import { tableView } from "./table.js";
-import { button, code, folded, notice } from "./widgets.js";
+import { button, code, folded, notice, toast } from "./widgets.js";
 
-const RECONNECT_MS = 2000;
+const PAUSE_MS = 2000;
+const pause = () => new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
 const idOf = (run, kind, index) => `${kind}-${index}-of-${run.run_id}`;
 const isWorking = (run) => run.status === "queued" || run.status === "running";
 const isCorrectable = (run) =>
@@ -23,31 +25,58 @@ export function question(text) {
   return h("div.question", null, text);
 }
 
-export function ownQuery(chat, table) {
-  const caption = h("p.muted", null, "Your query");
-  return h("article.stack.turn", null, caption, tableView(table, { chartable: true }), sqlEditor(chat, table, true));
+/** `sql` is as it was typed, and `runId` names the answer that it is an edit of. */
+export function ownQuery(chat, table, sql, runId) {
+  const editor = sqlEditor(chat, { ...table, sql }, { open: true, runId });
+  return h("article.stack.turn", null, h("p.muted", null, "Your query"), tableView(table, { chartable: true }), editor);
 }
 
-/** A later message sends it `superseded`, which ends the offer to approve or retry. */
-export function runTurn(chat, first, isLatest = true) {
+/** A later message sends it `superseded`, which ends the offer to approve or retry, and the wait for follow-ups. */
+export function runTurn(chat, first, isLatest = true, suggests = first.status !== "completed") {
   const element = h("article.stack.turn");
+  const route = path`/runs/${first.run_id}`;
   const steps = liveSteps(first.steps);
-  let [current, lastEvent] = [first, 0];
+  const superseded = new AbortController();
+  let [current, lastEvent, isFollowing] = [first, 0, false];
 
   function show(run) {
+    const wantsFollowups = suggests && isLatest && chat.wantsFollowups();
     current = run;
     chat.setWorking(run.run_id, isWorking(run));
     if (isWorking(run)) {
-      fill(element, steps.element);
-      follow().catch((error) => {
-        chat.setWorking(run.run_id, false);
-        fill(element, notice("error", error.message));
-      });
-    } else fill(element, outcome(chat, run, isLatest, resume));
+      fill(element, run.refusals.map(refusalCard), steps.element);
+      if (!isFollowing) followToItsEnd();
+    } else {
+      const signal = wantsFollowups && AbortSignal.any([chat.signal, superseded.signal]);
+      fill(element, outcome(chat, run, isLatest, resume), followups(chat, run, signal));
+      if (run.status === "needs_approval") watchForAnAnswer(run);
+    }
   }
 
   async function resume(action, body) {
-    show(await post(path`/runs/${first.run_id}/${action}`, { ...body, background: true }));
+    chat.focus();
+    try {
+      const run = await post(`${route}/${action}`, { ...body, background: true });
+      if (run.run_id === first.run_id) return show(run);
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      toast("This has moved on, perhaps in another tab.");
+      show(await get(route));
+    }
+    await chat.catchUp();
+  }
+
+  async function followToItsEnd() {
+    isFollowing = true;
+    try {
+      const run = await follow().finally(() => {
+        isFollowing = false;
+      });
+      if (run) show(run);
+    } catch (error) {
+      chat.setWorking(first.run_id, false);
+      fill(element, notice("error", error.message));
+    }
   }
 
   async function follow() {
@@ -55,21 +84,37 @@ export function runTurn(chat, first, isLatest = true) {
       try {
         for await (const event of events(first.run_id, lastEvent, chat.signal)) {
           lastEvent = event.id;
-          if (event.type === "done") return show(event.data);
+          if (event.type === "done") return event.data;
           steps.add(event);
         }
-        return show(await get(path`/runs/${first.run_id}`));
+        return await get(route);
       } catch (error) {
         if (error.status >= 400 && error.status < 429) throw error;
         // A server that restarts takes its runs up again.
         steps.say("Reconnecting to the server");
-        await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+        await pause();
+      }
+    }
+  }
+
+  /** Another tab may give it. This asks now and then, as an open stream would hold one of a browser's six connections. */
+  async function watchForAnAnswer(waiting) {
+    const asked = (run) => String(run.approvals.map(({ id }) => id));
+    for (await pause(); current === waiting && !chat.signal.aborted; await pause()) {
+      try {
+        const run = document.hidden ? waiting : await get(route);
+        if (current !== waiting || asked(run) === asked(waiting)) continue;
+        show(run);
+        await chat.catchUp();
+      } catch (error) {
+        if (error.status >= 400 && error.status < 429) return;
       }
     }
   }
 
   element.addEventListener("superseded", () => {
     isLatest = false;
+    superseded.abort();
     if (current.status === "needs_approval") show({ ...current, status: "cancelled", approvals: [] });
     else element.querySelector(".retry")?.remove();
   });
@@ -80,7 +125,8 @@ export function runTurn(chat, first, isLatest = true) {
 function outcome(chat, run, isLatest, resume) {
   const query = run.tables.findLast((table) => table.sql) ?? run;
   return [
-    headline(run, isLatest && (() => resume("retry"))),
+    run.refusals.map(refusalCard),
+    headline(run, isLatest && (() => resume("retry", { or_ask_again: true }))),
     assumptions(run),
     run.warnings.map(({ message }) => notice("warning", message)),
     run.plan.length > 0 && h("ol.plan", null, run.plan.map(planStep)),
@@ -92,19 +138,13 @@ function outcome(chat, run, isLatest, resume) {
     h(
       "div.workings",
       null,
-      run.sql && sqlEditor(chat, query),
+      run.sql && sqlEditor(chat, query, { runId: run.run_id }),
       run.code && folded("Python", code(run.code)),
       run.stdout && run.stdout !== run.answer && folded("Output", code(run.stdout)),
       stepList(run),
     ),
     run.proposed_rule && proposedRule(run.proposed_rule),
     isCorrectable(run) && feedback(chat, run),
-    run.followups.length > 0 &&
-      h(
-        "div.actions.followups",
-        null,
-        run.followups.map((text) => button(text, () => chat.ask(text), { kind: "chip" })),
-      ),
   ];
 }
 
@@ -114,7 +154,7 @@ function tables(chat, run) {
   run.tables.forEach((table, index) => {
     const [id, view] = [idOf(run, "table", index), tableView(table, { chartable: !run.charts.length })];
     if (!run.answer_html?.includes(`href="#${id}"`)) others.push(view);
-    else cited.push(h("div.stack", { id }, view, table.sql && sqlEditor(chat, table)));
+    else cited.push(h("div.stack", { id }, view, table.sql && sqlEditor(chat, table, { runId: run.run_id })));
   });
   return [cited, cited.length && others.length ? folded("Other tables", h("div.stack", null, others)) : others];
 }
@@ -128,11 +168,9 @@ function followLink(event) {
 }
 
 function headline(run, retry) {
-  if (run.status === "cancelled") return notice("info", "Stopped.");
-  if (run.error) {
-    const again = retry && h("span.retry", null, button("Retry", retry));
-    return notice("error", h("p", null, run.error.message), again);
-  }
+  const again = retry && h("span.retry", null, button("Retry", retry));
+  if (run.status === "cancelled") return notice("info", h("p", null, "Stopped."), again);
+  if (run.error) return notice("error", h("p", null, run.error.message), again);
   if (!run.answer) return null;
   // The server makes answer_html, with no tag, image or outside link of the model's. No other markup is let in.
   if (run.answer === run.stdout) return code(run.stdout);

@@ -70,6 +70,22 @@ export function loading(text = "Loading") {
   return h("div.loading", { role: "status" }, h("span.spinner"), text);
 }
 
+/** Shows that `work` is under way, with a Stop. Gives its result, or null if that or `signal` has stopped it. */
+export async function stoppable(place, text, work, signal) {
+  const stopper = new AbortController();
+  const stopped = signal ? AbortSignal.any([signal, stopper.signal]) : stopper.signal;
+  const stop = button("Stop", () => stopper.abort(), { kind: "quiet", symbol: "stop" });
+  fill(place, h("div.actions.progress", null, loading(text), stop));
+  try {
+    return await work(stopped);
+  } catch (error) {
+    if (stopped.aborted) return null;
+    throw error;
+  } finally {
+    fill(place);
+  }
+}
+
 const latest = new WeakMap();
 
 /** Fills `place` with what `make` gives. Of several loads under way, the last one counts. */
