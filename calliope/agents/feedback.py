@@ -69,7 +69,7 @@ class Feedback:
         if changed or is_corrected:
             given = GivenFeedback(
                 verdict="corrected" if is_corrected else "right" if verdict.correct else "wrong",
-                sql=verdict.sql,
+                sql=pair.content if pair and is_taught else None,
                 item_id=changed[0].id if changed else None,
                 change_id=change.logged_id,
                 proposed_rule=proposed,
@@ -96,7 +96,7 @@ class Feedback:
         except (Conflict, NotFound):
             # If nothing of it is left in the training, there is only the mark to remove.
             pair = self._pair(principal, given)
-            if pair and _taught(given) and pair.status == "active":
+            if pair and pair.content == given.sql and pair.status == "active":
                 message = "Its SQL has been approved or changed since. An admin can retire it under Knowledge."
                 raise Conflict("changed_since", message) from None
         self._runs.annotate(principal, run_id, "feedback_withdrawn", {})
@@ -115,12 +115,14 @@ class Feedback:
     def _effect(self, principal: Principal, given: GivenFeedback) -> str:
         """Read from the training as it is now, since anyone may have changed that."""
         pair = self._pair(principal, given)
-        if pair is None or pair.status == "retired":
+        if pair is None or pair.status == "retired" or pair.datasource not in self._resources.datasources:
             return "Its SQL is no longer in the training."
         if pair.disputed:
             return "Its SQL is set aside for review."
-        if not _taught(given):
+        if given.sql is None:
             return "Its SQL has been restored since."
+        if pair.content != given.sql:
+            return "Its SQL has been edited since."
         why_not = self._resources.retriever.why_not_rerun(pair)
         if pair.status == "pending":
             return "It waits for an admin." + (f" It will be only an example, since {why_not}." if why_not else "")
@@ -160,11 +162,6 @@ class Feedback:
     def _message_of(self, run: Run) -> str:
         said = self._sessions.recent_messages(run.session_id, None)
         return next((each.content for each in said if each.run_id == run.run_id and each.role == "user"), "")
-
-
-def _taught(given: GivenFeedback) -> bool:
-    """Whether its pair was trained, and not set aside."""
-    return given.verdict == "right" or given.sql is not None
 
 
 def _check(run: Run, asked: Asked | None, verdict: Verdict) -> None:

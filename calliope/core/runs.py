@@ -100,7 +100,7 @@ class GivenFeedback(BaseModel):
     """What a person said of an answer, and what it changed in the training."""
 
     verdict: Annotated[Literal["right", "wrong", "corrected"], OR_NEWER]
-    sql: str | None = None  # of a correction
+    sql: str | None = None  # that was confirmed, or given as the right one
     item_id: str | None = None  # the pair that was trained, or set aside
     change_id: str | None = None
     proposed_rule: ProposedRule | None = None

@@ -34,7 +34,10 @@ def new_tab(browser, complaints):
     with ExitStack() as contexts:
 
         def open_tab(url, viewport=DESKTOP):
-            context = contexts.enter_context(browser.new_context(base_url=url, viewport=viewport))
+            # A spinner that turns would keep a processor busy.
+            context = contexts.enter_context(
+                browser.new_context(base_url=url, viewport=viewport, reduced_motion="reduce")
+            )
             tab, own = context.new_page(), (f"{url}/", f"blob:{url}/", "data:")
             tab.on("console", lambda message: message.type == "error" and complaints.append(message.text))
             tab.on("pageerror", lambda error: complaints.append(error.stack))

@@ -66,7 +66,6 @@ def test_the_last_of_two_edits_is_shown_with_its_question_and_trained(team):
 def test_a_correction_with_fixed_dates_is_rerun_or_the_page_says_why_not(team, question, why_not):
     fixed = "SELECT COUNT(*) AS n FROM customers WHERE last_update >= '2026-01-01'"
     page = answered(team, "admin", question, "SELECT COUNT(*) AS n FROM customers")
-    team.model.script("Count from the start of the year.")
     correct(page, fixed)
     expect(page.locator(".learnt")).to_contain_text(why_not or "this question runs that SQL")
     expect(page.get_by_text("Your query")).to_be_visible()

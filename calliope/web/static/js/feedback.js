@@ -76,7 +76,7 @@ export function feedback(chat, run) {
     const words = h("p", null, h("strong", null, MARKS[verdict]), ` ${effect} `, link);
     return [
       h("div.learnt", { role: "status" }, icon("check"), words),
-      sql && folded("The right SQL", code(sql)),
+      verdict === "corrected" && sql && folded("The right SQL", code(sql)),
       h("div.actions.feedback", null, quiet("Undo", undo), quiet("Correct it", correct, "edit")),
       proposed_rule && proposedRule(proposed_rule),
     ];
