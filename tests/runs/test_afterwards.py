@@ -3,6 +3,7 @@
 import pytest
 
 from calliope.core.errors import ModelError
+from tests.databases import ENGINES
 from tests.harness import sql
 
 TOO_SLOW = ModelError("model_timeout", "Too slow.", status=504)
@@ -39,7 +40,7 @@ def test_only_the_latest_message_is_asked_again_and_a_fault_still_resumes(server
     assert server.post(f"/runs/{cut_off}/retry", or_ask_again=True)["run_id"] == cut_off
 
 
-@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgresql", "mariadb"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_capped_result_is_counted_once(serve, make_database, engine):
     database = make_database(engine, "CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (2), (3), (4), (5)")
     server = serve(max_result_rows=2, sql_datasources_json=[{"name": "shop", "url": database.url}])

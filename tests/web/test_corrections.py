@@ -63,7 +63,8 @@ def test_the_last_of_two_edits_is_shown_with_its_question_and_trained(team):
         ("revenue in Q1 2026", None),
     ],
 )
-def test_a_correction_with_fixed_dates_is_rerun_or_the_page_says_why_not(team, question, why_not):
+def test_a_correction_with_fixed_dates_is_rerun_or_the_page_says_why_not(serve_team, question, why_not):
+    team = serve_team(model_profile="capable")
     fixed = "SELECT COUNT(*) AS n FROM customers WHERE last_update >= '2026-01-01'"
     page = answered(team, "admin", question, "SELECT COUNT(*) AS n FROM customers")
     correct(page, fixed)
