@@ -130,7 +130,9 @@ class Training:
         def described(item: TrainingItem) -> CheckedItem:
             rival = by_subject.get((item.datasource, subject_of(item))) if item.status == "retired" else None
             found = {"problem": problems.get(item.id), "origin": origins.get(item.id)}
-            return CheckedItem(**dict(item) | found, superseded_by=rival if rival and are_rivals(item, rival) else None)
+            return CheckedItem(
+                **dict(item) | found | {"superseded_by": rival if rival and are_rivals(item, rival) else None}
+            )
 
         return list(map(described, items))
 
