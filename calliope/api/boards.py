@@ -1,10 +1,18 @@
+from flask import Response
+
 from calliope.api.current import principal, services
 from calliope.api.routes import Deleted, Routes
+from calliope.api.tables import attachment
 from calliope.core.boards import Board, BoardChanges, Card, CardChanges, ListedBoard, NewBoard, NewCard, Refresh
-from calliope.core.fields import Page
+from calliope.core.fields import Page, Query
 from calliope.core.sessions import Session
+from calliope.exports.exporter import DocumentFormat
 
 blueprint = Routes("boards", __name__)
+
+
+class BoardExport(Query):
+    format: DocumentFormat = "html"
 
 
 @blueprint.post("/boards", status=201)
@@ -36,6 +44,12 @@ def delete_board(board_id: str) -> Deleted:
     """Delete a board, with its cards and everyone's results"""
     services().boards.delete(principal(), board_id)
     return Deleted()
+
+
+@blueprint.get("/boards/<board_id>/export", waits=True)
+def export_board(board_id: str, query: BoardExport) -> Response:
+    """Get a board with your results, as a page that opens offline or as a workbook"""
+    return attachment(services().exporter.board(principal(), board_id, query.format), "board", query.format)
 
 
 @blueprint.post("/boards/<board_id>/refresh", waits=True)

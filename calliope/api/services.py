@@ -7,6 +7,7 @@ from calliope.agents.sql.afterwards import Afterwards
 from calliope.agents.sql.direct import Sql
 from calliope.api.health_check import HealthCheck
 from calliope.boards.boards import Boards
+from calliope.exports.exporter import Exporter
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
@@ -36,6 +37,7 @@ class Services:
     business_metrics: MetricService
     conflicts: Conflicts
     drafts: Drafts
+    exporter: Exporter
     feedback: Feedback
     files: Files
     health: HealthCheck

@@ -1,4 +1,5 @@
 import io
+from typing import Literal
 
 from apiflask.fields import UploadFile
 from flask import Response, send_file
@@ -7,6 +8,7 @@ from pydantic import Field
 from calliope.api.current import principal, services
 from calliope.api.delivery import Delivery, deliver
 from calliope.api.routes import Deleted, Routes
+from calliope.api.tables import attachment
 from calliope.core.errors import InvalidInput
 from calliope.core.fields import Body, Bounded, Code, Images, Page, Query, Text
 from calliope.core.runs import Run
@@ -38,6 +40,10 @@ class CellRequest(Delivery):
 
 class NotebookQuery(Query):
     with_files: bool = Field(False, description="Get a zip of the notebook and the files that it reads.")
+
+
+class ExportQuery(Query):
+    format: Literal["zip", "html", "xlsx"] = Field("zip", description="`zip` is the archive that `import` takes.")
 
 
 class ArchiveForm(Query):
@@ -99,8 +105,11 @@ def notebook(session_id: str, query: NotebookQuery) -> Response:
 
 
 @blueprint.get("/sessions/<session_id>/export", waits=True)
-def export_session(session_id: str) -> Response:
-    """Get the whole session as an archive"""
+def export_session(session_id: str, query: ExportQuery) -> Response:
+    """Get the whole session as an archive, a page that opens offline, or a workbook"""
+    if query.format != "zip":
+        file = services().exporter.conversation(principal(), session_id, query.format)
+        return attachment(file, "conversation", query.format)
     file = services().archives.export(principal(), session_id)
     return send_file(file, "application/zip", as_attachment=True, download_name="session.zip")
 

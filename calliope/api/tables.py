@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import IO, Literal
 
 from flask import Response, send_file
 from pydantic import BaseModel, Field
@@ -8,12 +8,13 @@ from calliope.api.routes import Routes
 from calliope.charts import Chart
 from calliope.core.fields import MaxRows, Offset, Query
 from calliope.core.table import DEFAULT_PAGE_ROWS, Table
-from calliope.sessions.export import export_table
+from calliope.exports.table_file import export_table
 
 blueprint = Routes("tables", __name__)
 
 MEDIA_TYPES = {
     "csv": "text/csv",
+    "html": "text/html",
     "parquet": "application/vnd.apache.parquet",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
@@ -50,4 +51,10 @@ def get_table(table_id: str, query: TableQuery) -> Table | Response:
     if query.format == "json":
         return services().tables.get(principal(), table_id, query.max_rows, query.offset)
     file = export_table(services().tables, principal(), table_id, query.format, allow_partial=query.allow_partial)
-    return send_file(file, MEDIA_TYPES[query.format], as_attachment=True, download_name=f"{table_id}.{query.format}")
+    return attachment(file, table_id, query.format)
+
+
+def attachment(file: IO[bytes], name: str, file_format: str) -> Response:
+    response = send_file(file, MEDIA_TYPES[file_format], as_attachment=True, download_name=f"{name}.{file_format}")
+    response.headers["Content-Security-Policy"] = "sandbox"  # An exported page never runs with this server's origin.
+    return response

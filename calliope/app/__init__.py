@@ -26,6 +26,7 @@ from calliope.compose.registry import Registry
 from calliope.core.address import forget_address, record_address
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
+from calliope.exports.exporter import Exporter
 from calliope.knowledge.change_log import ChangeLog
 from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
@@ -130,14 +131,16 @@ def _build_services(engine: Engine) -> Services:
     direct_sql = Sql(resources, indexer, runs, sessions)
     asker = Asker(resources, engine.card_runner, sessions, conversations, opener, direct_sql, files.upload)
     changes = TrainingHistory(training, ChangeLog(storage.training))
+    boards = Boards(engine.boards, resources, engine.refresher, Pinner(resources, runs, engine.runs, opener), asker)
     return Services(
         afterwards=Afterwards(resources, direct_sql, runs),
         agents=engine.agents,
         archives=Archives(resources.settings, resources.datasources, records, sessions, results, runs, opener),
-        boards=Boards(engine.boards, resources, engine.refresher, Pinner(resources, runs, engine.runs, opener), asker),
+        boards=boards,
         business_metrics=MetricService(resources.datasources, resources.retriever, resources.queries, results),
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         drafts=Drafts(resources, training, engine.training),
+        exporter=Exporter(resources.settings.data_dir, boards, sessions, runs, files, results),
         feedback=Feedback(resources, training, changes, runs, sessions),
         files=files,
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),

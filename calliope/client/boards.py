@@ -1,6 +1,7 @@
 """Boards of pinned answers, which the server refreshes with no model."""
 
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -8,7 +9,7 @@ from pydantic import Field
 from calliope.client.display import printable
 from calliope.client.results import ResultTable
 from calliope.client.runs import run_id_of
-from calliope.client.transport import Transport, route
+from calliope.client.transport import StrPath, Transport, route
 from calliope.core import boards as shown
 from calliope.core.errors import NotFound
 from calliope.core.runs import Run
@@ -113,6 +114,10 @@ class BoardCalls:
         """`values` sets your own values of its parameters. `cards` and `approve` are lists of cards."""
         options |= {name: list(map(_card_id, options[name])) for name in ("cards", "approve") if options.get(name)}
         return self._board(self._transport.post(_route(board, "refresh"), **options))
+
+    def export_board(self, board: BoardOrId, path: StrPath) -> Path:
+        """Saves it with your results, in the format that `path` ends in: .html or .xlsx."""
+        return self._transport.save(_route(board, "export"), path, format=Path(path).suffix[1:].lower())
 
     def delete_board(self, board: BoardOrId) -> None:
         self._transport.call("DELETE", _route(board))

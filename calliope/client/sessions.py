@@ -109,8 +109,9 @@ class SessionCalls(RunCalls):
         return place / notebook
 
     def export_session(self, path: StrPath) -> Path:
-        """A zip of the conversation, its tables and its files."""
-        return self._transport.save(self._route("export"), path)
+        """Saves the conversation to read, if `path` ends in .html or .xlsx. Otherwise as a zip, to import."""
+        file_format = {".html": "html", ".xlsx": "xlsx"}.get(Path(path).suffix.lower())
+        return self._transport.save(self._route("export"), path, format=file_format)
 
     def import_session(self, path: StrPath) -> Session:
         """Makes a session from `export_session`'s file, and goes on in it."""

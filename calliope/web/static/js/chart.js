@@ -1,13 +1,9 @@
-// Draws a Plotly figure in the page's colours. Plotly is large, so it loads with the first chart.
+// A chart in the page. Plotly is large, so it loads with the first chart.
 
 import { fill, h } from "./dom.js";
+import { drawFigure } from "./figure.js";
 import { loading, notice } from "./widgets.js";
 
-const CONFIG = {
-  displaylogo: false,
-  responsive: true,
-  modeBarButtonsToRemove: ["select2d", "lasso2d", "sendChartToCloud"],
-};
 const figures = new WeakMap();
 let library = null;
 
@@ -44,24 +40,5 @@ function loadPlotly() {
 }
 
 function draw(plot) {
-  const {
-    data,
-    layout = {},
-    frames,
-  } = JSON.parse(JSON.stringify(figures.get(plot), (_, value) => (typeof value === "bigint" ? `${value}` : value)));
-  const { color, borderTopColor: line, fontFamily } = getComputedStyle(plot.parentElement);
-  const axis = { gridcolor: line, linecolor: line, zerolinecolor: line, automargin: true, title: { standoff: 12 } };
-  const look = {
-    ...layout.template?.layout,
-    font: { color, family: fontFamily },
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    xaxis: axis,
-    yaxis: axis,
-  };
-  // WebGL traces compile code at run time, which the content security policy forbids.
-  const traces = data.map((trace) => ({ ...trace, type: trace.type?.replace(/gl$/, "") }));
-  const margin = { t: layout.title?.text ? 56 : 28, r: 20, b: 48, l: 56 };
-  const fitted = { ...layout, template: { ...layout.template, layout: look }, margin, width: null, height: null };
-  return window.Plotly.react(plot, { data: traces, layout: fitted, frames, config: CONFIG });
+  return drawFigure(plot, figures.get(plot));
 }

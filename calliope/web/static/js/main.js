@@ -1,12 +1,19 @@
 // The frame: which screen the address names, and the side bar.
 
 import { whenKeyIsWanted } from "./api.js";
+import { boardScreen } from "./board.js";
+import { boardsScreen } from "./boards.js";
 import { chatScreen } from "./chat.js";
 import { fill, h, icon } from "./dom.js";
 import { knowledgeScreen } from "./knowledge.js";
 import { showSessions } from "./sessions.js";
 import { askForKey, showTools } from "./tools.js";
 
+// Each has the link of that id in the side bar.
+const SCREENS = new Map([
+  ["boards", (id, signal) => (id ? boardScreen(id, signal) : boardsScreen())],
+  ["knowledge", knowledgeScreen],
+]);
 const byId = (id) => document.getElementById(id);
 let leaving = new AbortController();
 
@@ -14,10 +21,9 @@ function showScreen() {
   leaving.abort();
   leaving = new AbortController();
   const [, screen, detail] = location.hash.split("/");
-  const isKnowledge = screen === "knowledge";
   openMenu(false);
-  fill(byId("view"), isKnowledge ? knowledgeScreen(detail) : chatScreen(detail, leaving.signal));
-  byId("knowledge").ariaCurrent = isKnowledge ? "page" : null;
+  fill(byId("view"), (SCREENS.get(screen) ?? chatScreen)(detail, leaving.signal));
+  for (const name of SCREENS.keys()) byId(name).ariaCurrent = name === screen ? "page" : null;
   if (matchMedia("(hover: hover)").matches) byId("view").querySelector("[autofocus]")?.focus();
   showSessions();
 }
@@ -30,6 +36,7 @@ function openMenu(open) {
 
 fill(byId("menu"), icon("menu")).onclick = () => openMenu(byId("menu").ariaExpanded !== "true");
 fill(byId("new-chat"), icon("plus"), h("span", null, "New conversation"));
+fill(byId("boards"), icon("board"), h("span", null, "Boards"));
 fill(byId("knowledge"), icon("book"), h("span", null, "Knowledge"));
 document.addEventListener("click", ({ target }) => {
   if (target === document.body || target.closest("#side a")) openMenu(false);

@@ -3,6 +3,7 @@
 import { download, get, patch, path, remove, upload } from "./api.js";
 import { confirmDeletion, dialog } from "./dialog.js";
 import { h } from "./dom.js";
+import { choice, documentChoices } from "./exports.js";
 import { button, field, filePicker, load } from "./widgets.js";
 
 const PAGE = 50;
@@ -39,11 +40,10 @@ export async function rename(session) {
 }
 
 export function offerExports(id) {
-  const choice = (label, text, action) =>
-    h("div.actions.choice", null, h("p", null, text), button(label, action, { symbol: "download" }));
   return dialog({
     title: "Export",
     content: [
+      documentChoices(path`/sessions/${id}/export`, "conversation"),
       choice("Notebook", "A Jupyter notebook that reruns with no model, with the files that it reads.", () =>
         download(path`/sessions/${id}/notebook`, "notebook.zip", { with_files: true }),
       ),

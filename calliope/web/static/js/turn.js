@@ -2,6 +2,7 @@
 
 import { events, get, path, post } from "./api.js";
 import { approvalCard, refusalCard } from "./approval.js";
+import { ownQueryPinButton, pinButton } from "./boards.js";
 import { chartView } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { feedback } from "./feedback.js";
@@ -27,7 +28,12 @@ export function question(text) {
 
 /** `sql` is as it was typed, and `runId` names the answer that it is an edit of. */
 export function ownQuery(chat, table, sql, runId) {
-  const editor = sqlEditor(chat, { ...table, sql }, { open: true, runId });
+  const editor = h(
+    "div.workings",
+    null,
+    sqlEditor(chat, { ...table, sql }, { open: true, runId }),
+    ownQueryPinButton(table),
+  );
   return h("article.stack.turn", null, h("p.muted", null, "Your query"), tableView(table, { chartable: true }), editor);
 }
 
@@ -142,6 +148,7 @@ function outcome(chat, run, isLatest, resume) {
       run.code && folded("Python", code(run.code)),
       run.stdout && run.stdout !== run.answer && folded("Output", code(run.stdout)),
       stepList(run),
+      pinButton(run),
     ),
     run.proposed_rule && proposedRule(run.proposed_rule),
     isCorrectable(run) && feedback(chat, run),
