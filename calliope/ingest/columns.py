@@ -13,7 +13,16 @@ import pyarrow.compute as pc
 
 from calliope.ingest.dates import DAY_OR_MONTH_FIRST, LAST_YEAR, SHORT_YEAR, TWO_DIGITS_EACH, read_dates
 from calliope.ingest.grid import STORED_NUMBERS, Grid, matches, where
-from calliope.ingest.numbers import MISSING, NUMBER_LIKE, TWO_WAYS, are_codes, may_be_codes, read_numbers
+from calliope.ingest.numbers import (
+    FLAG,
+    MISSING,
+    NUMBER_LIKE,
+    TWO_WAYS,
+    are_codes,
+    may_be_codes,
+    read_numbers,
+    without_flags,
+)
 from calliope.ingest.reading import ReadOptions, listed
 
 SAMPLE = 300
@@ -24,10 +33,14 @@ WIDE_NUMBER = re.compile(r"(?=.*[\uff10-\uff19])[-+.,:/% 0-9\uff05\uff0b-\uff1a�
 # What exports write so that a spreadsheet keeps a code as text: ="007" or '00123.
 GUARDED = r"""="(.*)"|'(\+?[0-9][0-9 -]{3,})"""
 DEBIT_OR_CREDIT = rf"(?i)(?:{NUMBER_LIKE}) ?[dc]r\.?|[dc]r\.? ?(?:{NUMBER_LIKE})"
+SIGN_PAIRS = [set(pair.split()) for pair in ("dr cr", "debit credit", "d c", "s h", "soll haben", "af bij")]
+NEARLY_A_NUMBER = rf"[<>≤≥~]?{NUMBER_LIKE}(?: \pL{{1,3}}|[kKMB])?"  # <5, 12 kg, 1.2M
+# What a number would lose of a code: the 0 of 250.10, a + or spaces, or the digits that a spreadsheet cut at 4.01E+12.
+SPELT_AS_A_CODE = r"[0-9]+\.[0-9]+0|\+[0-9]+|[0-9]+(?: [0-9]+)+|[0-9]\.[0-9]+E\+[0-9]+"
 # What a column's name says of values that could be either.
 DATE_NAME = re.compile(r"(?i)(?<![a-z])(day|data|dob|born|due|when)(?![a-z])|date(?![a-z])|datum|fecha|birth|tag\b")
 BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])|geb[ou]r|naissance|nacimiento|nasci")
-CODE_NAME = re.compile(r"(?i)code|version|section|clause|(?<![a-z])(id|ref|sku|icd)(?![a-z])")
+CODE_NAME = re.compile(r"(?i)code|version|section|clause|diagnos|(?<![a-z])(id|ref|sku|icd|ean|upc)(?![a-z])")
 AMOUNT_NAME = re.compile(r"(?i)price|amount|cost|total|value|sales|revenue|balance|rate|weight|score|preis|betrag")
 NOTES = {
     "trimmed": "Spaces around values were removed in {}.",
@@ -36,6 +49,10 @@ NOTES = {
     "text_guards": 'Kept as text, less the ="" or \' that marks a value as text for a spreadsheet: {}.',
     "zero_dashes": "A dash beside the unit, as in $ -, was read as zero in {}.",
     "serial_dates": "Kept as numbers, but perhaps spreadsheet dates, which count days from 1899-12-30: {}.",
+    "no_answer_codes": "Kept as numbers, but a sum or a mean is wrong if this stands for no answer: {}.",
+    "flags": "Kept as text, since numbers carry flags or footnote marks: {}. Name a column in `number_columns` to read "
+    "it as numbers without them.",
+    "flags_removed": "Flags and footnote marks after numbers were left out in {}.",
     "missing_values": "Markers such as NA and - were read as missing values in {}.",
     "codes": "Kept as text, so that leading zeros and long ids survive: {}.",
     "decimal_comma": "The comma was read as the decimal mark in {}. See `decimal`.",
@@ -69,7 +86,7 @@ DOUBTS: dict[str, tuple[str, list[object] | None]] = {
     **dict.fromkeys(("ambiguous_numbers", "decimal_point", "decimal_comma"), ("decimal", [".", ","])),
     **dict.fromkeys(("ambiguous_dates", "day_first", "month_first"), ("day_first", [True, False])),
     **dict.fromkeys(("debit_credit", "signed"), ("negative", ["Dr", "Cr"])),
-    **dict.fromkeys(("ambiguous_codes", "codes"), ("number_columns", None)),
+    **dict.fromkeys(("ambiguous_codes", "codes", "flags"), ("number_columns", None)),
     **dict.fromkeys(("zone", "currency"), ("text_columns", None)),
     "ambiguous_years": ("year_first", [True, False]),
     "short_years": ("last_year", [1999, datetime.now(UTC).year, LAST_YEAR, 2099]),
@@ -214,24 +231,33 @@ def _read_column(
         if name not in options.number_columns:
             if are_codes(values):
                 return kept("codes") if all_match(NUMBER_LIKE) else (text, {})
-            loses_zero = CODE_NAME.search(name) and pc.any(matches(sample, r"[0-9]+\.[0-9]*[1-9]0")).as_py()
-            if not AMOUNT_NAME.search(name) and (loses_zero or may_be_codes(sample)) and all_match(NUMBER_LIKE):
+            is_code = CODE_NAME.search(name) and pc.any(matches(sample, SPELT_AS_A_CODE)).as_py()
+            if not AMOUNT_NAME.search(name) and (is_code or may_be_codes(sample)) and all_match(NUMBER_LIKE):
                 return kept("ambiguous_codes")
         ways = _as_numbers(values, "".join(likely) or marks)
     ways = ways or (_as_booleans(sample) and _as_booleans(values))
     for way in ways.values():
-        way.notes |= told | _serial_dates(name, way.values)
-    if not ways and all_match("[0-9]+"):  # Too long for an integer.
+        way.notes |= told | _stand_ins(name, way.values)
+    if ways:
+        return text, ways
+    if all_match("[0-9]+"):  # Too long for an integer.
         return kept("codes")
-    if not ways and all_match(r"-?\d+:[0-5]\d(?::[0-9.]+)?") and not all_match(r"(?:[01]?\d|2[0-3]):.*"):
+    if all_match(f"(?:{NUMBER_LIKE}|:)(?:{FLAG})?") and not (bare := without_flags(values)).equals(values):
+        if name not in options.number_columns:
+            return Candidate(
+                values, told | {"flags": listed(values.filter(pc.not_equal(bare, values))[:1].to_pylist())}
+            ), {}
+        ways = _read_column(bare, grid, name, options, marks)[1]
+        return text, {
+            mark: Candidate(way.values, way.notes | told | {"flags_removed": ""}) for mark, way in ways.items()
+        }
+    if all_match(r"-?\d+:[0-5]\d(?::[0-9.]+)?") and not all_match(r"(?:[01]?\d|2[0-3]):.*"):
         return kept("durations")
-    if not ways and all_match(r"(?i)[dc]r\.?|debit|credit") and len(pc.unique(sample)) > 1:
+    if {mark.lower().rstrip(".") for mark in pc.unique(sample).drop_null().to_pylist()} in SIGN_PAIRS:
         return kept("sign_column")
-    if not ways and (bare := _without_guards(text.values)) is not None:
+    if (bare := _without_guards(text.values)) is not None:
         return Candidate(bare, text.notes | {"text_guards": ""}), {}
-    if not ways:
-        text.notes |= _odd_value(values, sample, grid)
-    return text, ways
+    return Candidate(text.values, text.notes | _odd_value(values, sample, grid)), {}
 
 
 def _tidy(written: pa.ChunkedArray) -> Candidate:
@@ -258,17 +284,24 @@ def _without_guards(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def _odd_value(values: pa.ChunkedArray, sample: pa.ChunkedArray, grid: Grid) -> dict[str, str]:
     """Names what keeps a column of mostly dates or mostly numbers as text."""
-    for pattern in (rf"\d{{4}}-\d\d-\d\d.*|{DAY_OR_MONTH_FIRST}", NUMBER_LIKE):
-        if pc.mean(matches(sample, pattern)).as_py() >= 0.5:
+    date = rf"\d{{4}}-\d\d-\d\d.*|{DAY_OR_MONTH_FIRST}"
+    sample = sample.filter(pc.invert(matches(sample, "[xXF]")))  # Marks of a suppressed figure.
+    for pattern, nearly in ((date, date), (NUMBER_LIKE, NEARLY_A_NUMBER)):
+        if (pc.mean(matches(sample, nearly)).as_py() or 0) >= 0.5:
             odd = where(pc.invert(matches(values, pattern)))[:1]
             return {"mixed_values": "".join(f"{listed([values[i].as_py()])} in row {grid.row_numbers[i]}" for i in odd)}
     return {}
 
 
-def _serial_dates(name: str, values: pa.ChunkedArray) -> dict[str, str]:
-    if not (DATE_NAME.search(name) and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type))):
+def _stand_ins(name: str, values: pa.ChunkedArray) -> dict[str, str]:
+    """Tells of numbers that may stand for something else: a spreadsheet's days, or a survey's -99."""
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
         return {}
-    return {"serial_dates": ""} if pc.min(values).as_py() > 20_000 and pc.max(values).as_py() < 60_000 else {}
+    least, most = pc.min_max(values).as_py().values()
+    if least in (-9, -99, -999, -9999) and len(pc.unique(values.filter(pc.less(values, 0)))) == 1:
+        return {"no_answer_codes": f"{least:g}"}
+    is_dated = DATE_NAME.search(name) or re.search(r"(?i)(ed|[ _](at|on))$|^(start|end)$", name)
+    return {"serial_dates": ""} if is_dated and 20_000 < least <= most < 60_000 else {}
 
 
 def _as_numbers(values: pa.ChunkedArray, marks: str) -> Candidates:
@@ -293,14 +326,8 @@ def _as_numbers(values: pa.ChunkedArray, marks: str) -> Candidates:
 
 
 def _as_dates(values: pa.ChunkedArray, name: str, options: ReadOptions) -> Candidates:
-    if options.year_first and (dates := read_dates(values, "year_first", options.last_year or LAST_YEAR)) is not None:
-        return {
-            "": Candidate(
-                dates, {"year_first" if matches(values.drop_null(), TWO_DIGITS_EACH)[0].as_py() else "dates": ""}
-            )
-        }
     ways: Candidates = {}
-    for order in ("day_first", "month_first"):
+    for order in ("year_first",) * bool(options.year_first) + ("day_first", "month_first"):
         if (dates := read_dates(values, order, options.last_year or LAST_YEAR)) is None:
             continue
         notes = {"zone": zone} if (zone := getattr(dates.type, "tz", None)) else {"dates": ""}
@@ -313,8 +340,10 @@ def _as_dates(values: pa.ChunkedArray, name: str, options: ReadOptions) -> Candi
             return {"": Candidate(dates, notes)}
         notes.pop("dates", None)
         ways[order] = Candidate(dates, notes | {order: ""})
-        if order == "day_first" and options.day_first is None and pc.all(matches(spelt, r"\d+\..*")).as_py():
-            return {"": ways[order]}  # No country writes month.day.year, whatever the file's other columns do.
+        # No country writes month.day.year, whatever the file's other columns do.
+        is_dotted = order == "day_first" and options.day_first is None and pc.all(matches(spelt, r"\d+\..*")).as_py()
+        if is_dotted or order == "year_first":
+            return {"": ways[order]}
     same = len(ways) == 2 and ways["day_first"].values.equals(ways["month_first"].values)
     return {"": ways["day_first"]} if same else ways
 

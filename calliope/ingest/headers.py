@@ -16,7 +16,8 @@ from calliope.ingest.reading import ReadOptions, listed
 HEAD_ROWS = 200
 ROWS_BELOW = 12
 JUDGED_COLUMNS = 60
-UNIT_MARK = re.compile(r"[(\[{].*[)\]}]|(?i:units?|einheit|unit[éà]|unidad)")
+# A unit, a survey's question or kind of answer, or a census's label.
+DESCRIPTION = re.compile(r"[(\[{].*[)\]}]|.+ .+\?|.*!!.*|(?:Open-Ended )?Response|(?i:units?|einheit|unit[éà]|unidad)")
 
 
 def start_scores(rows: list[Row], numbers: Sequence[int]) -> list[float]:
@@ -138,11 +139,11 @@ def _take_descriptions(grid: Grid, names: Row, count: int) -> None:
         is_rule = all(re.fullmatch(":?-{3,}:?", cell) for cell in filled(row))  # As Markdown draws it.
         if not is_rule and (not words or any(kind_of(cell) != "label" for cell in words)):
             break
-        is_unowned = len(names) > 1 and all(cell in names or UNIT_MARK.fullmatch(cell) for cell in own)
-        is_marked = is_rule or all(map(UNIT_MARK.fullmatch, words))
+        is_unowned = len(names) > 1 and all(cell in names or DESCRIPTION.fullmatch(cell) for cell in own)
+        is_marked = is_rule or all(map(DESCRIPTION.fullmatch, words))
         if is_marked or len(set(words)) > 2 or (is_unowned and not re.search(r"\d", row[0][:3])):
             taken = position + 1
-        elif len(words) > 1 and not position and is_record(head[1], kinds):
+        elif not position and names_values(row, head[1:]):
             message = f"Row {grid.row_numbers[0]} may hold units or a second header: {listed(words)}. It was kept as "
             message += f"data. Set `header_rows` to {count + 1} to join it to the header."
             grid.note("second_header", message, header_rows=[count, count + 1])

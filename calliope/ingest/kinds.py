@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
-from calliope.ingest.numbers import MISSING, NUMBER_LIKE
+from calliope.ingest.numbers import FLAG, MISSING, NUMBER_LIKE
 
 Row = list[str]
 KINDS = {
     "blank": re.compile("|".join(map(re.escape, MISSING))),
-    "year": re.compile(r"(19|20)\d\d"),
+    "year": re.compile(rf"(19|20)\d\d(?:{FLAG})?"),
     "date": re.compile(r"(\d{1,4}[-/. ](\d\d?(?! )|[A-Za-z]{3})[-/. ]|[A-Z][a-z]+ \d\d?, )\d{2,4}([T ].*)?|\d{4}-\d\d"),
-    "number": re.compile(NUMBER_LIKE),
+    "number": re.compile(f"{NUMBER_LIKE}(?:{FLAG})?"),
 }
 
 
@@ -43,7 +43,7 @@ def value_columns(rows: Sequence[Row]) -> dict[int, str]:
 
 def is_record(row: Row, kinds: dict[int, str]) -> bool:
     """Whether the row has values where the table has them."""
-    pairs = [(kind_of(row[i]), usual) for i, usual in kinds.items()]
+    pairs = [(kind_of(row[i]), usual) for i, usual in kinds.items() if i < len(row)]
     return all(kind != "label" for kind, _ in pairs) and any(kind == usual for kind, usual in pairs)
 
 
@@ -52,7 +52,7 @@ def names_values(row: Row, below: Sequence[Row]) -> set[int]:
     kinds = value_columns(below)
     return {
         i
-        for i in (() if is_record((row + [""] * max(kinds, default=0) + [""]), kinds) else kinds)
+        for i in (() if is_record(row, kinds) else kinds)
         if i < len(row)
         and kind_of(row[i]) not in ("blank", kinds[i])
         and all(kind_of(cell) != "label" for each in below for cell in each[i : i + 1])

@@ -4,10 +4,13 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+from openpyxl.utils import get_column_letter
 
 from calliope.core.errors import InvalidInput
 from calliope.ingest.grid import Grid, where
-from calliope.ingest.headers import HEAD_ROWS, ROWS_BELOW, name_columns, take_header
+from calliope.ingest.headers import HEAD_ROWS, JUDGED_COLUMNS, ROWS_BELOW, name_columns, take_header, unique_names
 from calliope.ingest.kinds import Row, filled, is_record, kind_of, names_values, value_columns
 from calliope.ingest.reading import ReadOptions, listed
 from calliope.ingest.totals import drop_totals
@@ -22,25 +25,33 @@ FOOTNOTE = re.compile(
 
 
 def tables_in(grid: Grid, options: ReadOptions) -> list[Grid]:
-    blank = grid.rows_equal_to(dict.fromkeys(range(grid.cells.num_columns), ""))
-    grid.drop(np.union1d(blank, np.flatnonzero(np.isin(grid.row_numbers, options.skip_rows + grid.skipped))))
-    if not grid.cells.num_rows:
-        raise InvalidInput("empty_file", "The file is empty: no cell holds a value. Export it again.")
+    grid.drop(np.flatnonzero(np.isin(grid.row_numbers, skipped := options.skip_rows + grid.skipped)))
     tables = [grid]
     for table in tables:
+        may_split, groups = not options.keep_footer and len(tables) < MOST_TABLES, []
+        if may_split and (right := _split_beside(table)):
+            tables.append(right)
+        table.drop(table.rows_equal_to(dict.fromkeys(range(table.cells.num_columns), "")))
+        blank = np.setdiff1d(np.flatnonzero(np.bincount(table.row_numbers) == 0), skipped).tolist()
+        if not table.cells.num_rows:
+            raise InvalidInput("empty_file", "The file is empty: no cell holds a value. Export it again.")
         table.cells = table.cells.select([i for i in range(table.cells.num_columns) if not table.is_blank(i)])
         first, names = table.row_numbers[0], take_header(table, options)
         _drop_repeats(table, names)
+        if may_split and (rest := _split_under(table, names)):
+            tables.append(rest)
         if not options.keep_footer:
-            if len(tables) < MOST_TABLES and (rest := _split_off(table, names, grid.name)):
-                tables.append(rest)
             _drop_footnotes(table)
-            drop_totals(table)
+            groups = drop_totals(table)
         name_columns(table, names)
+        for place, group in enumerate(groups):
+            name = unique_names([*table.cells.column_names, "group"])[-1]
+            table.cells = table.cells.add_column(place, name, pa.array(group, pa.string()))
+            table.note("groups", f"The names of the groups whose totals were set aside are in the new column {name!r}.")
         if not table.cells.num_rows:
             table.note("no_rows", "The table has a header and no rows.")
             continue
-        if inner := [row for row in (blank + 1).tolist() if first < row < table.row_numbers[-1]]:
+        if inner := [row for row in blank if first < row < table.row_numbers[-1]]:
             table.note("blank_rows", f"Blank rows were skipped: {listed(inner)}.")
         if short := table.row_numbers[where(table.cells.columns[-1].is_null())].tolist():
             table.note("short_rows", f"Rows with too few cells end in missing values: {listed(short)}.")
@@ -50,13 +61,48 @@ def tables_in(grid: Grid, options: ReadOptions) -> list[Grid]:
 
 def _drop_repeats(grid: Grid, names: Row) -> None:
     if len(names) > 1 and (repeats := grid.rows_equal_to(dict(enumerate(names)))).size:
-        grid.note("repeated_header", f"Rows that repeat the header were skipped: {listed(grid.row_numbers[repeats])}.")
+        message = f"Rows that repeat the header were skipped: {listed(grid.row_numbers[repeats])}. If they start "
+        grid.note("repeated_header", message + "tables of other things, a sum mixes them: see `header_row`.")
         grid.drop(repeats)
 
 
-def _split_off(grid: Grid, names: Row, sheet: str | None) -> Grid | None:
-    """Another table begins after a blank row, with a header that is no record of this one."""
-    for gap in (np.flatnonzero(np.diff(grid.row_numbers) > 1)[:HEAD_ROWS] + 1).tolist():
+def _split_beside(grid: Grid) -> Grid | None:
+    """Another table stands past an empty column, with labels and values of its own."""
+    columns = range(grid.cells.num_columns)
+    head = Grid(grid.cells.select(columns[:JUDGED_COLUMNS])).rows(0, HEAD_ROWS)
+    for gap in filter(grid.is_blank, columns[:JUDGED_COLUMNS][2:-2]):
+        beside = {i for i, row in enumerate(head) if len(filled(row[:gap])) > 1}
+        own = [i for i, row in enumerate(head) if len(filled(row[gap:])) > 1]
+        left, right = [head[i][:gap] for i in sorted(beside)], [head[i][gap + 1 :] for i in own]
+        kinds = value_columns(right[1:])
+        if not (kinds and value_columns(left[1:])) or kinds.get(0) == "number" or not any(row[0] for row in right):
+            continue
+        place = f"column {get_column_letter(int(grid.cells.column_names[gap + 1]) + 1)}"
+        # With new names, in the same rows or in scattered ones, these may be more fields of the same records.
+        if right[0][0] not in left[0] and (beside == set(own) or len(own) <= own[-1] - own[0]):
+            message = f"A second table may start at {place}. All was read as one, so a row may hold two records."
+            grid.note("side_by_side", message)
+            return None
+        other = _apart(grid, grid.cells.select(columns[gap:]), grid.row_numbers, place)
+        grid.cells = grid.cells.select(columns[:gap])
+        return other
+    return None
+
+
+def _apart(grid: Grid, cells: pa.Table, numbers: npt.NDArray[np.int64], place: str) -> Grid:
+    name = re.sub(r" ?row \d+$", "", grid.name or "") + f" {place}"
+    other = replace(grid, cells=cells, name=name.strip(), notes=[], units={}, is_further=True)
+    other.row_numbers = numbers
+    message = f"The sheet holds a second table, from {place}, which is kept apart. Set `keep_footer` to read all as one"
+    advice = ", or `header_row` to start at it." if place.startswith("row") else "."
+    grid.note("second_table", message + advice, keep_footer=[False, True])
+    return other
+
+
+def _split_under(grid: Grid, names: Row) -> Grid | None:
+    """Another table begins after a blank row, or with the same names over its values, in a row that is no record."""
+    echoes = grid.rows_equal_to(dict(enumerate(names[1:], start=1))) if len(names) > 2 else np.arange(0)
+    for gap in np.union1d(np.flatnonzero(np.diff(grid.row_numbers) > 1) + 1, echoes[echoes > 0])[:HEAD_ROWS].tolist():
         rows = grid.rows(gap, gap + ROWS_BELOW)
         titles = next((i for i, row in enumerate(rows) if len(filled(row)) > 1), 0)
         header, below = rows[titles], [row for row in rows[titles + 1 :] if len(filled(row)) > 1][:3]
@@ -69,12 +115,7 @@ def _split_off(grid: Grid, names: Row, sheet: str | None) -> Grid | None:
         signs += (len(filled(header)) != len(filled(names))) + (grid.blanks_before(gap) > 1)
         if signs < 2 or not (misfits or len(named) > 1) or is_record(header, kinds):
             continue
-        number = int(grid.row_numbers[gap + titles])
-        rest = replace(grid, cells=grid.cells[gap:], name=f"{sheet or ''} row {number}".strip(), notes=[], units={})
-        rest.row_numbers, rest.is_further = grid.row_numbers[gap:], True
-        message = f"The sheet holds a second table, from row {number}, which is kept apart. To start at it, set "
-        message += f"`header_row` to {number}; to read all as one, set `keep_footer`."
-        grid.note("second_table", message, keep_footer=[False, True])
+        rest = _apart(grid, grid.cells[gap:], grid.row_numbers[gap:], f"row {grid.row_numbers[gap + titles]}")
         grid.keep(0, gap)
         return rest
     return None
@@ -90,7 +131,7 @@ def _drop_footnotes(grid: Grid) -> None:
     def is_remark(row: Row) -> bool:
         cells = filled(row)
         is_few = len(cells) <= max(1, width // 3) and all(kind_of(cell) == "label" for cell in cells)
-        is_marked = FOOTNOTE.match(cells[0]) and not is_record([*row, *[""] * width], kinds)
+        is_marked = FOOTNOTE.match(cells[0]) and not is_record(row, kinds)
         return is_few or (cells[0].endswith(":") and len(cells) == 2) or bool(is_marked)
 
     end = next((i + 1 for i in reversed(range(len(rows))) if not is_remark(rows[i])), len(rows))

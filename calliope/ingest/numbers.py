@@ -21,6 +21,7 @@ SPACE = "[ \u00a0\u202f\u2009]"
 UNIT = r"(?:R|US|CA|AU?|NZ|HK|C)?\$|[€£¥₹₩₽₺₪%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|zł|Kč|kr\.?"
 _DECORATION = rf"(?:{UNIT}|{SPACE}|[-+−()])*"
 NUMBER_LIKE = rf"{_DECORATION}[.,]?[0-9](?:[0-9.,'’]|{SPACE})*(?:[eE][-+]?[0-9]+)?{_DECORATION}"
+FLAG = rf"{SPACE}?(?:[*†‡]+|\[\w\]|\(\w\))|{SPACE}[bcdefnprsuz]{{1,3}}"  # 45*, or 12.3 p for provisional.
 ZERO_DASH = rf"(?:{UNIT}){SPACE}*[-–—]|[-–—]{SPACE}*(?:{UNIT})"  # Zero, in a spreadsheet's accounting format.
 TWO_WAYS = r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*"
 
@@ -42,11 +43,17 @@ def are_codes(values: pa.ChunkedArray) -> bool:
 
 
 def may_be_codes(values: pa.ChunkedArray) -> bool:
-    """Whether numbers would lose what was written: bins such as 2E3, or sections 1.1 and 1.10."""
+    """Whether numbers would lose what was written: bins such as 2E3, sections 1.1 and 1.10, or the month 2026.10."""
+    if pc.all(matches(values, r"(?:19|20)\d\d\.(?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d")).as_py():
+        return bool(pc.any(pc.ends_with(values, "0")).as_py())
     if pc.any(matches(values, r"[0-9]+[eE][0-9]+")).as_py():
         return bool(pc.all(matches(values, r"[0-9]+(?:[eE][0-9]+)?")).as_py())
     dotted = pc.unique(values.filter(matches(values, r"[0-9]+\.[0-9]*[1-9]0*")))
     return len(pc.unique(pc.utf8_rtrim(dotted, "0"))) < len(dotted)
+
+
+def without_flags(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(values, f"(?:{FLAG})$", "")
 
 
 def read_numbers(values: pa.ChunkedArray, decimal: str) -> Numbers | None:

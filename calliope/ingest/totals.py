@@ -11,46 +11,62 @@ import pyarrow.compute as pc
 
 from calliope.ingest.grid import Grid, matches, where
 from calliope.ingest.kinds import Row, filled, kind_of, value_columns
-from calliope.ingest.numbers import NUMBER_LIKE, read_numbers
+from calliope.ingest.numbers import NUMBER_LIKE, read_numbers, without_flags
+from calliope.ingest.outline import Amounts, find_outline
 from calliope.ingest.reading import listed
 
-Amounts = npt.NDArray[np.float64]
 MOST_TOTALS = 2000
+REPORT_ROWS = 5000  # A longer table is not searched for totals that have no such label.
 _SUM = (
     r"(?:grand |sub-? ?|sous-|zwischen|gesamt)?(?:totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt|insgesamt"
-    r"|ergebnis|razem|итого|всего|合计|合計|总计|總計|小计|小計|합계)"
+    r"|ergebnis|razem|ogółem|celkem|toplam|ensemble|итого|всего|合计|合計|总计|總計|小计|小計|합계)"
 )
 STATISTICS: dict[str, Callable[[Amounts], Any]] = {
-    "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media": np.mean,
+    r"(?:\w+ )?average(?: \w+)?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media": np.mean,
     "median": np.median,
     "max|maximum": np.max,
     "min|minimum": np.min,
     "count": np.size,
+    r"std?\.? ?dev|standard deviation": lambda values: np.std(values, ddof=min(values.size - 1, 1)),
 }
 # What a row's label may make it. The first that fits counts.
 ROLES = {
-    "total": rf"(?:.+ )?{_SUM}:?|all|overall",
-    "loose": rf"{_SUM}[ :(].+",  # "Total sales", but also "Total Fitness".
-    "balance": r"(?:(?:opening|closing|beginning|starting|ending|final|previous|new|available) )?balance"
+    "total": rf"(?:.+ |\*+ ?)?{_SUM}[:*¹²³]*|all|overall",
+    "loose": rf"{_SUM}[- :(].+",  # "Total sales", but also "Total Fitness".
+    "balance": r"(?:(?:opening|closing|beginning|starting|ending|final|previous|new|available|ledger) )?balance"
     r"(?: (?:[bc]/?[fd]|brought|carried|forward|as|at|on)\b.*)?:?|(?:\w+ ?)?(?:saldo|kontostand|solde)(?: .*)?"
-    r"|(?:net|gross) (?:income|profit|loss)",
+    r"|(?:net|gross) (?:income|profit|loss)|(?:brought|carried) forward|übertrag",
     **{name: f"(?:{name}):?" for name in STATISTICS},
 }
 
 
-def drop_totals(grid: Grid) -> None:
+def drop_totals(grid: Grid) -> list[list[str | None]]:
+    """Gives a column of names for each level of groups whose own rows were set aside."""
     count = grid.cells.num_rows
     if not (kinds := value_columns(grid.rows(0, min(max(count - 1, 0), 200)))):
-        return
+        return []
     marked = _marked_rows(grid, kinds)
     rows = dict(zip(marked.tolist(), grid.rows_at(marked[:MOST_TOTALS]), strict=False))
     roles = {i: role for i, row in rows.items() if (role := _role(row, kinds, is_at_foot=i >= count - 6))}
+    if not roles and count > REPORT_ROWS:
+        return []
     balances = [i for i, role in roles.items() if role == "undated balance"]
-    proven, doubted = _judge(roles, _amounts(grid, kinds)) if roles else ([], [])
+    amounts = _amounts(grid, kinds)
+    proven, doubted = _judge(roles, amounts)
+    levels = find_outline(amounts, proven + doubted + balances) if count <= REPORT_ROWS else []
+    if heads := sorted(head for level in levels for head in level):
+        rows |= zip(heads, grid.rows_at(np.array(heads)), strict=True)
+        amounts[heads] = np.nan
+        rest = _judge(roles, amounts)
+        # It takes a second proof to drop them: a grand total that adds up only without them.
+        if len(heads) > 1 and len(rest[0]) > len(proven):
+            proven, doubted = sorted(rest[0] + heads), rest[1]
+        else:
+            levels, doubted = [], sorted(doubted + heads)
     # Where most such rows do not add up, as in a breakdown by sex with suppressed cells, they are a category.
     if len(doubted) > len(proven) or (proven and len(marked) > MOST_TOTALS):
         doubted = sorted({*doubted, *proven, *marked[MOST_TOTALS:].tolist()} - ({count - 1} & {*proven}))
-        proven = [i for i in proven if i == count - 1]
+        levels, proven = [], [i for i in proven if i == count - 1]
     for code, positions, message in (
         ("total_row", proven, "A total row that sums up other rows, or holds no amount, was set aside: {}."),
         ("balance_row", balances, "A row with no date is a balance, not a transaction, and was set aside: {}."),
@@ -62,7 +78,9 @@ def drop_totals(grid: Grid) -> None:
     if numbers := grid.row_numbers[doubted].tolist():
         message = f"Rows that may be totals or balances were kept, so a sum may count values twice: {listed(numbers)}."
         grid.note("total_kept", f"{message} Set `skip_rows` to leave them out.", skip_rows=[[], numbers[:MOST_TOTALS]])
-    grid.drop(np.array(proven + balances, dtype=np.int64))
+    grid.drop(gone := np.array(proven + balances, dtype=np.int64))
+    names = [{i: filled(rows[head])[0] for head, group in level.items() for i in group} for level in levels]
+    return [[each.get(i) for i in np.delete(np.arange(count), gone).tolist()] for each in names]
 
 
 def _marked_rows(grid: Grid, kinds: dict[int, str]) -> npt.NDArray[np.int64]:
@@ -71,7 +89,8 @@ def _marked_rows(grid: Grid, kinds: dict[int, str]) -> npt.NDArray[np.int64]:
     labels = [i for i in range(grid.cells.num_columns) if i not in kinds]
     found = [where(matches(grid.cells.column(i), pattern)) for i in {*labels, *list(kinds)[:2]}]
     unlabelled = grid.rows_equal_to(dict.fromkeys({0, *labels}, ""))
-    found += [undated] if kinds.get(0) == "date" and (undated := grid.rows_equal_to({0: ""})).size < 3 else []
+    for dates in [i for i, kind in kinds.items() if kind == "date"][:1]:
+        found += [undated] if (undated := grid.rows_equal_to({dates: ""})).size < 3 else []
     found.append(unlabelled if unlabelled.size * 3 <= grid.cells.num_rows else unlabelled[:0])
     return np.unique(np.concatenate(found))
 
@@ -81,15 +100,20 @@ def _role(row: Row, kinds: dict[int, str], *, is_at_foot: bool) -> str | None:
     words = [cell for cell in row if kind_of(cell) == "label"]
     role = next((role for role in ROLES for word in words if re.fullmatch(ROLES[role], word, re.IGNORECASE)), None)
     is_dated = "date" in map(kind_of, row)
+    lacks_its_date = "date" in kinds.values() and not is_dated
     if role in ("total", "loose") and len(filled(row)) == 1 and row.index(words[0]) in kinds:
         return "bare"  # Its formulas have no stored result.
-    if role == "balance" and "date" in kinds.values() and not is_dated:
+    if role == "balance" and lacks_its_date:
         return "undated balance"
     if role in ("total", "balance"):
         return role
-    if not role and words and (row[0] or kinds.get(0) != "date" or "number" not in map(kind_of, row)):
+    if not role and words and not (lacks_its_date and "number" in map(kind_of, row)):
         return None
+    if role == "loose" and is_dated:
+        return "dated"
     if is_dated or kind_of(row[0]) == "number" or (role in STATISTICS and not (is_at_foot and len(words) == 1)):
+        return None
+    if words and not (role or is_at_foot or kinds.get(0) == "date"):
         return None
     return (role or "undated") if words else "unlabelled"
 
@@ -98,7 +122,7 @@ def _amounts(grid: Grid, kinds: dict[int, str]) -> Amounts:
     """The columns of numbers, with NaN for a cell that holds none."""
     columns = [np.full(grid.cells.num_rows, np.nan)]
     for position in [i for i, kind in kinds.items() if kind != "date"][:20]:
-        cells = pc.utf8_trim_whitespace(grid.cells.column(position))
+        cells = without_flags(pc.utf8_trim_whitespace(grid.cells.column(position)))
         cells = pc.if_else(matches(cells, NUMBER_LIKE), cells, pa.scalar(None, pa.string()))
         readings = [read_numbers(cells, mark) for mark in ".,"] if cells.null_count < len(cells) else []
         columns += [each.values.cast(pa.float64(), safe=False).to_numpy() for each in readings if each]
@@ -118,19 +142,21 @@ def _judge(roles: dict[int, str], amounts: Amounts) -> tuple[list[int], list[int
         size, sums = i - len(gone), running[i] - dropped
         groups = [(size - start, sums - before) for start, before in (bounds[0], *bounds[-100:])]
         ahead = ahead - cells[i] * (i in totals)
-        if role in ("total", "loose"):  # It may also stand over its records.
+        if role in ("total", "loose") or not i:  # It may also stand over its records.
             end = next((each for each in totals if each > i), count)
             groups += [
                 (end - i - 1, running[end] - running[i + 1]),
                 (count - i - 1, running[-1] - running[i + 1] - ahead),
             ]
+        if role in ("total", "loose"):
             fewest = 2 if role == "loose" and len(totals) == 1 else 1
             is_total = any(n >= fewest and _adds_up(cells[i], total, n) for n, total in groups)
-        elif role == "unlabelled":
+        elif role in ("unlabelled", "dated"):  # Records, unless they add up.
             hits = [np.isclose(cells[i], total, rtol=1e-9)[cells[i] != 0] for n, total in groups if n > 1]
             if not any(hit.any() for hit in hits):
                 continue
-            is_total = size > 2 and any(hit.all() for hit in hits)  # Beside its sums, it may hold means or rates.
+            # Beside its sums, it may hold means or rates.
+            is_total = role == "unlabelled" and size > 2 and any(hit.all() for hit in hits)
         elif role in STATISTICS:
             if size < 2 or not (i - 1 in proven[-1:] or STATISTICS[role] is np.mean):
                 continue

@@ -32,7 +32,8 @@ DAMAGE = (
     LookupError,
     SyntaxError,
 )
-PADDING = re.compile(r'(?:"[^"0]*")?00(?:0|\\?[- ]0)*')
+# Number formats that show more than the number: a code's zeros, or a ledger's Dr and Cr.
+TELLING_FORMAT = re.compile(r'(?:"[^"0]*")?0[0#](?:[0#]|\\?[- ]0)*|[^;]*" ?[DC]r"')
 # calamine gives each of these as an empty cell, so they are counted in the XML.
 UNREADABLE_CELLS = {
     "error_cells": (rb' t="e"', "Cells that show an error such as #DIV/0! were read as missing values: {}."),
@@ -48,7 +49,7 @@ class _Look:
     """How an XLSX sheet is shown, which calamine does not tell."""
 
     hidden_rows: list[int] = field(default_factory=list)
-    padded: dict[str, str] = field(default_factory=dict)  # by cell, a number format such as 00000
+    formats: dict[str, str] = field(default_factory=dict)  # by cell, a number format such as 00000
 
 
 def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Grid]:
@@ -76,6 +77,9 @@ def read_workbook(path: Path, options: ReadOptions, reading: Reading) -> list[Gr
         raise InvalidInput("empty_file", "Every sheet that was read is empty. Upload a workbook that holds data.")
     if empty := [grid.name for grid in grids if not grid.cells.num_rows]:
         reading.note("empty_sheets", f"Empty sheets were left out: {listed(empty)}.")
+    if any(grid.name not in looks for grid in filled):
+        message = "Hidden or filtered rows, if there are any, were read too, and codes lack the zeros that a number "
+        reading.note("unseen_formats", message + "format adds. Only XLSX tells of those: save it as that to know.")
     for grid in filled:
         if grid.name in hidden:
             grid.is_hidden = True
@@ -96,7 +100,7 @@ def _inspect_and_repack(path: Path, copy: IO[bytes], reading: Reading) -> dict[s
         formats = [
             codes.get(each.get("numFmtId", ""), "") for each in _elements(archive, "styles.xml", "cellXfs/{*}xf")
         ]
-        paddings = {b"%d" % style: code for style, code in enumerate(formats) if PADDING.fullmatch(code)}
+        telling = {b"%d" % style: code for style, code in enumerate(formats) if TELLING_FORMAT.fullmatch(code)}
         for name in dict.fromkeys(archive.namelist()):
             rows = columns = 0
             look = looks[PurePosixPath(name).name]
@@ -113,8 +117,8 @@ def _inspect_and_repack(path: Path, copy: IO[bytes], reading: Reading) -> dict[s
                         )
                     counts.update({code: len(re.findall(mark, xml)) for code, (mark, _) in UNREADABLE_CELLS.items()})
                     look.hidden_rows += map(int, re.findall(rb'<row r="(\d+)"[^>]* hidden="(?:1|true)"[^>/]*>', xml))
-                    for cell, style in re.findall(rb'<c r="(\w+)"[^>]* s="(\d+)"', xml) if paddings else ():
-                        look.padded |= {cell.decode(): paddings[style]} if style in paddings else {}
+                    for cell, style in re.findall(rb'<c r="(\w+)"[^>]* s="(\d+)"', xml) if telling else ():
+                        look.formats |= {cell.decode(): telling[style]} if style in telling else {}
             check_size(rows, columns, MAX_SHEET_CELLS)
         links = _elements(archive, "_rels/workbook.xml.rels", "Relationship")
         files = {link["Id"]: PurePosixPath(link["Target"]).name for link in links}
@@ -130,9 +134,13 @@ def _elements(archive: zipfile.ZipFile, part: str, path: str) -> list[dict[str, 
     return [dict(each.attrib) for each in fromstring(archive.read(f"xl/{part}")).iterfind("{*}" + path)]
 
 
-def _as_shown(number: int, padding: str) -> str:
+def _as_shown(number: object, code: str) -> object:
     """2134 in the format 00000 is 02134."""
-    shape = re.sub(r'[\\"]', "", padding)
+    if isinstance(number, int | float) and code.endswith(('Dr"', 'Cr"')):
+        return f"{number} {code[-3:-1]}"
+    if type(number) is not int or number < 0:
+        return number
+    shape = re.sub(r'[\\"]', "", re.sub(r"(?<=0)#+", lambda marks: "0" * len(marks[0]), code))
     digits = list(str(number).zfill(shape.count("0")))
     shown = [digits.pop() if mark == "0" else mark for mark in reversed(shape)]
     return "".join(digits + shown[::-1])
@@ -152,10 +160,10 @@ def _grid(sheet: CalamineSheet, look: _Look, options: ReadOptions) -> Grid:
         [int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False)
     ]
-    for place, padding in look.padded.items():
+    for place, code in look.formats.items():
         top, left = (index - 1 for index in coordinate_to_tuple(place))
-        if top < len(rows) and left < len(rows[top]) and type(cell := rows[top][left]) is int and cell >= 0:
-            rows[top][left] = _as_shown(cell, padding)
+        if top < len(rows) and left < len(rows[top]):
+            rows[top][left] = _as_shown(rows[top][left], code)
     merged = sheet.merged_cell_ranges or []
     spans, filled = defaultdict[int, set[int]](set), []
     for (top, left), (bottom, right) in sorted(merged, key=lambda cells: cells[0][1]):

@@ -108,6 +108,14 @@ LAYOUTS = {
     "a product with no price": ("product,price / Pens,2 / Ink,3 / Source code book,", "price", [2, 3, None]),
     "a record with only a name": ("k,a,b,c / x,1,2,3 / y,4,5,6 / The new one,,,", "a", [1, 4, None]),
     "a printed product": ("product,price / Pens,2 / Ink,3 / Printed mugs,", "price", [2, 3, None]),
+    "a census's labels": ("GEO_ID,B01 / Geography,Estimate!!Total: / US01,50 / US02,7", "B01", [50, 7]),
+    "one question": ("id,Q1 / Response ID,How old are you? / R_1,31 / R_2,45", "Q1", [31, 45]),
+    "kinds of answer": ("id,Happy?,Age / ,Response,Open-Ended Response / 101,Very,31 / 102,Not,45", "Age", [31, 45]),
+    "marked totals": ("k,n / a,1 / b,2 / TOTAL-North,3 / c,4 / d,5 / **Total**,9 / Toplam¹,12", "n", [1, 2, 4, 5]),
+    "more statistics": ("who,n / a,1 / b,2 / c,6 / Class average,3 / Std dev,2.65", "n", [1, 2, 6]),
+    "a total of flagged numbers": ("k,n / a,45* / b,30 / Total,75", "k", ["a", "b"]),
+    "flagged years": ("area,2024,2025 (p) / N,1,2 / S,3,5", "2025 (p)", [2, 5]),
+    "an empty column in one table": ("area,Q1,Q2,,n,share / N,1,2,,3,25% / S,4,5,,9,75%", "n", [3, 9]),
     "balances": (
         "Date,Text,n / ,Opening balance,100 / 2026-01-14,Shop,-5 / 2026-01-15,Pay,50 / ,Balance carried forward,145",
         "n",
@@ -129,6 +137,10 @@ def test_only_the_records_are_rows(read, lines, name, values):
         ("release", "1.9 1.10 1.1", None),
         ("version", "1.9 1.10", None),
         ("price", "2.5 2.50", [2.5, 2.5]),
+        ("period", "2026.09 2026.10", None),
+        ("icd9", "250.00 401.9", None),
+        ("dial code", "+44 +1", None),
+        ("EAN", "4.00638E+12 5.01234E+12", None),
         ("account", "01.100 02.200", None),
         ("branch", "20-11-45 30-09-62", None),
         ("sort code", "20-11-04 20-11-04", None),
@@ -165,12 +177,59 @@ def test_a_column_is_converted_only_if_nothing_is_lost(read, name, cells, values
         ("k,v / a,4.50DR / b,9.00 CR / c,0.00", "debit_credit", 0, [-4.5, 9, 0]),
         ("k,v / a,1 / Total,9 / b,2", "total_kept", -1, [1, 2]),
         ("day,k,v / 2026-01-14,a,1 / 2026-01-15,b,2 / ,Available funds,9", "total_kept", -1, [1, 2]),
+        ("k,day,v / a,2026-01-14,1 / b,2026-01-15,2 / Available funds,,9", "total_kept", -1, [1, 2]),
+        ("day,k,v / 2026-01-14,a,1 / 2026-01-15,b,2 / 2026-01-31,Total for January,3", "total_kept", -1, [1, 2]),
+        ("k,v / ,3 / a,1 / b,2", "total_kept", -1, [1, 2]),
+        ("k,v / England,601 / North,101 / Midlands,200 / South,300", "total_kept", -1, [101, 200, 300]),
+        ("area,k,v / N,a,10 / N,b,20 / N,,30 / S,c,5 / S,d,7 / S,,12", "total_kept", -1, [10, 20, 5, 7]),
+        ("k,v / a,10 / b,20 / Q1,30 / c,5 / d,7 / Q2,12 / YTD,42", "total_kept", -1, [10, 20, 5, 7]),
+        ("k,v / a,10 / Carried forward,10 / Brought forward,10 / b,5", "total_kept", -1, [10, 5]),
+        ("k,v / a,12.3 p / b,6.2 / c,: bu / d,45* / e,7 [r]", "flags", -1, [12.3, 6.2, None, 45, 7]),
+        ("k;v / a;1.234,5 e / b;6,2", "flags", -1, [1234.5, 6.2]),
         ("k,v / Opening balance,9 / b,2", "total_kept", -1, [2]),
     ],
 )
 def test_a_doubt_is_settled_by_a_value_that_its_note_offers(read, lines, code, choice, values):
     doubt = note(read(text(lines)), code).doubt
     assert column(read(text(lines), **{doubt.option: doubt.values[choice]}), "v") == values
+
+
+@pytest.mark.parametrize(
+    ("lines", "code"),
+    [
+        ("k,v / a,<5 / b,<5 / c,30", "mixed_values"),
+        ("k,v / a,1.2M / b,300K", "mixed_values"),
+        ("k,v / a,x / b,x / c,12", "mixed_values"),
+        ("k;v / a;4,50 S / b;9,00 H", "mixed_values"),
+        ("n,v / 4,Af / 9,Bij", "sign_column"),
+        ("k,v / a,34 / b,-99", "no_answer_codes"),
+        ("k,ordered / a,46036", "serial_dates"),
+        ("Details,Values / area,n / N,30 / S,12", "second_header"),
+        ("area,n,,item,m / N,1,,Pens,5 / S,2,,Ink,7", "side_by_side"),
+    ],
+)
+def test_what_could_make_a_sum_wrong_is_told(read, lines, code):
+    assert code in [each.code for each in read(text(lines)).notes]
+
+
+@pytest.mark.parametrize("numbers", ["10 20 30", "1 2 3 6", "50 50 50 50 50 50", "20 20 35 35 40 40", "-99 -4 7"])
+def test_numbers_that_add_up_by_chance_get_no_note(read, numbers):
+    assert not read("k,v\n" + "".join(f"k,{number}\n" for number in numbers.split())).notes
+
+
+@pytest.mark.parametrize(
+    ("lines", "place", "first", "second"),
+    [
+        ("k,n,,item,m / N,1,,Pens,5 / S,2,,Ink,7 / Total,3,,Pads,9 / ,,,Clips,2", "column D", [1, 2], [5, 7, 9, 2]),
+        ("2025,,,,2026, / k,n,,,k,m / N,1,,,N,5 / S,2,,,S,7", "column E", [1, 2], [5, 7]),
+        ("k,n,,, / N,1,,item,m / S,2,,Pens,5 / E,4,,Ink,7", "column D", [1, 2, 4], [5, 7]),
+        ("area,n,m / N,1,4 / S,2,3 / item,n,m / Pens,6,5 / Ink,9,7", "row 4", [1, 2], [5, 7]),
+    ],
+)
+def test_a_neighbouring_table_is_kept_apart(read, lines, place, first, second):
+    reading = read(text(lines))
+    assert (column(reading, "n"), reading.tables[1].name, column(reading, "m", 1)) == (first, place, second)
+    assert len(read(text(lines), keep_footer=True).tables) == 1
 
 
 def test_the_words_around_a_table_are_its_notes(read):
@@ -192,6 +251,8 @@ def test_stacked_tables_are_kept_apart(read):
     [
         ("000\\-00\\-0000", 12345678, "012-34-5678"),
         ('"INV-"0000', 7, "INV-0007"),
+        ("0####", 2134, "02134"),
+        ('""0.00" Dr"', 21.5, "21.5 Dr"),
         ("0.00", 7, 7),
         ("[h]:mm", timedelta(hours=25), "25:00:00"),
     ],

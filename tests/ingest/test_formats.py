@@ -126,6 +126,19 @@ def test_a_sheet_with_a_far_cell_is_refused_before_it_is_laid_out(read):
         read(workbook({"S": SALES_ROWS}, lambda sheet: sheet.write("AZ1048576", "x")), "a.xlsx")
 
 
+def test_a_format_whose_hidden_rows_cannot_be_seen_says_so(read):
+    row = '<table:table-row table:visibility="{}"><table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = "".join(row.format(*each) + "</table:table-row>" for each in (("visible", 5), ("filter", 7)))
+    members = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f'<office:spreadsheet><table:table table:name="S">{rows}</table:table></office:spreadsheet>',
+    }
+    reading = read(zipped(members), "a.ods")
+    assert tables(reading) == {"S": {"column_1": [5, 7]}}
+    assert "unseen_formats" in codes(reading) - codes(read(workbook({"S": SALES_ROWS}), "a.xlsx"))
+
+
 def test_content_counts_for_more_than_the_name(read):
     assert tables(read(workbook({"S": SALES_ROWS}), "a.csv")) == {"S": SALES}
     assert tables(read("city\tsales\nKöln\t1.234\nRome\t12\n", "a.xls")) == {None: SALES}

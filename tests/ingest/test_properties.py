@@ -109,6 +109,25 @@ def test_an_export_gives_back_its_records_and_the_words_around_them(read, seed):
     assert {" ".join(row) for row in remarks} <= {line for note in reading.notes for line in note.lines}
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pivot_table_gives_back_its_records_with_their_groups(read, seed):
+    chance = random.Random(seed)
+    depth, step, records = chance.randint(1, 3), chance.choice([1, -1]), []
+
+    def outline(path):
+        """The lines of a group, its own first, and its amount."""
+        if len(path) > depth:
+            records.append((*path, amount := chance.randint(100, 10**6)))
+            return [f"{path[-1]},{amount}"], amount
+        parts = [outline([*path, f"Part {len(path)}{letter}"]) for letter in "abc"[: chance.randint(2, 3)]]
+        amount = sum(each for _, each in parts)
+        return [f"{path[-1] if path else 'Grand Total'},{amount}", *(x for lines, _ in parts for x in lines)], amount
+
+    total, *lines = outline([])[0]
+    (table,) = read("\n".join(["Row Labels,Sum of sales", *lines[::step], total])).tables
+    assert [tuple(row.values()) for row in table.data.to_pylist()] == records[::step]
+
+
 pieces = st.sampled_from(
     [*',,;\t\n\n\r" #-.:%(){}[]\\', "1", "007", "1,234", "a", "é", "NA", "Total", "1/2/2026", "inf"]
 )
