@@ -71,15 +71,16 @@ def _split_beside(grid: Grid) -> Grid | None:
     columns = range(grid.cells.num_columns)
     head = Grid(grid.cells.select(columns[:JUDGED_COLUMNS])).rows(0, HEAD_ROWS)
     for gap in filter(grid.is_blank, columns[:JUDGED_COLUMNS][2:-2]):
-        beside = {i for i, row in enumerate(head) if len(filled(row[:gap])) > 1}
-        own = [i for i, row in enumerate(head) if len(filled(row[gap:])) > 1]
-        left, right = [head[i][:gap] for i in sorted(beside)], [head[i][gap + 1 :] for i in own]
+        pairs = [(row[:gap], row[gap + 1 :]) for row in head]
+        left, right = ([row for row in side if len(filled(row)) > 1] for side in zip(*pairs, strict=True))
         kinds = value_columns(right[1:])
         if not (kinds and value_columns(left[1:])) or kinds.get(0) == "number" or not any(row[0] for row in right):
             continue
         place = f"column {get_column_letter(int(grid.cells.column_names[gap + 1]) + 1)}"
+        own = [i for i, (_, row) in enumerate(pairs) if any(row)]
+        ends_apart = any(len(filled(one + other)) > 1 and not (any(one) and any(other)) for one, other in pairs)
         # With new names, in the same rows or in scattered ones, these may be more fields of the same records.
-        if right[0][0] not in left[0] and (beside == set(own) or len(own) <= own[-1] - own[0]):
+        if right[0][0] not in left[0] and (not ends_apart or len(own) <= own[-1] - own[0]):
             message = f"A second table may start at {place}. All was read as one, so a row may hold two records."
             grid.note("side_by_side", message)
             return None

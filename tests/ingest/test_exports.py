@@ -206,6 +206,7 @@ def test_a_doubt_is_settled_by_a_value_that_its_note_offers(read, lines, code, c
         ("k,ordered / a,46036", "serial_dates"),
         ("Details,Values / area,n / N,30 / S,12", "second_header"),
         ("area,n,,item,m / N,1,,Pens,5 / S,2,,Ink,7", "side_by_side"),
+        ("League,,,, / area,n,,alias,m / N,1,,North,5 / S,2,,South, / E,4,,East,", "side_by_side"),
     ],
 )
 def test_what_could_make_a_sum_wrong_is_told(read, lines, code):
