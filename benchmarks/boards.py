@@ -29,7 +29,7 @@ def board_of(client: Client, model: ScriptedModel, cards: int) -> str:
     for number in range(cards):
         client.new_session()
         model.script(f"```sql\n{QUERY.format(number)}\n```", CHART)
-        card = client.pin(client.ask("Sales by shop", summarize=False, chart=True), board)
+        card = client.pin(client.ask(f"Sales by shop, except kind {number}", summarize=False, chart=True), board)
         assert card.table
         assert card.chart
     return f"{client.url}/api/boards/{board.board_id}"
@@ -37,7 +37,7 @@ def board_of(client: Client, model: ScriptedModel, cards: int) -> str:
 
 def main() -> None:
     model = ScriptedModel()
-    settings = {"llm_provider": "scripted", "model_profile": "small", "embedding_provider": "none"}
+    settings = {"llm_provider": "scripted", "model_profile": "capable", "embedding_provider": "none"}
     with tempfile.TemporaryDirectory() as folder:
         with closing(sqlite3.connect(Path(folder, "sales.sqlite"))) as connection:
             connection.executescript(SALES)
