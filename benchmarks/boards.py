@@ -14,7 +14,7 @@ from benchmarks.common import server, sqlite_datasources
 from calliope.client import Client
 from calliope.models.scripted import ScriptedModel
 
-CARDS, ROUNDS = 12, 400
+CARDS, ROUNDS = 12, 200
 SALES = """
 CREATE TABLE sales AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
 SELECT 'Shop ' || (i % 24) AS shop, i % 97 + 0.5 AS amount, i % 12 AS kind FROM n
@@ -55,9 +55,9 @@ def main() -> None:
             for _ in range(ROUNDS):  # In turns, so that both meet the same load.
                 for cards, url in urls.items():
                     wall, processor = time.perf_counter(), time.process_time()
-                    reply = http.get(url)
+                    board = http.get(url).json()
                     timings[cards].append((time.perf_counter() - wall, time.process_time() - processor))
-                    assert len(reply.json()["cards"]) == cards
+                    assert len(board["cards"]) == cards
     for at, clock in enumerate(("By the clock", "By processor time")):
         one, many = (statistics.median(each[at] for each in timings[cards]) * 1000 for cards in urls)
         print(f"{clock}: {one:.2f} ms for one card, {many:.2f} ms for {CARDS}; ratio {many / one:.2f}")

@@ -28,9 +28,9 @@ def list_boards(query: Page) -> tuple[list[ListedBoard], int]:
 
 
 @blueprint.get("/boards/<board_id>", waits=True)
-def get_board(board_id: str) -> Board:
+def get_board(board_id: str) -> Board | Response:
     """Get a board with your results, first running any card that has none for you"""
-    return services().boards.get(principal(), board_id)
+    return Response(services().boards.as_json(principal(), board_id), mimetype="application/json")
 
 
 @blueprint.patch("/boards/<board_id>", waits=True)

@@ -16,10 +16,9 @@ from calliope.core.boards import (
     MOST_CARDS,
     Board,
     BoardChanges,
+    BoardHeading,
     Card,
     CardChanges,
-    CardOutline,
-    CardResult,
     ListedBoard,
     NewBoard,
     NewCard,
@@ -59,8 +58,12 @@ class Boards:
 
     def get(self, principal: Principal, board_id: str) -> Board:
         """With the caller's stored results. A card that has none for them is run first."""
+        return Board.model_validate_json(self.as_json(principal, board_id))
+
+    def as_json(self, principal: Principal, board_id: str) -> str:
+        """What `get` gives. The results stay as they are stored, since parsing them would take most of the time."""
         board = self._store.get(principal.user, board_id)
-        return self._shown(board, self._refresher.cards(principal, board))
+        return self._json(board, self._refresher.cards(principal, board))
 
     def change(self, principal: Principal, board_id: str, changes: BoardChanges) -> Board:
         board, given = self._own(principal, board_id), changes.model_fields_set
@@ -97,7 +100,8 @@ class Boards:
             board.approved = [each for each in every if each in (*board.approved, *wanted.approve)]
             self._store.change_viewer(board_id, principal.user, approved=board.approved)
         due = every if wanted.cards is None else [*wanted.cards, *wanted.approve]
-        return self._shown(board, self._refresher.cards(principal, board, lambda card: card.card_id in due))
+        cards = self._refresher.cards(principal, board, lambda card: card.card_id in due)
+        return Board.model_validate_json(self._json(board, cards))
 
     def pin(self, principal: Principal, board_id: str, wanted: NewCard) -> Card:
         board, card_id = self._own(principal, board_id), new_id()
@@ -150,11 +154,12 @@ class Boards:
     def _card(self, principal: Principal, board: BoardRecord, card_id: str) -> Card:
         for card in self._refresher.cards(principal, board):
             if card.card_id == card_id:
-                return _with_result(card)
+                return Card.model_validate_json(_card_json(card))
         raise _no_card(card_id)
 
-    def _shown(self, board: BoardRecord, cards: Sequence[CardRecord]) -> Board:
-        return Board(**self._heading(board), cards=list(map(_with_result, cards)))
+    def _json(self, board: BoardRecord, cards: Sequence[CardRecord]) -> str:
+        heading = BoardHeading(**self._heading(board)).model_dump_json()
+        return _merged(heading, f'{{"cards":[{",".join(map(_card_json, cards))}]}}')
 
     def _heading(self, board: BoardRecord) -> dict[str, Any]:
         return dict(board) | {
@@ -166,9 +171,13 @@ class Boards:
         }
 
 
-def _with_result(card: CardRecord) -> Card:
-    outline = {name: getattr(card, name) for name in CardOutline.model_fields}
-    return Card(**outline, **dict(CardResult.model_validate_json(card.result or "{}")))
+def _card_json(card: CardRecord) -> str:
+    return _merged(card.model_dump_json(include={"card_id", "title", "size"}), str(card.result))
+
+
+def _merged(one: str, other: str) -> str:
+    """Joins two JSON objects, neither of them empty."""
+    return f"{one[:-1]},{other[1:]}"
 
 
 def _no_card(card_id: str) -> NotFound:

@@ -14,7 +14,6 @@ from calliope.agents.toolbox import own_query
 from calliope.boards.querying import CardQueries
 from calliope.boards.recipe import Cell, Query, Recipe
 from calliope.boards.typed import Remarks
-from calliope.charts.inert import inert_figure
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, Forbidden
 from calliope.core.logs import audit
@@ -79,9 +78,7 @@ class CellRunner:
         remarks = Remarks(cell.code if cell.saw_figures else "")
         output.stdout += remarks.out_of_text(result.stdout)
         output.printed = result.tables[-1] if result.tables else output.printed
-        output.charts += [
-            {"figure": inert_figure(remarks.out_of_figure(each)), "code": cell.code} for each in result.charts
-        ]
+        output.charts += [{"figure": remarks.out_of_figure(each), "code": cell.code} for each in result.charts]
         for file in (each for each in result.files if each.media_type == "image/png"):
             fits = file.bytes <= LARGEST_PICTURE_BYTES and len(output.pictures.keys() - {file.path}) < MOST_PICTURES
             if fits and (copy := self.session.workspace.outputs.find(file.sha256)):

@@ -80,8 +80,8 @@ class Narrower:
 
     def narrow(self, sql: str, parameters: Sequence[Parameter], values: Mapping[str, Value]) -> Narrowed:
         query, narrowed = check_query(sql, self._source.dialect), Narrowed(sql, {}, [], [])
-        nodes = [(node, table) for node in query.tree.find_all(exp.Table) if (table := self._schema.table_of(node))]
-        tables = list(dict.fromkeys(table.name for _, table in nodes))
+        read = map(self._schema.table_of, query.tree.find_all(exp.Table))
+        tables = list(dict.fromkeys(table.name for table in read if table))
         conditions = defaultdict(list)
         for at, parameter in enumerate(parameters):
             try:
@@ -100,13 +100,20 @@ class Narrower:
                 narrowed.warnings += self._unmatched(places[0], narrowed.params[mark])
             for place in places:
                 conditions[place.path.root].append(self._condition(parameter, value, mark, place))
+        narrowed.sql = self._with_subqueries(query, conditions)
+        return narrowed
+
+    def _with_subqueries(self, query: Query, conditions: Mapping[str, Sequence[str]]) -> str:
+        def swapped(node: exp.Table) -> TableSchema | None:
+            return table if (table := self._schema.table_of(node)) and table.name in conditions else None
+
+        query = self._source.for_subqueries(query, swapped)
         swaps = [
             (node, "*", f"{table.sql_name} WHERE {' AND '.join(conditions[table.name])}")
-            for node, table in nodes
-            if table.name in conditions
+            for node in query.tree.find_all(exp.Table)
+            if (table := swapped(node))
         ]
-        narrowed.sql = apply_edits(query.sql, swapped_for_subqueries(query, swaps, self._source.dialect))
-        return narrowed
+        return apply_edits(query.sql, swapped_for_subqueries(query, swaps, self._source.dialect))
 
     def _columns(self, parameter: Parameter) -> Iterator[tuple[TableSchema, str]]:
         for name in parameter.columns:

@@ -106,6 +106,7 @@ class CardRunner:
             results.snapshot(card.principal, table_id, allow_partial=True)  # which waits for its last row
             table = results.get(card.principal, table_id, CARD_ROWS)
         files = [f"It reads {', '.join(recipe.inputs.files)}, as pinned."] if recipe.inputs.files else []
+        charts = [each | {"figure": _to_store(each["figure"])} for each in output.charts]
         capped = [Notice(code="table_capped", message="Only part of this result is stored.")]
         warnings = [*_standing_warnings(card), *queries.warnings, *output.warnings]
         return CardResult(
@@ -113,8 +114,8 @@ class CardRunner:
             code=recipe.code,
             datasource=next(iter(recipe.datasources), None),
             table=table,
-            chart=output.charts[-1] if output.charts else None,
-            other_charts=output.charts[:-1],
+            chart=charts[-1] if charts else None,
+            other_charts=charts[:-1],
             pictures=list(output.pictures.values()),
             stdout=output.stdout,
             notes=list(dict.fromkeys([*queries.notes, *calendar.notes(recipe), *files])),
@@ -129,7 +130,7 @@ class CardRunner:
         except (InvalidInput, TooLarge) as error:
             output.warnings.append(chart_incomplete(f"These rows could not be drawn. {error.message}"))
         else:
-            output.charts.append({"figure": inert_figure(chart.figure), "code": chart.code})
+            output.charts.append({"figure": chart.figure, "code": chart.code})
             output.warnings += chart.warnings
 
     def _run_cells(self, card: Showing, recipe: Recipe, queries: CardQueries, cancel: CancelToken) -> Output:
@@ -150,6 +151,16 @@ class CardRunner:
                 for each in recipe.inputs.uploads
             }
             return CellRunner(session, queries, recipe, cancel).run(uploads)
+
+
+def _to_store(figure: dict[str, Any]) -> dict[str, Any]:
+    """Safe to show, and without the styles of the kinds of trace that it lacks, which are most of a small figure."""
+    safe: dict[str, Any] = inert_figure(figure)
+    match safe:
+        case {"data": list(traces), "layout": {"template": {"data": dict(styles)} as template}}:
+            kinds = {str(each.get("type", "scatter")) for each in traces}
+            template["data"] = {kind: style for kind, style in styles.items() if kind in kinds}
+    return safe
 
 
 def _standing_warnings(card: Showing) -> list[Notice]:

@@ -52,8 +52,7 @@ class SessionOpener:
 
     def scratch(self, principal: Principal, workspace: Workspace) -> OpenSession:
         """A place to run cells that belongs to no conversation. The caller stops its kernel and removes it."""
-        parts = (self._kernels, self._sessions, self._results, self._datasources)
-        return OpenSession(principal, new_id(), workspace, *parts, self._settings.seen_by(principal).folders_json)
+        return self._at(principal, new_id(), workspace)
 
     def node_with_kernel(self, session_id: str) -> str:
         return node_with_kernel(Workspace(self._folder / session_id))
@@ -121,7 +120,13 @@ class SessionOpener:
     def _open(self, principal: Principal, session_id: str) -> OpenSession:
         self._sessions.get(principal, session_id)
         workspace = Workspace(self._folder / session_id)
-        session = OpenSession(
+        session = self._at(principal, session_id, workspace)
+        if session.has_had_restricted_rows():  # Kept DataFrames would outlast the change, and even a restart.
+            workspace.forget_variables()
+        return session
+
+    def _at(self, principal: Principal, session_id: str, workspace: Workspace) -> OpenSession:
+        return OpenSession(
             principal,
             session_id,
             workspace,
@@ -131,6 +136,3 @@ class SessionOpener:
             self._datasources,
             self._settings.seen_by(principal).folders_json,
         )
-        if session.has_had_restricted_rows():  # Kept DataFrames would outlast the change, and even a restart.
-            workspace.forget_variables()
-        return session

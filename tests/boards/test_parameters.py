@@ -18,7 +18,7 @@ def test_parameters_narrow_every_card_that_they_can_and_say_which(start, make_da
         "SELECT MAX(amount) AS most FROM sales JOIN shops ON shops.id = shop_id WHERE region = 'South'",
         "SELECT MAX(amount) AS most FROM sales WHERE sold_on < '2025-02-01'",
         "SELECT amount FROM targets",
-        "SELECT shops.id, shops.region FROM shops GROUP BY shops.id, shops.region ORDER BY shops.id",
+        "SELECT shops.id, shops.region FROM shops GROUP BY shops.id ORDER BY shops.id",
     ]
     path = board_of(server, *(ask(server, each, "And in 2025?") for each in queries), parameters=[REGION, PERIOD])
     assert rows(server.get(path)) == [[[2, 4000]], [[4000]], [[100]], [[7]], [[1, "North"], [2, "South"]]]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlglot import exp
 
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import InvalidInput, Unavailable
@@ -126,6 +127,10 @@ class Datasource(ABC):
     def today(self) -> date:
         return datetime.now().astimezone(self.settings.timezone).date()
 
+    def for_subqueries(self, query: Query, swapped: Callable[[exp.Table], TableSchema | None]) -> Query:
+        """The query, changed if need be to run where subqueries stand in for the tables that `swapped` describes."""
+        return query
+
     def can_write(self) -> bool:
         """Whether the account has more rights than Calliope needs."""
         return False
@@ -186,8 +191,7 @@ class Datasource(ABC):
         return rows.confine(query) if rows else query  # Last, since a filter or a view may read what is hidden.
 
     def _for_subqueries(self, query: Query, is_swapped: IsSwapped) -> Query:
-        """The query, changed if need be to run where subqueries stand in for some of its tables."""
-        return query
+        return self.for_subqueries(query, lambda table: self.known.table_of(is_swapped(table)))
 
     @contextmanager
     def _watched(

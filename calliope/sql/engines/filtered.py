@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from sqlglot import exp
@@ -51,6 +51,9 @@ class FilteredDatasource(Datasource):
         self._rows(self.whole.schema_seconds)
         closed = self.closed_tables()
         return [table for table in self.known.tables if table.name not in closed]
+
+    def for_subqueries(self, query: Query, swapped: Callable[[exp.Table], TableSchema | None]) -> Query:
+        return self.whole.for_subqueries(query, swapped)
 
     def closed_tables(self) -> dict[str, str]:
         return {name: rows.closed[each] for name, each, rows in self._as_last_fitted() if each in rows.closed}

@@ -1,7 +1,7 @@
 """PostgreSQL: a read-only transaction, and a named cursor, which streams and takes only one statement."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -16,7 +16,7 @@ from sqlglot import exp
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.table import ColumnType, loads_json
 from calliope.sql.access.objects import DatabaseObjects
-from calliope.sql.access.row_filters import FilteredRows, IsSwapped
+from calliope.sql.access.row_filters import FilteredRows
 from calliope.sql.dialects import Traits
 from calliope.sql.engines.postgres_grouping import grouped_in_full
 from calliope.sql.engines.postgres_objects import read_objects, search_path
@@ -134,8 +134,8 @@ class PostgresDatasource(ServerDatasource):
                 return super()._confined(regrouped, rows)
         return confined
 
-    def _for_subqueries(self, query: Query, is_swapped: IsSwapped) -> Query:
-        return grouped_in_full(query, lambda table: self.known.table_of(is_swapped(table)))
+    def for_subqueries(self, query: Query, swapped: Callable[[exp.Table], TableSchema | None]) -> Query:
+        return grouped_in_full(query, swapped)
 
     def _plan(self, query: Query) -> None:
         with self._connected() as connection, self._streaming_cursor(connection) as cursor:
