@@ -149,7 +149,9 @@ class Engine:
                 runs.lapse()  # This server is the store's only one, so whatever is held was cut off.
             self._recovering = every(SWEEP_SECONDS, "Recovering runs", Recovery(runs, runner, self.executor).sweep)
             if role == "worker" or self.broker is None:
-                scheduler = Scheduler(self.boards, self.refresher, resources.keys)
+                scheduler = Scheduler(
+                    self.boards, self.refresher, resources.keys, membership.id if membership else role
+                )
                 every(SWEEP_SECONDS, "Renewing a board's refresh", scheduler.renew)
                 every(SWEEP_SECONDS, "Refreshing boards", scheduler.refresh_due)
                 stack.callback(scheduler.stop)

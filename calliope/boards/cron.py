@@ -1,21 +1,22 @@
 """Reads a board's cron line."""
 
 from datetime import datetime
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
 from calliope.core.errors import InvalidInput
 
 FIELDS = 5  # A sixth would be seconds.
+_timezones = cache(available_timezones)
 
 
 def next_time(schedule: str | None, timezone: str, after: float) -> float | None:
     """In seconds since 1970, as `after` is. Raises if the line or the zone is not understood."""
-    try:
-        start = datetime.fromtimestamp(after, ZoneInfo(timezone))
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InvalidInput("timezone_invalid", f"timezone: {timezone!r} is not one such as Europe/Paris.") from None
+    if timezone not in _timezones():
+        raise InvalidInput("timezone_invalid", f"timezone: {timezone!r} is not one such as Europe/Paris.")
+    start = datetime.fromtimestamp(after, ZoneInfo(timezone))
     if schedule is None:
         return None
     if len(schedule.split()) != FIELDS:

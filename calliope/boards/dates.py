@@ -105,6 +105,8 @@ def read_dates(text: str, asked: Sequence[str], day: date, fiscal: Fiscal | None
             dates.doubtful.append(written)
         elif is_named:
             dates.named.append(written)
+    if dates.moving and not _bound_a_period(list(dates.moving.values())):
+        dates.doubtful += dates.moving
     if dates.moving:
         dates.doubtful += _month_labels(text, list(periods.values()))
     return dates
@@ -155,6 +157,15 @@ def _can_be_written(anchor: Anchor, period: Period, like: str) -> bool:
 def _stay_together(anchors: Sequence[Anchor], written: str, day: date, fiscal: Fiscal | None) -> bool:
     later = (day + days * DAY for days in LATER_DAYS)
     return all(len({each.written(then, fiscal, written) for each in anchors}) == 1 for then in later)
+
+
+def _bound_a_period(anchors: Sequence[Anchor]) -> bool:
+    """If they do not, the query read the period in some other way, and its dates match by chance."""
+    if all("day" in each.period for each in anchors):  # Every date is then simply so many days from today.
+        return True
+    edges = {each.edge for each in anchors if each.back == "none"}
+    is_from_today = any(each.edge in ("today", "tomorrow") for each in anchors)
+    return "start" in edges or is_from_today != bool(edges & {"last", "end"})
 
 
 def _is_joined(found: re.Match[str]) -> bool:

@@ -22,6 +22,7 @@ from calliope.knowledge.metrics.lookups import Lookups
 from calliope.knowledge.metrics.periods import Period
 from calliope.knowledge.metrics.reach import OutOfReach, Path, Place, Reach
 from calliope.knowledge.metrics.request import name_parts
+from calliope.knowledge.metrics.scan import unused
 from calliope.knowledge.metrics.timing import Clock
 from calliope.runs.context import Resources
 from calliope.sql.guard import Query, check_query
@@ -89,7 +90,7 @@ class Narrower:
             except _DoesNotApply as cause:
                 narrowed.uses.append(ParameterUse(name=parameter.name, applies=False, note=str(cause)))
                 continue
-            value, mark = values[parameter.name], f"board_{at}"
+            value, mark = values[parameter.name], unused(f"board_{at}", [each.name for each in query.parameters])
             narrowed.uses.append(
                 ParameterUse(name=parameter.name, applies=True, note=self._note(parameter, value, places, tables))
             )

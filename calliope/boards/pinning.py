@@ -1,5 +1,6 @@
 """Reads a card's recipe out of a run, and copies the files that it needs, so that it outlives the conversation."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +9,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from calliope.boards.calendar import Calendar
 from calliope.boards.dates import Anchors, Dates, names_a_date, periods_in, read_dates
 from calliope.boards.folders import CardFolder
@@ -15,7 +18,7 @@ from calliope.boards.needs import cells_needed, files_read
 from calliope.boards.recipe import Cell, Correction, Inputs, Query, Recipe
 from calliope.boards.record import Exchange, Record
 from calliope.boards.typed import typed_figures
-from calliope.charts import ChartSpec, Drawing, default_spec
+from calliope.charts import Drawing, default_spec
 from calliope.core.boards import LONGEST_NAME, NewCard
 from calliope.core.errors import InvalidInput, TooLarge
 from calliope.core.principal import Principal
@@ -28,19 +31,11 @@ from calliope.sessions.notebook.actions import Queried, Ran
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.opener import SessionOpener
 from calliope.store.disk import sync_to_disk
+from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
 
 # About the answer's words, its chart or its conversation, none of which a card keeps.
-_PASSING_WARNINGS = (
-    "unverified_",
-    "no_summary",
-    "no_chart",
-    "no_followups",
-    "chart_",
-    "memory_",
-    "file_",
-    "variables_",
-)
+_PASSING_WARNING = re.compile(r"(unverified|chart|memory|file|variables)_|no_(summary|chart|followups)")
 
 
 @dataclass
@@ -62,15 +57,14 @@ class Pinner:
         table = self._resources.results.get(principal, table_id, 0)
         if not (table.sql and table.datasource):
             raise InvalidInput("nothing_to_pin", "table_id: no query made this table. Pin its run.")
-        text, today = (
-            f"{table.sql}\n{table.params}",
-            self._resources.datasources.seen_by(principal).get(table.datasource).today(),
-        )
+        today = self._resources.datasources.seen_by(principal).get(table.datasource).today()
+        text = f"{table.sql}\n{table.params}"
         return Recipe(
             title="Query",
             asked_on=today,
             datasources=[table.datasource],
             query=Query(sql=table.sql, datasource=table.datasource, params=table.params),
+            drawing=_drawing(table.chart, [], self._resources.results, principal, table_id),
             fixed_dates=read_dates(text, [text], today, None).named,
             rights=principal.rights_digest,
         )
@@ -108,7 +102,7 @@ class _Reader:
             datasources=list(dict.fromkeys(self.datasources)),
             fixed_dates=list(dict.fromkeys([*doubtful, *(each for dates in self.dates for each in dates.named)])),
             stays_behind=bool(doubtful or (is_relative and not moves)),
-            warnings=[each for each in self.run.warnings if not each.code.startswith(_PASSING_WARNINGS)],
+            warnings=[each for each in self.run.warnings if not _PASSING_WARNING.match(each.code)],
             rights=self.session.principal.rights_digest,
             **parts,
         )
@@ -125,7 +119,10 @@ class _Reader:
         query = self._query(queried[-1].table_id)
         # A whole number in a query is mostly an id or a limit, which is as it should be.
         self._refuse_typed([each for each in self._typed(query.sql, queried[-1]) if "." in each])
-        return {"query": query, "drawing": self._drawing(queried[-1], last)}
+        table = self.record.table(query.result_id)
+        chart = next(reversed(queried[-1].charts), table.chart if table else None)
+        drawing = _drawing(chart, last.said[:1], self.session.results, self.session.principal, query.result_id)
+        return {"query": query, "drawing": drawing}
 
     def _python(self, last: Exchange) -> dict[str, Any]:
         earlier, names = cells_needed([cell for each in self.record.exchanges[:-1] for cell in each.cells], last.cells)
@@ -216,18 +213,6 @@ class _Reader:
         for each in inputs.uploads:
             yield self.folder.table(each.table_id), self.session.results.snapshot(self.session.principal, each.table_id)
 
-    def _drawing(self, queried: Queried, exchange: Exchange) -> Drawing | None:
-        """Without a model's words, and without a line at a figure that came from the result."""
-        if not queried.charts:
-            return None
-        if not (stored := queried.charts[-1].get("drawing")):
-            frame = self.resources.results.frame(self.session.principal, queried.table_id, allow_partial=True)
-            return Drawing(spec=default_spec(frame))
-        drawing, given = Drawing(**stored), values_in("\n".join([*exchange.said, "0"]))
-        lines = [each for each in drawing.spec.reference if isinstance(each, str) or abs(each) in given]
-        kept = drawing.spec.model_dump(exclude={"title", "missing", "left_out"}) | {"reference": lines}
-        return drawing.model_copy(update={"spec": ChartSpec(**kept)})
-
     def _anchors(self, text: str, exchange: Exchange) -> Anchors:
         asked = self.record.asked_before(exchange)
         self.dates.append(read_dates(text, asked, self._day(exchange), self._calendar.fiscal))
@@ -258,6 +243,22 @@ class _Reader:
     @property
     def _calendar(self) -> Calendar:
         return Calendar.of(self.resources, self.datasources)
+
+
+def _drawing(
+    chart: dict[str, Any] | None, said: list[str], results: ResultStore, principal: Principal, table_id: str
+) -> Drawing | None:
+    """How to draw a chart again: without a model's words, and without a line at a figure that the user did not give."""
+    if chart is None:
+        return None
+    try:
+        drawing = Drawing.model_validate(chart.get("drawing"))
+    except ValidationError:  # An earlier release kept only the figure.
+        return Drawing(spec=default_spec(results.frame(principal, table_id, allow_partial=True)))
+    given = values_in("\n".join([*said, "0"]))
+    lines = [each for each in drawing.spec.reference if isinstance(each, str) or abs(each) in given]
+    drawing.spec = drawing.spec.model_copy(update={"reference": lines, "title": "", "missing": "", "left_out": []})
+    return drawing
 
 
 def _nothing_to_pin() -> InvalidInput:

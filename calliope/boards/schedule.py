@@ -7,7 +7,6 @@ from calliope.boards.cron import next_time
 from calliope.boards.refreshing import Refresher
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import Cancelled, NotFound, RightsChanged, ShuttingDown
-from calliope.core.ids import new_id
 from calliope.core.logs import labelled
 from calliope.store.boards import BoardRecord, BoardStore
 from calliope.store.keys import Keys
@@ -18,7 +17,7 @@ class Scheduler:
     _store: BoardStore
     _refresher: Refresher
     _keys: Keys
-    _holder: str = field(default_factory=new_id)
+    _holder: str  # this process's name
     _board_id: str | None = None  # of the one in hand
     _cancel: CancelToken = field(default_factory=CancelToken)
     _stopping: bool = False

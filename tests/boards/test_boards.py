@@ -4,6 +4,7 @@ import pytest
 
 from calliope.core.boards import MOST_CARDS
 from tests.boards.sales import ANOTHER_SALE, BY_REGION, TOTAL, ask, board_of, rows
+from tests.support import wait_for
 
 
 @pytest.mark.every_store
@@ -72,6 +73,24 @@ def test_a_card_that_fails_keeps_its_last_result_until_it_works_again(start, sal
     sales.run("ALTER TABLE sold RENAME TO sales")
     mended = server.post(f"{path}/refresh")["cards"][0]
     assert (mended["error"], mended["failed_at"]) == (None, None)
+
+
+def test_a_chart_that_was_drawn_afterwards_is_pinned_too(start):
+    server = start()
+    run = ask(server, BY_REGION, "Sales by region?")
+    server.model.script(json.dumps({"kind": "pie", "x": "region", "y": "total"}))
+    server.post(f"/tables/{run['tables'][0]['id']}/chart")
+    (card,) = server.get(board_of(server, run))["cards"]
+    assert card["chart"]["figure"]["data"][0]["type"] == "pie"
+
+
+def test_a_cards_rows_do_not_expire_with_other_results(start):
+    server = start()
+    run = ask(server, TOTAL)
+    (card,) = server.get(board_of(server, run))["cards"]
+    server.restart(result_keep_days=1e-9)
+    wait_for(lambda: server.http.get(f"/tables/{run['tables'][0]['id']}?format=csv").status_code == 410)
+    assert "4123" in server.http.get(f"/tables/{card['table']['id']}?format=csv").text
 
 
 def test_what_cannot_be_pinned_is_refused(start):

@@ -50,6 +50,8 @@ def test_dates_move_as_the_question_means_them(question, then, later):
         ("Last month against October", "m IN ('2026-11', '2026-10')"),
         ("Last month (November 2026)", "m = '2026-11'"),
         ("Umsatz im letzten Monat", "m = '2026-11'"),
+        ("Last month", "d >= '2025-11-01' AND d < '2025-12-01'"),
+        ("Last month", "d >= '2026-12-01' AND d < '2026-12-16'"),
         ("Recent sales", "d > '2026-12-01'"),
     ],
 )

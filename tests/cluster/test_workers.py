@@ -40,6 +40,24 @@ def test_what_is_trained_on_one_is_retrieved_by_meaning_on_the_other_and_used_by
     assert item not in found()
 
 
+def test_a_boards_schedule_is_run_once_and_by_a_worker(cluster):
+    one, other = cluster.replicas
+    path = f"/boards/{one.post('/boards', schedule='0 0 1 7 *')['board_id']}"
+    one.post(f"{path}/cards", run_id=ask(one)["run_id"])
+    before = other.get(path)
+    cluster.database.run(
+        "CREATE TABLE claims (holder TEXT); "
+        "CREATE FUNCTION claimed() RETURNS trigger LANGUAGE plpgsql "
+        "AS 'BEGIN INSERT INTO public.claims VALUES (NEW.holder); RETURN NEW; END'; "
+        "CREATE TRIGGER claimed AFTER UPDATE OF holder ON calliope.boards FOR EACH ROW EXECUTE FUNCTION claimed(); "
+        "UPDATE calliope.boards SET due_at = extract(epoch FROM now())"
+    )
+    wait_for(lambda: other.get(path)["next_refresh_at"] == before["next_refresh_at"])
+    assert other.get(path)["cards"][0]["refreshed_at"] > before["cards"][0]["refreshed_at"]
+    roles = cluster.database.run("SELECT role FROM claims JOIN calliope.nodes ON nodes.id = claims.holder")
+    assert [role for (role,) in roles] == ["worker"]
+
+
 def test_a_run_started_on_one_is_locked_streamed_and_cancelled_on_the_other(cluster):
     one, other = cluster.replicas
     run = one.post("/sql/ask", question=(gate := cluster.gate("SELECT 1")).question, background=True)

@@ -28,7 +28,8 @@ class Afterwards:
         chart = self._sql.chart(principal, AboutTable(table_id=table_id), cancel)
         chart.figure = inert_figure(chart.figure)
         cancel.raise_if_cancelled()
-        self._resources.results.keep(table_id, chart=chart.model_dump(mode="json"))
+        for_a_card = {"drawing": chart.drawing and chart.drawing.model_dump()}
+        self._resources.results.keep(table_id, chart=chart.model_dump(mode="json") | for_a_card)
         return chart
 
     def count(self, principal: Principal, table_id: str) -> int | None:
