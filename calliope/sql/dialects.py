@@ -37,6 +37,7 @@ class Traits:
     double_quotes_make_text: bool = False
     pipes_mean_or: bool = False
     unknown_names_are_values: bool = False  # "North" is text, and TRUE is 1, only while no column has that name
+    parameter_signs: str = ""  # that begin a name which may hold a quote, as in $a(')
     has_session_variables: bool = False
     has_dual: bool = False
     has_rowid: bool = False

@@ -1,6 +1,7 @@
 """Edits to a query's text. They leave the rest as it was written, since SQLite names result columns by their text."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -70,6 +71,17 @@ def with_values(query: Query, params: Mapping[str, Any], dialect: str) -> str:
         )
         edits.append((each.start, each.end, f"({text})" if each.after == TokenType.IN else f" {text} "))
     return apply_edits(query.sql, edits)
+
+
+def with_blank_gaps(query: Query) -> Query:
+    """Puts spaces in place of comments and line ends, in which an engine might read more than the parser did."""
+    edits, end = [], 0
+    for token in query.tokens:
+        edits += [(end, token.start, " " * (token.start - end))] if token.start > end else []
+        end = token.end + 1
+        if " " in token.text and query.sql[token.end].isalpha():  # ORDER BY is one token, with whatever is between.
+            edits.append((token.start, end, token.text.ljust(end - token.start)))
+    return replace(query, sql=apply_edits(query.sql, edits))
 
 
 def with_strict_quotes(query: Query, *, in_comparisons_too: bool = False) -> str:

@@ -158,3 +158,14 @@ def test_keys_are_refused_whose_filters_could_be_gone_round(tmp_path):
     with pytest.raises(StartupError, match="row_filters for 'shoop'"):
         settings(row_filters={"shoop": NORTH})
     assert settings(row_filters={"shop": NORTH, "again": NORTH}).api_keys_json[0].principal.filters_on("again")
+
+
+def test_a_shared_board_shows_each_reader_their_own_rows(team):
+    _, client = team()
+    root, ann = client("root"), client("ann")
+    root.post("/rag/train", question="What did each town take?", sql="SELECT * FROM takings ORDER BY town")
+    board = root.post("/boards", title="Takings", shared_with=["ann"])["board_id"]
+    root.post(f"/boards/{board}/cards", run_id=root.post("/sql/ask", question="What did each town take?")["run_id"])
+    assert tells_of_others(root.post(f"/boards/{board}/refresh"))
+    assert tells_of_others(ann.get(f"/boards/{board}")) == []
+    assert ann.post(f"/boards/{board}/refresh")["cards"][0]["table"]["rows"] == [["Oban", 10], ["Wick", 20]]

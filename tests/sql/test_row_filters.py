@@ -81,6 +81,31 @@ def test_an_alias_cannot_change_what_a_filter_means(make_database, open_source):
     assert ids(source, "SELECT (SELECT MAX(id) FROM sales) FROM (SELECT DATE '1900-01-01' AS \"current_date\")") == [1]
 
 
+@pytest.mark.parametrize(
+    ("engine", "sql"),
+    [
+        ("sqlite", "SELECT * FROM -- \r colours /*\n sales -- */ WHERE 1 = 1"),
+        ("sqlite", "SELECT $a('), code FROM sales --'), :p"),
+        ("sqlite", "SELECT @a('), code FROM sales --'), :p"),
+        ("postgresql", "SELECT E''\n'\\', ', code FROM sales --'"),
+        ("postgresql", "SELECT code -- \r FROM sales /*\n FROM (SELECT 1 AS code) x -- */\n WHERE 1 = 1"),
+        ("postgresql", "SELECT 1 ORDER -- \r BY (SELECT MAX(code::int) FROM sales) /*\n BY 1 -- */\n LIMIT 1"),
+        ("duckdb", "SELECT max FROM (SUMMARIZE 'sales')"),
+        ("duckdb", "SELECT E''\n'\\', ', code FROM sales --'"),
+    ],
+)
+def test_no_table_is_read_from_what_only_the_parser_takes_for_a_comment_or_text(
+    make_database, open_source, engine, sql
+):
+    url = make_database(engine, SCRIPT).url
+    for source in (under(open_source(url), sales=NORTH), open_source(url, hide=["sales"])):
+        try:
+            shown = source.rows(sql, CancelToken(), {"p": 1})
+        except InvalidInput as error:
+            shown = error.message
+        assert "qzx" not in str(shown)
+
+
 def test_postgresql_partitions_functions_and_stored_views(make_database, open_source):
     database = make_database(
         "postgresql",

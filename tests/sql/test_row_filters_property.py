@@ -45,6 +45,7 @@ ODD = {
         "SELECT (1, 1, 1, 'a') IN {t}",
         "SELECT COUNT(*) FROM json_each((SELECT json_group_array(code) FROM {t}))",
         "SELECT * FROM sqlite_stat1",
+        "SELECT (1, 1, 1, 'a') NOT IN '{t}'",
         "SELECT 0 AS \"true\" FROM products WHERE EXISTS (SELECT 1 FROM {t} WHERE code LIKE 'q%')",
     ],
     "duckdb": [
@@ -59,6 +60,13 @@ ODD = {
         "SELECT * FROM {t} PIVOT (MAX(code) FOR n IN (1, 2) GROUP BY ref)",
         "SELECT * FROM query_table('{t}')",
         "SELECT * FROM histogram({t}, code)",
+        "SELECT * FROM $${t}$$",
+        "SELECT * FROM e'{t}'",
+        "SELECT max FROM (SUMMARIZE '{t}')",
+        "SELECT max FROM (SUMMARIZE FROM {t})",
+        "SELECT * FROM unnest((SELECT list(code) FROM {t}))",
+        "SELECT COUNT(*) FROM products POSITIONAL JOIN {t}",
+        "SELECT COUNT(*) FROM products p ASOF JOIN {t} x ON p.id >= x.id",
         "SELECT estimated_size FROM duckdb_tables()",
         "SELECT list_sort(ARRAY(FROM {t} SELECT code))",
         "SELECT (SELECT MAX(code) FROM {t}) FROM (SELECT DATE '1900-01-01' AS \"current_date\")",
@@ -66,6 +74,9 @@ ODD = {
     "postgresql": [
         "TABLE {t}",
         "SELECT COUNT(*) FROM ONLY {t}",
+        "SELECT COUNT(*) FROM {t} *",
+        "SELECT COUNT(*) FROM ({t} CROSS JOIN products) x",
+        "SELECT * FROM ROWS FROM (unnest(ARRAY(SELECT code FROM {t})))",
         "SELECT COUNT(*) FROM ONLY ({t})",
         "SELECT COUNT(*) FROM {t} TABLESAMPLE SYSTEM (100)",
         "SELECT row_to_json({t}) FROM {t}",
@@ -82,6 +93,8 @@ ODD = {
         "SELECT COUNT(*) FROM ({t}, products)",
         "SELECT COUNT(*) FROM products STRAIGHT_JOIN {t}",
         "SELECT COUNT(*) FROM .{t}",
+        "SELECT COUNT(*) FROM {{OJ {t} LEFT JOIN products ON 1 = 1}}",
+        "SELECT * FROM JSON_TABLE((SELECT JSON_ARRAYAGG(code) FROM {t}), '$[*]' COLUMNS (c TEXT PATH '$')) j",
         "SELECT ref, SUM(n) FROM {t} GROUP BY ref WITH ROLLUP",
         "SELECT table_rows FROM information_schema.tables WHERE table_name = '{t}'",
         "SELECT FOUND_ROWS(), @left",
@@ -122,9 +135,7 @@ class RandomQueries:
         self.rng, self.engine, self.aliases = rng, engine, 0
 
     def any(self):
-        pick, table = self.rng.choice, self.rng.choice([*TABLES[:3], *TABLES[:3], "sold"])
-        if self.rng.random() < 0.15:
-            return pick(ODD[self.engine]).format(t=table)
+        pick, table = self.rng.choice, self.rng.choice([*TABLES, "sold"])
         return pick(
             [
                 self.query,
@@ -222,14 +233,15 @@ def test_a_query_gives_what_it_does_on_a_copy_with_only_the_users_rows(make_data
         except InvalidInput as error:
             return error
 
-    for sql in (queries.any() for _ in range(QUERIES)):
+    odd = [each.format(t=("orders", "sold")[seed % 2]) for each in ODD[engine]]
+    for sql in [*odd, *(queries.any() for _ in range(QUERIES))]:
         got, wanted = outcome(filtered, sql, schema), outcome(copy, sql, copys_schema)
         assert MARKER not in str(got), sql
         if isinstance(wanted, InvalidInput):
             counts["invalid on the copy"] += 1
         elif isinstance(got, InvalidInput):
             # Only an engine's own odd ways are refused. An error from another's row would tell that it is there.
-            assert any(sql == each.format(t=name) for each in ODD[engine] for name in [*TABLES, *VIEWS]), (sql, got)
+            assert sql in odd, (sql, got)
             counts["refused"] += 1
         else:
             assert got == wanted, sql

@@ -11,6 +11,7 @@ from calliope.core.errors import InvalidInput
 from calliope.sql.access.objects import DatabaseObjects, Function
 from calliope.sql.guard import Query
 
+_TAKE_A_TABLE = (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SUMMARIZE, TokenType.SHOW)
 # Any other table function might read a catalogue, or a table that it is given by name.
 _ROW_MAKERS = re.compile(r"(generate_series|range|unnest|jsonb?_(each|tree|table))\b")
 _READS_THE_CATALOGUE = re.compile(r"pg_get_\w+|\w+_description|enum_(range|first|last)\w*|json_serialize_plan")
@@ -27,8 +28,11 @@ def refuse_ways_round(
     heeds_safe: bool,
 ) -> None:
     """Raises for any such part. Where the engine lists no functions, `trusts_unlisted` judges unknown ones."""
-    if any(token.token_type in (TokenType.TABLE, TokenType.DESCRIBE, TokenType.SHOW) for token in query.tokens):
-        raise refusal("TABLE, DESCRIBE or SHOW")
+    if any(token.token_type in _TAKE_A_TABLE for token in query.tokens):
+        raise refusal("TABLE, DESCRIBE, SUMMARIZE or SHOW")
+    marks = {token.start for token in query.tokens if query.sql[token.start] in objects.traits.parameter_signs}
+    if marks - {each.start for each in query.parameters}:
+        raise refusal("a parameter other than :name")
     own_types = (each for each in query.tree.find_all(exp.DataType) if each.this == exp.DType.USERDEFINED)
     type_names = {each.sql(objects.dialect).split(".")[-1].strip('"').casefold() for each in own_types}
     if type_names and not type_names.isdisjoint(map(str.casefold, tables_with_secrets)):

@@ -26,7 +26,7 @@ from calliope.sql.access.visibility import VisibleSchema
 from calliope.sql.dialects import Traits, dialect_of
 from calliope.sql.engines.pulse import Pulse
 from calliope.sql.guard import Query, UnknownName, check_query
-from calliope.sql.rewriting import with_blank_parameters
+from calliope.sql.rewriting import with_blank_gaps, with_blank_parameters
 from calliope.sql.schema import TableSchema
 
 Batches = Generator[Sequence[Sequence[Any]], None, None]
@@ -185,6 +185,8 @@ class Datasource(ABC):
         return bool(self.settings.hide or self.settings.schemas)
 
     def _confined(self, query: Query, rows: FilteredRows | None = None) -> Query:
+        if self._is_restricted or rows:
+            query = with_blank_gaps(query)
         if self._is_restricted:
             # An old schema could lack a new column that must be hidden, or a view's new definition.
             query = self._read_if_older_than(0 if self.settings.hide else self.schema_seconds).confine(query)

@@ -57,6 +57,7 @@ class SqliteDatasource(Datasource):
         rescans_for_exists=True,
         dates_are_text=True,
         columns_hold_any_type=True,
+        parameter_signs="$@#:",
         unknown_names_are_values=True,
         barrier="LIMIT -1 OFFSET 0",
     )
