@@ -54,6 +54,7 @@ def place_upload(waiting: str, path: str) -> None:
     """Puts an upload in the place of an earlier file, at the moment when it came."""
     if not Path(waiting).is_file():
         raise FileNotFoundError(f"{waiting!r} is not in {Path.cwd()}. Export the notebook with its files.")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).unlink(missing_ok=True)
     shutil.copyfile(waiting, path)
 

@@ -10,10 +10,10 @@ from calliope.api.current import principal, services
 from calliope.api.routes import Deleted, Routes
 from calliope.core.errors import InvalidInput
 from calliope.core.faults import invalid_fields
-from calliope.core.fields import Page, Query
+from calliope.core.fields import Body, Page, Query
 from calliope.ingest import ReadOptions
-from calliope.sandbox.workspace import FileInfo
-from calliope.sessions.files import Uploaded
+from calliope.sessions.files import ListedFile
+from calliope.sessions.uploads import Uploaded
 
 blueprint = Routes("files", __name__)
 
@@ -30,6 +30,11 @@ class UploadForm(Query):
     file: UploadFile | None = Field(description="The file, sent as multipart form data.")
     options: str = Field("{}", description="JSON that overrides what is inferred; see docs/files.md.")
     replace: bool = Field(False, description="Take the place of the file, and of any variable, of this name.")
+    folder: str = Field("", description="The subfolder to put it in, such as exports/2026.")
+
+
+class Reread(Body):
+    options: ReadOptions = Field(ReadOptions(), description="In place of all that were set before; see docs/files.md.")
 
 
 class Version(Query):
@@ -48,15 +53,33 @@ def upload(session_id: str, form: UploadForm) -> Uploaded:
     except ValidationError as error:
         raise invalid_fields(error, "options") from None
     source = cast(BinaryIO, form.file.stream)
-    return services().files.upload(
-        principal(), session_id, form.file.filename or "", source, parsed, replace=form.replace
+    return services().uploads.add(
+        principal(), session_id, form.file.filename or "", source, parsed, folder=form.folder, replace=form.replace
     )
 
 
+@blueprint.post("/sessions/<session_id>/files/<path:path>/reread", waits=True, status=201)
+def reread(session_id: str, path: str, body: Reread) -> Uploaded:
+    """Read an upload's original again with other options, in place of its tables"""
+    return services().uploads.reread(principal(), session_id, path, body.options)
+
+
+@blueprint.post("/sessions/<session_id>/files/<path:path>/preview", waits=True)
+def preview(session_id: str, path: str, body: Reread) -> Uploaded:
+    """Show what reading an upload again would give, and change nothing"""
+    return services().uploads.preview(principal(), session_id, path, body.options)
+
+
+@blueprint.get("/sessions/<session_id>/uploads")
+def list_uploads(session_id: str, query: Page) -> tuple[list[Uploaded], int]:
+    """List the uploads in the order in which they came, with those that were deleted or replaced"""
+    return services().uploads.page(principal(), session_id, query)
+
+
 @blueprint.get("/sessions/<session_id>/files")
-def list_files(session_id: str, query: Page) -> tuple[list[FileInfo], int]:
+def list_files(session_id: str, query: Page) -> tuple[list[ListedFile], int]:
     """List the uploads, and the files that cells made"""
-    return query.of(services().files.list(principal(), session_id))
+    return services().files.page(principal(), session_id, query)
 
 
 @blueprint.get("/sessions/<session_id>/files/<path:path>")

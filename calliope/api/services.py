@@ -21,6 +21,7 @@ from calliope.runs.subscriptions import Subscriptions
 from calliope.sessions.archives import Archives
 from calliope.sessions.files import Files
 from calliope.sessions.sessions import Sessions
+from calliope.sessions.uploads import Uploads
 from calliope.store.keys import Keys
 from calliope.store.results import ResultStore
 from calliope.store.sessions import SessionStore
@@ -40,6 +41,7 @@ class Services:
     exporter: Exporter
     feedback: Feedback
     files: Files
+    uploads: Uploads
     health: HealthCheck
     history: History
     keys: Keys

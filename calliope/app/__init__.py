@@ -40,6 +40,7 @@ from calliope.runs.subscriptions import Subscriptions
 from calliope.sessions.archives import Archives
 from calliope.sessions.files import Files
 from calliope.sessions.sessions import Sessions
+from calliope.sessions.uploads import Uploads
 from calliope.store.archive import ArchiveStore
 from calliope.store.history import HistoryStore
 from calliope.store.questions import QuestionStore
@@ -143,6 +144,7 @@ def _build_services(engine: Engine) -> Services:
         exporter=Exporter(resources.settings.data_dir, boards, sessions, runs, files, results),
         feedback=Feedback(resources, training, changes, runs, sessions),
         files=files,
+        uploads=Uploads(opener),
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         keys=resources.keys,

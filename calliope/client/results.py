@@ -12,7 +12,7 @@ from calliope.client import display
 from calliope.client.frames import read_frame
 from calliope.client.transport import StrPath, Transport, route
 from calliope.core.errors import CalliopeError, NotFound
-from calliope.core.notice import Notice
+from calliope.core.notice import FileNote, Notice
 from calliope.core.runs import Reading, Run
 from calliope.core.table import Table
 from calliope.core.table_views import table_as_html, table_as_text
@@ -45,15 +45,21 @@ class ResultTable(Table, _Remote):
 
     def to_pandas(self, *, allow_partial: bool = False) -> "pd.DataFrame":
         """`allow_partial` accepts a result that the server capped."""
-        path = route("tables", self.id)
-        return read_frame(self._transport.read(path, format="parquet", allow_partial=allow_partial))
+        return read_frame(self._transport.read(self._route(), format="parquet", allow_partial=allow_partial))
 
     def save(self, path: StrPath, *, allow_partial: bool = False) -> Path:
         """As CSV, XLSX or Parquet, by the suffix."""
         file_format = Path(path).suffix.lower().removeprefix(".")
         if file_format not in ("csv", "xlsx", "parquet"):
             raise ValueError("The file's name must end in .csv, .xlsx or .parquet.")
-        return self._transport.save(route("tables", self.id), path, format=file_format, allow_partial=allow_partial)
+        return self._transport.save(self._route(), path, format=file_format, allow_partial=allow_partial)
+
+    def _route(self) -> str:
+        if not self.id:
+            raise NotFound(
+                "table_not_found", "A preview is not stored, and has only its `rows`. Reread the file first."
+            )
+        return route("tables", self.id)
 
     def __repr__(self) -> str:
         return display.printable(table_as_text(self))
@@ -72,6 +78,11 @@ class File(_Remote):
     media_type: str
     bytes: int
     url: str | None = None  # of a run's file
+    # Of an upload: its tables, and how it was read or why it could not be.
+    tables: list[ResultTable] = []
+    notes: list[FileNote] = []
+    options: dict[str, Any] = {}
+    refusal: Notice | None = None
 
     def read(self, *, original: bool = False) -> builtins.bytes:
         return self._transport.read(self._route(original), original=original or None)
@@ -165,13 +176,16 @@ class Uploaded:
 
     paths: list[str] = field(default_factory=list)
     tables: list[ResultTable] = field(default_factory=list)
-    notes: list[Notice] = field(default_factory=list)
+    notes: list[FileNote] = field(default_factory=list)
+    is_preview: bool = False
 
     @property
     def variables(self) -> list[str]:
         return [str(table.variable) for table in self.tables]
 
     def __repr__(self) -> str:
-        lines = [f"Uploaded {', '.join(self.paths)}"]
-        lines += [f"{each.variable}: {each.row_count:,} rows, {len(each.columns)} columns" for each in self.tables]
+        lines = [f"{'Preview of' if self.is_preview else 'Uploaded'} {', '.join(self.paths)}"]
+        for each in self.tables:
+            lines.append(f"{each.variable}: {each.row_count:,} rows, {len(each.columns)} columns")
+            lines += [table_as_text(each)] if self.is_preview else []
         return display.printable("\n".join([*lines, *(f"Note: {note.message}" for note in self.notes)]))

@@ -14,7 +14,7 @@ from calliope.client.runs import RunCalls, as_data_urls
 from calliope.client.sources import files_of
 from calliope.client.transport import StrPath, route
 from calliope.core.errors import NotFound
-from calliope.core.notice import Notice
+from calliope.core.notice import FileNote
 from calliope.core.sessions import Message, Session
 
 if TYPE_CHECKING:
@@ -58,11 +58,18 @@ class SessionCalls(RunCalls):
         return Message(**self._transport.post(self._route("messages"), images=as_data_urls(images), **fields))
 
     def upload(
-        self, source: "StrPath | pd.DataFrame", name: str | None = None, *, replace: bool = False, **options: Any
+        self,
+        source: "StrPath | pd.DataFrame",
+        name: str | None = None,
+        *,
+        replace: bool = False,
+        keep_folders: bool = False,
+        **options: Any,
     ) -> Uploaded:
         """Takes a file, a folder, a glob or a DataFrame. `options` are the reader's, as in docs/files.md.
 
         `name` is a DataFrame's variable in the session (`df` by default), or another name for a single file.
+        With `keep_folders`, a folder's files keep their paths, from the folder's own name down.
         """
         uploaded, form = Uploaded(), {"options": json.dumps(options), "replace": replace}
         if not isinstance(source, str | os.PathLike):
@@ -73,12 +80,24 @@ class SessionCalls(RunCalls):
         paths = files_of(source)
         if name and len(paths) > 1:
             raise ValueError(f"name is for one file, and {os.fspath(source)!r} names {len(paths)}.")
+        top = Path(source).expanduser()
+        if keep_folders and not top.is_dir():
+            raise ValueError(f"keep_folders is for a folder, and {os.fspath(source)!r} is not one.")
         for path in paths:
+            if keep_folders:
+                own: dict[str, Any] = {"folder": Path(top.resolve().name, path.parent.relative_to(top)).as_posix()}
+            else:  # Two files of one name, from different subfolders, must not replace each other.
+                own = {"replace": False} if path.name in uploaded.paths else {}
             with path.open("rb") as file:
-                # Two files of one name, from different subfolders, must not replace each other.
-                is_repeat = path.name in uploaded.paths
-                self._send(name or path.name, file, form | {"replace": replace and not is_repeat}, uploaded)
+                self._send(name or path.name, file, form | own, uploaded)
         return uploaded
+
+    def reread(self, path: str, *, preview: bool = False, **options: Any) -> Uploaded:
+        """Reads an upload again, even a refused one, with these options alone. A `preview` changes nothing."""
+        with about_file(path):
+            action = self._route("files", *path.split("/"), "preview" if preview else "reread")
+            reply = self._transport.post(action, options=options)
+        return self._add(reply, Uploaded(is_preview=preview))
 
     def files(self) -> list[File]:
         listed = self._transport.every(self._route("files"), "files")
@@ -137,6 +156,10 @@ class SessionCalls(RunCalls):
         self._own_session()
         with about_file(name):
             reply = self._transport.call("POST", self._route("files"), files={"file": (name, file)}, data=form)
-        uploaded.paths.append(reply["path"])
+        self._add(reply, uploaded)
+
+    def _add(self, reply: dict[str, Any], uploaded: Uploaded) -> Uploaded:
+        uploaded.paths.append(path := reply["path"])
         uploaded.tables += [ResultTable.of(self._transport, table) for table in reply["tables"]]
-        uploaded.notes += [Notice(code=each["code"], message=f"{name}: {each['message']}") for each in reply["notes"]]
+        uploaded.notes += [FileNote(**each | {"message": f"{path}: {each['message']}"}) for each in reply["notes"]]
+        return uploaded

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import threading
 import time
 from collections import deque
@@ -106,8 +107,16 @@ class Kernels:
 
     def variables(self, session_id: str, workspace: Workspace) -> dict[str, str]:
         """What the next cell will find, each with a short description. A table is listed once a cell has used it."""
-        ledger = Ledger.of(workspace)
-        return (ledger if self._holds_variables(session_id) else ledger.restored()).variables
+        return self._next_ledger(session_id, workspace).variables
+
+    def changed_tables(self, session_id: str, workspace: Workspace) -> dict[str, str]:
+        """The variables that were given a table and no longer hold just that, each with the table's file."""
+        ledger = self._next_ledger(session_id, workspace)
+        return {
+            name: file
+            for name, file in ledger.tables.items()
+            if name in ledger.variables and (not ledger.kept.get(name) or os.path.lexists(workspace.kept_file(name)))
+        }
 
     def losses(self, session_id: str, workspace: Workspace) -> Notice | None:
         """What the next cell will lack, because the kernel has ended since the last one."""
@@ -204,6 +213,10 @@ class Kernels:
             spare.workspace, self._spare = workspace, None
             return spare
         return None
+
+    def _next_ledger(self, session_id: str, workspace: Workspace) -> Ledger:
+        ledger = Ledger.of(workspace)
+        return ledger if self._holds_variables(session_id) else ledger.restored()
 
     def _holds_variables(self, session_id: str) -> bool:
         kernel = self._kernels.get(session_id)

@@ -1,5 +1,6 @@
 """A session's folder. Model-written code fills it, so nothing here follows a link or trusts a name."""
 
+import errno
 import hashlib
 import itertools
 import mimetypes
@@ -10,7 +11,7 @@ import stat
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -24,12 +25,14 @@ from calliope.store.disk import sync_to_disk
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 240  # File systems allow 255; the rest is room for " (2)".
+_MAX_PATH_BYTES = 700
 _HAS_DIR_FD = os.open in os.supports_dir_fd
 # Without O_NONBLOCK, opening a FIFO waits for ever. Each system lacks one of these flags.
 _READ_FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_IN_THE_WAY = (None, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOENT, errno.EACCES)
 _BAD_NAME = re.compile(r"\A\.{0,2}\Z|[\x00/\ud800-\udfff]")
 _BAD_WINDOWS_NAME = re.compile(r'[\\<>:"|?*]|[. ]\Z|\A(con|prn|aux|nul|com\d|lpt\d)(\.|\Z)', re.IGNORECASE)
-_EXTENSION = re.compile(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst))?\Z")
+_EXTENSION = re.compile(r"(?<=[^/])(\.\w+)?(\.(gz|bz2|xz|zst))?\Z")
 
 # A table of our own, because the system's differs by machine: Windows calls a CSV file an Excel sheet.
 _MEDIA_TYPES = mimetypes.MimeTypes().types_map[True] | {
@@ -181,17 +184,36 @@ class Workspace:
             partial.unlink(missing_ok=True)
         return _describe(claimed.name, size)
 
-    def free_name(self, name: str) -> str:
+    def free_name(self, path: str, giving_way: Collection[str] = ()) -> str:
         """Itself, or `name (2).ext` when it is taken, even by a link or by an upload that a cell has deleted."""
-        numbered = (_EXTENSION.sub(rf" ({number})\g<0>", name, count=1) for number in itertools.count(2))
+        numbered = (_EXTENSION.sub(rf" ({number})\g<0>", path, count=1) for number in itertools.count(2))
         folders = (self.files_dir, self.originals_dir)
-        names = itertools.chain([name], numbered)
-        return next(each for each in names if not any(os.path.lexists(folder / each) for folder in folders))
+        return next(
+            each
+            for each in itertools.chain([path], numbered)
+            if (each in giving_way and self.is_as_uploaded(each))
+            or not any(os.path.lexists(folder / each) for folder in folders)
+        )
+
+    @contextmanager
+    def place(self, top: str, path: str) -> Iterator[tuple[str | Path, int | None]]:
+        """Makes the folders of a path in `files` or `originals`. Yields a name, and the `dir_fd` that goes with it."""
+        *parents, name = path.split("/")
+        self._made(top)
+        with ExitStack() as opened:
+            try:
+                folder = opened.enter_context(self._folder(parents, top, make=True))
+            except OSError as error:
+                if error.errno not in _IN_THE_WAY:
+                    raise
+                message = f"{'/'.join(parents)[:200]!r} cannot be a folder here, as a file has that name. Rename it."
+                raise InvalidInput("invalid_file_name", message) from None
+            yield (name, folder) if isinstance(folder, int) else (folder / name, None)
 
     def original(self, path: str) -> Path | None:
         file = self.root / "originals" / path
         with suppress(OSError):  # The name is too long.
-            return file if _usable(path) and file.is_file() else None
+            return file if is_file_path(path) and file.is_file() else None
         return None
 
     def is_as_uploaded(self, path: str) -> bool:
@@ -202,14 +224,16 @@ class Workspace:
             return all(now.read(len(piece)) == piece for piece in pieces) and not now.read(1)
         return False
 
-    def originals(self) -> list[Path]:
-        return sorted((self.root / "originals").glob("*"))
+    def originals(self) -> dict[str, Path]:
+        """By the path of each upload."""
+        top = self.root / "originals"
+        return {file.relative_to(top).as_posix(): file for file in sorted(top.rglob("*")) if file.is_file()}
 
     def place_for(self, path: str, *, original: bool) -> Path:
         """Where a file of an archive goes. Only for a workspace in which no cell has run, and so holds no link."""
         place = (self.originals_dir if original else self.files_dir).joinpath(*path.split("/"))
         with suppress(OSError):
-            if is_file_path(path, nested=not original):
+            if is_file_path(path):
                 place.parent.mkdir(parents=True, exist_ok=True)
                 place.touch(exist_ok=False)
                 return place
@@ -287,36 +311,45 @@ class Workspace:
             raise NotFound("file_not_found", f"This session has no file {path[:200]!r}.") from None
 
     @contextmanager
-    def _folder(self, parts: Sequence[str]) -> Iterator[int | Path]:
+    def _folder(self, parts: Sequence[str], top: str = "files", *, make: bool = False) -> Iterator[int | Path]:
         """Goes down one step at a time. A descriptor, unlike a path, cannot be swapped for a link meanwhile."""
-        top = self.root / "files"
         if not _HAS_DIR_FD:
-            folder = top.joinpath(*parts)
-            if os.path.realpath(folder) != str(self.root.resolve().joinpath("files", *parts)):
+            folder = self.root.joinpath(top, *parts)
+            if os.path.realpath(folder) != str(self.root.resolve().joinpath(top, *parts)):
                 raise FileNotFoundError
+            if make:
+                folder.mkdir(parents=True, exist_ok=True)
             yield folder
             return
         with ExitStack() as opened:
-            fd = os.open(top, _READ_FLAGS | os.O_DIRECTORY)
+            fd = os.open(self.root / top, _READ_FLAGS | os.O_DIRECTORY)
             opened.callback(os.close, fd)
             for part in parts:
+                if make:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, dir_fd=fd)
+                        os.fsync(fd)
                 fd = os.open(part, _READ_FLAGS | os.O_DIRECTORY, dir_fd=fd)
                 opened.callback(os.close, fd)
             yield fd
 
 
-def file_name(sent: str) -> str:
-    """The name under which a file that was sent is stored, unless that is taken."""
-    name = re.split(r"[/\\]", sent)[-1].strip()
-    if not _usable(name) or re.search(r"[\x00-\x1f\x7f]", name) or len(name.encode()) > _MAX_NAME_BYTES:
-        raise InvalidInput("invalid_file_name", f"{name[:80]!r} cannot be a file's name. Rename the file.")
-    return name
+def file_name(sent: str, folder: str = "") -> str:
+    """The path under which a file that was sent is stored, unless that is taken."""
+    parts = [*(folder.split("/") if folder else ()), re.split(r"[/\\]", sent)[-1].strip()]
+    for name in parts:
+        if not _usable(name) or re.search(r"[\x00-\x1f\x7f\\]", name) or len(name.encode()) > _MAX_NAME_BYTES:
+            raise InvalidInput("invalid_file_name", f"{name[:80]!r} cannot be a file's or a folder's name. Rename it.")
+    if not is_file_path(path := "/".join(parts)) or len(path.encode()) > _MAX_PATH_BYTES:
+        message = f"A path may have {_MAX_DEPTH} folders and {_MAX_PATH_BYTES} bytes. Upload a folder further down."
+        raise InvalidInput("invalid_file_name", message)
+    return path
 
 
-def is_file_path(path: str, *, nested: bool = True) -> bool:
+def is_file_path(path: str) -> bool:
     """Whether a session could have a file there."""
     parts = path.split("/")
-    return all(map(_usable, parts)) and len(parts) <= 1 + (_MAX_DEPTH if nested else 0)
+    return all(map(_usable, parts)) and len(parts) <= 1 + _MAX_DEPTH
 
 
 def suffix_for(media_type: str) -> str:

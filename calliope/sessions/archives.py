@@ -97,8 +97,8 @@ class Archives:
                 for suffix, path in self._results.files(table.id).items():
                     if path.exists():
                         archive.write(path, f"tables/{table.id}{suffix}", zipfile.ZIP_STORED)
-            for path in workspace.originals():
-                archive.write(path, f"originals/{path.name}")
+            for name, path in workspace.originals().items():
+                archive.write(path, f"originals/{name}")
             for each in workspace.list_files():
                 with (
                     suppress(NotFound),
@@ -189,11 +189,11 @@ def _copies(archived: ArchivedSession, workspace: Workspace) -> dict[str, tuple[
 def _check_file_names(archived: ArchivedSession) -> None:
     """Refuses unsafe file names, since they become URLs, and names in a notebook's zip."""
     history = archived.upload_history
-    uploaded = [*history.uploaded_at, *(each.path for each in history.replaced)]
+    uploaded = [*history.uploaded_at, *history.present(), *(each.path for each in history.replaced)]
     uploaded += [each.path for each in archived.uploads]
     written = archived.written_files()
     if not (
-        all(is_file_path(path, nested=False) for path in uploaded)
+        all(map(is_file_path, uploaded))
         and all(is_file_path(FileInfo(**file).path) for file in written)
         and all(re.fullmatch(DIGEST, file["sha256"]) for file in written if file.get("sha256") is not None)
     ):

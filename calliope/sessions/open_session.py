@@ -97,6 +97,11 @@ class OpenSession:
     def variables(self) -> dict[str, str]:
         return self.kernels.variables(self.session_id, self.workspace)
 
+    def changed_by_cells(self, frames: Sequence[Frame]) -> set[str]:
+        """The variables of those frames that no longer hold their table as it is stored."""
+        changed = self.kernels.changed_tables(self.session_id, self.workspace)
+        return {frame.variable for frame in frames if Path(changed.get(frame.variable, "")).stem == frame.table.id}
+
     def losses(self) -> Notice | None:
         return self.kernels.losses(self.session_id, self.workspace)
 

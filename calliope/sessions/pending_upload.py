@@ -8,7 +8,7 @@ came, and finishes or undoes it, so the same code follows a success, an error an
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -16,7 +16,7 @@ from typing import BinaryIO
 import pyarrow as pa
 from pydantic import BaseModel
 
-from calliope.core.errors import StoreError
+from calliope.core.errors import InvalidInput, StoreError
 from calliope.sandbox.ledger import Ledger
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.upload_history import drop_unlisted_copies, history_file
@@ -31,6 +31,7 @@ _FOLDERS = ("originals", "files")
 
 class _Plan(BaseModel):
     path: str
+    swaps_in: list[str] = list(_FOLDERS)  # no folder, when the original is only read again
     new_in: list[str]  # the folders in which it replaces nothing
     table_ids: set[str]
     stale_variables: set[str]
@@ -57,6 +58,7 @@ class PendingUpload:
     @contextmanager
     def settled_afterwards(self) -> Iterator[None]:
         try:
+            (self._workspace.files_dir.parent / self._folder.name).mkdir()
             yield
         finally:
             try:
@@ -66,7 +68,6 @@ class PendingUpload:
 
     def receive(self, source: BinaryIO) -> Path:
         """Stages the uploaded bytes, and returns a copy that no cell can swap while it is read."""
-        (self._workspace.files_dir.parent / self._folder.name).mkdir()
         with self._new("originals").open("xb") as target:
             shutil.copyfileobj(source, target)
         shutil.copy2(self._new("originals"), self._new("files"))
@@ -79,21 +80,24 @@ class PendingUpload:
         self._delete_if_unused(self._stored[-1])
         return self._stored[-1]
 
-    def place_for(self, name: str, *, replace: bool) -> str:
-        there = self._workspace.files_dir / name
-        is_folder = not there.is_symlink() and there.is_dir()
-        return name if replace and not is_folder else self._workspace.free_name(name)
+    def place_for(self, name: str, refused: Collection[str], *, replace: bool) -> str:
+        """A file that was refused gives way to the next one."""
+        places = (self._workspace.root / folder / name for folder in _FOLDERS)
+        is_folder = any(there.is_dir() and not there.is_symlink() for there in places)
+        return name if replace and not is_folder else self._workspace.free_name(name, refused)
 
     def commit(self, path: str, uploads: Sequence[Upload], history: UploadHistory) -> None:
+        """With no file received, only the tables and the history change."""
         session, workspace = self._session, self._workspace
-        places = {"originals": workspace.originals_dir / path, "files": workspace.files_dir / path}
+        swaps_in = [folder for folder in _FOLDERS if self._new(folder).exists()]
         replaced = self._uploads_at(path)
         for upload in replaced:
             self._delete_if_unused(upload.table_id)
         made_by_cells = {upload.variable for upload in uploads} & Ledger.of(workspace).variables.keys()
         plan = _Plan(
             path=path,
-            new_in=[folder for folder, place in places.items() if not os.path.lexists(place)],
+            swaps_in=swaps_in,
+            new_in=[folder for folder in swaps_in if not os.path.lexists(workspace.root / folder / path)],
             table_ids={upload.table_id for upload in uploads},
             stale_variables=made_by_cells | {upload.variable for upload in replaced},
         )
@@ -101,12 +105,13 @@ class PendingUpload:
         (draft := self._plan.with_suffix(".partial")).write_text(plan.model_dump_json(), encoding="utf-8")
         sync_to_disk(self._history, draft)
         sync_to_disk(draft.replace(self._plan), self._folder)
-        for folder, place in places.items():
-            if folder not in plan.new_in:
-                _set_aside(place, self._old(folder))
-                sync_to_disk(self._folder, self._plan)
-            self._new(folder).replace(place)
-        sync_to_disk(workspace.originals_dir, workspace.files_dir)
+        for folder in swaps_in:
+            with self._place(folder, path) as (name, folder_fd):
+                if folder not in plan.new_in:
+                    _set_aside(name, folder_fd, self._old(folder))
+                    sync_to_disk(self._folder, self._plan)
+                os.replace(self._new(folder), name, dst_dir_fd=folder_fd)
+        sync_to_disk(workspace.root)
         self._swapped.touch()
         try:
             sync_to_disk(self._swapped)
@@ -126,7 +131,7 @@ class PendingUpload:
                 self._finish(plan)
             else:
                 self._undo(plan)
-            sync_to_disk(self._workspace.originals_dir, self._workspace.files_dir)
+            sync_to_disk(self._folder)
             self._plan.unlink()
             sync_to_disk(self._folder)
         # Files first, since deleting from the store takes room.
@@ -146,12 +151,22 @@ class PendingUpload:
         self._session.kernels.forget(self._workspace, *plan.stale_variables)
 
     def _undo(self, plan: _Plan) -> None:
-        for folder in _FOLDERS:
-            place = self._workspace.root / folder / plan.path
-            if os.path.lexists(self._old(folder)):
-                self._old(folder).replace(place)
-            elif folder in plan.new_in and not self._new(folder).exists():
-                place.unlink(missing_ok=True)
+        for folder in plan.swaps_in:
+            is_set_aside = os.path.lexists(self._old(folder))
+            if is_set_aside or (folder in plan.new_in and not self._new(folder).exists()):
+                # A cell may have put something else in the place of its folder.
+                with suppress(InvalidInput, FileNotFoundError), self._place(folder, plan.path) as (name, folder_fd):
+                    if is_set_aside:
+                        os.replace(self._old(folder), name, dst_dir_fd=folder_fd)
+                    else:
+                        os.unlink(name, dir_fd=folder_fd)
+
+    @contextmanager
+    def _place(self, folder: str, path: str) -> Iterator[tuple[str | Path, int | None]]:
+        with self._workspace.place(folder, path) as (name, folder_fd):
+            yield name, folder_fd
+            if folder_fd is not None:
+                os.fsync(folder_fd)
 
     def _delete_if_unused(self, table_id: str) -> None:
         """Marks a table for `settle` to delete, unless an upload then uses it."""
@@ -167,10 +182,10 @@ class PendingUpload:
         return self._folder / f"old-{folder}"
 
 
-def _set_aside(file: Path, backup: Path) -> None:
+def _set_aside(file: str | Path, folder_fd: int | None, backup: Path) -> None:
     """Backs a file up, by a hard link where the file system has them, so that a reader never finds the file missing."""
     with suppress(FileNotFoundError):  # A cell has just deleted it.
         try:
-            os.link(file, backup, follow_symlinks=False)
+            os.link(file, backup, src_dir_fd=folder_fd, follow_symlinks=False)
         except (OSError, NotImplementedError):
-            file.replace(backup)
+            os.replace(file, backup, src_dir_fd=folder_fd)

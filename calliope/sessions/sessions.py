@@ -9,8 +9,7 @@ from calliope.sessions.images import decode_images, save_images
 from calliope.sessions.opener import SessionOpener
 from calliope.sessions.running import SessionRuns
 from calliope.sessions.transcript import waiting_calls
-from calliope.sessions.upload_history import save_history
-from calliope.store.archive import UploadHistory
+from calliope.sessions.upload_history import history_after_reset, save_history
 from calliope.store.results import ResultStore
 from calliope.store.sessions import Message, SessionStore
 
@@ -47,7 +46,7 @@ class Sessions:
         self._results.delete_queries(session_id)
         with self._opener.exclusively(principal, session_id) as session:
             session.workspace.forget_variables()
-            save_history(session.workspace, UploadHistory())
+            save_history(session.workspace, history_after_reset(session))
         return self._store.get(principal, session_id)
 
     def delete(self, principal: Principal, session_id: str) -> None:

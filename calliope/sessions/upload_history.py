@@ -1,10 +1,12 @@
-"""Remembers when each upload came, and the replaced ones that a run could have read, for exported notebooks."""
+"""Remembers when each upload came and how it was read, and the replaced ones that a run could have used."""
 
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
+from calliope.core.uploads import HowRead, UploadRecord
 from calliope.sandbox.workspace import Workspace
 from calliope.sessions.open_session import OpenSession
 from calliope.store.archive import ReplacedUpload, UploadedVariable, UploadHistory
@@ -38,23 +40,60 @@ def drop_unlisted_copies(workspace: Workspace) -> None:
     workspace.replaced_uploads.remove_all_but({each.sha256 for each in load_history(workspace).replaced})
 
 
-def history_without(workspace: Workspace, path: str) -> UploadHistory:
-    history = load_history(workspace)
+def history_of(session: OpenSession) -> UploadHistory:
+    """The history, with a record for each upload that an earlier release stored without one."""
+    history = load_history(session.workspace)
+    if unrecorded := session.workspace.originals().keys() - history.present().keys():
+        options = {each.path: each.options for each in session.sessions.uploads(session.session_id)}
+        history.records += [
+            UploadRecord(path=path, created_at=_last_read(session, history, path), options=options.get(path, {}))
+            for path in sorted(unrecorded)
+        ]
+        history.records.sort(key=lambda record: record.created_at)
+    return history
+
+
+def history_after_reset(session: OpenSession) -> UploadHistory:
+    return UploadHistory(records=list(load_history(session.workspace).present().values()))
+
+
+def history_after_deletion(session: OpenSession, path: str) -> UploadHistory:
+    history = history_of(session)
+    _end(history, path, "deleted")
     history.uploaded_at.pop(path, None)
     history.replaced = [each for each in history.replaced if each.path != path]
     return history
 
 
-def history_after_upload(session: OpenSession, path: str, most_bytes: float) -> UploadHistory:
-    """The history once a file is uploaded there now. It copies the one that is replaced, if that may be needed."""
+def history_after_reading(
+    session: OpenSession, path: str, how: HowRead, most_bytes: float, *, is_reread: bool
+) -> UploadHistory:
+    """The history once a file is uploaded there now, or read again. It copies the last one, if that may be needed."""
     workspace, sessions, session_id = session.workspace, session.sessions, session.session_id
-    history = load_history(workspace)
+    history = history_of(session)
     if original := workspace.original(path):
-        since = history.uploaded_at.get(path) or sessions.uploaded_at(session_id, path) or BEFORE_ANY_RUN
+        since = _last_read(session, history, path)
         if sessions.has_run_since(session_id, since):
             with original.open("rb") as file:
                 digest = workspace.replaced_uploads.keep(file, os.fstat(file.fileno()).st_size, most_bytes)
             tables = [UploadedVariable(**dict(each)) for each in sessions.uploads(session_id) if each.path == path]
             history.replaced.append(ReplacedUpload(path=path, uploaded_at=since, tables=tables, sha256=digest))
-    history.uploaded_at[path] = datetime.now(UTC)
+    history.uploaded_at[path] = now = datetime.now(UTC)
+    if is_reread:
+        record = history.present()[path]
+        history.records[history.records.index(record)] = record.model_copy(update=dict(how))
+    else:
+        _end(history, path, "replaced")
+        history.records.append(UploadRecord(path=path, created_at=now, **dict(how)))
     return history
+
+
+def _last_read(session: OpenSession, history: UploadHistory, path: str) -> datetime:
+    return history.uploaded_at.get(path) or session.sessions.uploaded_at(session.session_id, path) or BEFORE_ANY_RUN
+
+
+def _end(history: UploadHistory, path: str, state: Literal["replaced", "deleted"]) -> None:
+    """Its notes go, since they quote the file."""
+    if record := history.present().get(path):
+        ended = UploadRecord(path=path, created_at=record.created_at, state=state)
+        history.records[history.records.index(record)] = ended

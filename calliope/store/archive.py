@@ -11,6 +11,7 @@ from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.sessions import MessageRole, ToolCall
 from calliope.core.table import Column
+from calliope.core.uploads import UploadRecord
 from calliope.store import schema
 from calliope.store.database import Store
 from calliope.store.runs import Job
@@ -80,10 +81,14 @@ class ReplacedUpload(BaseModel):
 
 
 class UploadHistory(BaseModel):
-    """What a notebook needs to give each cell the file that was there when it ran."""
+    """Every upload, and what a notebook needs to give each cell the tables that were there when it ran."""
 
-    uploaded_at: dict[str, AwareDatetime] = {}  # by path, of the present uploads
-    replaced: list[ReplacedUpload] = []  # those that a run could have read
+    records: list[UploadRecord] = []  # in the order in which they came
+    uploaded_at: dict[str, AwareDatetime] = {}  # by path, when each present upload was last read
+    replaced: list[ReplacedUpload] = []  # the earlier uploads and readings that a run could have used
+
+    def present(self) -> dict[str, UploadRecord]:
+        return {record.path: record for record in self.records if record.state == "present"}
 
 
 class ArchivedFrame(BaseModel):

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -106,6 +107,16 @@ class ResultStore(Store):
         page = self._json_rows(read_rows(self._path(table_id)), DEFAULT_PAGE_ROWS)
         self._insert(principal, table_id, page, **_state(columns, "complete", data.num_rows), session_id=session_id)
         return table_id
+
+    def preview(self, data: pa.Table, max_rows: int) -> Table:
+        """The first rows, as they would be if the table were stored. It is not, so it has no id."""
+        with TemporaryDirectory() as folder:
+            columns = write_arrow(data.slice(0, max_rows), path := Path(folder, "preview.parquet"))
+            rows = self._json_rows(list(read_rows(path)), max_rows)
+        count = data.num_rows
+        return Table(
+            id="", columns=columns, rows=rows, row_count=count, truncated=len(rows) < count, snapshot="complete"
+        )
 
     def get(self, principal: Principal, table_id: str, max_rows: int = DEFAULT_PAGE_ROWS, offset: int = 0) -> Table:
         record = self._record(principal, table_id)

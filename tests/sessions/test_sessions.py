@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from calliope.sessions.files import variable_name
+from calliope.sessions.upload_names import variable_name
 from calliope.store.storage import open_storage
 from tests.harness import Gate, sql
 
@@ -119,15 +119,15 @@ def test_an_upload_keeps_its_local_days_and_offers_a_choice_for_a_doubt(server):
     assert server.execute(session, "print(d['at'].dt.month[0])")["stdout"].strip() == "1"
 
 
-def test_a_refused_upload_says_why_and_leaves_nothing(server):
+def test_a_refused_upload_says_why_and_a_bad_request_leaves_nothing(server):
     path = f"/sessions/{server.new_session()}/files"
     file = {"file": ("a.csv", b"n\n1\n")}
-    assert "empty" in server.error(422, "POST", path, files={"file": ("a.csv", b"")})["message"]
     assert "options.nope" in server.error(422, "POST", path, files=file, data={"options": '{"nope": 1}'})["message"]
     assert "options" in server.error(422, "POST", path, files=file, data={"options": "{"})["message"]
     assert "file" in server.error(422, "POST", path, json={"file": "a.csv"})["message"]
     assert "file" in server.error(422, "POST", path, files={"upload": file["file"]})["message"]
     assert server.get(path)["files"] == []
+    assert "empty" in server.error(422, "POST", path, files={"file": ("a.csv", b"")})["message"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from functools import partial
 
 from calliope.agents.briefing import tokens_to_spare
+from calliope.agents.codeact.file_notes import notes_by_variable
 from calliope.agents.codeact.profiles import column_profiles
 from calliope.agents.codeact.running import KEPT_OUTPUT_CHARACTERS
 from calliope.agents.codeact.state import CodeActState
@@ -13,6 +14,7 @@ from calliope.core.text import shorten
 from calliope.models.prompts import Messages
 from calliope.runs.context import Context
 from calliope.sessions.conversation import Conversation
+from calliope.sessions.upload_history import history_of
 from calliope.tools.folders import folder_files
 
 # The last few cells are shown at four times the length of the others.
@@ -20,6 +22,8 @@ RECENT_CELLS = 3
 SHORTEST_OUTPUT_CHARACTERS = 100
 # Before outputs are cut shorter than this, the earlier turns give way.
 USEFUL_OUTPUT_CHARACTERS = 1000
+# Characters of notes on the files for each token of the prompt: about a tenth of it.
+NOTES_SHARE = 0.4
 
 
 def is_guided(context: Context) -> bool:
@@ -35,6 +39,7 @@ def describe_task(state: CodeActState, context: Context, conversation: Conversat
     """The state's `task`, `past` and `evidence`."""
     session = context.session
     frames, settings = session.frames(state["fetched"], rows=DEFAULT_PAGE_ROWS), context.resources.settings
+    history, room = history_of(session), int(context.model().prompt_budget * NOTES_SHARE)
     task = partial(
         context.resources.prompts.render,
         "codeact/task",
@@ -42,6 +47,10 @@ def describe_task(state: CodeActState, context: Context, conversation: Conversat
         guided=is_guided(context),
         frames=frames,
         profiles={frame.variable: column_profiles(frame.table) for frame in frames},
+        changed=session.changed_by_cells(frames),
+        uploads=history.present(),
+        notes=notes_by_variable(session.sessions.uploads(session.session_id), history.present(), room),
+        outdated={each.path for each in history.replaced},
         variables=session.variables(),
         losses=session.losses(),
         settings=settings,

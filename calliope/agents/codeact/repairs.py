@@ -41,8 +41,12 @@ def _rereadings(code: str, upload: Upload, readers: set[str]) -> list[_Edit]:
 
 
 def _plain_reading(call: ast.Call, readers: set[str]) -> tuple[str, str | None] | None:
-    """The path and the sheet, if the call gives pandas nothing more."""
+    """The path and the sheet, if the call gives the reader nothing more."""
     match call.func:
+        case ast.Name("load_table") if not call.keywords:
+            match call.args:
+                case [ast.Constant(str(path))]:
+                    return path, None
         case ast.Attribute(ast.Name(module), reader) if module in _PANDAS and reader in readers:
             match call.args, call.keywords:
                 case [ast.Constant(str(path))], []:

@@ -47,7 +47,7 @@ def _inputs(workspace: Workspace, composer: Composer) -> Iterator[tuple[str, Bin
     """Yields the files that a rerun reads. What its cells write is left out, or an append would happen twice."""
     placed_later = {version.path for version in composer.set_aside.values()}
     stored = {path: workspace.outputs.find(digest) for path, digest in composer.downloaded.items()}
-    stored |= {path.name: path for path in workspace.originals() if path.name not in placed_later}
+    stored |= {name: path for name, path in workspace.originals().items() if name not in placed_later}
     for name, version in composer.set_aside.items():
         stored[name] = workspace.replaced_uploads.find(version.sha256) or workspace.original(version.path)
     for name, path in stored.items():

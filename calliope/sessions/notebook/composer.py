@@ -53,6 +53,7 @@ class Composer:
         self._versions = Counter(version.path for version in self._waiting_uploads)
         # The uploads that cannot lie at their own paths from the start, by where they wait instead.
         self.set_aside: dict[str, Version] = {}
+        self._waited_at: dict[tuple[str, datetime], str] = {}
         self.downloaded: dict[str, str | None] = {}  # the digest of each path
         self._downloads: dict[str, str] = {}
         self._queries = defaultdict[str, dict[str | None, str]](dict)
@@ -128,13 +129,14 @@ class Composer:
         if version.is_lost:
             self._defined -= {upload.variable for upload in version.tables}
             return
-        if self._versions[version.path] > 1 or version.path in self._written_files:
+        source = self._waited_at.get((version.path, version.sent_at))  # A reread leaves the working copy alone.
+        if not source and (self._versions[version.path] > 1 or version.path in self._written_files):
             waiting = f"{SET_ASIDE}/{len(self.set_aside) + 1}/{version.path}"
-            self.set_aside[waiting] = version
+            self.set_aside[waiting], self._waited_at[version.path, version.sent_at] = version, waiting
             self._code(f"_calliope.place_upload({waiting!r}, {version.path!r})", [])
         for upload in version.tables:
             named = ({"part": upload.part} if upload.part else {}) | upload.options
-            arguments = ", ".join([repr(upload.path), *(f"{name}={value!r}" for name, value in named.items())])
+            arguments = ", ".join([repr(source or upload.path), *(f"{key}={value!r}" for key, value in named.items())])
             self._code(f"{upload.variable} = _calliope.load_upload({arguments})", [])
             self._holds[upload.variable] = upload.table_id
             self._defined.add(upload.variable)
