@@ -12,7 +12,6 @@ def client(server):
 def test_a_doubt_is_previewed_and_settled(client, tmp_path):
     (file := tmp_path / "due.csv").write_text("In EUR\n\nday,n\n03/04/2026,1\n05/06/2026,2\n")
     notes = {note.code: note for note in client.upload(file).notes}
-    print(notes)
     assert (notes["title_rows"].lines, notes["ambiguous_dates"].doubt.option) == (["In EUR"], "day_first")
     seen = client.reread("due.csv", preview=True, day_first=True)
     assert "2026-04-03" in repr(seen)

@@ -61,7 +61,8 @@ def test_notes_and_options_outlast_a_restart_an_archive_and_a_reset_and_reach_th
         assert "201" not in prompt
 
 
-def test_each_table_gets_its_own_units_however_many_notes_there_are(server):
+def test_each_table_gets_its_own_units_however_many_notes_there_are(serve):
+    server = serve(context_tokens=8192)
     session, remarks = server.new_session(), "".join(f"Remark {n}: {'word ' * 50}\n" for n in range(8))
     files = {f"t{n:02}.csv": f"Amounts in unit{n}\n{remarks}\nteam,n\nNorth,1\nSouth,2\n".encode() for n in range(12)}
     server.upload(session, "all.zip", zipped(files))
