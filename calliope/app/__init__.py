@@ -129,9 +129,10 @@ def _build_services(engine: Engine) -> Services:
         resources.keys, resources.datasources, resources.retriever, engine.training, indexer, budget, guided
     )
     files, conversations = Files(opener, runs), Sessions(sessions, results, runs, opener)
+    uploads = Uploads(opener)
     direct_sql = Sql(resources, indexer, runs, sessions)
-    asker = Asker(resources, engine.card_runner, sessions, conversations, opener, direct_sql, files.upload)
     changes = TrainingHistory(training, ChangeLog(storage.training))
+    asker = Asker(resources, engine.card_runner, sessions, conversations, opener, direct_sql, uploads)
     boards = Boards(engine.boards, resources, engine.refresher, Pinner(resources, runs, engine.runs, opener), asker)
     return Services(
         afterwards=Afterwards(resources, direct_sql, runs),
@@ -144,7 +145,7 @@ def _build_services(engine: Engine) -> Services:
         exporter=Exporter(resources.settings.data_dir, boards, sessions, runs, files, results),
         feedback=Feedback(resources, training, changes, runs, sessions),
         files=files,
-        uploads=Uploads(opener),
+        uploads=uploads,
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         keys=resources.keys,

@@ -1,10 +1,11 @@
 """Starts a conversation from a card. The card is run again there, so it holds today's figures, and only the asker's."""
 
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from calliope.agents.sql.direct import Sql
 from calliope.boards.calendar import Calendar
@@ -12,7 +13,6 @@ from calliope.boards.cells import CellRunner, Output
 from calliope.boards.querying import CardQueries
 from calliope.boards.running import CardRunner, Showing
 from calliope.core.cancel import CancelToken
-from calliope.core.principal import Principal
 from calliope.core.sessions import Session
 from calliope.ingest import ReadOptions
 from calliope.runs.context import Resources
@@ -20,6 +20,7 @@ from calliope.sessions.open_session import OpenSession
 from calliope.sessions.opener import SessionOpener
 from calliope.sessions.sessions import Sessions
 from calliope.sessions.transcript import RESTRICTIONS
+from calliope.sessions.uploads import Uploads
 from calliope.sql.engines.base import Datasource
 from calliope.sql.guard import check_query
 from calliope.sql.rewriting import with_values
@@ -34,7 +35,7 @@ class Asker:
     _sessions: Sessions
     _opener: SessionOpener
     _sql: Sql
-    _upload: Callable[[Principal, str, str, BinaryIO, ReadOptions], object]
+    _uploads: Uploads
 
     def start(self, card: Showing, title: str, cancel: CancelToken) -> Session:
         principal, resources = card.principal, self._resources.seen_by(card.principal)
@@ -63,12 +64,13 @@ class Asker:
         """Uploads the card's files, and gives their tables by the names that its cells know."""
         inputs = card.recipe.inputs
         options = {each.path: each.options for each in inputs.uploads}
-        for name in inputs.files:
-            with card.folder.file(name).open("rb") as file:
-                if name in options:
-                    self._upload(card.principal, session.session_id, name, file, ReadOptions(**options[name]))
-                else:
-                    session.workspace.save(name, file)
+        for path in inputs.files:
+            if path in options:
+                (folder, _, name), how = path.rpartition("/"), ReadOptions(**options[path])
+                with card.folder.file(path).open("rb") as file:
+                    self._uploads.add(card.principal, session.session_id, name, file, how, folder=folder)
+            else:
+                shutil.copyfile(card.folder.file(path), session.workspace.place_for(path, original=False))
         table_ids = {(each.path, each.part): each.table_id for each in self._store.uploads(session.session_id)}
         return {each.variable: session.copy_in(table_ids[each.path, each.part]) for each in inputs.uploads}
 

@@ -186,7 +186,7 @@ class _Reader:
     def _inputs(self, cells: list[Ran], names: set[str]) -> Inputs:
         """Only what came from outside is copied. What a cell made of a query is made again, for each viewer."""
         workspace, uploads = self.session.workspace, self.session.sessions.uploads(self.session.session_id)
-        originals = {path.name: path for path in workspace.originals()}
+        originals = workspace.originals()
         wanted = {*files_read(cells, originals), *(each.path for each in uploads if each.variable in names)}
         files = {name: path for name, path in originals.items() if name in wanted}
         downloads = {url: path for cell in cells for url, path in cell.downloads.items()}

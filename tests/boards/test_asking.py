@@ -24,9 +24,11 @@ def test_a_conversation_starts_from_todays_result_of_a_card_with_its_parameters(
 def test_a_conversation_from_a_python_card_has_its_files_and_variables(start):
     server = start(model_profile="capable")
     first = server.new_session()
-    server.upload(first, "rates.csv", b"rate\n2\n")
-    path = board_of(server, server.execute(first, f"paid = query('{TOTAL}').total[0] * rates.rate[0]\nprint(paid)"))
+    server.upload(first, "rates.csv", b"rate\n2\n", folder="fx")
+    path = board_of(server, server.execute(first, f"paid = query('{TOTAL}').total[0] * rates_fx.rate[0]\nprint(paid)"))
     server.call("DELETE", f"/sessions/{first}")
     session = asked_about(server, path)["session_id"]
     assert server.transcript(session)[-1] == ("assistant", "8246")
-    assert server.execute(session, "print(paid + len(rates), list_directory())")["stdout"] == "8247 ['rates.csv']\n"
+    assert (
+        server.execute(session, "print(paid + len(rates_fx), list_directory('fx'))")["stdout"] == "8247 ['rates.csv']\n"
+    )
