@@ -127,7 +127,7 @@ class Feedback:
         if pair.status == "pending":
             return "It waits for an admin." + (f" It will be only an example, since {why_not}." if why_not else "")
         if why_not:
-            return f"It is only an example, since {why_not}. The question gets a new query each time."
+            return f"That SQL is only an example, since {why_not}. The question gets a new query each time."
         return (
             f"In a new conversation{' with the same instructions' if pair.hint else ''}, this question runs that SQL."
         )

@@ -1,12 +1,13 @@
 """A result in the page: its chart, and its number of rows."""
 
+import json
 from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.harness import Gate, sql
 from tests.support import wait_for
-from tests.web.team import click
+from tests.web.team import PHONE, click
 
 BY_CITY = "SELECT city, COUNT(*) AS n FROM customers GROUP BY city"
 BARS = '{"kind": "bar", "x": "city", "y": ["n"]}'
@@ -48,6 +49,23 @@ def test_a_chart_shows_progress_and_stop_ends_it_on_the_server(team):
     gate.opened.set()
     assert team.ann.get(f"/tables/{table['id']}")["chart"] is None
     expect(page.locator(".chart, .toast")).to_have_count(0)
+
+
+def test_a_charts_title_and_toolbar_can_both_be_read_on_a_phone(team):
+    title = "Customers in each of the cities where we have sold anything, deleted ones included"
+    team.model.script(sql(BY_CITY), json.dumps(json.loads(BARS) | {"title": title}))
+    run = team.ann.post("/sql/ask", question="Customers by city", chart=True)
+    page = team.open("ann", f"/#/chat/{run['session_id']}")
+    expect(page.locator(".gtitle")).to_have_text(title)
+    page.set_viewport_size(PHONE)
+    expect(page.locator(".gtitle .line").nth(1)).to_be_visible()
+    expect(page.locator(".gtitle")).to_have_text(title)
+    card, toolbar, words, bars = (
+        page.locator(part).evaluate("part => part.getBoundingClientRect().toJSON()")
+        for part in (".chart", ".modebar", ".gtitle", ".nsewdrag")
+    )
+    assert toolbar["bottom"] <= words["top"] < words["bottom"] <= bars["top"]
+    assert 0 <= card["left"] <= words["left"] < words["right"] <= card["right"] <= PHONE["width"]
 
 
 def test_a_large_result_shows_its_total_also_when_it_was_cut(serve_team):

@@ -11,13 +11,15 @@ export function chartView(figure) {
   const plot = h("div.plot", null, loading("Drawing"));
   const card = h("figure.card.chart", { "aria-label": "Chart" }, plot);
   figures.set(plot, figure);
-  // Plotly needs the element's size, which it has only once it is in the page.
+  // Plotly needs the element's size, which it has only once it is in the page. A new width wraps the title anew.
+  let width = 0;
   const watcher = new ResizeObserver(async () => {
-    if (!plot.clientWidth) return;
-    watcher.disconnect();
+    if (!plot.clientWidth || plot.clientWidth === width) return;
+    width = plot.clientWidth;
     try {
       await loadPlotly();
-      await draw(fill(plot));
+      plot.querySelector(".loading")?.remove();
+      await draw(plot);
     } catch (error) {
       fill(card, notice("error", `The chart could not be drawn. ${error.message}`));
     }

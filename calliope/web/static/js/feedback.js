@@ -19,6 +19,7 @@ export function feedback(chat, run) {
   const question = () => isSql && run.question && shown("The question", h("p.trained-question", null, run.question));
 
   async function confirm() {
+    if (await hasFeedback()) return refresh(); // Another tab may have corrected it.
     const content = [question(), shown("Its SQL", code(run.sql))];
     const onSubmit = () => post(route, { correct: true });
     if (await dialog({ title: "Learn this answer?", content, submit: "Learn it", onSubmit })) await refresh();
@@ -82,7 +83,8 @@ export function feedback(chat, run) {
     ];
   }
 
-  const refresh = () => load(place, async () => ((await get(path`/runs/${run.run_id}`)).feedback ? mark() : offer()));
+  const hasFeedback = async () => (await get(path`/runs/${run.run_id}`)).feedback !== null;
+  const refresh = () => load(place, async () => ((await hasFeedback()) ? mark() : offer()));
   if (run.feedback) load(place, mark);
   else fill(place, offer());
   return place;
