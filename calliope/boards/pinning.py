@@ -73,6 +73,8 @@ class Pinner:
         run = self._runs.get(principal, run_id)
         if run.outcome != "answered":
             raise _nothing_to_pin()
+        if run.feedback and run.feedback.verdict != "right":
+            raise InvalidInput("nothing_to_pin", "This answer is marked as wrong or corrected. Pin the right one.")
         with self._opener.exclusively(principal, run.session_id) as session:
             last = self._run_store.get(principal, run_id)
             record = Record(principal, last, self._run_store, session.sessions, session.results)
