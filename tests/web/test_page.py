@@ -179,7 +179,7 @@ def test_a_long_list_of_files_is_in_order_and_can_be_closed_on_a_phone(server, p
         server.upload(session, name, b"Notes.")
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(f"/#/chat/{session}")
-    expect(page.locator(".turns .file-row")).to_have_count(len(names))
+    expect(page.locator(".turns .upload")).to_have_count(len(names))
     click(page, "Files")
     expect(page.get_by_role("dialog").locator(".file-row > span")).to_have_text(names)
     expect(page.get_by_role("button", name="Close")).to_be_in_viewport(ratio=1)

@@ -1,11 +1,12 @@
 // One conversation: its heading, its turns, and the box to ask in.
 
-import { every, filePath, get, path, post } from "./api.js";
+import { every, get, path, post } from "./api.js";
 import { composer } from "./composer.js";
 import { fill, h } from "./dom.js";
-import { acceptDrops, fileView, showFiles, uploadCard } from "./files.js";
+import { acceptDrops, showFiles } from "./files.js";
 import { destroy, offerExports, rename, showSessions, titleOf } from "./sessions.js";
 import { ownQuery, question, runTurn } from "./turn.js";
+import { Uploads } from "./uploads.js";
 import { welcome } from "./welcome.js";
 import { button, empty, load, toast } from "./widgets.js";
 
@@ -22,6 +23,7 @@ class Chat {
   #composer;
   #working = null;
   #creating = null;
+  #uploads = new Uploads(this, (card) => this.#append(card));
   #uploading = Promise.resolve();
   #followsEnd = true;
   #runs = []; // those that are shown, the newest first
@@ -70,9 +72,10 @@ class Chat {
     this.#addTurn(ownQuery(this, table, sql, runId));
   }
 
-  /** Shows the runs that the server has and this tab has not. */
+  /** Shows the uploads and runs that the server has and this tab has not. */
   async catchUp() {
     if (!this.sessionId) return;
+    this.#uploading.then(() => this.#uploads.catchUp()).catch(() => {});
     const runs = await every("/runs", "runs", { session_id: this.sessionId, since: this.#runs[0]?.created_at });
     for (const run of runs.toReversed()) if (run.message) this.#addRun(run.message, run);
   }
@@ -87,11 +90,8 @@ class Chat {
 
   upload(files) {
     const sent = this.#uploading.then(async () => {
-      for (const file of files) {
-        const card = uploadCard(await this.#session(), file);
-        this.#append(card.element);
-        await card.done;
-      }
+      await this.#session();
+      await this.#uploads.send(files);
       this.#refresh();
     });
     this.#uploading = sent.catch(() => {});
@@ -130,9 +130,10 @@ class Chat {
       this.sessionId = null;
       return empty("This conversation is gone", "It was deleted, or it is on another server. Ask below to start anew.");
     }
-    const [messages, runs] = await Promise.all([
+    const [messages, runs, cards] = await Promise.all([
       every(path`/sessions/${id}/messages`, "messages"),
       every("/runs", "runs", { session_id: id }),
+      this.#uploads.history(),
     ]);
     this.#runs = runs;
     for (const { edits_run_id, content } of messages) if (edits_run_id) this.edits.set(edits_run_id, content);
@@ -148,9 +149,13 @@ class Chat {
         ? runTurn(this, run, run.run_id === latest)
         : !run_id && h("article.stack.turn", null, h("p", null, content));
     });
-    if (messages.length) return Promise.all(turns);
-    const files = await every(path`/sessions/${id}/files`, "files");
-    return files.length ? files.map((file) => fileView({ ...file, url: filePath(id, file.path) })) : welcome(this);
+    const said = (await Promise.all(turns)).map((element, index) => ({ ...messages[index], element }));
+    // The messages keep their own order, and each card goes before the first that came after it.
+    for (const card of cards) {
+      const next = said.findIndex(({ created_at }) => new Date(created_at) > new Date(card.created_at));
+      said.splice(next < 0 ? said.length : next, 0, card);
+    }
+    return said.length ? said.map(({ element }) => element) : welcome(this);
   }
 
   async #showHeading() {
@@ -160,7 +165,7 @@ class Chat {
     fill(
       this.#heading,
       h("h1", null, titleOf(session)),
-      quiet("Files", "attach", () => showFiles(id)),
+      quiet("Files", "attach", () => showFiles(id, () => this.#uploads.catchUp())),
       quiet("Export", "download", () => offerExports(id)),
       quiet("Rename", "edit", async () => (await rename(session)) && this.#refresh()),
       quiet("Delete conversation", "trash", () => destroy(id)),

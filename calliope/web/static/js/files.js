@@ -1,10 +1,11 @@
-// Uploads, and a conversation's files.
+// Dropped files, and a conversation's files.
 
-import { blob, download, every, filePath, path, remove, upload } from "./api.js";
+import { blob, download, every, filePath, path, remove } from "./api.js";
 import { confirmDeletion, dialog } from "./dialog.js";
-import { count, fill, h } from "./dom.js";
-import { tableView } from "./table.js";
-import { button, empty, folded, load, loading, notice, toast } from "./widgets.js";
+import { fill, h } from "./dom.js";
+import { button, empty, load, toast } from "./widgets.js";
+
+const inOrder = new Intl.Collator(undefined, { numeric: true }).compare;
 
 export function acceptDrops(zone, onFiles) {
   zone.ondragover = ({ dataTransfer }) => {
@@ -23,22 +24,6 @@ export function acceptDrops(zone, onFiles) {
   };
 }
 
-export function uploadCard(sessionId, file) {
-  const element = h("section.card.stack.upload", null, loading(`Uploading ${file.name}`));
-  const preview = (table) => {
-    const size = ` · ${count(table.row_count, "row")}, ${count(table.columns.length, "column")}`;
-    return folded([h("code", null, table.variable), size], tableView(table));
-  };
-  const done = upload(path`/sessions/${sessionId}/files`, file).then(
-    (saved) => {
-      const notes = saved.notes.map(({ message }) => h("li", null, message));
-      fill(element, h("h3", null, saved.path), saved.tables.map(preview), notes.length && h("ul.notes", null, notes));
-    },
-    (error) => fill(element, h("h3", null, file.name), notice("error", error.message)),
-  );
-  return { element, done };
-}
-
 /** A file of a run, as that run left it. */
 export function fileView(file) {
   const route = file.url.replace(/^\/api/, "");
@@ -52,18 +37,19 @@ export function fileView(file) {
   return h("div.card.file", null, picture, fileRow(route, file));
 }
 
-export function showFiles(sessionId) {
+export function showFiles(sessionId, onDeleted) {
   const list = h("div.stack");
   const deleter = (file) => async () => {
     const action = () => remove(filePath(sessionId, file.path));
-    if (await confirmDeletion(`Delete ${file.path}?`, "Its tables go with it.", action)) refresh();
+    if (await confirmDeletion(`Delete ${file.path}?`, "Its tables go with it.", action))
+      await Promise.all([refresh(), onDeleted()]);
   };
   const refresh = () =>
     load(list, async () => {
       const files = await every(path`/sessions/${sessionId}/files`, "files");
       const look = { kind: "quiet", symbol: "trash", bare: true };
       if (!files.length) return empty("No files", "Drop one on the conversation.");
-      files.sort((a, b) => a.path.localeCompare(b.path, undefined, { numeric: true }));
+      files.sort((a, b) => inOrder(a.path, b.path));
       return files.map((file) =>
         fileRow(filePath(sessionId, file.path), file, button(`Delete ${file.path}`, deleter(file), look)),
       );
@@ -79,14 +65,19 @@ function fileRow(route, file, extra) {
   return h("div.file-row", null, h("span", null, file.path), h("small", null, size), saver, extra);
 }
 
-/** A folder gives all of its files but the hidden ones. */
+/** A folder gives all of its files but the hidden ones, each with the path of its `folder`. */
 async function filesIn(entry) {
   if (entry instanceof File) return [entry];
-  if (entry.isFile) return [await new Promise((resolve, reject) => entry.file(resolve, reject))];
-  const [reader, files] = [entry.createReader(), []];
+  if (entry.isFile) {
+    const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
+    return [Object.assign(file, { folder: entry.fullPath.split("/").slice(1, -1).join("/") })];
+  }
+  const [reader, inside] = [entry.createReader(), []];
   for (;;) {
     const batch = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-    if (!batch.length) return files;
-    for (const inner of batch) if (!/^(\.|~\$)/.test(inner.name)) files.push(...(await filesIn(inner)));
+    if (!batch.length) break;
+    inside.push(...batch.filter(({ name }) => !/^(\.|~\$)/.test(name)));
   }
+  inside.sort((a, b) => inOrder(a.name, b.name));
+  return (await Promise.all(inside.map(filesIn))).flat();
 }

@@ -91,13 +91,14 @@ export function tableView(table, { chartable = false } = {}) {
     null,
     describe(),
     chartable && rows.length > 1 && button("Chart", draw, { kind: "quiet", symbol: "chart" }),
-    Object.entries({ CSV: "csv", XLSX: "xlsx", Parquet: "parquet" }).map(([label, format], position) =>
-      button(label, () => save(format), {
-        kind: "quiet",
-        symbol: !position && "download",
-        title: "Download all stored rows",
-      }),
-    ),
+    table.id &&
+      Object.entries({ CSV: "csv", XLSX: "xlsx", Parquet: "parquet" }).map(([label, format], position) =>
+        button(label, () => save(format), {
+          kind: "quiet",
+          symbol: !position && "download",
+          title: "Download all stored rows",
+        }),
+      ),
   );
   return h("div.stack", null, h("div.card.result", null, scroller, foot), chart);
 }
