@@ -28,6 +28,7 @@ def doctor(prefetch: bool) -> None:
         "model": _check_models(deployment, prefetch),
         "embeddings": _check_embeddings(settings, prefetch),
         "datasource": _check_datasources(settings),
+        "keys": _check_keys(settings),
         "sandbox": _check_sandbox(settings),
         "store": _check_store(settings),
         "chroma": _check_chroma(settings),
@@ -119,6 +120,14 @@ def _check_row_filters(principal: Principal, whole: "Datasource") -> Iterator[Fi
     for table in (each for each in source.tables() if each.name in unfiltered):
         if parents := sorted(filtered.intersection(key.table for key in table.foreign_keys)):
             yield WARNING, f"{whose} leaves every row of {table.name}, which refers to {', '.join(parents)}."
+
+
+def _check_keys(settings: Settings) -> Iterator[Finding]:
+    from calliope.store.keys import KeyFile
+
+    file = KeyFile(settings)
+    if settings.api_keys_json and (listed := file.read()) and listed.principals != file.configured().principals:
+        yield WARNING, "API_KEYS_JSON is not the list in force. `calliope-agents keys apply --dry-run` shows how."
 
 
 def _check_sandbox(settings: Settings) -> Iterator[Finding]:

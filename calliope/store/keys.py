@@ -62,9 +62,6 @@ class KeyFile:
         except (FileNotFoundError, ValidationError):
             return None
 
-    def is_outdated(self) -> bool:
-        return bool((held := self.read()) and self._fingerprint in held.outdated)
-
     def configured(self) -> KeyList:
         return KeyList(principals={_digest(each.key.get_secret_value()): each.principal for each in self._keys})
 
