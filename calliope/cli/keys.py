@@ -40,12 +40,13 @@ def apply(dry_run: bool) -> None:
     if settings.api_keys_json is None:
         raise click.ClickException("API_KEYS_JSON is not set, so nothing was changed.")
     file = KeyFile(settings)
+    before = file.read()
     if not file.path.exists():
         raise click.ClickException(
             f"DATA_DIR: no server with keys is using {settings.data_dir}. "
             "Run this with the servers' settings, or start a server with API_KEYS_JSON."
         )
-    changes = list(_changes(file.read(), file.configured()))
+    changes = list(_changes(before, file.configured()))
     if not dry_run:
         with keeping_audit_log(settings):
             audit("keys", "", changes=changes)

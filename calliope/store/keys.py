@@ -61,6 +61,8 @@ class KeyFile:
             return KeyList.model_validate_json(self.path.read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
+        except OSError as error:
+            raise StartupError(f"DATA_DIR: cannot read {self.path}: {error.strerror}") from None
 
     def configured(self) -> KeyList:
         return KeyList(principals={_digest(each.key.get_secret_value()): each.principal for each in self._keys})
