@@ -71,8 +71,12 @@ class Gate:
             f"Right before and wrong now: {len(broken)} of {len(pairs)} compared. "
             f"Newly right: {mended}. New: {added}. No longer asked: {dropped}."
         ]
-        for then, now in broken:
-            lines += [f"    {now.question}", f"        before: {_in_a_line(then)}", f"        now: {_in_a_line(now)}"]
+        for right, wrong in broken:
+            lines += [
+                f"    {wrong.question}",
+                f"        before: {_in_a_line(right)}",
+                f"        now: {_in_a_line(wrong)}",
+            ]
         return Finding(Exit.FAILED if broken else Exit.PASSED, "\n".join(lines))
 
 
