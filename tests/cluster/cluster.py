@@ -46,11 +46,11 @@ class Cluster:
             "BROKER_URL": redis.url,
         } | settings
 
-    def start(self, *command, **settings):
+    def start(self, command, **settings):
         environment = environment_with(self._settings | settings)
         with (self.folder / "log").open("a") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "calliope", *command], env=environment, stdout=log, stderr=log
+                [sys.executable, "-m", "calliope", command], env=environment, stdout=log, stderr=log
             )
         self.processes[process.pid] = process
         return process
