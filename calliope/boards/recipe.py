@@ -66,7 +66,8 @@ class Recipe(BaseModel):
 
     @property
     def steps(self) -> list[Query | Cell]:
-        return [self.query] if self.query else [step for cell in self.cells for step in (*cell.handed.values(), cell)]
+        handed = (query for cell in self.cells for query in cell.handed.values())
+        return [self.query] if self.query else [*handed, *self.cells]
 
     @property
     def code(self) -> str | None:
