@@ -16,6 +16,7 @@ TOTAL = "SELECT SUM(amount) AS total FROM sales"
 BY_PRODUCT = "SELECT product, SUM(amount) AS total FROM sales GROUP BY product ORDER BY product"
 BARS = """import plotly.express as px
 regions = query("SELECT region, SUM(amount) AS total FROM sales GROUP BY region ORDER BY region")
+print(regions)
 px.bar(x=regions.region.tolist(), y=regions.total.tolist(), text_auto="d").show()"""
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -211,7 +212,7 @@ def test_a_parameter_narrows_the_cards_and_one_that_it_cannot_says_so(team, sale
     click(bob, "Export")
     offline = open_offline(new_tab, complaints, saved(bob, "HTML", tmp_path))
     expect(offline.locator("header")).to_contain_text("Product: cups; pots · Under the rights of bob")
-    expect(offline.locator(".notice")).to_contain_text("Product does not narrow this card.")
+    expect(offline.locator(".notice").last).to_contain_text("Product does not narrow this card.")
 
     ann.get_by_role("combobox", name="Product").fill("")
     click(ann, "Apply")
