@@ -10,12 +10,15 @@ from pydantic import Field
 from calliope.agents.rule_wording import Correction, RuleWriter, compare
 from calliope.core.errors import Conflict, InvalidInput, NotFound
 from calliope.core.fields import Body, Code, Text
+from calliope.core.notice import Notice
 from calliope.core.principal import Principal
+from calliope.core.reviews import Sent
 from calliope.core.runs import Asked, GivenFeedback, Run
 from calliope.core.text import shorten
 from calliope.core.training import Learnt, Trained, TrainingItem
 from calliope.knowledge.changes import IncomingItem
 from calliope.knowledge.history import TrainingHistory
+from calliope.knowledge.reviews import Reviews
 from calliope.knowledge.rules.difference import Difference
 from calliope.knowledge.rules.proposing import propose
 from calliope.knowledge.training import Training
@@ -24,6 +27,15 @@ from calliope.runs.runs import Runs
 from calliope.store.sessions import SessionStore
 
 CHANGED_CODE_CHARACTERS = 600
+SENT_FOR_REVIEW = (
+    "Sent for review: an admin sees this question with its instructions, its SQL or Python, and your feedback. "
+    "They see no result, and nothing else of the conversation."
+)
+DECIDED = {
+    "trained": "An admin has trained on it.",
+    "test_question": "An admin has kept it as a test question.",
+    "dismissed": "An admin has dismissed it.",
+}
 
 
 class Verdict(Body):
@@ -34,7 +46,8 @@ class Verdict(Body):
 
 
 class StandingFeedback(GivenFeedback):
-    effect: str = Field(description="What it does to the question now, in a sentence or two. Empty if it has no pair.")
+    effect: str = Field(description="What it does to the question now, in a sentence or two. It may be empty.")
+    in_review: bool = Field(description="Whether it waits among what was sent for review.")
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,7 @@ class Feedback:
     _resources: Resources
     _training: Training
     _history: TrainingHistory
+    _reviews: Reviews
     _runs: Runs
     _sessions: SessionStore
 
@@ -49,6 +63,7 @@ class Feedback:
         """Trains on a query that was confirmed or corrected, or sets aside the pair that was only marked wrong.
 
         A correction also proposes a rule. From a user who is no admin, all of it is a proposal.
+        What is left for an admin to decide is sent for review.
         """
         run, asked = self._runs.get(principal, run_id), self._runs.asked(principal, run_id)
         is_taught = bool(verdict.correct or verdict.sql)
@@ -66,26 +81,36 @@ class Feedback:
             proposed = propose(change, principal, rule) if rule else None
             changed = (change.train([pair]) if is_taught else change.dispute(pair)) if pair and asked else []
         is_corrected = bool(verdict.sql or verdict.code or verdict.comment)
-        if changed or is_corrected:
-            given = GivenFeedback(
-                verdict="corrected" if is_corrected else "right" if verdict.correct else "wrong",
-                sql=pair.content if pair and is_taught else None,
-                item_id=changed[0].id if changed else None,
-                change_id=change.logged_id,
-                proposed_rule=proposed,
-            )
-            self._runs.annotate(principal, run_id, "feedback", given.model_dump())
+        given = GivenFeedback(
+            verdict="corrected" if is_corrected else "right" if verdict.correct else "wrong",
+            sql=pair.content if pair and is_taught else None,
+            item_id=changed[0].id if changed else None,
+            change_id=change.logged_id,
+            proposed_rule=proposed,
+        )
+        pending = [item.id for item in changed if item.status == "pending"] + ([proposed.id] if proposed else [])
+        is_settled = principal.admin and is_taught and asked and not pending
+        sent = None if is_settled else self._sent(run, asked, verdict, given)
+        given.review_id = self._reviews.send(principal, run_id, sent, pending)
+        self._runs.annotate(principal, run_id, "feedback", given.model_dump())
         return Learnt(
             ids=[item.id for item in changed],
             removed=change.removed,
             change_id=change.logged_id,
             status="active" if principal.admin and is_taught and asked else "pending",
             proposed_rule=proposed,
+            notes=[] if principal.admin else [Notice(code="sent_for_review", message=SENT_FOR_REVIEW)],
         )
 
     def standing(self, principal: Principal, run_id: str) -> StandingFeedback:
         given = self._given(principal, run_id)
-        return StandingFeedback(**dict(given), effect=self._effect(principal, given) if given.item_id else "")
+        review = self._reviews.state(principal, given.review_id) if given.review_id else None
+        effects = [self._effect(principal, given)] if given.item_id else []
+        if review == "waiting" and not principal.admin:
+            effects.append(SENT_FOR_REVIEW)
+        elif review in DECIDED and not principal.admin:
+            effects = [DECIDED[review]]
+        return StandingFeedback(**dict(given), effect=" ".join(effects), in_review=review == "waiting")
 
     def withdraw(self, principal: Principal, run_id: str) -> Trained:
         """Undoes the last feedback on a run. Any before it then stands again."""
@@ -99,8 +124,22 @@ class Feedback:
             if pair and pair.content == given.sql and pair.status == "active":
                 message = "Its SQL has been approved or changed since. An admin can retire it under Knowledge."
                 raise Conflict("changed_since", message) from None
+        self._reviews.withdraw(principal, given.review_id or "")
         self._runs.annotate(principal, run_id, "feedback_withdrawn", {})
         return undone
+
+    def _sent(self, run: Run, asked: Asked | None, verdict: Verdict, given: GivenFeedback) -> Sent:
+        read = {table.datasource for table in run.tables if table.datasource}
+        return Sent(
+            kind=given.verdict,
+            datasource=asked.datasource if asked else run.datasource if len(read) < 2 else None,
+            question=asked.question if asked else self._message_of(run),
+            hint=asked.hint if asked else None,
+            answered_with=None if given.verdict == "right" else asked.sql if asked else run.code or run.sql,
+            sql=given.sql,
+            code=verdict.code,
+            comment=verdict.comment,
+        )
 
     def _given(self, principal: Principal, run_id: str) -> GivenFeedback:
         if (given := self._runs.get(principal, run_id).feedback) is None:

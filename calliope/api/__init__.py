@@ -26,6 +26,7 @@ from calliope.api import (
     protection,
     questions,
     rag,
+    reviews,
     runs,
     sessions,
     sql,
@@ -60,7 +61,7 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     protection.protect(app, settings, services.keys)
     errors.handle_errors(app)
     app.register_blueprint(boards.blueprint, url_prefix="/api")
-    training = (rag, importing, curating, questions, starting)
+    training = (rag, importing, curating, questions, reviews, starting)
     for routes in (health, monitoring, chat, agents, sql, metrics, *training, sessions, files, runs, history, tables):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.

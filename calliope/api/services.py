@@ -12,6 +12,7 @@ from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
 from calliope.knowledge.questions import Questions
+from calliope.knowledge.reviews import Reviews
 from calliope.knowledge.starters import Starters
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
@@ -47,6 +48,7 @@ class Services:
     keys: Keys
     metrics: Metrics
     questions: Questions
+    reviews: Reviews
     runs: Runs
     sessions: Sessions
     session_store: SessionStore

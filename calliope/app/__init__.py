@@ -32,6 +32,7 @@ from calliope.knowledge.conflicts.listing import Conflicts
 from calliope.knowledge.history import TrainingHistory
 from calliope.knowledge.metrics.service import MetricService
 from calliope.knowledge.questions import Questions
+from calliope.knowledge.reviews import Reviews
 from calliope.knowledge.starters import Starters
 from calliope.knowledge.training import Training
 from calliope.runs.history import History
@@ -44,6 +45,7 @@ from calliope.sessions.uploads import Uploads
 from calliope.store.archive import ArchiveStore
 from calliope.store.history import HistoryStore
 from calliope.store.questions import QuestionStore
+from calliope.store.reviews import ReviewStore
 from calliope.web import page
 
 log = logging.getLogger(__name__)
@@ -134,6 +136,8 @@ def _build_services(engine: Engine) -> Services:
     changes = TrainingHistory(training, ChangeLog(storage.training))
     asker = Asker(resources, engine.card_runner, sessions, conversations, opener, direct_sql, uploads)
     boards = Boards(engine.boards, resources, engine.refresher, Pinner(resources, runs, engine.runs, opener), asker)
+    questions = Questions(resources.datasources, resources.retriever, training, QuestionStore(storage.training))
+    reviews = Reviews(training, engine.training, questions, ReviewStore(storage.training))
     return Services(
         afterwards=Afterwards(resources, direct_sql, runs),
         agents=engine.agents,
@@ -143,14 +147,15 @@ def _build_services(engine: Engine) -> Services:
         conflicts=Conflicts(resources.datasources, resources.retriever, engine.training, training),
         drafts=Drafts(resources, training, engine.training),
         exporter=Exporter(resources.settings.data_dir, boards, sessions, runs, files, results),
-        feedback=Feedback(resources, training, changes, runs, sessions),
+        feedback=Feedback(resources, training, changes, reviews, runs, sessions),
         files=files,
         uploads=uploads,
         health=HealthCheck(resources, indexer, engine.kernels, engine.mcp_servers, engine.nodes, engine.executor),
         history=History(history, sessions, engine.runs, runs),
         keys=resources.keys,
         metrics=engine.metrics,
-        questions=Questions(resources.datasources, resources.retriever, training, QuestionStore(storage.training)),
+        questions=questions,
+        reviews=reviews,
         runs=runs,
         sessions=conversations,
         session_store=sessions,

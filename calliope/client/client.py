@@ -9,6 +9,7 @@ from calliope.client.curating import CuratingCalls
 from calliope.client.history import HistoryCalls
 from calliope.client.metrics import MetricCalls
 from calliope.client.questions import QuestionCalls
+from calliope.client.reviews import ReviewCalls
 from calliope.client.sql import SqlCalls
 from calliope.client.starting import StartingCalls
 from calliope.client.training import TrainingCalls
@@ -26,6 +27,7 @@ class Client(
     HistoryCalls,
     MetricCalls,
     QuestionCalls,
+    ReviewCalls,
     SqlCalls,
     StartingCalls,
     TrainingCalls,

@@ -28,7 +28,7 @@ def describe_approval(asked: Approval) -> str:
 def rule_as_text(rule: ProposedRule | None) -> str:
     if rule is None:
         return ""
-    first = "It waits for an admin." if rule.needs_review else "To confirm it: client.confirm_rule(result)."
+    first = "It was sent for review." if rule.needs_review else "To confirm it: client.confirm_rule(result)."
     how = f"{first} client.reword_rule(result, words) changes it, and client.reject_rule(result) drops it."
     held = [f"Queries will be held to: {each}" for each in rule.conditions]
     return "\n".join([f"Proposed rule: {rule.text}", *held, f"{how} In a notebook: %calliope_rule"])

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -163,7 +164,10 @@ class RunCalls:
     ) -> LearntIds:
         """Confirms or corrects an answer. Gives the ids of the pairs, with any `proposed_rule` for `confirm_rule`."""
         path = route("runs", run_id_of(run), "feedback")
-        return LearntIds(Learnt(**self._transport.post(path, correct=correct, sql=sql, code=code, comment=comment)))
+        learnt = Learnt(**self._transport.post(path, correct=correct, sql=sql, code=code, comment=comment))
+        for note in learnt.notes:
+            print(note.message, file=sys.stderr)
+        return LearntIds(learnt)
 
     def _own_session(self) -> str:
         self.session_id = self.session_id or str(self._transport.post("/sessions")["session_id"])

@@ -103,6 +103,7 @@ class GivenFeedback(BaseModel):
     sql: str | None = None  # that was confirmed, or given as the right one
     item_id: str | None = None  # the pair that was trained, or set aside
     change_id: str | None = None
+    review_id: str | None = None
     proposed_rule: ProposedRule | None = None
 
 

@@ -99,6 +99,7 @@ def test_no_route_shows_or_changes_what_is_another_users(team):
     ids = {"session_id": session, "run_id": run["run_id"], "table_id": table, "item_id": item, "path": "mine.csv"}
     ids["change_id"] = learnt["change_id"]
     ids["question_id"] = root.post("/rag/questions", question=SECRET, sql=None, datasource="shop")["id"]
+    ids["review_id"] = root.get("/rag/reviews")["reviews"][0]["id"]
     ids["board_id"] = ann.post("/boards", title=SECRET)["board_id"]
     ids["card_id"] = ann.post(f"/boards/{ids['board_id']}/cards", run_id=run["run_id"])["card_id"]
     bodies = {

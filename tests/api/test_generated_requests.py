@@ -18,6 +18,7 @@ CONFIG = """
 "path.table_id" = "{table_id}"
 "path.board_id" = "{board_id}"
 "path.card_id" = "{card_id}"
+"path.review_id" = "{review_id}"
 """
 
 
@@ -30,6 +31,9 @@ def test_no_generated_request_gets_a_server_error(serve, tmp_path, caplog):
     run = server.post("/sql/ask", question="One?")
     run["board_id"] = server.post("/boards")["board_id"]
     run["card_id"] = server.post(f"/boards/{run['board_id']}/cards", run_id=run["run_id"])["card_id"]
+    # Of another run, so that no generated feedback takes its place.
+    server.post(f"/runs/{server.post('/sql/ask', question='Two?')['run_id']}/feedback", correct=False)
+    run["review_id"] = server.get("/rag/reviews")["reviews"][0]["id"]
     # Real ids take the requests past the 404. The session is kept for as long as they are needed.
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(table_id=run["tables"][0]["id"], **run))
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/api/openapi.json", "--no-color"]

@@ -14,7 +14,9 @@ def test_a_wrong_answer_is_set_aside_and_restored(server, page):
     assert server.get("/rag/items", status="active")["total"] == 1
 
     click(page, "This is wrong")
-    page.get_by_role("link", name="See Knowledge").click()
+    page.get_by_role("link", name="See what was sent").click()
+    expect(page.locator(".review")).to_contain_text("Marked as wrong")
+    page.get_by_role("link", name="Training").click()
     expect(page.locator(".item")).to_contain_text("marked wrong")
     click(page, "Restore")
     expect(page.locator(".item")).not_to_contain_text("pending")

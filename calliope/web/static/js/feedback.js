@@ -1,4 +1,4 @@
-// "This is right" and "Correct it" train the SQL agent on the question. "This is wrong" sets its trained answer aside.
+// "This is right" and "Correct it" train the SQL agent on the question. "This is wrong" sends it for review.
 // A correction, of a Python answer too, also proposes a rule. The run keeps what was said, and the server tells its effect.
 
 import { get, path, post, remove } from "./api.js";
@@ -9,6 +9,7 @@ import { sqlBox } from "./sql.js";
 import { button, code, field, folded, load, toast } from "./widgets.js";
 
 const MARKS = { right: "Marked as right.", wrong: "Marked as wrong.", corrected: "Corrected." };
+const SHARED = "Admins can see this question, its SQL or Python, and your feedback. The rest stays yours.";
 
 export function feedback(chat, run) {
   const place = h("div.stack");
@@ -20,15 +21,14 @@ export function feedback(chat, run) {
 
   async function confirm() {
     if (await hasFeedback()) return refresh(); // Another tab may have corrected it.
-    const content = [question(), shown("Its SQL", code(run.sql))];
+    const content = [question(), shown("Its SQL", code(run.sql)), h("small", null, SHARED)];
     const onSubmit = () => post(route, { correct: true });
     if (await dialog({ title: "Learn this answer?", content, submit: "Learn it", onSubmit })) await refresh();
   }
 
   async function dispute() {
-    const { ids } = await post(route, { correct: false });
-    if (ids.length) await refresh();
-    else toast("Nothing was set aside. To teach the right SQL, use Correct it.");
+    await post(route, { correct: false });
+    await refresh();
   }
 
   async function undo() {
@@ -53,7 +53,7 @@ export function feedback(chat, run) {
       if (!comment && !right) throw new Error("Say what was wrong, or correct it.");
       learnt = await post(route, { correct: false, comment, [isSql ? "sql" : "code"]: right });
     }
-    const content = [question(), field(label, box, help), field("What was wrong (optional)", words)];
+    const content = [question(), field(label, box, help), field("What was wrong (optional)", words, SHARED)];
     if (!(await dialog({ title: "Correct it", content, submit: "Save", onSubmit }))) return;
     await refresh();
     if (isSql && right) {
@@ -66,14 +66,15 @@ export function feedback(chat, run) {
       "div.actions.feedback",
       null,
       isSql && run.outcome === "answered" && quiet("This is right", confirm, "check"),
-      isSql && run.used_items.length > 0 && quiet("This is wrong", dispute, "close"),
+      isSql && run.question && button("This is wrong", dispute, { kind: "quiet", symbol: "close", title: SHARED }),
       quiet("Correct it", correct, "edit"),
     );
   }
 
   async function mark() {
-    const { verdict, effect, sql, proposed_rule } = await get(route);
-    const link = h("a", { href: "#/knowledge/items" }, "See Knowledge");
+    const { verdict, effect, sql, proposed_rule, in_review: inReview } = await get(route);
+    const [tab, label] = inReview ? ["review", "See what was sent"] : ["items", "See Knowledge"];
+    const link = h("a", { href: `#/knowledge/${tab}` }, label);
     const words = h("p", null, h("strong", null, MARKS[verdict]), ` ${effect} `, link);
     return [
       h("div.learnt", { role: "status" }, icon("check"), words),

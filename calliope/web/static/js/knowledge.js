@@ -6,11 +6,15 @@ import { h } from "./dom.js";
 import { historyTab } from "./item-history.js";
 import { itemsTab } from "./items.js";
 import { retrievalTab } from "./retrieval.js";
+import { reviewTab } from "./review.js";
 import { schemaTab } from "./schema.js";
+import { testsTab } from "./test-questions.js";
 import { load } from "./widgets.js";
 
 const TABS = new Map([
   ["items", ["Training", itemsTab]],
+  ["review", ["Review", reviewTab]],
+  ["tests", ["Tests", testsTab]],
   ["conflicts", ["Conflicts", conflictsTab]],
   ["history", ["History", historyTab]],
   ["schema", ["Schema", schemaTab]],

@@ -31,7 +31,9 @@ export function proposedRule({ id, needs_review: needsReview }) {
     return h(
       "div.actions",
       null,
-      needsReview ? h("small", null, "It waits for an admin.") : button("Confirm", confirm, { symbol: "check" }),
+      needsReview
+        ? h("small", null, "Sent for review. It waits for an admin.")
+        : button("Confirm", confirm, { symbol: "check" }),
       button("Reword", change, { kind: "quiet", symbol: "edit" }),
       button("Reject", reject, { kind: "quiet", symbol: "close" }),
     );
