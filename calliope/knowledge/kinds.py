@@ -214,4 +214,5 @@ def _checked_details(item: TrainingItem, changes: Mapping[str, Any]) -> dict[str
     try:
         return next(TrainingInput.model_validate(fields).as_items()).details
     except ValidationError as error:
-        raise invalid_fields(error, "details") from None
+        fault = invalid_fields(error).message.removeprefix(f"{item.kind}.")
+        raise InvalidInput("invalid_request", f"details: {fault}") from None

@@ -220,7 +220,7 @@ def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     if first["loc"] == ("format",) and first["type"] == "literal_error":
         return "a later version made it, so upgrade this server"
-    return f"{'.'.join(map(str, first['loc'])) or RECORDS}: {first['msg']}"
+    return f"{'.'.join(map(str, first['loc'])) or RECORDS}: {first['msg'].removeprefix('Value error, ')}"
 
 
 def _not_an_archive(cause: str) -> InvalidInput:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import sqlalchemy as sa
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
+from calliope.core.faults import in_words
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.sessions import MessageRole, ToolCall
@@ -17,7 +18,7 @@ from calliope.store.database import Store
 from calliope.store.runs import Job
 from calliope.store.sessions import Upload
 
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$"), in_words("must be a SHA-256 digest")]
 
 
 class _Dated(BaseModel):
