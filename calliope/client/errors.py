@@ -33,5 +33,6 @@ def about_file(name: str) -> Iterator[None]:
     try:
         yield
     except (errors.InvalidInput, errors.TooLarge) as error:
-        message = error.message if name in error.message else f"{name}: {error.message}"
+        is_named = name in error.message.partition(" It is kept as ")[0]
+        message = error.message if is_named else f"{name}: {error.message}"
         raise type(error)(error.code, message, status=error.status) from None
