@@ -206,3 +206,10 @@ def test_a_folder_that_holds_a_private_database_cannot_be_offered(tmp_path, shop
     )
     with pytest.raises(StartupError, match=r"--folder: .* holds the datasource 'shop'"):
         Folders([tmp_path], settings)
+
+
+def test_an_assistant_gets_only_the_rows_of_its_key(serve, assistant):
+    entry = {"user": "ann", "key": "ann-0123456789abcdef", "row_filters": {"shop": {"customers": "id = 1"}}}
+    server = serve(api_keys_json=[entry], code_approval="auto")
+    with assistant(CALLIOPE_URL=server.url, CALLIOPE_API_KEY=entry["key"]) as mcp:
+        assert mcp.call("run_sql", sql="SELECT name FROM active_customers")["rows"] == [["Ana; Lda"]]
