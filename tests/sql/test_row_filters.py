@@ -7,6 +7,7 @@ from calliope.core.errors import Forbidden, InvalidInput
 from calliope.core.principal import Principal, RowFilter
 from calliope.sql.engines.filtered import filtered_for
 from tests.databases import ENGINES
+from tests.sql.test_row_filters_property import TRAPS
 
 SCRIPT = """
 CREATE TABLE sales (id INT PRIMARY KEY, region VARCHAR(9), code VARCHAR(9), is_open BOOLEAN);
@@ -72,6 +73,14 @@ def test_an_error_of_the_filter_itself_quotes_no_row(make_database, open_source,
     with pytest.raises(Forbidden) as raised:
         ids(source, "SELECT id FROM sales")
     assert ("qzx" in raised.value.message, "qzx" in source.misfit().cause) == (False, True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_no_condition_of_a_query_is_tried_on_a_row_that_the_filter_leaves_out(make_database, open_source, engine):
+    # An engine would rather test such a filter last.
+    costly = "EXISTS (SELECT 1 FROM colours c WHERE c.id >= 2 * sales.id)"
+    source = under(open_source(make_database(engine, SCRIPT).url), sales=costly)
+    assert ids(source, f"SELECT id FROM sales WHERE {TRAPS[engine].format('code')}") == [1]
 
 
 def test_an_alias_cannot_change_what_a_filter_means(make_database, open_source):
