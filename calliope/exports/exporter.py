@@ -1,5 +1,6 @@
 """Writes a conversation or a board as one file, from what its caller may read."""
 
+import re
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ from calliope.exports.workbook import write_workbook
 from calliope.runs.runs import Runs
 from calliope.sessions.files import Files
 from calliope.store.results import ResultStore
-from calliope.store.sessions import SessionStore
+from calliope.store.sessions import Message, SessionStore
 
 DocumentFormat = Literal["html", "xlsx"]
+_OWN_CELL = re.compile(r"```python\n(.*)\n```", re.DOTALL)
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Exporter:
             if message.role not in ("user", "assistant") or (message.role == "assistant" and result_id in seen):
                 continue
             if message.role == "user":
-                parts.append(Part("Your query" if message.table_id else message.content))
+                parts.append(_asked(message))
             elif not parts or parts[-1].at:  # No question is waiting for this reply.
                 parts.append(Part("Reply"))
             part = parts[-1]
@@ -83,6 +85,12 @@ class Exporter:
             on_failure.pop_all()
         file.seek(0)
         return file
+
+
+def _asked(message: Message) -> Part:
+    if cell := _OWN_CELL.fullmatch(message.content):
+        return Part("Your code", code=cell[1])
+    return Part("Your query" if message.table_id else message.content)
 
 
 def _written(value: Value) -> str:

@@ -3,6 +3,7 @@
 
 // What A4 and Letter both have between the margins, in CSS pixels.
 const PAPER = { width: 680, height: 300 };
+const MAPS = /^(choropleth|scattergeo|scattermap|densitymap)/;
 
 for (const table of document.querySelectorAll(".grid table")) {
   table.style.width = "min-content";
@@ -13,7 +14,9 @@ for (const table of document.querySelectorAll(".grid table")) {
 for (const chart of document.querySelectorAll("[data-figure]")) {
   const plot = chart.querySelector(".plot");
   try {
-    await drawFigure(plot, JSON.parse(chart.dataset.figure));
+    const figure = JSON.parse(chart.dataset.figure);
+    if (figure.data.some(({ type }) => MAPS.test(type))) throw new Error("A map needs the network.");
+    await drawFigure(plot, figure);
     // Plotly does not redraw in time for a printer, so paper gets a picture of its own size.
     const src = await window.Plotly.toImage(plot, { format: "svg", ...PAPER });
     chart.append(Object.assign(new Image(), { src, alt: "Chart" }));

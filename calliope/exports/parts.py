@@ -49,7 +49,7 @@ def add_tables(part: Part, tables: list[Table]) -> None:
 
 
 def fill_from_run(part: Part, run: Run, open_file: Callable[[str], BinaryIO]) -> None:
-    part.run_id, part.at, part.sql, part.code = run.run_id, run.created_at, run.sql, run.code
+    part.run_id, part.at, part.sql, part.code = run.run_id, run.created_at, run.sql, run.code or part.code
     part.figures = [chart["figure"] for chart in run.charts]
     add_tables(part, run.tables)
     part.output = run.stdout.rstrip() or None

@@ -3,6 +3,7 @@
 import openpyxl
 from playwright.sync_api import expect
 
+from calliope import Client
 from tests.harness import citing, python, sql
 from tests.web.offline import open_offline, saved
 from tests.web.team import click
@@ -59,6 +60,17 @@ def test_only_charts_bring_the_library_and_a_failed_run_says_why(server):
     assert "This conversation is empty." in server.http.get(route).text
     server.execute(session_id, "1 / 0")
     response = server.http.get(route)
-    assert "ZeroDivisionError" in response.text
+    assert [
+        text for text in ("<h2>Your code</h2>", "<pre>1 / 0</pre>", "ZeroDivision") if text not in response.text
+    ] == []
     assert len(response.content) < 50_000
     assert response.headers["Content-Disposition"] == "attachment; filename=conversation.html"
+
+
+def test_a_map_asks_nothing_of_the_network_and_the_next_chart_is_drawn(server, new_tab, complaints, tmp_path):
+    drawn = "import plotly.express as px\npx.choropleth(locations=['FRA']).show()\npx.imshow([[1, 2]]).show()"
+    server.execute(session_id := server.new_session(), drawn)
+    with Client(server.url, session_id=session_id) as client:
+        tab = open_offline(new_tab, complaints, client.export_session(tmp_path / "maps.html"))
+    expect(tab.locator(".notice")).to_have_text("The chart could not be drawn. A map needs the network.")
+    expect(tab.locator(".plot .heatmaplayer image")).to_be_visible()
