@@ -18,7 +18,7 @@ def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
         return server.get("/runs", session_id=session)["runs"][0]
 
     has_history = archive.stem >= "format-0006"
-    kinds = sorted(item["kind"] for item in server.get("/rag/items")["items"])
+    kinds = sorted(item["kind"] for item in server.get("/rag/items")["items"] if item["status"] != "pending")
     assert kinds == ["definition", "documentation", *["metric"] * has_history, "sql"]
     assert server.post("/sql/ask", question="Who is first?")["tables"][0]["rows"] == [["Ana"]]
     assert server.get("/agents/looker")["n_latest_messages"] == 4
@@ -41,7 +41,26 @@ def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
         ["3\n3"],
     )
 
+    if archive.stem >= "format-0010":
+        holds_what_a_team_keeps(server, sessions)
     if has_history:  # Its last change deleted a rule.
         assert server.post("/sql/metrics", metrics=["people"])["rows"] == [[4]]
         server.post(f"/rag/changes/{server.get('/rag/changes')['changes'][0]['id']}/undo")
         assert server.post("/sql/metrics", metrics=["people"])["rows"] == [[3]]
+
+
+def holds_what_a_team_keeps(server, sessions):
+    files = {each["path"]: each for each in server.get(f"/sessions/{sessions['files']}/files")["files"]}
+    assert (files["q2/plan.csv"]["options"]["day_first"], bool(files["broken.json"]["refusal"])) == (True, True)
+    assert "EUR millions" in str(files["q2/plan.csv"]["notes"])
+    assert "gone.csv" in str(server.get(f"/sessions/{sessions['files']}/uploads"))
+
+    (listed,) = server.get("/boards")["boards"]
+    path = f"/boards/{listed['board_id']}"
+    for board in (server.get(path), server.post(f"{path}/refresh")):
+        query, code = board["cards"]
+        assert (query["table"]["rows"], code["stdout"], board["schedule"]) == ([[4]], "5\n", "0 7 29 2 *")
+
+    assert [each["comment"] for each in server.get("/rag/reviews")["reviews"]] == ["Not a name"]
+    assert server.get("/runs", session_id=sessions["wrong"])["runs"][0]["feedback"]["verdict"] == "corrected"
+    assert "What is the weather?" in server.http.get("/rag/questions/export").text

@@ -41,6 +41,34 @@ def fill(server):
     server.chat("Multiply", agent="codeact", session_id=titled("cell waits"), require_approval=True)
     server.chat("Count teas", agent="looker", session_id=titled("call waits"), require_approval=True)
     server.chat("Count", agent="looker", session_id=titled("call returned"), execute_tools=False)
+    fill_for_a_team(server, titled)
+
+
+def fill_for_a_team(server, titled):
+    files, pinned = titled("files"), titled("pinned")
+
+    def ask(question, query, session=pinned):
+        server.model.script(sql(query))
+        return server.post("/sql/ask", question=question, session_id=session)
+
+    server.upload(
+        files, "plan.csv", b"Targets in EUR millions\n\nday,target\n03/04/2026,1\n05/04/2026,2\n", folder="q2"
+    )
+    server.post(f"/sessions/{files}/files/q2/plan.csv/reread", options={"day_first": True})
+    server.error(422, "POST", f"/sessions/{files}/files", files={"file": ("broken.json", b"[{")})
+    server.upload(files, "gone.csv", b"a\n1\n")
+    server.call("DELETE", f"/sessions/{files}/files/gone.csv")
+
+    city = {"name": "city", "columns": ["customers.city"]}
+    board = server.post("/boards", title="Weekly", schedule="0 7 29 2 *", parameters=[city])["board_id"]
+    server.post(f"/boards/{board}/cards", run_id=ask("Which ids?", "SELECT MAX(id) FROM customers")["run_id"])
+    server.upload(pinned, "rates.csv", b"rate\n2\n3\n")
+    server.post(f"/boards/{board}/cards", run_id=server.execute(pinned, "print(rates.rate.sum())")["run_id"])
+    server.get(f"/boards/{board}")
+
+    server.post("/rag/questions", question="What is the weather?", sql=None)
+    wrong = ask("Who is last?", "SELECT 1", titled("wrong"))
+    server.post(f"/runs/{wrong['run_id']}/feedback", correct=False, comment="Not a name")
 
 
 def main():

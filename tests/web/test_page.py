@@ -154,7 +154,7 @@ def test_knowledge_is_added_edited_found_approved_and_moved(server, page, compla
     expect(items).to_contain_text("dollars")
 
     page.get_by_role("link", name="Schema").click()
-    page.get_by_label("Find").fill("unit")
+    page.get_by_label("Find").fill("customer_id")
     expect(page.locator(".schema")).to_contain_text("refers to customers")
     page.get_by_role("link", name="Try a question").click()
     page.get_by_label("Question", exact=True).fill("Which customers are in New York?")
