@@ -83,6 +83,43 @@ def test_no_condition_of_a_query_is_tried_on_a_row_that_the_filter_leaves_out(ma
     assert ids(source, f"SELECT id FROM sales WHERE {TRAPS[engine].format('code')}") == [1]
 
 
+@pytest.mark.parametrize(
+    ("engine", "name"),
+    [("sqlite", "rowid"), ("sqlite", "OID"), ("duckdb", "rowid"), ("postgresql", "ctid"), ("mysql", "_rowid")],
+)
+def test_a_rows_own_id_is_refused_where_it_would_be_null_or_another_tables(make_database, open_source, engine, name):
+    url = make_database(engine, SCRIPT).url
+    for source in (under(open_source(url), sales=NORTH), open_source(url, hide=["code"])):
+        for sql in (f"SELECT (SELECT {name} FROM sales LIMIT 1) FROM colours", f"SELECT {name} AS {name} FROM sales"):
+            assert name.lower() in refusal(source, sql)
+
+
+def test_a_column_or_an_alias_may_be_named_like_a_rows_own_id(make_database, open_source):
+    database = make_database("sqlite", SCRIPT + "CREATE TABLE lines (oid INT); INSERT INTO lines VALUES (1), (2)")
+    source = under(open_source(database.url), sales=NORTH, lines="oid > 0")
+    assert ids(source, "SELECT oid FROM lines JOIN sales ON id = lines.oid") == [1]
+    assert ids(source, "SELECT oid FROM (SELECT id AS oid FROM sales)") == [1]
+    assert "oid" in refusal(source, "SELECT s.oid FROM lines, sales s")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_view_keeps_its_order(make_database, open_source, engine):
+    database = make_database(engine, SCRIPT + "CREATE VIEW latest AS SELECT id FROM sales ORDER BY id DESC")
+    url = database.url_of_new_account("GRANT SHOW VIEW ON *.* TO {}") if engine == "mysql" else database.url
+    assert ids(under(open_source(url), sales="id > 0"), "SELECT id FROM latest LIMIT 1") == [2]
+
+
+def test_sqlites_clock_is_shifted_in_the_query_alone_and_not_in_a_view_or_a_filter(make_database, open_source):
+    hours = "CAST(ROUND(24 * (julianday('now') - julianday())) AS INT)"
+    database = make_database("sqlite", SCRIPT)
+    database.run_as_written(f"CREATE VIEW ahead AS SELECT {hours} AS hours FROM sales WHERE id = 1")
+    whole = open_source(database.url, timezone="Asia/Tokyo")
+    for source in (whole, under(whole, sales=NORTH), under(whole, sales="date('now', 'localtime') > '2000'")):
+        assert source.rows(f"SELECT hours, {hours} FROM ahead", CancelToken()) == [(0, 9)]
+    by_the_clock = under(whole, sales=f"id = 1 + SIGN({hours})")
+    assert ids(by_the_clock, "SELECT id FROM sales") == ids(by_the_clock, "SELECT id, 'localtime' FROM sales") == [1]
+
+
 def test_an_alias_cannot_change_what_a_filter_means(make_database, open_source):
     source = under(open_source(make_database("sqlite", SCRIPT).url), sales="is_open = TRUE")
     assert "TRUE or FALSE" in refusal(source, 'SELECT 0 AS "true" WHERE (SELECT MAX(id) FROM sales) = 2')

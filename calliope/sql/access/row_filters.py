@@ -4,6 +4,7 @@ Each filtered table is swapped for a subquery of those rows, and each view of on
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 
 from sqlglot import exp
@@ -13,7 +14,7 @@ from calliope.core.errors import InvalidInput
 from calliope.core.principal import RowFilter
 from calliope.sql.access.hiding import Hiding, query_of_view
 from calliope.sql.access.objects import DatabaseObjects, Relation, no_such_table
-from calliope.sql.access.ways_round import refusal, refuse_ways_round_filters
+from calliope.sql.access.ways_round import refusal, refuse_system_columns, refuse_ways_round_filters
 from calliope.sql.guard import Query, check_query
 from calliope.sql.rewriting import Edit, apply_edits, swapped_for_subqueries, with_strict_quotes
 
@@ -75,6 +76,14 @@ class FilteredRows:
         """Whether this user's rows of it may differ from another's."""
         return relation in self._hiding.relations
 
+    def open_behind(self, view: Relation) -> list[Relation]:
+        """What a view reads, and the user has whole. Empty if that cannot be told."""
+        with suppress(InvalidInput):
+            nodes = query_of_view(view.definition or "", self._dialect).tree.find_all(exp.Table)
+            read = (self._objects.resolve(node, view.search_path) for node in nodes)
+            return [each for each in read if each and not self.affects(each)]
+        return []
+
     def swapped(self, table: exp.Table, search_path: Sequence[str] | None = None) -> Relation | None:
         """What this table of a query stands for, if a subquery takes its place."""
         relation = self._objects.resolve(table, search_path or self._objects.search_path)
@@ -92,9 +101,8 @@ class FilteredRows:
                 if node.args.get("sample") or node.args.get("only"):
                     raise refusal(f"TABLESAMPLE or ONLY on {relation.name}")
                 swaps.append((node, "*", rows))
-        named = {column.name.casefold() for column in query.tree.find_all(exp.Column)}
-        if swaps and self._objects.traits.has_rowid and named & {"rowid", "_rowid_"}:  # A subquery's would be NULL.
-            raise refusal("rowid beside a filtered table")
+        if swaps:
+            refuse_system_columns(query, self._objects, search_path)
         edits = self._pinned_names(query, search_path, [node for node, _, _ in swaps])
         return apply_edits(query.sql, edits + swapped_for_subqueries(query, swaps, self._dialect))
 
@@ -138,8 +146,10 @@ class FilteredRows:
         query = query_of_view(view.definition or "", self._dialect)
         query = self._for_subqueries(query, lambda table: self.swapped(table, view.search_path))
         name, columns = f"calliope_{next(self._numbers)}", ", ".join(map(self._quoted, view.columns))
-        sql = f"WITH {name} ({columns}) AS ({self._confined(query, view.search_path)}) SELECT * FROM {name}"
-        return check_query(sql, self._dialect).sql
+        body, clauses = self._confined(query, view.search_path), query.tree.args
+        if clauses.get("order") and not (clauses.get("limit") or clauses.get("offset")):
+            body += f" {self._objects.traits.barrier}"  # MariaDB heeds a view's order, and a CTE's only with a limit.
+        return check_query(f"WITH {name} ({columns}) AS ({body}) SELECT * FROM {name}", self._dialect).sql
 
     def _fitted(self, condition: str, relation: Relation) -> str:
         """The condition in brackets, meaning the same wherever it is put. The tables that it reads are read whole."""

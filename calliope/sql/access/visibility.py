@@ -7,7 +7,7 @@ from sqlglot import exp
 from calliope.core.settings import DatasourceSettings
 from calliope.sql.access.hiding import Hiding
 from calliope.sql.access.objects import DatabaseObjects, Key, Relation, no_such_table
-from calliope.sql.access.ways_round import refusal
+from calliope.sql.access.ways_round import refusal, refuse_system_columns
 from calliope.sql.guard import Query, check_query
 from calliope.sql.rewriting import Edit, apply_edits, swapped_for_subqueries
 from calliope.sql.schema import TableSchema, quote, with_sound_keys
@@ -75,9 +75,8 @@ class VisibleSchema:
             elif not node.db and len(self._objects.search_path) > 1:
                 # The connection's path, or what is on it, may have changed since it was read.
                 edits.append((node.this.meta["start"], node.this.meta["start"], f"{namespace}."))
-        named = {column.name.casefold() for column in query.tree.find_all(exp.Column)}
-        if swaps and self._objects.traits.has_rowid and named & {"rowid", "_rowid_"}:  # A subquery's would be NULL.
-            raise refusal("rowid beside a table with hidden columns")
+        if swaps:
+            refuse_system_columns(query, self._objects, self._objects.search_path)
         edits += swapped_for_subqueries(query, swaps, dialect)
         return check_query(apply_edits(query.sql, edits), dialect) if edits else query
 

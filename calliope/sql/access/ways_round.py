@@ -1,7 +1,7 @@
 """Refuses the parts of a query that could read data without naming the table that holds it."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from sqlglot import exp
@@ -66,6 +66,21 @@ def refuse_ways_round_filters(query: Query, objects: DatabaseObjects) -> None:
         names = {each.name.casefold() for each in query.tree.find_all(exp.Identifier)}
         if names & {"true", "false"}:
             raise refusal("TRUE or FALSE as a name")
+
+
+def refuse_system_columns(query: Query, objects: DatabaseObjects, search_path: Sequence[str]) -> None:
+    """For a query in which subqueries stand in for tables. There a rowid would be NULL, or an outer table's."""
+    for column in query.tree.find_all(exp.Column):
+        if (name := column.name.casefold()) not in objects.traits.system_columns:
+            continue
+        owner = column.table.casefold()
+        tables = (each for each in query.tree.find_all(exp.Table) if owner in ("", each.alias_or_name.casefold()))
+        relations = list(filter(None, (objects.resolve(each, search_path) for each in tables)))
+        own_names = [each for relation in relations for each in relation.columns]
+        if not (owner and relations):
+            own_names += [each.alias for each in query.tree.find_all(exp.Alias) if column not in each.walk()]
+        if name not in map(str.casefold, own_names):
+            raise refusal(f"{name} beside a table of which it shows a part")
 
 
 def refusal(what: str) -> InvalidInput:

@@ -57,6 +57,7 @@ class DuckDatasource(Datasource):
         unsafe_functions=r"read_\w+|\w+_scan|parquet_\w+|glob|sniff_csv|st_read\w*|getenv|query|query_table|nextval"
         r"|json_execute_serialized_sql|(force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|duckdb_secrets",
         reads_files_as_tables=True,
+        system_columns=("rowid",),
         barrier="OFFSET 0",
     )
     has_exact_marks = True

@@ -77,6 +77,7 @@ class MysqlDatasource(ServerDatasource):
         recursive_ctes_see_later_ones=True,
         merges_subqueries_into_rollup=True,
         has_session_variables=True,
+        system_columns=("_rowid",),
         barrier="LIMIT 18446744073709551615",
         fractional_one="1e0",
         length_function="CHAR_LENGTH",

@@ -94,6 +94,7 @@ class PostgresDatasource(ServerDatasource):
         recursive_ctes_see_later_ones=True,
         bare_null_is_text=True,
         fetches_with_ties=True,
+        system_columns=("ctid", "tableoid", "xmin", "xmax", "cmin", "cmax"),
         barrier="OFFSET 0",
         half_day_pattern="AM",
     )

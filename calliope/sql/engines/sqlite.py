@@ -18,6 +18,7 @@ from calliope.core.errors import CalliopeError
 from calliope.core.settings import DatasourceSettings
 from calliope.core.table import Column
 from calliope.sql.access.objects import DatabaseObjects
+from calliope.sql.access.row_filters import FilteredRows
 from calliope.sql.dialects import Traits
 from calliope.sql.engines.base import Batches, Datasource, in_batches, writes_to
 from calliope.sql.engines.reflection import reflect
@@ -50,7 +51,7 @@ class SqliteDatasource(Datasource):
         unsafe_functions="load_extension|readfile|writefile|edit|fts3_tokenizer",
         reads_table_after_in=True,
         reserved_words=sqlite.dialect.preparer.reserved_words,
-        has_rowid=True,
+        system_columns=("rowid", "_rowid_", "oid"),
         ctes_are_always_recursive=True,
         recursive_ctes_see_later_ones=True,
         selects_ungrouped_columns=True,
@@ -87,8 +88,11 @@ class SqliteDatasource(Datasource):
         with self._connected() as connection:
             return read_objects(connection)
 
+    def _confined(self, query: Query, rows: FilteredRows | None = None) -> Query:
+        # First, so that a query has no say in the clock of a filter or a view, nor they in the query's.
+        return super()._confined(_in_timezone(query, self.settings.timezone), rows)
+
     def _read(self, query: Query, params: Mapping[str, Any], cancel: CancelToken) -> Batches:
-        query = _in_timezone(query, self.settings.timezone)
         with self._connected() as connection, self._watched(cancel, connection.interrupt) as raise_if_stopped:
             if (strict := with_strict_quotes(query)) != query.sql:
                 sql, values = bind(check_query(strict, self.dialect), params, sqlite3.paramstyle)
