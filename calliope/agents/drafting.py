@@ -17,6 +17,7 @@ from calliope.models.gateway import estimate_tokens
 from calliope.runs.context import Resources
 from calliope.runs.output import conform
 from calliope.sql.engines.base import Datasource
+from calliope.sql.engines.filtered import FilteredDatasource, filtered_for
 from calliope.sql.schema import TableSchema
 from calliope.sql.scopes import Schema
 
@@ -110,12 +111,17 @@ class Drafts:
             raise Forbidden("admin_only", "Drafting and reviewing descriptions needs an admin's key.")
         return source
 
+    def _is_open_to_all(self, source: Datasource, table: TableSchema) -> bool:
+        """Every user reads a description, so it may quote only a table that nobody's row filters touch."""
+        views = {filtered_for(each, source) for each in self._resources.keys.users().values()}
+        return all(each.leaves_whole(table) for each in views if isinstance(each, FilteredDatasource))
+
     def _ask(self, source: Datasource, table: TableSchema, wanted: list[str | None]) -> dict[str | None, str]:
         """Asks about as many of `wanted` as fit one call. A description is empty where the model could not tell."""
         model, prompts = self._resources.models.for_role("sql"), self._resources.prompts
         schema, index = self._resources.retriever.schema(source), self._resources.retriever.values(source)
         # A datasource that shows no samples has no profiles.
-        shown = index.illustrate(table, in_full=True)
+        shown = index.illustrate(table, in_full=True) if self._is_open_to_all(source, table) else table
         wanted = wanted[: max(1, min(MOST_IN_A_CALL, model.reply_budget // TOKENS_FOR_A_DRAFT))]
         room = model.prompt_budget // 2
         while estimate_tokens(shown.ddl) > room and len(shown.columns) > 1:

@@ -56,7 +56,9 @@ class CardRunner:
         principal, resources = card.principal, self._resources.seen_by(card.principal)
 
         def execute(source: Datasource, sql: str, params: Mapping[str, Any], cancel: CancelToken) -> str:
-            return resources.queries.run(principal, source, sql, params=params, cancel=cancel).table_id
+            executed = resources.queries.run(principal, source, sql, params=params, cancel=cancel)
+            queries.notes += executed.assumptions
+            return executed.table_id
 
         cancel.raise_if_cancelled()
         queries, kept = CardQueries(resources, card.board, execute), None

@@ -120,6 +120,8 @@ def _check_row_filters(principal: Principal, whole: "Datasource") -> Iterator[Fi
     for table in (each for each in source.tables() if each.name in unfiltered):
         if parents := sorted(filtered.intersection(key.table for key in table.foreign_keys)):
             yield WARNING, f"{whose} leaves every row of {table.name}, which refers to {', '.join(parents)}."
+    for view, name in source.open_behind_views():
+        yield WARNING, f"{whose} leaves every row of {name}, which the filtered view {view} reads."
 
 
 def _check_keys(settings: Settings) -> Iterator[Finding]:

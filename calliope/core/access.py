@@ -83,8 +83,12 @@ def check_grants_hold(principal: Principal, urls: Mapping[str, str], folders: Ma
 
 
 def holds_database(folder: Path, url: str) -> bool:
+    return bool((file := _file_of(url)) and file.is_relative_to(folder))
+
+
+def _file_of(url: str) -> Path | None:
     file = url.partition(":///")[2].partition("?")[0].removeprefix("file:")
-    return bool(file) and Path(file).expanduser().resolve().is_relative_to(folder)
+    return Path(file).expanduser().resolve() if file else None
 
 
 def _reach(url: str) -> tuple[object, ...]:
@@ -92,4 +96,4 @@ def _reach(url: str) -> tuple[object, ...]:
     scheme, _, rest = url.partition("://")
     place, _, database = rest.partition("?")[0].rpartition("@")[2].partition("/")
     account = rest.rpartition("@")[0].partition(":")[0]
-    return account, place.lower(), None if scheme.startswith(("mysql", "mariadb")) else database
+    return account, place.lower(), None if scheme.startswith(("mysql", "mariadb")) else _file_of(url) or database

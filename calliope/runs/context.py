@@ -197,8 +197,8 @@ class Context:
             tried=tried,
         )
         self.report.table(executed.table_id)
-        if executed.filtered:
-            self.report.assumptions([f"Only the rows that you may see were read of {', '.join(executed.filtered)}."])
+        if executed.assumptions:
+            self.report.assumptions(executed.assumptions)
         self.latest_result["id"] = executed.table_id
         return executed
 

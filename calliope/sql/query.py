@@ -26,6 +26,10 @@ class Executed:
     definition_ids: list[str]
     filtered: list[str]  # its tables of which the user has only some rows
 
+    @property
+    def assumptions(self) -> list[str]:
+        return [f"Only the rows that you may see were read of {', '.join(self.filtered)}."] if self.filtered else []
+
 
 class QueryTool:
     def __init__(self, definitions: Callable[[str], Sequence[TrainingItem]], results: ResultStore) -> None:

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from calliope.compose import agent, step
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
 from tests.api.test_access import entry, key_of
+from tests.compose.scripts import call
 from tests.harness import Api, sql
 from tests.support import missing
 
@@ -26,8 +28,8 @@ NORTH = {"stores": "region = 'North'", "sales": "store_id IN (SELECT id FROM sto
 REVENUE = {"name": "revenue", "description": "Money", "table": "sales", "expression": "SUM(amount)", "time": "sold_on"}
 
 
-def keys(filters):
-    return [entry("root", admin=True), entry("ann", row_filters={"shop": filters})]
+def keys(filters, **rights):
+    return [entry("root", admin=True), entry("ann", row_filters={"shop": filters}, **rights)]
 
 
 def tells_of_others(*shown):
@@ -46,7 +48,8 @@ def team(serve, make_database):
             return api
 
         sources = [{"name": "shop", "url": make_database("sqlite", SCRIPT).url}]
-        server = serve(api_keys_json=keys(filters), sql_datasources_json=sources, code_approval="auto", **settings)
+        settings.setdefault("api_keys_json", keys(filters))
+        server = serve(sql_datasources_json=sources, code_approval="auto", **settings)
         client("root").indexed()
         return server, client
 
@@ -148,7 +151,9 @@ def test_what_was_read_before_a_filter_reaches_no_later_prompt_or_cell(team):
 
 
 def test_keys_are_refused_whose_filters_could_be_gone_round(tmp_path):
-    sources = [{"name": name, "url": f"sqlite:///{tmp_path}/shop.db"} for name in ("shop", "again")]
+    (tmp_path / "latest.db").symlink_to("shop.db")
+    files = {"shop": "shop.db", "again": "latest.db"}
+    sources = [{"name": name, "url": f"sqlite:///{tmp_path}/{file}"} for name, file in files.items()]
 
     def settings(**rights):
         return Settings(llm_provider="scripted", sql_datasources_json=sources, api_keys_json=[entry("ann", **rights)])
@@ -168,4 +173,76 @@ def test_a_shared_board_shows_each_reader_their_own_rows(team):
     root.post(f"/boards/{board}/cards", run_id=root.post("/sql/ask", question="What did each town take?")["run_id"])
     assert tells_of_others(root.post(f"/boards/{board}/refresh"))
     assert tells_of_others(ann.get(f"/boards/{board}")) == []
-    assert ann.post(f"/boards/{board}/refresh")["cards"][0]["table"]["rows"] == [["Oban", 10], ["Wick", 20]]
+    (card,) = ann.post(f"/boards/{board}/refresh")["cards"]
+    assert card["table"]["rows"] == [["Oban", 10], ["Wick", 20]]
+    assert card["notes"] == ["Only the rows that you may see were read of takings."]
+
+
+@pytest.mark.parametrize("drafter", ["root", "ann"])
+def test_a_draft_is_for_everyone_so_it_is_not_written_from_rows_that_some_may_not_see(team, drafter):
+    server, client = team(api_keys_json=keys(NORTH, admin=True))
+    for table, columns in (("stores", ["id", "region", "town"]), ("products", ["id", "colour"])):
+        server.model.script(json.dumps({"table": "A list.", "columns": dict.fromkeys(columns, "")}))
+        client(drafter).post("/sql/datasources/shop/drafts", table=table)
+    assert [word in server.prompt(0) for word in ("town", "Oban", MARKER)] == [True, False, False]
+    assert "teal" in server.prompt(1)
+
+
+def test_a_period_outside_the_users_rows_is_declined_by_their_own_range(team):
+    server, client = team()
+
+    def asked(user):
+        server.model.script(sql("SELECT SUM(amount) FROM sales WHERE sold_on BETWEEN '1986-06-01' AND '1988-06-01'"))
+        return client(user).post("/sql/ask", question="What was the amount of sales from June 1986 to June 1988?")
+
+    assert asked("root")["tables"][0]["rows"] == [[987654]]
+    run = asked("ann")
+    assert (run["outcome"], tells_of_others(run["answer"], run["tables"], server.prompt())) == ("cannot_answer", [])
+    assert "runs only from 2024-03-01 to 2024-04-01" in run["answer"]
+    assert "rows that you may see" in run["answer"]
+
+
+def test_a_cached_step_answers_from_the_rows_of_its_user_and_of_their_present_filters(team):
+    def register(registry):
+        registry.add_agent("towns", step(agent("Look.", tools=["query"]), cache=True), description="Names towns")
+
+    server, client = team({}, register=register, model_profile="capable")
+    look = call("query", sql="SELECT town FROM stores")
+
+    def asked(user, *replies):
+        server.model.script(*replies)
+        return client(user).chat("Which towns?", agent="towns")
+
+    assert asked("root", look, f"{MARKER} too.")["answer"] == asked("root")["answer"] == f"{MARKER} too."
+    assert asked("ann", look, f"{MARKER} as well.")["answer"] == f"{MARKER} as well."
+    server.restart(api_keys_json=keys(NORTH))
+    run = asked("ann", "Two.")  # The call is remembered, and is run again.
+    assert (run["answer"], tells_of_others(run["tables"], server.prompt())) == ("Two.", [])
+
+
+def test_what_is_added_to_a_stored_result_or_learnt_from_it_comes_from_the_users_rows(team):
+    server, client = team(model_profile="capable")
+    ann = client("ann")
+    client("root").post("/rag/train", question="What did each town take?", sql="SELECT * FROM takings")
+    run = ann.post("/sql/ask", question="What did each town take?")
+    server.model.script('{"kind": "bar", "x": "town", "y": "total"}', '["Which?"]', "Leave out Wick.")
+    shown = [
+        ann.post(f"/tables/{run['tables'][0]['id']}/chart"),
+        ann.post(f"/runs/{run['run_id']}/followups"),
+        ann.post(f"/runs/{run['run_id']}/feedback", correct=False, sql="SELECT * FROM takings WHERE town <> 'Wick'"),
+        ann.get("/rag/reviews"),
+        *map(server.prompt, range(3)),
+    ]
+    assert ("Oban" in str(shown[0]), tells_of_others(shown)) == (True, [])
+
+
+def test_a_cut_result_is_counted_under_the_users_filters_or_not_at_all(team):
+    server, client = team({}, max_result_rows=2)
+
+    def cut(query):
+        return client("ann").post("/sql/run_sql", sql=query)["id"]
+
+    before = cut("SELECT * FROM stores")
+    server.restart(api_keys_json=keys(NORTH))
+    tables = cut("SELECT town FROM stores, products"), before  # Today the second would not be cut.
+    assert [client("ann").post(f"/tables/{each}/count")["row_count"] for each in tables] == [4, None]

@@ -132,6 +132,14 @@ def test_doctor_names_a_row_filter_that_does_not_fit_and_the_tables_that_one_lea
     assert "'ann' leaves every row of order, which refers to customers" in result.stdout
 
 
+def test_doctor_warns_of_the_open_table_behind_a_filtered_view(command, make_database):
+    database = make_database("sqlite", "CREATE TABLE pay (team TEXT); CREATE VIEW slips AS SELECT * FROM pay")
+    keys = [{"user": "ann", "key": "ann" * 8, "row_filters": {"hr": {"slips": "team = 'a'"}}}]
+    sources = json.dumps([{"name": "hr", "url": database.url}])
+    result = command("doctor", API_KEYS_JSON=json.dumps(keys), SQL_DATASOURCES_JSON=sources, CODE_APPROVAL="auto")
+    assert "'ann' leaves every row of pay, which the filtered view slips reads" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

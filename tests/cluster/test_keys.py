@@ -58,6 +58,8 @@ def test_every_process_follows_a_change_and_an_old_environment_does_not_undo_it(
     assert ann.ended(run["run_id"])["error"]["code"] == "rights_changed"
     gate.open()
     assert ann.post(f"/runs/{run['run_id']}/retry")["tables"][0]["rows"] == [[1]]
+    cell = ann.post(f"/sessions/{run['session_id']}/execute", code="print(len(query('SELECT id FROM customers')))")
+    assert cell["stdout"] == "1\n"
 
     cluster.fill(replicas=2, workers=1)  # The new one starts with the first list.
     assert (statuses("eve"), statuses("bob")) == ([401, 401], [200, 200])

@@ -6,6 +6,8 @@ Each is kept with the conversation, so it is paid for once.
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
+import pyarrow.parquet as pq
+
 from calliope.agents.sql.direct import AboutTable, Sql
 from calliope.charts import Chart
 from calliope.charts.inert import inert_figure
@@ -43,9 +45,12 @@ class Afterwards:
             counting, cancel = f"SELECT COUNT(*) FROM (\n{table.sql}\n) AS counted", CancelToken(seconds=COUNT_SECONDS)
             _, batches = resources.queries.read(principal, source, counting, cancel, table.params)
             with closing(batches):
-                total = int(next(batches)[0][0])
-            resources.results.keep(table_id, counted_rows=total)
-        return total
+                counted = int(next(batches)[0][0])
+            # With no more than are stored, the data or the user's filters have changed, and it is another result.
+            if counted > pq.read_metadata(resources.results.snapshot(principal, table_id, allow_partial=True)).num_rows:
+                resources.results.keep(table_id, counted_rows=counted)
+                return counted
+        return None
 
     def followups(self, principal: Principal, run_id: str, cancel: CancelToken) -> list[str]:
         run = self._runs.get(principal, run_id)

@@ -169,7 +169,10 @@ def _no_query(state: SqlState, context: Context, said: NoQuery, *, verbatim: boo
     """There is no table, since a filter that matches nothing is not a zero."""
     context.report.outcome("cannot_answer" if said.code == "cannot_answer" else "needs_clarification")
     unanswered: Update = {"sql": None, "table_id": None, "assumptions": []}
-    return unanswered | answered({**state, **unanswered}, context, said.message, verbatim=verbatim)
+    # What is missing from the user's rows may well be in the database.
+    is_partial = said.code == "cannot_answer" and context.principal.filters_on(state["datasource"])
+    text = f"{said.message} Only the rows that you may see were considered." if is_partial else said.message
+    return unanswered | answered({**state, **unanswered}, context, text, verbatim=verbatim)
 
 
 def _try_again(state: SqlState, context: Context, error: InvalidInput, for_the_model: str) -> Update:

@@ -70,6 +70,18 @@ class FilteredDatasource(Datasource):
         """The names of those whose rows are the same for every user, as last read."""
         return {name for name, each, rows in self._as_last_fitted() if not rows.affects(each)}
 
+    def open_behind_views(self) -> Iterator[tuple[str, str]]:
+        """Each view that has a filter, with each table of it that can be read whole instead, as last read."""
+        fitted = list(self._as_last_fitted())
+        for view_name, view, rows in fitted:
+            behind = rows.open_behind(view) if view in rows.filtered else []
+            yield from ((view_name, name) for name, each, _ in fitted if each in behind)
+
+    def leaves_whole(self, table: TableSchema) -> bool:
+        """Whether the user has all of its rows. Never while a filter does not fit."""
+        self._fit(self.whole.schema_seconds)
+        return table.name in self.unfiltered_tables()
+
     def misfit(self) -> Misfit | None:
         """A filter that does not fit, or that fails on some row. The cause may quote any row, so it is for an admin."""
         fitted = self._fit(0)
