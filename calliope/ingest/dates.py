@@ -34,7 +34,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _MONTH_NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-zà-ÿ]{3,})\.?", r"(?P<year>\d{4}|\d\d)"
 _TIME = (
     r"(?:(?:t|,? +| at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+    r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?(?:gmt|utc)??(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 PARTS = ("year", "month", "day", "hour", "minute", "second", "half", "zone")
 # Two digits for the year need slashes or padding, or version numbers such as 1.2.10 would pass.
@@ -56,7 +56,7 @@ def read_dates(values: pa.ChunkedArray, order: str, last_year: int = LAST_YEAR) 
     if (dates := _cast(values)) is not None:
         return dates
     distinct = pc.unique(values).drop_null()
-    lowered = pc.utf8_lower(distinct)
+    lowered = pc.replace_substring_regex(pc.utf8_lower(distinct), r"(?:gmt|utc)([-+])(\d(?::\d\d)?)$", r"\10\2")
     numeric = pc.if_else(matches(distinct, DAY_OR_MONTH_FIRST), lowered, None)
     spellings = [
         (numeric, "[-/.] ?".join(_YEAR if part == "year" else rf"(?P<{part}>\d\d?)" for part in ORDERS[order].split())),

@@ -75,7 +75,8 @@ def find_tables(path: Path, name: str, options: ReadOptions, reading: Reading, *
 
 
 def check_named_columns(options: ReadOptions, names: list[str]) -> None:
-    if unknown := [name for name in (*options.text_columns, *options.number_columns) if name not in names]:
+    named = (*options.text_columns, *options.number_columns, *options.fill_down)
+    if unknown := [name for name in named if name not in names]:
         message = f"An option names {listed(unknown)}, but the columns are {listed(names, 30)}."
         raise InvalidInput("unknown_column", message)
 
@@ -87,7 +88,7 @@ def _find_in_zip(path: Path, options: ReadOptions, reading: Reading, *, whole: b
         own, tables = Reading(), []
         try:
             if member and not _start(member).startswith(GZIP_START):  # Inner archives could each unpack to the limit.
-                tables = find_tables(member, name, options, own)
+                tables = find_tables(member, name, options.within(name), own)
         except InvalidInput as error:
             if whole:
                 raise InvalidInput(error.code, f"In {name!r}: {error.message}") from None
@@ -95,6 +96,8 @@ def _find_in_zip(path: Path, options: ReadOptions, reading: Reading, *, whole: b
         reading.pass_on(own.notes, f"In {name!r}: ")
         for table in tables:
             table.member = name
+            if isinstance(table, Grid):
+                table.confine_rows_to(name)
         found += tables
         left_out += [] if tables else [name]
     if found and left_out:
@@ -112,7 +115,13 @@ def _read(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> li
     if suffix in PARQUET or start.startswith(b"PAR1\x15"):
         return [NamedTable(None, _read_parquet(path, reading))]
     grids = _read_cells(path, suffix, options, reading)
-    return [table for grid in grids for table in ([grid] if grid.has_names else tables_in(grid, options))]
+    found: list[Found] = []
+    for grid in grids:
+        for table in [grid] if grid.has_names else tables_in(grid, options.within(grid.name)):
+            if len(grids) > 1:
+                table.confine_rows_to(grid.name)
+            found.append(table)
+    return found
 
 
 def _read_cells(path: Path, suffix: str, options: ReadOptions, reading: Reading) -> list[Grid]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calliope.core.errors import TooLarge
-from calliope.ingest.reading import Noted
+from calliope.ingest.reading import Noted, listed
 
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
@@ -47,6 +47,13 @@ class Grid(Noted):
 
     def rows_at(self, positions: npt.NDArray[np.int64]) -> list[list[str]]:
         return Grid(self.cells.take(positions)).rows(0, len(positions)) if positions.size else []
+
+    def named_rows(self, positions: npt.NDArray[np.int64]) -> str:
+        """For a message: each row's number, with its first words, by which it can be found in the table."""
+        words = [[cell for cell in row if any(map(str.isalpha, cell))][:2] for row in self.rows_at(positions[:5])]
+        rows = zip(self.row_numbers[positions], words, strict=False)
+        shown = ", ".join(f"{number} ({listed(first) or 'no label'})" for number, first in rows)
+        return shown + f" and {len(positions) - 5:,} more" * (len(positions) > 5)
 
     def rows_equal_to(self, cells: dict[int, str]) -> npt.NDArray[np.int64]:
         """Narrows column by column, so that only one column is read in full."""

@@ -143,6 +143,8 @@ def _take_descriptions(grid: Grid, names: Row, count: int) -> None:
         is_marked = is_rule or all(map(DESCRIPTION.fullmatch, words))
         if is_marked or len(set(words)) > 2 or (is_unowned and not re.search(r"\d", row[0][:3])):
             taken = position + 1
+        elif "number" in map(kind_of, row):
+            break  # A record, which must not go with a remark under it.
         elif not position and names_values(row, head[1:]):
             message = f"Row {grid.row_numbers[0]} may hold units or a second header: {listed(words)}. It was kept as "
             message += f"data. Set `header_rows` to {count + 1} to join it to the header."
@@ -169,7 +171,8 @@ def _groups_columns(grid: Grid, position: int) -> bool:
     if len(set(own.values())) == len(used) or len({(spread[i], lower[i]) for i in used}) < len(used):
         return False  # The lower row is enough alone, or the two together are not.
     named, kinds = names_values(lower, below), value_columns(below)
-    if 0 in kinds and all(row[0] for row in below) and not any(lower[i] for i in kinds) and "" in upper[: used[-1] + 1]:
+    has_value = any(lower[i] and not DESCRIPTION.fullmatch(lower[i]) for i in kinds)
+    if 0 in kinds and all(row[0] for row in below) and not has_value and "" in upper[: used[-1] + 1]:
         return True  # A survey's choices under their question: the row has neither an id nor any other value.
     is_merged = any(upper[i] and lower[i] == upper[i] for i in used) and int(grid.row_numbers[position]) in grid.spans
     return {i for i in own if upper[i]} - grouped <= named and (grouped <= named or is_merged)

@@ -12,7 +12,9 @@ Row = list[str]
 KINDS = {
     "blank": re.compile("|".join(map(re.escape, MISSING))),
     "year": re.compile(rf"(19|20)\d\d(?:{FLAG})?"),
-    "date": re.compile(r"(\d{1,4}[-/. ](\d\d?(?! )|[A-Za-z]{3})[-/. ]|[A-Z][a-z]+ \d\d?, )\d{2,4}([T ].*)?|\d{4}-\d\d"),
+    "date": re.compile(
+        r"(\d{1,4}[-/. ](\d\d?(?! )|[A-Za-z]{3})[-/. ]|[A-Z][a-z]+ \d\d?, )\d{2,4}([T ].*)?|\d{4}(-\d\d|年\d+月\d+日)"
+    ),
     "number": re.compile(f"{NUMBER_LIKE}(?:{FLAG})?"),
 }
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 from openpyxl.utils import get_column_letter
 
 from calliope.core.errors import InvalidInput
-from calliope.ingest.grid import Grid, where
+from calliope.ingest.grid import Grid, matches, where
+from calliope.ingest.group_labels import fill_group_labels
 from calliope.ingest.headers import HEAD_ROWS, JUDGED_COLUMNS, ROWS_BELOW, name_columns, take_header, unique_names
 from calliope.ingest.kinds import Row, filled, is_record, kind_of, names_values, value_columns
 from calliope.ingest.reading import ReadOptions, listed
@@ -17,6 +18,7 @@ from calliope.ingest.totals import drop_totals
 
 FOOT_ROWS = 40
 MOST_TABLES = 50
+RULE = re.compile(r" *[-*=_]{3,} *")
 FOOTNOTE = re.compile(
     r"[-_=]{3,}$|[*#©†]+ |[*#©†].* .* |(sources?|(foot)?notes?|quelle|fuente|stand)( \d+)? ?:|\(?\d+ (rows?|records?)\b"
     r"|(report )?(generated|exported|printed|downloaded)(:| (on|at|by|from|\d))|end of (report|file|data|statement)",
@@ -25,10 +27,14 @@ FOOTNOTE = re.compile(
 
 
 def tables_in(grid: Grid, options: ReadOptions) -> list[Grid]:
-    grid.drop(np.flatnonzero(np.isin(grid.row_numbers, skipped := options.skip_rows + grid.skipped)))
+    asked = [row for row in options.skip_rows if isinstance(row, int)]
+    if (found := np.flatnonzero(np.isin(grid.row_numbers, asked))).size:
+        grid.note("rows_skipped", f"Rows were left out as `skip_rows` asks: {grid.named_rows(found)}.")
+    skipped = asked + grid.skipped + _rules(grid)
+    grid.drop(np.flatnonzero(np.isin(grid.row_numbers, skipped)))
     tables = [grid]
     for table in tables:
-        may_split, groups = not options.keep_footer and len(tables) < MOST_TABLES, []
+        may_split = not options.keep_footer and len(tables) < MOST_TABLES
         if may_split and (right := _split_beside(table)):
             tables.append(right)
         table.drop(table.rows_equal_to(dict.fromkeys(range(table.cells.num_columns), "")))
@@ -36,13 +42,14 @@ def tables_in(grid: Grid, options: ReadOptions) -> list[Grid]:
         if not table.cells.num_rows:
             raise InvalidInput("empty_file", "The file is empty: no cell holds a value. Export it again.")
         table.cells = table.cells.select([i for i in range(table.cells.num_columns) if not table.is_blank(i)])
-        first, names = table.row_numbers[0], take_header(table, options)
+        names = take_header(table, options)
         _drop_repeats(table, names)
         if may_split and (rest := _split_under(table, names)):
             tables.append(rest)
         if not options.keep_footer:
             _drop_footnotes(table)
-            groups = drop_totals(table)
+        with_totals = table.row_numbers
+        groups = [] if options.keep_footer else drop_totals(table)
         name_columns(table, names)
         for place, group in enumerate(groups):
             name = unique_names([*table.cells.column_names, "group"])[-1]
@@ -51,12 +58,20 @@ def tables_in(grid: Grid, options: ReadOptions) -> list[Grid]:
         if not table.cells.num_rows:
             table.note("no_rows", "The table has a header and no rows.")
             continue
-        if inner := [row for row in blank if first < row < table.row_numbers[-1]]:
+        fill_group_labels(table, with_totals[np.isin(with_totals, table.row_numbers, invert=True)], options)
+        if inner := [row for row in blank if table.row_numbers[0] < row < table.row_numbers[-1]]:
             table.note("blank_rows", f"Blank rows were skipped: {listed(inner)}.")
         if short := table.row_numbers[where(table.cells.columns[-1].is_null())].tolist():
             table.note("short_rows", f"Rows with too few cells end in missing values: {listed(short)}.")
         options = options.model_copy(update={"header_row": None, "header_rows": None})
     return tables
+
+
+def _rules(grid: Grid) -> list[int]:
+    """The numbers of the rows that only draw a line across the columns, as in `*****,*****`."""
+    drawn = where(matches(grid.cells.column(0), RULE.pattern)) if grid.cells.num_columns > 1 else np.arange(0)
+    rows = zip(grid.row_numbers[drawn].tolist(), map(filled, grid.rows_at(drawn)), strict=True)
+    return [number for number, cells in rows if len(cells) > 1 and all(map(RULE.fullmatch, cells))]
 
 
 def _drop_repeats(grid: Grid, names: Row) -> None:
@@ -136,6 +151,10 @@ def _drop_footnotes(grid: Grid) -> None:
         return is_few or (cells[0].endswith(":") and len(cells) == 2) or bool(is_marked)
 
     end = next((i + 1 for i in reversed(range(len(rows))) if not is_remark(rows[i])), len(rows))
+    for i, row in enumerate(rows[:end]):  # Under a heading such as "Footnotes:", they may be numbered.
+        is_heading = len(filled(row)) == 1 and row[0].endswith(":") and FOOTNOTE.match(row[0])
+        if is_heading and (above := value_columns(rows[:i])) and not any(is_record(each, above) for each in rows[i:]):
+            end = min(end, i)
     kinds = value_columns(rows[:end])
     for offset, row in enumerate(rows[end:] if width > 1 else [], start=end):
         text, position = " ".join(filled(row)), start + offset

@@ -18,7 +18,10 @@ MISSING = (
 
 # These patterns are read by both Python and RE2.
 SPACE = "[ \u00a0\u202f\u2009]"
-UNIT = r"(?:R|US|CA|AU?|NZ|HK|C)?\$|[€£¥₹₩₽₺₪%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|zł|Kč|kr\.?"
+UNIT = (
+    r"(?:R|US|CA|AU?|NZ|HK|C)?\$|[€£¥￥₹₩₽₺₪₫฿₴₦₱円元원%]|zł|Kč|kr\.?|Rs\."
+    "|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|NZD|SGD|HKD|MXN|ZAR|HUF|CZK|AED|KRW"
+)
 _DECORATION = rf"(?:{UNIT}|{SPACE}|[-+−()])*"
 NUMBER_LIKE = rf"{_DECORATION}[.,]?[0-9](?:[0-9.,'’]|{SPACE})*(?:[eE][-+]?[0-9]+)?{_DECORATION}"
 FLAG = rf"{SPACE}?(?:[*†‡]+|\[\w\]|\(\w\))|{SPACE}[bcdefnprsuz]{{1,3}}"  # 45*, or 12.3 p for provisional.

@@ -76,7 +76,8 @@ def drop_totals(grid: Grid) -> list[list[str | None]]:
             message = f"{message.format(listed(lines))} Set `keep_footer` to keep it."
             grid.note(code, message, lines, keep_footer=[False, True])
     if numbers := grid.row_numbers[doubted].tolist():
-        message = f"Rows that may be totals or balances were kept, so a sum may count values twice: {listed(numbers)}."
+        named = grid.named_rows(np.array(doubted))
+        message = f"Rows that may be totals or balances were kept, so a sum may count values twice: {named}."
         grid.note("total_kept", f"{message} Set `skip_rows` to leave them out.", skip_rows=[[], numbers[:MOST_TOTALS]])
     grid.drop(gone := np.array(proven + balances, dtype=np.int64))
     names = [{i: filled(rows[head])[0] for head, group in level.items() for i in group} for level in levels]
@@ -88,6 +89,8 @@ def _marked_rows(grid: Grid, kinds: dict[int, str]) -> npt.NDArray[np.int64]:
     pattern = rf"(?i)\s*(?:{'|'.join(ROLES.values())})\s*"
     labels = [i for i in range(grid.cells.num_columns) if i not in kinds]
     found = [where(matches(grid.cells.column(i), pattern)) for i in {*labels, *list(kinds)[:2]}]
+    # What every row says, such as "Population, total", marks none of them.
+    found = [each for each in found if not 2 < each.size == grid.cells.num_rows]
     unlabelled = grid.rows_equal_to(dict.fromkeys({0, *labels}, ""))
     for dates in [i for i, kind in kinds.items() if kind == "date"][:1]:
         found += [undated] if (undated := grid.rows_equal_to({dates: ""})).size < 3 else []

@@ -20,7 +20,7 @@ _REWORDED = {
 _ROUTINE = {
     *("encoding", "separator", "escaped_quotes", "rules", "row_names", "blank_rows", "repeated_header", "renamed"),
     *("trimmed", "accents", "wide_digits", "text_guards", "codes", "dates", "number_format", "decimal_comma"),
-    *("two_row_header", "renamed_columns", "empty_sheets", "json_tables", "no_rows"),
+    *("two_row_header", "renamed_columns", "empty_sheets", "json_tables", "no_rows", "labels_filled", "rows_skipped"),
 }
 
 
