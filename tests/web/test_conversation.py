@@ -115,7 +115,7 @@ def test_two_tabs_agree_on_an_approval_and_show_what_was_refused(team):
     tabs = one, other = [team.open("ann", f"/#/chat/{run['session_id']}") for _ in range(2)]
     expect(other.locator(".approval")).to_contain_text("first")
     one.get_by_label("Reason").fill("Not <b>that</b>")
-    click(one, "Refuse")
+    one.keyboard.press("Enter")
     for tab in tabs:
         expect(tab.locator(".approval")).to_contain_text("second")
         expect(tab.locator(".refusal")).to_have_text("This code was refusedprint('first')Reason: Not <b>that</b>")

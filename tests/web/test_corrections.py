@@ -98,6 +98,19 @@ def test_a_corrected_answer_is_marked_after_a_reload_and_can_be_undone(team):
     expect(button(page, "This is right")).to_be_visible()
 
 
+@pytest.mark.parametrize(("before", "after"), [(["This is right"], "Learn it"), ([], "This is wrong")])
+def test_a_verdict_from_a_stale_tab_leaves_a_correction_alone(team, before, after):
+    page = answered(team, "admin", "How many?")
+    expect(button(page, "This is right")).to_be_visible()
+    for name in before:
+        click(page, name)
+    expect(button(page, after)).to_be_visible()
+    team.admin.post(f"/runs/{team.admin.get('/runs')['runs'][0]['run_id']}/feedback", correct=False, sql=RIGHT)
+    click(page, after)
+    expect(page.locator(".learnt")).to_contain_text("Corrected.")
+    assert pairs(team) == [RIGHT]
+
+
 def test_a_users_proposal_is_theirs_to_undo_until_an_admin_approves_it(team, complaints):
     page, mark = answered(team, "ann", "How many?"), ".learnt"
 

@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.team import PHONE, ask, click
+from tests.ingest.files import workbook
+from tests.web.team import PHONE, ask, click, forgive
 
 BUDGET = "in USD thousands\n\nteam,due,amount\nNorth,03/04/2026,120\nSouth,05/06/2026,81\nTotal,,201\n"
 
@@ -85,6 +86,25 @@ def test_a_doubt_about_columns_is_a_tick_and_a_bad_option_loses_nothing(team, ta
     tab.get_by_label("Header row").fill("")
     tab.keyboard.press("Enter")
     expect(tab.get_by_role("cell", name="12", exact=True)).to_be_visible()
+
+
+def test_doubts_that_bend_a_sum_stand_out_and_are_settled_for_their_own_sheet(team, tab, complaints):
+    costs = [["team", "item", "cost"], ["North", "a", 1], [None, "b", 5], ["South", "c", 20], [None, "d", 7]]
+    book = workbook({"Costs": costs, "Result": [["line", "amount"], ["Rent", 2], ["Net profit", 9]]})
+    tab.locator(".composer input[type=file]").set_input_files({"name": "book.xlsx", "mimeType": "", "buffer": book})
+    expect(tab.locator(".upload .notice")).to_contain_text(["Empty cells in 'team'", "3 ('Net profit')"])
+    tab.get_by_text("Read it another way").click()
+    tab.get_by_label("Rows to leave out").fill("2-3")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("group", name="Preview")).to_contain_text("Rows to leave out: '2-3' is not a row's number")
+    forgive(complaints, 422)
+    click(tab, "Cancel")
+    tab.get_by_label("Repeat each label").check()
+    tab.get_by_label("Leave these rows out").check()
+    click(tab, "Read it this way")
+    expect(tab.locator(".upload .notice")).to_have_count(0)
+    filled = [["North", "a", 1], ["North", "b", 5], ["South", "c", 20], ["South", "d", 7]]
+    assert [table["rows"] for table in files_of(team, tab)["book.xlsx"]["tables"]] == [filled, [["Rent", 2]]]
 
 
 def test_a_refused_file_keeps_its_card_and_is_read_again(team, tab, complaints):

@@ -5,6 +5,10 @@ export function approvalCard(asked, resume) {
   const reason = h("input", { placeholder: "If you refuse: what should it do instead?", "aria-label": "Reason" });
   const decide = (decision) => () => resume("approve", { approval_id: asked.id, ...decision });
   const refuse = () => decide({ approved: false, reason: reason.value.trim() || undefined })();
+  const refuser = button("Refuse", refuse, { symbol: "close" });
+  reason.onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing && reason.value.trim()) refuser.click();
+  };
   return h(
     "section.card.stack.approval",
     { role: "alert" },
@@ -16,7 +20,7 @@ export function approvalCard(asked, resume) {
       null,
       button("Approve", decide({ approved: true }), { kind: "primary", symbol: "check" }),
       button("Approve all in this answer", decide({ approved: true, rest_of_run: true })),
-      button("Refuse", refuse, { symbol: "close" }),
+      refuser,
     ),
   );
 }

@@ -128,7 +128,8 @@ class Chat {
     } catch (error) {
       if (error.status !== 404) throw error;
       this.sessionId = null;
-      return empty("This conversation is gone", "It was deleted, or it is on another server. Ask below to start anew.");
+      const why = "It was deleted, or it is another user's, or it is on another server. Ask below to start anew.";
+      return empty("This conversation is gone", why);
     }
     const [messages, runs, cards] = await Promise.all([
       every(path`/sessions/${id}/messages`, "messages"),

@@ -20,14 +20,20 @@ export function feedback(chat, run) {
   const question = () => isSql && run.question && shown("The question", h("p.trained-question", null, run.question));
 
   async function confirm() {
-    if (await hasFeedback()) return refresh(); // Another tab may have corrected it.
+    if (await hasFeedback()) return refresh();
     const content = [question(), shown("Its SQL", code(run.sql)), h("small", null, SHARED)];
-    const onSubmit = () => post(route, { correct: true });
+    const onSubmit = () => judge(true);
     if (await dialog({ title: "Learn this answer?", content, submit: "Learn it", onSubmit })) await refresh();
   }
 
+  /** A verdict must not take the place of a correction that another tab has made meanwhile. */
+  async function judge(correct) {
+    if (await hasFeedback()) toast("This answer was already marked, perhaps in another tab.");
+    else await post(route, { correct });
+  }
+
   async function dispute() {
-    await post(route, { correct: false });
+    await judge(false);
     await refresh();
   }
 

@@ -14,8 +14,15 @@ const OPTIONS = {
   header_rows: choices("Rows in the header", ...[1, 2, 3, 4].map((rows) => [rows, String(rows)])),
   keep_footer: choices("Totals and footnotes", [true, "Keep as data"]),
   fill_merged: choices("Merged labels", [false, "First row only"]),
+  fill_down: { label: "Columns to fill down", list: true, tick: "Repeat each label in the cells under it" },
   skip_hidden: choices("Hidden rows", [true, "Leave out"]),
-  skip_rows: { label: "Rows to leave out", list: true, number: true, hint: "7, 12", tick: "Leave these rows out" },
+  skip_rows: {
+    label: "Rows to leave out",
+    list: true,
+    number: true,
+    hint: "7, 12, Sales!3",
+    tick: "Leave these rows out",
+  },
   decimal: choices("Decimal mark", [".", "Point: 1,234.5"], [",", "Comma: 1.234,5"]),
   negative: choices("Negative amounts", ["Dr", "Dr is negative"], ["Cr", "Cr is negative"]),
   day_first: choices("Order of dates", [true, "Day first"], [false, "Month first"]),
@@ -115,6 +122,11 @@ export class OptionsDraft {
       control.value = [this.options[option] ?? []].flat().join(", ");
     });
   }
+}
+
+/** A failed request's message. One about an option opens with its control's label. */
+export function refusalOf({ message, field }) {
+  return inPlainWords(Object.hasOwn(OPTIONS, field) ? message.replace(/^[^:]+/, OPTIONS[field].label) : message);
 }
 
 /** A message of the reader, with each option and its value called what the control calls them. */

@@ -1,10 +1,12 @@
 // Finds the tables, columns and metrics that match what is typed on the Schema screen.
 
-/** `risk_cd`, `Risk cd` and `"risk_cd"` are all the same words. */
+/** `risk_cd`, `Risk cd` and `"risk_cd"` are all the same words. So are `São` and `sao`. */
 function words(text) {
   return (
     `${text ?? ""}`
       .toLowerCase()
+      .normalize("NFD")
+      .replace(/[\u0300-\u036f]/g, "")
       .match(/[\p{L}\p{M}\p{N}]+/gu)
       ?.join(" ") ?? ""
   );

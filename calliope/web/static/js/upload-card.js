@@ -2,10 +2,12 @@
 
 import { download, filePath, get, path, post } from "./api.js";
 import { count, fill, h } from "./dom.js";
-import { inPlainWords, OptionsDraft } from "./read-options.js";
+import { inPlainWords, OptionsDraft, refusalOf } from "./read-options.js";
 import { tableView } from "./table.js";
 import { button, folded, load, notice, toast } from "./widgets.js";
 
+// The notes that ask for a decision, since until then a result may be wrong.
+const PRESSING = /^(ambiguous_|total_kept|labels_once|debit_credit|second_header|hidden_rows)/;
 const ENDED = { deleted: "Deleted", replaced: "Replaced" };
 
 /** Draws the server's record of an upload into `card`. `onReread` gets the record that follows it. */
@@ -28,7 +30,7 @@ export function drawUpload(card, sessionId, upload, onReread) {
         const accept = button("Read it this way", () => reread(options), { kind: "primary" });
         return [previewOf(seen, upload), h("div.actions.end", null, cancel, accept)];
       } catch (error) {
-        return notice("error", h("p", null, inPlainWords(error.message)), cancel);
+        return notice("error", h("p", null, refusalOf(error)), cancel);
       }
     }).then(() => preview.scrollIntoView({ block: "nearest" }));
   }
@@ -46,8 +48,9 @@ export function drawUpload(card, sessionId, upload, onReread) {
   }
 
   const save = () => download(route, upload.path.split("/").pop(), { original: true });
-  const notes = upload.notes.map(({ message, doubt }) =>
-    h("li", null, h("p", null, inPlainWords(message)), doubt && draft.forDoubt(doubt)),
+  const told = ({ message, doubt }) => [h("p", null, inPlainWords(message)), doubt && draft.forDoubt(doubt)];
+  const { pressing = [], notes = [] } = Object.groupBy(upload.notes, ({ code }) =>
+    PRESSING.test(code) ? "pressing" : "notes",
   );
   const options = folded("Read it another way", null, { open: Boolean(upload.refusal) });
   options.addEventListener("toggle", () => options.append(draft.all()), { once: true });
@@ -62,7 +65,13 @@ export function drawUpload(card, sessionId, upload, onReread) {
     upload.refusal && notice("error", inPlainWords(upload.refusal.message)),
     upload.tables.map(storedTable),
     draft.summary() && h("small", null, draft.summary()),
-    notes.length && h("ul.notes", null, notes),
+    pressing.map((note) => notice("warning", h("div", null, told(note)))),
+    notes.length &&
+      h(
+        "ul.notes",
+        null,
+        notes.map((note) => h("li", null, told(note))),
+      ),
     options,
     preview,
   );
