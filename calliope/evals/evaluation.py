@@ -75,6 +75,7 @@ class Result(BaseModel):
     answer: str | None = None
     problem: str | None = None  # why there was no result to compare
     difference: str | None = None  # between the stated values and the right ones
+    gold_is_blank: bool = False  # it gave no rows, or only nulls and zeros
     assumptions: list[str] = []
     warnings: list[str] = []
     seconds: float = 0
@@ -180,6 +181,7 @@ def _ask(client: Client, case: Case, turn: Turn) -> Result:
         question=turn.question,
         verdict="wrong",
         sql=run.sql,
+        gold_is_blank=any(gold.is_blank for gold in expected),
         assumptions=run.assumptions,
         warnings=[warning.code for warning in run.warnings],
         seconds=time.perf_counter() - started,

@@ -56,6 +56,12 @@ class Gate:
         if unscored := sum(result.verdict is None for result in results):
             text = f"Gold queries that could not be run: {unscored}. Mend them, or take their questions out."
             findings.append(Finding(Exit.UNDECIDED, text))
+        if (blank := sum(result.gold_is_blank for result in results)) > len(results) / 2:
+            text = (
+                f"{blank} of {len(results)} gold queries give no rows, or only nulls and zeros, so they test little. "
+                "Use a database with data, and a key that sees it."
+            )
+            findings.append(Finding(Exit.UNDECIDED, text))
         exits = {each.exit for each in findings}
         return Exit.FAILED if Exit.FAILED in exits else max(exits), findings
 

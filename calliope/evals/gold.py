@@ -20,6 +20,11 @@ class Gold:
         self._table = client.run_sql(sql, datasource=datasource)
         self._rows = all_rows(client, self._table)
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it gives what any query would on a database without rows."""
+        return not any(value for row in self._rows for value in row)
+
     def judge(self, rows: Rows) -> Verdict:
         if len(rows) > len(self._rows) > 0:
             return "right" if adds_only_ties(rows, self._rows, self._ranks()) else "wrong"

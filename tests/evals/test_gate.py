@@ -86,3 +86,13 @@ def test_what_cannot_be_decided_never_passes(gate):
     undecided("none of these", [], "--against", "base.jsonl")
     write([])
     undecided("q.jsonl", [], *any_share)
+
+
+def test_a_database_without_rows_passes_no_gate(gate):
+    gone = ["SELECT id FROM customers WHERE id < 0", "SELECT COUNT(*), SUM(id) FROM customers WHERE id < 0"]
+    blank = [{"question": f"Blank {at}?", "sql": each} for at, each in enumerate(gone)]
+    write([CASES[0], *blank])
+    code, report = gate([1, *map(sql, gone)], "--min-accuracy", "1")
+    assert (code, "2 of 3 gold queries give no rows" in report) == (2, True), report
+    write([CASES[0], blank[1]])
+    assert gate([1, sql(gone[1])], "--min-accuracy", "1")[0] == 0
