@@ -121,6 +121,14 @@ def test_doctor_says_what_is_wrong_and_how_to_mend_it(command, shop_db):
         assert mend in problem
 
 
+def test_doctor_warns_of_a_list_of_keys_that_is_not_in_force(server, command):
+    ann, bob = ({"user": user, "key": user * 8} for user in ("ann", "bob"))
+    server.restart(api_keys_json=[ann, bob], code_approval="auto")
+    for listed, is_warned_of in (([bob, ann], False), ([ann], True)):
+        said = command("doctor", API_KEYS_JSON=json.dumps(listed), CODE_APPROVAL="auto").stdout
+        assert ("API_KEYS_JSON is not the list in force" in said) == is_warned_of
+
+
 def test_doctor_names_a_row_filter_that_does_not_fit_and_the_tables_that_one_leaves_open(command):
     keys = [
         {"user": user, "key": user * 8, "row_filters": {"shop": {"customers": condition}}}
