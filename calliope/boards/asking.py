@@ -50,7 +50,7 @@ class Asker:
 
         with ExitStack() as on_failure:
             on_failure.callback(self._sessions.delete, principal, session_id)
-            queries = CardQueries(resources, card.board, as_a_turn)
+            queries = CardQueries(resources, card.board, recipe.code or "", as_a_turn)
             if recipe.query:
                 queries.run(recipe.query, cancel)
             else:

@@ -24,10 +24,11 @@ from calliope.core.boards import (
     NewCard,
     Refresh,
 )
-from calliope.core.errors import Conflict, Forbidden, NotFound
+from calliope.core.errors import Conflict, Forbidden, InvalidInput, NotFound
 from calliope.core.ids import new_id
 from calliope.core.principal import Principal
 from calliope.core.sessions import Session
+from calliope.core.text import listed
 from calliope.runs.context import Resources
 from calliope.store.boards import BoardRecord, BoardStore, CardRecord
 
@@ -45,6 +46,7 @@ class Boards:
     def create(self, principal: Principal, wanted: NewBoard) -> Board:
         if self._store.count_owned(principal.user) >= MOST_BOARDS:
             raise Conflict("too_many_boards", f"You have {MOST_BOARDS} boards, which is the limit. Delete one.")
+        self._check_readers(wanted.shared_with)
         due_at = next_time(wanted.schedule, wanted.timezone, self._store.now())
         wanted.parameters = checked(self._resources.seen_by(principal), wanted.parameters)
         self._store.create(board_id := new_id(), principal.user, due_at=due_at, **wanted.model_dump(include=_SETTINGS))
@@ -54,7 +56,7 @@ class Boards:
     def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[ListedBoard], int]:
         boards, total = self._store.page(principal.user, limit, offset)
         outlines = self._store.outlines([board.id for board in boards])
-        return [ListedBoard(**self._heading(board), cards=outlines[board.id]) for board in boards], total
+        return [ListedBoard(**self._heading(principal, board), cards=outlines[board.id]) for board in boards], total
 
     def get(self, principal: Principal, board_id: str) -> Board:
         """With the caller's stored results. A card that has none for them is run first."""
@@ -63,10 +65,12 @@ class Boards:
     def as_json(self, principal: Principal, board_id: str) -> str:
         """What `get` gives. The results stay as they are stored, since parsing them would take most of the time."""
         board = self._store.get(principal.user, board_id)
-        return self._json(board, self._refresher.cards(principal, board))
+        return self._json(principal, board, self._refresher.cards(principal, board))
 
     def change(self, principal: Principal, board_id: str, changes: BoardChanges) -> Board:
         board, given = self._own(principal, board_id), changes.model_fields_set
+        # One who has since lost their key must not stand in the way of other changes.
+        self._check_readers(set(changes.shared_with).difference(self._store.viewers(board_id)))
         if changes.parameters:
             changes.parameters = checked(self._resources.seen_by(principal), changes.parameters)
         values = changes.model_dump(include=_SETTINGS & given)
@@ -101,7 +105,7 @@ class Boards:
             self._store.change_viewer(board_id, principal.user, approved=board.approved)
         due = every if wanted.cards is None else [*wanted.cards, *wanted.approve]
         cards = self._refresher.cards(principal, board, lambda card: card.card_id in due)
-        return Board.model_validate_json(self._json(board, cards))
+        return Board.model_validate_json(self._json(principal, board, cards))
 
     def pin(self, principal: Principal, board_id: str, wanted: NewCard) -> Card:
         board, card_id = self._own(principal, board_id), new_id()
@@ -143,6 +147,11 @@ class Boards:
             raise Forbidden("not_the_author", f"Only its author, {board.owner}, can change this board.")
         return board
 
+    def _check_readers(self, names: Iterable[str]) -> None:
+        if unknown := sorted(set(names).difference(self._resources.keys.users())):
+            message = f"shared_with: no user with a key is called {listed(list(map(repr, unknown)), 5)}."
+            raise InvalidInput("user_not_found", message)
+
     def _card_ids(self, board: BoardRecord, having: Iterable[str]) -> list[str]:
         """All of the board's, in order. Raises unless `having` are among them."""
         card_ids = [card.card_id for card in self._store.outlines([board.id])[board.id]]
@@ -157,17 +166,20 @@ class Boards:
                 return Card.model_validate_json(_card_json(card))
         raise _no_card(card_id)
 
-    def _json(self, board: BoardRecord, cards: Sequence[CardRecord]) -> str:
-        heading = BoardHeading(**self._heading(board)).model_dump_json()
+    def _json(self, principal: Principal, board: BoardRecord, cards: Sequence[CardRecord]) -> str:
+        heading = BoardHeading(**self._heading(principal, board)).model_dump_json()
         return _merged(heading, f'{{"cards":[{",".join(map(_card_json, cards))}]}}')
 
-    def _heading(self, board: BoardRecord) -> dict[str, Any]:
+    def _heading(self, principal: Principal, board: BoardRecord) -> dict[str, Any]:
+        """A parameter names columns and values, so it is only for those who may use its datasource."""
+        parameters = [each for each in board.parameters if principal.may_use(each.datasource)]
         return dict(board) | {
             "board_id": board.id,
             "editable": board.viewer == board.owner,
             "shared_with": [user for user in self._store.viewers(board.id) if user != board.owner],
             "next_refresh_at": board.due_at and datetime.fromtimestamp(board.due_at, UTC),
-            "values": board.values,
+            "parameters": parameters,
+            "values": {each.name: board.values[each.name] for each in parameters},
         }
 
 

@@ -35,8 +35,12 @@ _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?:-[01]\d(?:-[0-3]\d)?|[01]\d[0-3]\d)?
 # What makes a year part of a name, or of a date in a form that cannot be moved, such as `date(2026, 11, 1)`.
 _JOINED_BEFORE = re.compile(r"(?:\w|\d[-/.])\Z")
 _JOINED_AFTER = re.compile(r"(?!T\d)\w|-(?!%)|[/.]\d|, *\d\d?\b")
-_CLOCK = re.compile(r"(?i)\b(?:current_(?:date|time)\w*|localtimestamp|(?:utc)?now|today|curdate|sysdate|utc_date)\b")
-_LATEST = re.compile(r"(?i)\bmax\s*\(")
+_CLOCK = re.compile(
+    r"(?i)\b(?:current_(?:date|time)\w*|localtimestamp|curdate|sysdate|utc_date)\b"
+    r"|\b(?:(?:utc)?now|today)\s*\(|['\"](?:now|today)['\"]"
+)
+_COMPARED = r"(?:(?!\b(?:and|or|where|having|when|on)\b)[^=<>&|\n]){0,40}[<>=]+\s*['\"]?0?"
+_LATEST = re.compile(r"(?is)\(\s*select\b.*?\bmax\s*\(|\.max\(")
 _FORMS = {10: "%Y-%m-%d", 8: "%Y%m%d", 7: "%Y-%m", 4: "%Y"}  # by length
 RECENT_YEARS = 5  # An older date is taken for a constant.
 LATER_DAYS = (1, 17, 45, 100, 400)  # on which two readings of a date are compared
@@ -107,8 +111,9 @@ def read_dates(text: str, asked: Sequence[str], day: date, fiscal: Fiscal | None
             dates.named.append(written)
     if dates.moving and not _bound_a_period(list(dates.moving.values())):
         dates.doubtful += dates.moving
-    if dates.moving:
-        dates.doubtful += _month_labels(text, list(periods.values()))
+    if dates.moving or dates.follows_the_clock:
+        dates.doubtful += _labels(text, list(periods.values()))
+    dates.doubtful += _numbered(text, list(periods.values()))
     return dates
 
 
@@ -178,8 +183,22 @@ def _is_named(written: str, question: str) -> bool:
     return written[:4] in question or (written.endswith("-01-01") and str(int(written[:4]) - 1) in question)
 
 
-def _month_labels(text: str, periods: Sequence[Period]) -> Iterator[str]:
-    """A column or a chart that is called after November would keep that name in December."""
+def _labels(text: str, periods: Sequence[Period]) -> Iterator[str]:
+    """A column or a chart that is called after November, or after Q4, would keep that name later."""
+    for month in _months_at_the_edges(periods):
+        names = f"{month_name[month]}|{month_abbr[month]}"
+        names += f"|q{(month + 2) // 3}(?!\\d)" * any(each.length.months == 3 for each in periods)
+        yield from re.findall(rf"(?i)(?<![a-z])(?:{names})(?![a-z=])", text)[:1]
+
+
+def _numbered(text: str, periods: Sequence[Period]) -> Iterator[str]:
+    """`month = 11` stays November, whatever year it is joined with."""
+    for month in _months_at_the_edges(periods):
+        for unit, spelled, number in (("month", "month|%m|'mm'", month), ("quarter", "quarter", (month + 2) // 3)):
+            if re.search(rf"(?i)(?:{spelled}){_COMPARED}{number}(?![-.\w])", text):
+                yield f"{unit} {number}"
+
+
+def _months_at_the_edges(periods: Sequence[Period]) -> list[int]:
     days = (day for each in periods if each.length.months < 12 for day in (each.start, each.end_exclusive - DAY))
-    for month in {day.month for day in days}:
-        yield from re.findall(rf"(?i)(?<![a-z])(?:{month_name[month]}|{month_abbr[month]})(?![a-z=])", text)[:1]
+    return sorted({day.month for day in days})

@@ -1,6 +1,7 @@
 """Finds the earlier cells and the files that an answer's cells build on. In doubt, it keeps one."""
 
 import ast
+import builtins
 import re
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatch
@@ -15,6 +16,8 @@ from calliope.sessions.notebook.variables import (
     statements_of,
 )
 
+_LIBRARIES = {"pd", "np", "plt", "px", "sns", "go", "print", "display", "save_visualization"}
+_OPENS_A_FILE = re.compile(r"(?:\bopen|read|load|File)\w*\(")
 _LISTS_FILES = re.compile(r"\b(?:list_directory|listdir|iterdir|scandir|walk)\(|load_table\(\s*['\"]\./?['\"]")
 
 
@@ -39,12 +42,22 @@ def files_read(cells: Iterable[Ran], paths: Collection[str]) -> list[str]:
         return list(paths)
     patterns = [PurePosixPath(text).name for text in _file_patterns(statements_of(code))]
     names = {path: PurePosixPath(path).name for path in paths}
-    return [path for path, name in names.items() if name in code or any(fnmatch(name, each) for each in patterns)]
+    return [
+        path
+        for path, name in names.items()
+        if re.search(rf"(?<![\w-]){re.escape(name)}(?!\w)", code) or any(fnmatch(name, each) for each in patterns)
+    ]
+
+
+def reads_data(cell: Ran) -> bool:
+    """If it does not, all that it shows was typed into it."""
+    names = names_needed(statements_of(cell.code), set()) - _LIBRARIES - set(dir(builtins))
+    return bool(names or _OPENS_A_FILE.search(cell.code))
 
 
 def _names_touched(statements: Sequence[ast.stmt]) -> set[str]:
     """A call of a library's function is no change to the library."""
-    return names_bound(statements) | (names_changed(statements) - {"pd", "np", "plt", "px", "sns", "go", "print"})
+    return names_bound(statements) | (names_changed(statements) - _LIBRARIES)
 
 
 def _file_patterns(statements: Sequence[ast.stmt]) -> Iterable[str]:

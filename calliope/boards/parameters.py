@@ -79,14 +79,15 @@ class Narrower:
     def period(self, value: Value) -> Period:
         return self._resources.retriever.metrics(self._source).period(str(value), self._source.today())
 
-    def narrow(self, sql: str, parameters: Sequence[Parameter], values: Mapping[str, Value]) -> Narrowed:
+    def narrow(self, sql: str, code: str, parameters: Sequence[Parameter], values: Mapping[str, Value]) -> Narrowed:
+        """`code` is that of the cells which work on its result."""
         query, narrowed = check_query(sql, self._source.dialect), Narrowed(sql, {}, [], [])
         read = map(self._schema.table_of, query.tree.find_all(exp.Table))
         tables = list(dict.fromkeys(table.name for table in read if table))
         conditions = defaultdict(list)
         for at, parameter in enumerate(parameters):
             try:
-                places = self._places(parameter, query, tables)
+                places = self._places(parameter, query, code, tables)
             except _DoesNotApply as cause:
                 narrowed.uses.append(ParameterUse(name=parameter.name, applies=False, note=str(cause)))
                 continue
@@ -124,12 +125,12 @@ class Narrower:
                 raise InvalidInput("parameter_invalid", message)
             yield table, column.name
 
-    def _places(self, parameter: Parameter, query: Query, tables: Sequence[str]) -> list[Place]:
+    def _places(self, parameter: Parameter, query: Query, code: str, tables: Sequence[str]) -> list[Place]:
         """For each of the query's tables that can be narrowed, the way to the nearest of the parameter's columns."""
         if parameter.datasource != self._source.name:
             raise _DoesNotApply("It is for another datasource.")
         columns = [(table.name, column) for table, column in self._columns(parameter)]
-        if self._tests_any(query, columns) or (parameter.type == "period" and has_a_period(query.sql)):
+        if self._tests_any(query, columns) or (parameter.type == "period" and has_a_period(f"{query.sql}\n{code}")):
             raise _DoesNotApply(
                 f"The card has its own {'period' if parameter.type == 'period' else 'condition on it'}."
             )
@@ -158,7 +159,7 @@ class Narrower:
         origins = {self._keys.origin(*each) for each in columns}
         for column in query.tree.find_all(exp.Column):
             test = column.find_ancestor(exp.Predicate, exp.Select)
-            if isinstance(test, exp.Predicate) and test.find(exp.Literal, exp.Boolean, exp.Select):
+            if isinstance(test, exp.Predicate) and test.find(exp.Literal, exp.Boolean, exp.Placeholder, exp.Select):
                 if traced := self._schema.trace(column):
                     if self._keys.origin(traced[0].name, traced[1]) in origins:
                         return True

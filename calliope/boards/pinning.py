@@ -14,10 +14,10 @@ from pydantic import ValidationError
 from calliope.boards.calendar import Calendar
 from calliope.boards.dates import Anchors, Dates, names_a_date, periods_in, read_dates
 from calliope.boards.folders import CardFolder
-from calliope.boards.needs import cells_needed, files_read
+from calliope.boards.needs import cells_needed, files_read, reads_data
 from calliope.boards.recipe import Cell, Correction, Inputs, Query, Recipe
 from calliope.boards.record import Exchange, Record
-from calliope.boards.typed import typed_figures
+from calliope.boards.typed import LEAST_DIGITS, reckoned_with, typed_figures
 from calliope.charts import Drawing, default_spec
 from calliope.core.boards import LONGEST_NAME, NewCard
 from calliope.core.errors import InvalidInput, TooLarge
@@ -30,6 +30,7 @@ from calliope.runs.runs import Runs
 from calliope.sessions.notebook.actions import Queried, Ran
 from calliope.sessions.open_session import OpenSession
 from calliope.sessions.opener import SessionOpener
+from calliope.sql.guard import check_query
 from calliope.store.disk import sync_to_disk
 from calliope.store.results import ResultStore
 from calliope.store.runs import RunStore
@@ -99,7 +100,7 @@ class _Reader:
         is_relative = set(periods_in(words)) - {"today"} and not names_a_date(words)
         moves = any(dates.moving or dates.follows_the_clock for dates in self.dates)
         recipe = Recipe(
-            title=self._title(last),
+            title=self._title(last, moves=moves),
             asked_on=self._day(last),
             datasources=list(dict.fromkeys(self.datasources)),
             fixed_dates=list(dict.fromkeys([*doubtful, *(each for dates in self.dates for each in dates.named)])),
@@ -119,14 +120,14 @@ class _Reader:
         if not queried:
             raise _nothing_to_pin()
         query = self._query(queried[-1].table_id)
-        # A whole number in a query is mostly an id or a limit, which is as it should be.
-        self._refuse_typed([each for each in self._typed(query.sql, queried[-1]) if "." in each])
         table = self.record.table(query.result_id)
         chart = next(reversed(queried[-1].charts), table.chart if table else None)
         drawing = _drawing(chart, last.said[:1], self.session.results, self.session.principal, query.result_id)
         return {"query": query, "drawing": drawing}
 
     def _python(self, last: Exchange) -> dict[str, Any]:
+        if not last.cells:
+            raise _nothing_to_pin()
         earlier, names = cells_needed([cell for each in self.record.exchanges[:-1] for cell in each.cells], last.cells)
         ran = [*earlier, *last.cells]
         if tools := [tool for cell in ran for tool in cell.tools]:
@@ -154,6 +155,9 @@ class _Reader:
             with suppress(InvalidInput):
                 if self.resources.retriever.metrics(source).compile(request, self._day(exchange)).sql == query.sql:
                     query.sql, query.metrics = "", request
+        if written and isinstance(action, Queried) and (typed := self._typed(query.sql, action)):
+            numbers = reckoned_with(check_query(query.sql, source.dialect).tree)
+            self._refuse_typed([each for each in typed if "." in each or each in numbers])
         text = query.metrics.model_dump_json() if query.metrics else f"{query.sql}\n{params}"
         query.anchors, query.result_id = self._anchors(text, exchange), table_id
         if query.metrics and periods_in(query.metrics.period or ""):
@@ -164,7 +168,8 @@ class _Reader:
         exchange = self.record.exchange_of(ran)
         is_by_a_model = exchange.job.cell is None
         if is_by_a_model:
-            self._refuse_typed(self._typed(ran.code, ran))
+            is_made_up = (ran.stdout or ran.charts or ran.files) and not reads_data(ran)
+            self._refuse_typed(self._typed(ran.code, ran, 1 if is_made_up else LEAST_DIGITS))
         tables = {table_id: table for _, table_id in ran.queries if (table := self.record.table(table_id))}
         sources = [table.datasource for table in tables.values() if table.datasource]
         self.datasources += sources
@@ -192,9 +197,15 @@ class _Reader:
         wanted = {*files_read(cells, originals), *(each.path for each in uploads if each.variable in names)}
         files = {name: path for name, path in originals.items() if name in wanted}
         downloads = {url: path for cell in cells for url, path in cell.downloads.items()}
-        for file in (file for cell in cells for file in cell.files if file["path"] in downloads.values()):
-            if copy := workspace.outputs.find(file.get("sha256")):
-                files.setdefault(file["path"], copy)
+        for cell in cells:
+            for path in cell.downloads.values():
+                # The session has a copy of a file as its cell left it, which may be with the author's rows in it.
+                if (copy := workspace.outputs.find(cell.download_digests.get(path))) is None:
+                    message = (
+                        f"run_id: its download {path} was not kept as it came. Ask again, leaving that file as it is."
+                    )
+                    raise InvalidInput("cannot_be_pinned", message)
+                files.setdefault(path, copy)
         inputs = Inputs(
             files=list(files), uploads=[each for each in uploads if each.path in files], downloads=downloads
         )
@@ -220,9 +231,9 @@ class _Reader:
         self.dates.append(read_dates(text, asked, self._day(exchange), self._calendar.fiscal))
         return self.dates[-1].moving
 
-    def _typed(self, text: str, action: Queried | Ran) -> list[str]:
+    def _typed(self, text: str, action: Queried | Ran, least_digits: int = LEAST_DIGITS) -> list[str]:
         said = "\n".join(each.said[0] for each in self.record.exchanges if each.said)
-        return typed_figures(text, self.record.seen_before(action), said)
+        return typed_figures(text, self.record.seen_before(action), said, least_digits)
 
     def _refuse_typed(self, figures: list[str]) -> None:
         if figures:
@@ -232,11 +243,13 @@ class _Reader:
                 "and a refresh would not renew them. Ask for it again in a new conversation, as one question.",
             )
 
-    def _title(self, last: Exchange) -> str:
+    def _title(self, last: Exchange, *, moves: bool) -> str:
         if last.job.cell is not None or not last.said:
             return "Python" if self.run.code else "Query"
-        # A model that makes a question stand alone may also turn "last month" into a month's name.
-        title = " ".join(next((each for each in reversed(last.said) if periods_in(each)), last.said[-1]).split())
+        own, standing_alone = last.said[0], last.said[-1]
+        # A model that makes a question stand alone may name the month for "last month", or quote an earlier result.
+        is_dated = (moves and names_a_date(standing_alone)) or (periods_in(own) and not periods_in(standing_alone))
+        title = " ".join((own if is_dated or self._typed(standing_alone, last.actions[0]) else standing_alone).split())
         return title if len(title) <= LONGEST_NAME // 2 else f"{title[: LONGEST_NAME // 2]}…"
 
     def _day(self, exchange: Exchange) -> date:

@@ -23,6 +23,7 @@ class CardQueries:
 
     resources: Resources  # as the viewer sees them
     board: BoardRecord
+    code: str  # of its cells, which may keep to a period of their own
     execute: Execute
     table_ids: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -38,7 +39,8 @@ class CardQueries:
             self.notes += compiled.definitions
         self.sql = sql
         if self.board.parameters:
-            narrowed = Narrower(self.resources, source.name).narrow(sql, self.board.parameters, self.board.values)
+            narrower = Narrower(self.resources, source.name)
+            narrowed = narrower.narrow(sql, self.code, self.board.parameters, self.board.values)
             sql, params = narrowed.sql, params | narrowed.params
             self._uses += narrowed.uses
             self.warnings += narrowed.warnings

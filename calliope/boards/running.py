@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +60,7 @@ class CardRunner:
             return executed.table_id
 
         cancel.raise_if_cancelled()
-        queries, kept = CardQueries(resources, card.board, execute), None
+        queries, kept = CardQueries(resources, card.board, card.recipe.code or "", execute), None
         try:
             result = self._result(card, queries, cancel)
             kept = result.table and result.table.id
@@ -138,11 +137,7 @@ class CardRunner:
     def _run_cells(self, card: Showing, recipe: Recipe, queries: CardQueries, cancel: CancelToken) -> Output:
         """In a kernel and a folder of their own, so that nothing passes from one card or viewer to the next."""
         workspace = card.board_folder.scratch(card.principal.user)
-        workspace.destroy()
-        session = self._opener.scratch(card.principal, workspace)
-        with ExitStack() as afterwards:
-            afterwards.callback(workspace.destroy)
-            afterwards.callback(self._kernels.stop, session.session_id)
+        with self._opener.scratch(card.principal, workspace) as session:
             session.prestart()
             for name in recipe.inputs.files:
                 shutil.copyfile(card.folder.file(name), workspace.place_for(name, original=False))
@@ -168,7 +163,7 @@ def _to_store(figure: dict[str, Any]) -> dict[str, Any]:
 def _standing_warnings(card: Showing) -> list[Notice]:
     recipe, warnings = card.recipe, []
     if recipe.stays_behind:
-        message = f"Its dates do not move with the calendar. They are as the question meant them on {recipe.asked_on}."
+        message = f"Some or all of its dates do not move with the calendar. Those are as meant on {recipe.asked_on}."
         warnings.append(Notice(code="fixed_dates", message=message))
     if (card.principal.user, card.principal.rights_digest) == (card.board.owner, recipe.rights):
         warnings += [

@@ -86,8 +86,8 @@ class Report:
     def cell_ended(self, *, failed: bool) -> None:
         self._in_step("cell_ended", failed=failed)
 
-    def download(self, url: str, path: str) -> None:
-        self._in_step("download", url=url, path=path)
+    def download(self, url: str, path: str, sha256: str) -> None:
+        self._in_step("download", url=url, path=path, sha256=sha256)
 
     def step(self, name: str, code: str, output: str, error: Notice | None = None) -> None:
         """Records finished work as a step within the current one."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +40,7 @@ class SessionOpener:
         # Outside the sessions' folders, which are moved into place and removed while a lock is held.
         self._locks = self._folder.with_name("locks")
         self._locks.mkdir(parents=True, exist_ok=True)
+        self._scratch_owners: dict[str, str] = {}
 
     @property
     def most_copied_bytes(self) -> float:
@@ -50,9 +51,16 @@ class SessionOpener:
         """The folder for a session whose id the server has just made."""
         return Workspace(self._folder / session_id)
 
-    def scratch(self, principal: Principal, workspace: Workspace) -> OpenSession:
-        """A place to run cells that belongs to no conversation. The caller stops its kernel and removes it."""
-        return self._at(principal, new_id(), workspace)
+    @contextmanager
+    def scratch(self, principal: Principal, workspace: Workspace) -> Iterator[OpenSession]:
+        """An empty place to run cells that belongs to no conversation. Its kernel and its files end with the block."""
+        workspace.destroy()
+        self._scratch_owners[session_id := new_id()] = principal.user
+        with ExitStack() as afterwards:
+            afterwards.callback(self._scratch_owners.pop, session_id)
+            afterwards.callback(workspace.destroy)
+            afterwards.callback(self._kernels.stop, session_id)
+            yield self._at(principal, session_id, workspace)
 
     def node_with_kernel(self, session_id: str) -> str:
         return node_with_kernel(Workspace(self._folder / session_id))
@@ -60,7 +68,7 @@ class SessionOpener:
     def stop_kernels_beyond_rights(self, keys: Keys) -> None:
         """A thread that a cell left running could go on reading a folder that its user has lost."""
         for session_id, folders in self._kernels.readable_folders().items():
-            owner = keys.principal_of(self._sessions.owner_of(session_id) or "")
+            owner = keys.principal_of(self._scratch_owners.get(session_id) or self._sessions.owner_of(session_id) or "")
             if owner is None or folders.keys() - self._settings.seen_by(owner).folders_json.keys():
                 self._kernels.stop(session_id)
 

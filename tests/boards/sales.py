@@ -3,7 +3,9 @@
 from contextlib import contextmanager
 from datetime import date
 
+from calliope.core.access import ApiKey
 from calliope.knowledge.metrics.periods import read_period
+from calliope.store.keys import KeyFile
 from tests.harness import Api, python, sql
 from tests.support import missing
 
@@ -62,6 +64,11 @@ def need_sandbox(admin):
 
 def keys_for(**rights):
     return [{"user": user, "key": f"{user}-0123456789abcdef", **granted} for user, granted in rights.items()]
+
+
+def apply_keys(server, **rights):
+    keys = [ApiKey(**each) for each in keys_for(**rights)]
+    KeyFile(server.settings.model_copy(update={"api_keys_json": keys})).apply()
 
 
 @contextmanager

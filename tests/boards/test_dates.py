@@ -52,11 +52,32 @@ def test_dates_move_as_the_question_means_them(question, then, later):
         ("Umsatz im letzten Monat", "m = '2026-11'"),
         ("Last month", "d >= '2025-11-01' AND d < '2025-12-01'"),
         ("Last month", "d >= '2026-12-01' AND d < '2026-12-16'"),
+        ("Last month", "SELECT MAX(x) FROM t WHERE month = 11"),
+        ("Last month", "strftime('%m', d) = '11' AND strftime('%Y', d) = strftime('%Y', 'now')"),
+        ("Last month and this year", "df[(df.d.dt.year == 2026) & (df.d.dt.month == 11)]"),
+        ("Last quarter", "quarter = 3 AND year = EXTRACT(year FROM current_date)"),
+        ("Last quarter", "SELECT SUM(x) AS q3_sales FROM t WHERE d >= '2026-07-01' AND d < '2026-10-01'"),
+        ("Last month", "SELECT SUM(x) AS november FROM t WHERE d >= date('now', 'start of month', '-1 month')"),
         ("Recent sales", "d > '2026-12-01'"),
     ],
 )
 def test_a_date_that_cannot_be_told_is_doubted(question, text):
     assert read_dates(text, [question], ASKED, None).doubtful
+
+
+@pytest.mark.parametrize(
+    ("text", "follows"),
+    [
+        ("SELECT MAX(amount) FROM t WHERE period_id = 47", False),
+        ("SELECT SUM(amount) FROM t WHERE period_id = (SELECT MAX(period_id) - 1 FROM t)", True),
+        ("# now, today's figures\ndf[df.period_id == 47]", False),
+        ("d >= date('now', 'start of month', '-1 month') AND kind = 11", True),
+        ("df[df.month == df.month.max()]", True),
+    ],
+)
+def test_a_period_moves_by_itself_only_if_it_is_reckoned_from_the_clock_or_the_latest_row(text, follows):
+    dates = read_dates(text, ["Last month"], ASKED, None)
+    assert (dates.follows_the_clock, dates.doubtful) == (follows, [])
 
 
 def test_a_date_with_two_meanings_is_doubted():

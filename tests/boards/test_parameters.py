@@ -64,3 +64,12 @@ def test_a_parameter_that_does_not_fit_is_refused(start):
     for values in ({"period": "2025'; --"}, {"region": "North"}):
         server.error(422, "POST", f"{path}/refresh", json={"values": values})
     assert server.get(path)["values"] == {"period": "2025-02"}
+
+
+def test_a_cells_own_bound_value_or_period_is_not_narrowed_to_nothing(start):
+    server = start()
+    bound = f"print(query('{TOTAL} JOIN shops ON shops.id = shop_id WHERE region = :r', params={{'r': 'South'}}))"
+    in_pandas = "s = query('SELECT * FROM sales')\nprint(s[s.sold_on.astype(str) < '2025-02-01'][['amount']])"
+    runs = [server.execute(server.new_session(), each) for each in (bound, in_pandas)]
+    board = server.get(board_of(server, *runs, parameters=[REGION | {"default": "North"}, PERIOD]))
+    assert (rows(board), applying(board)) == ([[[4000]], [[100]]], [[False, True], [True, False]])

@@ -6,10 +6,11 @@ import pytest
 import sqlalchemy as sa
 
 from calliope.boards.cron import next_time
+from calliope.boards.running import CardRunner
 from calliope.store.boards import BoardStore
 from calliope.store.schema import boards
 from calliope.store.storage import open_storage
-from tests.boards.sales import ANOTHER_SALE, TOTAL, as_user, ask, board_of, rows
+from tests.boards.sales import ANOTHER_SALE, TOTAL, apply_keys, as_user, ask, board_of, rows
 from tests.support import wait_for
 
 YEARLY = "0 0 1 7 *"
@@ -71,3 +72,31 @@ def test_of_many_processes_one_gets_each_board_that_is_due(start):
     with made_due(server) as store, ThreadPoolExecutor(8) as pool:
         claimed = filter(None, pool.map(store.claim_due, map(str, range(16))))
         assert sorted(f"/boards/{board.id}" for board in claimed) == sorted(paths)
+
+
+def test_rights_that_change_during_a_scheduled_refresh_hold_for_all_that_it_made(team, sales, monkeypatch):
+    server, ann, bob, cyd = team(ann={}, bob={}, cyd={})
+    run = ask(server, TOTAL, by=ann)
+    path = board_of(ann, run, run, schedule=YEARLY, shared_with=["bob", "cyd"])
+    due = bob.get(path)["next_refresh_at"]
+    cyd.get(path)
+    sales.run(ANOTHER_SALE)
+    ran_for, run_card = [], CardRunner.run
+
+    def while_keys_change(runner, card, cancel):
+        ran_for.append(card.principal.user)
+        if len(ran_for) == 3:  # the first card of a reader
+            narrowed = {"row_filters": {"sales": {"sales": "shop_id = 2"}}}
+            apply_keys(server, ann={}, **{card.principal.user: narrowed})
+        return run_card(runner, card, cancel)
+
+    monkeypatch.setattr(CardRunner, "run", while_keys_change)
+    with made_due(server):
+        pass
+    server.start()
+    with as_user(server, "ann") as ann:
+        wait_for(lambda: ann.get(path)["next_refresh_at"] == due)
+        assert rows(ann.get(path)) == [[[54123]]] * 2
+    assert ran_for[:-1] == ["ann", "ann"]
+    with as_user(server, ran_for[-1]) as reader:
+        assert rows(reader.get(path)) == [[[4020]]] * 2

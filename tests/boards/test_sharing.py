@@ -2,11 +2,13 @@ import json
 
 import pytest
 
+from calliope.app.engine import SWEEP_SECONDS
 from tests.boards.sales import (
     ANOTHER_SALE,
     BY_REGION,
     TOTAL,
     analyse,
+    apply_keys,
     as_user,
     ask,
     board_of,
@@ -67,7 +69,10 @@ def test_a_reader_gets_their_own_rows_and_none_that_were_made_under_other_rights
 
 def test_a_reader_without_the_datasource_sees_only_the_title(team):
     server, ann, bob = team(ann={}, bob={"datasources": []})
-    path = board_of(ann, ask(server, TOTAL, by=ann), shared_with=["bob"])
+    region = {"name": "place", "columns": ["shops.region"], "default": "North"}
+    path = board_of(ann, ask(server, TOTAL, by=ann), shared_with=["bob"], parameters=[region])
+    seen = json.dumps([bob.get(path), bob.get("/boards"), bob.post(f"{path}/refresh")])
+    assert ("shops" in seen, "North" in seen, ann.get(path)["values"]) == (False, False, {"place": "North"})
     (card,) = bob.get(path)["cards"]
     assert (card["sql"], card["table"], card["error"]["code"]) == (None, None, "datasource_not_granted")
     bob.error(403, "POST", f"{path}/cards/{card['card_id']}/ask")
@@ -89,3 +94,22 @@ def test_a_python_card_reads_a_readers_rows_and_waits_for_their_approval(team):
     bob.post(f"{path}/refresh", approve=[card["card_id"]])
     (card,) = bob.post(f"{path}/refresh")["cards"]
     assert (card["error"], card["stdout"], card["table"]["rows"]) == (None, "103\n", [[100], [3]])
+
+
+def test_a_name_without_a_key_is_refused_unless_the_board_already_has_it(team):
+    server, ann, _, _ = team(ann={}, bob={}, cyd={})
+    assert "'bbo'" in ann.error(422, "POST", "/boards", json={"shared_with": ["bob", "bbo"]})["message"]
+    path = board_of(ann, shared_with=["bob"])
+    ann.error(422, "PATCH", path, json={"title": "Other", "shared_with": ["Cyd"]})
+    assert [(each["title"], each["shared_with"]) for each in ann.get("/boards")["boards"]] == [("Board", ["bob"])]
+    apply_keys(server, ann={}, cyd={})
+    assert ann.call("PATCH", path, json={"shared_with": ["bob", "cyd"]})["shared_with"] == ["bob", "cyd"]
+
+
+def test_a_card_runs_on_while_kernels_are_checked_against_their_users_folders(team, tmp_path):
+    (folder := tmp_path / "reports").mkdir()
+    _, ann = team({"folders_json": {"reports": folder}}, ann={"admin": True})
+    need_sandbox(ann)
+    run = ann.execute(ann.new_session(), f"import time\ntime.sleep({SWEEP_SECONDS + 1})\nprint('done')")
+    (card,) = ann.get(board_of(ann, run))["cards"]
+    assert (card["error"], card["stdout"]) == (None, "done\n")

@@ -69,7 +69,7 @@ def _run(
     result = context.session.run(code, frames, context.cancel, tools.admit, tools.signatures)
     if result.losses:
         context.report.warning(result.losses.code, result.losses.message)
-    shown = [context.session.store(table) for table in result.tables]
+    shown = [context.session.store(table) for table in result.tables if table.num_rows]
     for table_id in shown:
         context.report.table(table_id)
     context.report.stdout(result.stdout)

@@ -1,5 +1,6 @@
 """The tools that a cell calls on the server. `sandbox/guest/tools.py` has the functions that the cell sees."""
 
+import hashlib
 import inspect
 import json
 import re
@@ -68,7 +69,8 @@ def download_dataset(url: Annotated[str, Field(max_length=8000)], context: Conte
         name = download(url, body, context.resources.settings, context.cancel)
         body.seek(0)
         path = workspace.save(name, body).path
-    context.report.download(url, path)
+        body.seek(0)
+        context.report.download(url, path, hashlib.file_digest(body, "sha256").hexdigest())
     return path
 
 

@@ -35,7 +35,7 @@ class ShownTables:
 
         @functools.wraps(to_string)  # `print`, `display` and a cell's last expression all end here.
         def collect(frame: Any, *arguments: Any, **options: Any) -> Any:
-            if 0 < frame.size <= MAX_TABLE_CELLS:
+            if len(frame.columns) and frame.size <= MAX_TABLE_CELLS:
                 self._frames = [*self._frames, frame.copy(deep=False)][-MAX_TABLES:]
             return to_string(frame, *arguments, **options)
 

@@ -26,6 +26,7 @@ class Ran:
     charts: list[dict[str, Any]] = field(default_factory=list)
     files: list[dict[str, Any]] = field(default_factory=list)
     downloads: dict[str, str] = field(default_factory=dict)
+    download_digests: dict[str, str | None] = field(default_factory=dict)  # of each path, as it came
     queries: list[tuple[str, str]] = field(default_factory=list)  # each as it was written, with its table's id
     corrected: list[dict[str, Any]] = field(default_factory=list)  # the calls whose query a check changed
     tools: list[str] = field(default_factory=list)  # the deployer's, that it called
@@ -67,6 +68,7 @@ def actions_of(events: Iterable[ArchivedEvent]) -> list[Queried | Ran]:
                 cell.files.append(data)
             case "download" if cell:
                 cell.downloads[data["url"]] = data["path"]
+                cell.download_digests[data["path"]] = data.get("sha256")
             case "step_failed" if cell:
                 cell.error = data["error"]["message"]
             case "cell_ended" if cell:
