@@ -75,6 +75,15 @@ def test_an_error_of_the_filter_itself_quotes_no_row(make_database, open_source,
     assert ("qzx" in raised.value.message, "qzx" in source.misfit().cause) == (False, True)
 
 
+@pytest.mark.parametrize("engine", ["duckdb", "postgresql"])
+def test_an_error_inside_a_filtered_view_quotes_no_row(make_database, open_source, engine):
+    view = "CREATE VIEW sums AS SELECT region, SUM(CAST(code AS INT)) OVER () AS total FROM sales"
+    source = under(open_source(make_database(engine, SCRIPT + view).url), sums=NORTH)
+    with pytest.raises(Forbidden) as raised:
+        ids(source, "SELECT total FROM sums")
+    assert "qzx" not in raised.value.message
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_no_condition_of_a_query_is_tried_on_a_row_that_the_filter_leaves_out(make_database, open_source, engine):
     # An engine would rather test such a filter last.

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -132,8 +133,10 @@ class FilteredDatasource(Datasource):
     def _failing(self, filtered: Mapping[Relation, str], cancel: CancelToken) -> Misfit | None:
         """Runs each filter over its whole table, and returns the first that does not get through."""
         for relation, rows in filtered.items():
+            # A view's own columns can fail on anyone's row too, and a count would not work them out.
+            probe = f"SELECT {'*' if relation.kind == 'view' else 'COUNT(*)'} FROM {rows}"
             try:
-                list(self.whole._read(check_query(f"SELECT COUNT(*) FROM {rows}", self.dialect), {}, cancel))
+                deque(self.whole._read(check_query(probe, self.dialect), {}, cancel), maxlen=0)
             except InvalidInput as error:
                 return Misfit(relation.name, error.message)
         return None
