@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from calliope.core.errors import StartupError
 from calliope.core.settings import Settings
@@ -50,7 +51,16 @@ def peek_settings() -> Settings:
 
 
 def _load_dotenv(path: Path) -> None:
-    if path.is_file():
-        for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
-            if value is not None and name != CONFIG_VARIABLE:
-                os.environ.setdefault(name, value)
+    if not path.is_file():
+        return
+    text = read_text(path)
+    # The library skips what it cannot read, and a server would then start without its keys, or with nothing hidden.
+    for setting in parse_stream(io.StringIO(text)):
+        if setting.error:
+            source, line = setting.original
+            line += source.removesuffix(source.lstrip()).count("\n")
+            advice = "Write NAME='value', and \\' for each quote inside the value."
+            raise StartupError(f"{path}: the setting that starts on line {line} cannot be read. {advice}")
+    for name, value in dotenv_values(stream=io.StringIO(text)).items():
+        if value is not None and name != CONFIG_VARIABLE:
+            os.environ.setdefault(name, value)

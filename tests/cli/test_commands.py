@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from calliope import CalliopeError, Client
 from calliope.cli import main
+from calliope.core.deployment import peek_settings
 from calliope.core.errors import ModelError
 from calliope.core.runs import Run
 from tests.harness import Gate, python, server_process, sql
@@ -185,6 +186,15 @@ def test_dot_env_is_read_but_a_stray_config_is_never_run(command, tmp_path, enco
     (tmp_path / "config.py").write_text("raise SystemExit('the stray file ran')")
     (tmp_path / ".env").write_text("CODE_SANDBOX=nonsense\nCALLIOPE_CONFIG=config.py\n", encoding=encoding)
     assert command("doctor").stderr.startswith("Error: CODE_SANDBOX")
+
+
+def test_a_quote_in_dot_env_is_refused_until_it_is_escaped(command, tmp_path):
+    keys = [{"user": "ann", "key": "0123456789abcdef", "row_filters": {"demo": {"customers": "country = 'Peru'"}}}]
+    written = json.dumps(keys, indent=1)
+    (tmp_path / ".env").write_text(f"PORT=0\n\nAPI_KEYS_JSON='{written}'\n")
+    assert ".env: the setting that starts on line 3 cannot be read" in command("doctor").stderr
+    (tmp_path / ".env").write_text("API_KEYS_JSON='{}'".format(written.replace("'", "\\'")))
+    assert peek_settings().api_keys_json[0].row_filters == keys[0]["row_filters"]
 
 
 def test_the_config_in_the_docs_works(command, tmp_path, ollama):
