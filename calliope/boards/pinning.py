@@ -75,7 +75,9 @@ class Pinner:
         if run.outcome != "answered":
             raise _nothing_to_pin()
         if run.feedback and run.feedback.verdict != "right":
-            raise InvalidInput("nothing_to_pin", "This answer is marked as wrong or corrected. Pin the right one.")
+            if not _correction(run):
+                raise InvalidInput("nothing_to_pin", "This answer is marked as wrong. Ask again, or correct its SQL.")
+            run = run.model_copy(update={"warnings": []})  # They are about the wrong query.
         with self._opener.exclusively(principal, run.session_id) as session:
             last = self._run_store.get(principal, run_id)
             record = Record(principal, last, self._run_store, session.sessions, session.results)
@@ -115,7 +117,20 @@ class _Reader:
             recipe.title += f" (as asked on {recipe.asked_on})"
         return recipe
 
+    def _corrected(self, last: Exchange, sql: str) -> dict[str, Any]:
+        """The right query under the answer's question, with any chart that the user drew of it."""
+        query = Query(sql=sql, datasource=self.resources.datasources.get(self.run.datasource).name)
+        self.datasources.append(query.datasource)
+        query.anchors = self._anchors(sql, last)
+        for message in reversed(self.session.sessions.recent_messages(self.run.session_id, None)):
+            if message.table_id and message.content == sql and (table := self.record.table(message.table_id)):
+                drawing = _drawing(table.chart, last.said[:1], self.session.results, self.session.principal, table.id)
+                return {"query": query, "drawing": drawing}
+        return {"query": query}
+
     def _sql(self, last: Exchange) -> dict[str, Any]:
+        if correction := _correction(self.run):
+            return self._corrected(last, correction)
         queried = [each for each in last.actions if isinstance(each, Queried) and last.as_written(each.table_id)]
         if not queried:
             raise _nothing_to_pin()
@@ -274,6 +289,11 @@ def _drawing(
     lines = [each for each in drawing.spec.reference if isinstance(each, str) or abs(each) in given]
     drawing.spec = drawing.spec.model_copy(update={"reference": lines, "title": "", "missing": "", "left_out": []})
     return drawing
+
+
+def _correction(run: Run) -> str | None:
+    """The query that the user gave in place of a SQL answer's own."""
+    return run.feedback.sql if run.feedback and run.feedback.verdict == "corrected" and not run.code else None
 
 
 def _nothing_to_pin() -> InvalidInput:

@@ -36,8 +36,10 @@ class Exporter:
     def board(self, principal: Principal, board_id: str, file_format: DocumentFormat) -> IO[bytes]:
         board = self._boards.get(principal, board_id)
         parts = [part_of_card(card, board.values) for card in board.cards]
-        for part in parts:  # A card holds only its first few rows.
-            part.tables = [self._results.get(principal, table.id) for table in part.tables]
+        for part in parts:
+            # A card holds only its first few rows. Its stored table has the narrowed query, less the values.
+            tables = (self._results.get(principal, table.id) for table in part.tables)
+            part.tables = [table.model_copy(update={"sql": part.sql}) for table in tables]
         facts = [f"{each.name}: {_written(board.values.get(each.name))}" for each in board.parameters]
         facts += [f"Under the rights of {principal.user}"] * bool(board.shared_with)
         return self._write(principal, Document(board.title, "board", parts, facts), file_format)

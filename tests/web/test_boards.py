@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.harness import python, sql
 from tests.web.offline import open_offline, saved
-from tests.web.team import KEYS, PHONE, ask, click
+from tests.web.team import KEYS, PHONE, ask, ask_sql, button, click
 
 SALES = """
 CREATE TABLE sales (region TEXT, product TEXT, amount INT);
@@ -81,6 +81,9 @@ def test_a_reader_sees_new_figures_for_their_own_rows_alone(team, sales, new_tab
     expect(card(bob, "Sales by product").locator("td")).to_have_text(["cups", "300", "tea", "12045"])
     expect(card(bob, "Regions").locator(".bartext")).to_have_text(["12345"])
     expect(bob.locator(".boards header").get_by_role("button")).to_have_text(["Refresh", "Export"])
+    for title in ("Sales by product", "Regions"):
+        expect(card(bob, title)).to_contain_text("Only the rows that you may see were read of sales.")
+        expect(card(ann, title)).not_to_contain_text("Only the rows")
     expect(bob.locator(".tools")).to_have_count(0)
 
     click(bob, "Export")
@@ -213,6 +216,9 @@ def test_a_parameter_narrows_the_cards_and_one_that_it_cannot_says_so(team, sale
     offline = open_offline(new_tab, complaints, saved(bob, "HTML", tmp_path))
     expect(offline.locator("header")).to_contain_text("Product: cups; pots · Under the rights of bob")
     expect(offline.locator(".notice").last).to_contain_text("Product does not narrow this card.")
+    *_, entry, _ = openpyxl.load_workbook(saved(bob, "XLSX", tmp_path))["Contents"].values
+    assert entry[5] == TOTAL
+    assert "Only the rows that you may see were read of sales." in entry[4]
 
     ann.get_by_role("combobox", name="Product").fill("")
     click(ann, "Apply")
@@ -254,6 +260,32 @@ def test_a_python_card_shows_a_printed_table_or_number_as_one(team, new_tab, com
         expect(table.locator("td:visible, pre:visible")).to_have_text(["North", "12300", "South", "7827"])
         expect(both.locator("pre:visible")).to_contain_text("in euros")
         expect(number.locator(".big-number")).to_have_text("12,000")
+
+    click(page, "Close")
+    click(card(page, "Both"), "Ask about this")
+    expect(page.locator(".turn pre")).to_contain_text("in euros")
+
+
+def test_a_wrong_answer_offers_no_pin_and_its_correction_is_pinned_under_its_question(team):
+    page = team.open("ann")
+    team.model.script(sql("SELECT COUNT(*) AS total FROM sales"), "There are 4.")
+    ask_sql(page, "What is the total?")
+    answer = page.locator(".turn").first
+    click(answer, "This is wrong")
+    expect(button(answer, "Pin")).to_be_hidden()
+    click(answer, "Undo")
+    expect(button(answer, "Pin")).to_be_visible()
+
+    team.model.script("Add up the amounts.")
+    click(answer, "Correct it")
+    submit(page, "Save", The_right_SQL=f"{TOTAL};")
+    expect(page.locator(".turn td").last).to_have_text("20127")
+    page.reload()
+    expect(answer).to_contain_text("Corrected.")
+    click(page, "Pin")  # which fails unless there is just one
+    submit(page, "Pin", Title_of_the_new_board="Totals")
+    page.get_by_role("link", name="Open the board").click()
+    expect(card(page, "What is the total?").locator(".big-number strong")).to_have_text("20,127")
 
 
 def test_an_answer_that_cannot_be_pinned_says_why_and_leaves_no_board(team, complaints):

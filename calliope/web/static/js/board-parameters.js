@@ -64,7 +64,9 @@ async function knownValues({ type, columns, datasource }) {
 export function valuesForm(board) {
   const { parameters, values } = board.record;
   const problem = h("div.problem");
-  const inputs = parameters.map(({ name }) => h("input", { value: written(values[name]), placeholder: "All" }));
+  const inputs = parameters.map(({ name, type }) =>
+    h("input", { value: written(values[name]), placeholder: type === "period" ? "All time" : "All, or one; another" }),
+  );
   const set = (given) =>
     board.setValues(given).then(
       () => fill(problem),

@@ -25,6 +25,7 @@ export function share(board) {
         null,
         "Each reader sees the cards under their own rights, and never your rows. They cannot edit the board.",
       ),
+      h("p", null, "They do see each card's SQL or Python, and all of the uploads that it reads."),
       field("Users", users, "The names on their keys, one on each line."),
       field("Link", link, "It opens only for you and for them."),
     ],
@@ -32,7 +33,7 @@ export function share(board) {
     onSubmit: () =>
       board.change({
         shared_with: users.value
-          .split(/[\n,]/)
+          .split(/[\n,;]/)
           .map((name) => name.trim())
           .filter(Boolean),
       }),
@@ -40,7 +41,7 @@ export function share(board) {
 }
 
 export function scheduleInWords({ schedule, next_refresh_at }) {
-  const look = { dateStyle: "medium", timeStyle: "short" };
+  const look = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short" };
   return schedule && next_refresh_at && `Next refresh ${new Date(next_refresh_at).toLocaleString(undefined, look)}`;
 }
 

@@ -1,6 +1,6 @@
 // The list of boards, and pinning an answer to one.
 
-import { every, path, post, remove } from "./api.js";
+import { every, get, path, post, remove } from "./api.js";
 import { bigNumber } from "./big-number.js";
 import { dialog } from "./dialog.js";
 import { count, fill, h, icon } from "./dom.js";
@@ -28,15 +28,21 @@ export function boardsScreen() {
 
 export function pinButton(run) {
   const isWorkedOut = run.outcome === "answered" && (run.sql || run.code);
-  return isWorkedOut && pinner({ run_id: run.run_id, size: sizeFor(run) });
+  return isWorkedOut ? pinner(() => pin({ run_id: run.run_id, size: sizeFor(run) })) : null;
 }
 
-export function ownQueryPinButton(table) {
-  return pinner({ table_id: table.id, size: sizeFor({ tables: [table] }) });
+/** `runId` names the answer that `sql` is an edit of. Its correction is pinned under its question, so dates move. */
+export function ownQueryPinButton(table, sql, runId) {
+  return pinner(async () => {
+    const run = runId && (await get(path`/runs/${runId}`));
+    const isCorrection =
+      run?.outcome === "answered" && run.feedback?.verdict === "corrected" && run.feedback.sql === sql;
+    return pin({ ...(isCorrection ? { run_id: runId } : { table_id: table.id }), size: sizeFor({ tables: [table] }) });
+  });
 }
 
-function pinner(card) {
-  return button("Pin", () => pin(card), { kind: "quiet", symbol: "pin", title: "Put this on a board" });
+function pinner(action) {
+  return button("Pin", action, { kind: "quiet", symbol: "pin", title: "Put this on a board" });
 }
 
 function boardLink({ board_id, title, cards, editable, owner, shared_with, schedule }) {
@@ -69,11 +75,12 @@ async function pin(card) {
   const [naming, newName] = [h("div"), field("Title of the new board", nameInput("board"))];
   const showNaming = () => fill(naming, !board.value && newName);
   const board = select("Board", choices, { value, onchange: showNaming });
-  const title = Object.assign(nameInput("title"), { required: false, placeholder: "Optional" });
+  const title = Object.assign(nameInput("title"), card.run_id && { required: false, placeholder: "The question" });
+  const help = card.table_id && "Any dates in this query stay as they are written.";
   showNaming();
   return dialog({
     title: "Pin to a board",
-    content: [own.length > 0 && field("Board", board), naming, field("Title of the card", title)],
+    content: [own.length > 0 && field("Board", board), naming, field("Title of the card", title, help)],
     submit: "Pin",
     async onSubmit(typed) {
       const id = board.value || (await post("/boards", { title: typed.board })).board_id;

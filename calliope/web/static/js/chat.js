@@ -8,7 +8,7 @@ import { destroy, offerExports, rename, showSessions, titleOf } from "./sessions
 import { ownQuery, question, runTurn } from "./turn.js";
 import { Uploads } from "./uploads.js";
 import { welcome } from "./welcome.js";
-import { button, empty, load, toast } from "./widgets.js";
+import { button, code, empty, load, toast } from "./widgets.js";
 
 const MARGIN = 16;
 
@@ -148,7 +148,7 @@ class Chat {
       if (role !== "assistant") return [question(content), run && runTurn(this, run, run.run_id === latest)];
       return run
         ? runTurn(this, run, run.run_id === latest)
-        : !run_id && h("article.stack.turn", null, h("p", null, content));
+        : !run_id && h("article.stack.turn", null, content.includes("\n") ? code(content) : h("p", null, content));
     });
     const said = (await Promise.all(turns)).map((element, index) => ({ ...messages[index], element }));
     // The messages keep their own order, and each card goes before the first that came after it.

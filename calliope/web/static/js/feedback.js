@@ -11,7 +11,8 @@ import { button, code, field, folded, load, toast } from "./widgets.js";
 const MARKS = { right: "Marked as right.", wrong: "Marked as wrong.", corrected: "Corrected." };
 const SHARED = "Admins can see this question, its SQL or Python, and your feedback. The rest stays yours.";
 
-export function feedback(chat, run) {
+/** `onVerdict` is told each verdict, and is called with none when there is none. */
+export function feedback(chat, run, onVerdict) {
   const place = h("div.stack");
   const route = path`/runs/${run.run_id}/feedback`;
   const isSql = run.agent === "sql";
@@ -68,6 +69,7 @@ export function feedback(chat, run) {
   }
 
   function offer() {
+    onVerdict();
     return h(
       "div.actions.feedback",
       null,
@@ -79,6 +81,7 @@ export function feedback(chat, run) {
 
   async function mark() {
     const { verdict, effect, sql, proposed_rule, in_review: inReview } = await get(route);
+    onVerdict(verdict);
     const [tab, label] = inReview ? ["review", "See what was sent"] : ["items", "See Knowledge"];
     const link = h("a", { href: `#/knowledge/${tab}` }, label);
     const words = h("p", null, h("strong", null, MARKS[verdict]), ` ${effect} `, link);

@@ -32,7 +32,7 @@ export function ownQuery(chat, table, sql, runId) {
     "div.workings",
     null,
     sqlEditor(chat, { ...table, sql }, { open: true, runId }),
-    ownQueryPinButton(table),
+    ownQueryPinButton(table, sql, runId),
   );
   return h("article.stack.turn", null, h("p.muted", null, "Your query"), tableView(table, { chartable: true }), editor);
 }
@@ -130,6 +130,9 @@ export function runTurn(chat, first, isLatest = true, suggests = first.status !=
 
 function outcome(chat, run, isLatest, resume) {
   const query = run.tables.findLast((table) => table.sql) ?? run;
+  const pin = pinButton(run);
+  const offerPin = (verdict = "right") => pin?.toggleAttribute("hidden", verdict !== "right");
+  offerPin(run.feedback?.verdict);
   return [
     run.refusals.map(refusalCard),
     headline(run, isLatest && (() => resume("retry", { or_ask_again: true }))),
@@ -148,10 +151,10 @@ function outcome(chat, run, isLatest, resume) {
       run.code && folded("Python", code(run.code)),
       run.stdout && run.stdout !== run.answer && folded("Output", code(run.stdout)),
       stepList(run),
-      pinButton(run),
+      pin,
     ),
     run.proposed_rule && proposedRule(run.proposed_rule),
-    isCorrectable(run) && feedback(chat, run),
+    isCorrectable(run) && feedback(chat, run, offerPin),
   ];
 }
 
