@@ -19,7 +19,8 @@ MOST_TOTALS = 2000
 REPORT_ROWS = 5000  # A longer table is not searched for totals that have no such label.
 _SUM = (
     r"(?:grand |sub-? ?|sous-|zwischen|gesamt)?(?:totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt|insgesamt"
-    r"|ergebnis|razem|ogółem|celkem|toplam|ensemble|итого|всего|合计|合計|总计|總計|小计|小計|합계)"
+    r"|ergebnis|razem|ogółem|celkem|toplam|ensemble|yhteensä|i alt|összesen|spolu|ukupno|jumlah|σύνολο"
+    r"|итого|всего|всього|المجموع|الإجمالي|合计|合計|总计|總計|総計|小计|小計|합계|총계|소계)"
 )
 STATISTICS: dict[str, Callable[[Amounts], Any]] = {
     r"(?:\w+ )?average(?: \w+)?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media": np.mean,
@@ -36,6 +37,7 @@ ROLES = {
     "balance": r"(?:(?:opening|closing|beginning|starting|ending|final|previous|new|available|ledger) )?balance"
     r"(?: (?:[bc]/?[fd]|brought|carried|forward|as|at|on)\b.*)?:?|(?:\w+ ?)?(?:saldo|kontostand|solde)(?: .*)?"
     r"|(?:net|gross) (?:income|profit|loss)|(?:brought|carried) forward|übertrag",
+    "part": r"[-(]? ?(?:of which|thereof|davon|darunter|waarvan|di cui)\b.*",  # Already counted in a row above.
     **{name: f"(?:{name}):?" for name in STATISTICS},
 }
 
@@ -77,7 +79,7 @@ def drop_totals(grid: Grid) -> list[list[str | None]]:
             grid.note(code, message, lines, keep_footer=[False, True])
     if numbers := grid.row_numbers[doubted].tolist():
         named = grid.named_rows(np.array(doubted))
-        message = f"Rows that may be totals or balances were kept, so a sum may count values twice: {named}."
+        message = f"Rows that may be totals, balances or parts of others were kept, so a sum may count twice: {named}."
         grid.note("total_kept", f"{message} Set `skip_rows` to leave them out.", skip_rows=[[], numbers[:MOST_TOTALS]])
     grid.drop(gone := np.array(proven + balances, dtype=np.int64))
     names = [{i: filled(rows[head])[0] for head, group in level.items() for i in group} for level in levels]
@@ -108,7 +110,7 @@ def _role(row: Row, kinds: dict[int, str], *, is_at_foot: bool) -> str | None:
         return "bare"  # Its formulas have no stored result.
     if role == "balance" and lacks_its_date:
         return "undated balance"
-    if role in ("total", "balance"):
+    if role in ("total", "balance", "part"):
         return role
     if not role and words and not (lacks_its_date and "number" in map(kind_of, row)):
         return None

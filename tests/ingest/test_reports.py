@@ -43,6 +43,7 @@ def test_labels_that_may_be_written_once_are_repeated_only_when_asked(read):
         ("k,v,w / a,1,4 / b,7,5 /  / Footnotes: / 1,Seasonally adjusted. / 2,Rounded.", [1, 7]),
         ("k,v,w / a,1,4 / Notes:,, / b,7,5", [1, None, 7]),
         ('day,k,v / 2026年3月1日,家賃,"80,000円" / 2026年3月26日,電気,"5,000円" / 合計,,"85,000円"', [80000, 5000]),
+        ("k;v / Muki;12,5 / Lakki;30 / Yhteensä;42,5", [12.5, 30]),
         ("k,v / a,Rs. 10.50 / b,Rs. 4 / Total,Rs. 14.50", [10.5, 4]),
         ("k,v / a,2026/03/01 9:15:02 PM GMT+1", ["2026-03-01T21:15:02+01:00"]),
         ("k,v / a,2026/03/01 9:15:02 AM GMT+5:30", ["2026-03-01T09:15:02+05:30"]),
@@ -51,6 +52,12 @@ def test_labels_that_may_be_written_once_are_repeated_only_when_asked(read):
 )
 def test_what_is_drawn_or_written_around_the_values_leaves_them_their_type(read, lines, values):
     assert column(read(text(lines)), "v") == values
+
+
+def test_a_row_that_is_part_of_the_one_above_is_doubted(read):
+    content = text("k,v / Germany,120 / of which: Bavaria,30 / France,80")
+    rows = note(read(content), "total_kept").doubt.values[-1]
+    assert column(read(content, skip_rows=rows), "v") == [120, 80]
 
 
 def test_a_word_that_every_row_has_makes_none_a_total(read):

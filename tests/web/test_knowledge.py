@@ -120,7 +120,7 @@ def test_searching_the_schema_marks_the_column_and_shows_what_it_holds(serve_tea
     team.admin.indexed()
     page = team.open("ann", "/#/knowledge/schema")
     search, rows = page.get_by_label("Find"), page.locator(".schema tbody tr")
-    for typed in ("risk_cd", "Risk cd", "loans.risk_cd", '"loans"."risk_cd"', "default", "default likely", "hi"):
+    for typed in ("risk_cd", "Risk cd", "loans.risk_cd", '"loans"."risk_cd"', "default", "défault likely", "hi"):
         search.fill("")
         expect(page.locator(".schema")).to_have_count(3)
         search.fill(typed)
