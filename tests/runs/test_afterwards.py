@@ -60,3 +60,18 @@ def test_a_capped_result_is_counted_once(serve, make_database, engine):
     server.restart(sql_datasources_json=[])
     assert server.post(route)["row_count"] == 4
     assert server.post(f"/tables/{uncounted}/count") == {"row_count": None, "capped": True}
+
+
+def test_a_count_that_took_too_long_is_not_tried_again(serve, caplog):
+    server = serve(max_result_rows=2, sql_timeout_seconds=1)
+    endless = "WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up) SELECT n FROM up"
+    route = f"/tables/{server.post('/sql/run_sql', sql=endless)['id']}/count"
+    with caplog.at_level("INFO", "calliope.audit"):
+        assert [server.post(route) for _ in range(2)] == [{"row_count": None, "capped": True}] * 2
+    assert sum("AS counted" in str(getattr(each, "details", "")) for each in caplog.records) == 1
+
+
+def test_a_query_with_a_semicolon_is_counted(serve):
+    server = serve(max_result_rows=2)
+    table = server.post("/sql/run_sql", sql="SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3; -- three")
+    assert server.post(f"/tables/{table['id']}/count")["row_count"] == 3

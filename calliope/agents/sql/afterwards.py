@@ -3,7 +3,7 @@
 Each is kept with the conversation, so it is paid for once.
 """
 
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow.parquet as pq
@@ -14,10 +14,12 @@ from calliope.charts.inert import inert_figure
 from calliope.core.cancel import CancelToken
 from calliope.core.errors import CalliopeError, InvalidInput
 from calliope.core.principal import Principal
+from calliope.core.table import Table
 from calliope.runs.context import Resources
 from calliope.runs.runs import Runs
 
 COUNT_SECONDS = 10
+UNCOUNTABLE = -1  # kept in place of the count, so that the database is not put to it again
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,11 @@ class Afterwards:
 
     def count(self, principal: Principal, table_id: str) -> int | None:
         """How many rows a query gave. The database counts those of a capped result, and None says that it could not."""
-        resources = self._resources
-        if (total := resources.results.total_rows(principal, table_id)) is not None:
-            return total
-        table = resources.results.get(principal, table_id, 0)
-        with suppress(CalliopeError):
-            source = resources.datasources.seen_by(principal).get(table.datasource)
-            counting, cancel = f"SELECT COUNT(*) FROM (\n{table.sql}\n) AS counted", CancelToken(seconds=COUNT_SECONDS)
-            _, batches = resources.queries.read(principal, source, counting, cancel, table.params)
-            with closing(batches):
-                counted = int(next(batches)[0][0])
-            # With no more than are stored, the data or the user's filters have changed, and it is another result.
-            if counted > pq.read_metadata(resources.results.snapshot(principal, table_id, allow_partial=True)).num_rows:
-                resources.results.keep(table_id, counted_rows=counted)
-                return counted
-        return None
+        results = self._resources.results
+        total = results.total_rows(principal, table_id)
+        if total is None and (total := self._counted(principal, results.get(principal, table_id, 0))) is not None:
+            results.keep(table_id, counted_rows=total)
+        return None if total == UNCOUNTABLE else total
 
     def followups(self, principal: Principal, run_id: str, cancel: CancelToken) -> list[str]:
         run = self._runs.get(principal, run_id)
@@ -62,3 +54,16 @@ class Afterwards:
         questions = self._sql.followups(principal, about, cancel)
         self._runs.annotate(principal, run_id, "result", {"followups": questions})
         return questions
+
+    def _counted(self, principal: Principal, table: Table) -> int | None:
+        counting, cancel = f"SELECT COUNT(*) FROM (\n{table.sql}\n) AS counted", CancelToken(seconds=COUNT_SECONDS)
+        try:
+            source = self._resources.datasources.seen_by(principal).get(table.datasource)
+            _, batches = self._resources.queries.read(principal, source, counting, cancel, table.params)
+            with closing(batches):
+                counted = int(next(batches)[0][0])
+            stored = pq.read_metadata(self._resources.results.snapshot(principal, table.id, allow_partial=True))
+        except CalliopeError as error:
+            return UNCOUNTABLE if error.code in ("sql_timeout", "run_timeout") else None
+        # With no more than are stored, the data or the user's filters have changed, and it is another result.
+        return counted if counted > stored.num_rows else UNCOUNTABLE
