@@ -25,7 +25,9 @@ def variables_for(session: OpenSession, path: str, reading: Reading, *, over_cel
     taken = {upload.variable for upload in uploads if upload.path != path}
     if not over_cells:  # The kernel may be in another process, where only the ledger can tell what it holds.
         taken.update(Ledger.of(session.workspace).variables.keys() - set(own.values()))
-    kept = [own.pop(part_of(table, reading) or "", None) if keep else None for table in reading.tables]
+    # A sheet has no `part` while it is read alone.
+    keys = (table.label if table.label in own else part_of(table, reading) or "" for table in reading.tables)
+    kept = [own.pop(key, None) if keep else None for key in keys]
     taken.update(filter(None, kept))
     variables = []
     for table, earlier in zip(reading.tables, kept, strict=True):

@@ -3,11 +3,11 @@
 from functools import partial
 
 from calliope.agents.briefing import tokens_to_spare
-from calliope.agents.codeact.file_notes import notes_by_variable
 from calliope.agents.codeact.profiles import column_profiles
 from calliope.agents.codeact.running import KEPT_OUTPUT_CHARACTERS
 from calliope.agents.codeact.state import CodeActState
 from calliope.agents.codeact.tools import describe_tools
+from calliope.agents.file_notes import notes_by_variable
 from calliope.agents.memory import earlier_evidence, recalled, with_memory
 from calliope.core.table import DEFAULT_PAGE_ROWS
 from calliope.core.text import shorten
@@ -22,8 +22,6 @@ RECENT_CELLS = 3
 SHORTEST_OUTPUT_CHARACTERS = 100
 # Before outputs are cut shorter than this, the earlier turns give way.
 USEFUL_OUTPUT_CHARACTERS = 1000
-# Characters of notes on the files for each token of the prompt: about a tenth of it.
-NOTES_SHARE = 0.4
 
 
 def is_guided(context: Context) -> bool:
@@ -39,7 +37,7 @@ def describe_task(state: CodeActState, context: Context, conversation: Conversat
     """The state's `task`, `past` and `evidence`."""
     session = context.session
     frames, settings = session.frames(state["fetched"], rows=DEFAULT_PAGE_ROWS), context.resources.settings
-    history, room = history_of(session), int(context.model().prompt_budget * NOTES_SHARE)
+    history = history_of(session)
     task = partial(
         context.resources.prompts.render,
         "codeact/task",
@@ -49,7 +47,7 @@ def describe_task(state: CodeActState, context: Context, conversation: Conversat
         profiles={frame.variable: column_profiles(frame.table) for frame in frames},
         changed=session.changed_by_cells(frames),
         uploads=history.present(),
-        notes=notes_by_variable(session.sessions.uploads(session.session_id), history.present(), room),
+        notes=notes_by_variable(session, context.model().prompt_budget),
         outdated={each.path for each in history.replaced},
         variables=session.variables(),
         losses=session.losses(),

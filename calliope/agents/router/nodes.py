@@ -10,6 +10,7 @@ from langgraph.types import Command, Send
 
 from calliope.agents.briefing import briefed, describe_database, retrieve_if_reachable, tokens_to_spare
 from calliope.agents.choosing import choose
+from calliope.agents.file_notes import notes_by_variable
 from calliope.agents.memory import earlier_evidence, recalled, with_memory
 from calliope.agents.router.mentions import DATABASE, file_followed, mentioned_names, speaks_of_a_file
 from calliope.agents.sql.nodes import recall
@@ -60,7 +61,9 @@ def chat(state: MessagesState, runtime: Runtime[Context]) -> dict[str, Any]:
     context = runtime.context
     conversation = _conversation(state, context)
     retrieved = _retrieve(context, conversation)
-    model, prompt = context.model("router"), partial(_prompt, context, "chat", conversation, retrieved)
+    model = context.model("router")
+    notes = notes_by_variable(context.session, model.prompt_budget)
+    prompt = partial(_prompt, context, "chat", conversation, retrieved, notes=notes)
     memory = recalled(context, conversation, "router", prompt())
     said = model.invoke(with_memory(model, prompt, memory), allow_cut_off=True)
     if said.response_metadata["finish_reason"] == "length":

@@ -1,14 +1,17 @@
 """Picks what the model must know of how the uploads were read: titles and units first, then what could bend a sum."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from calliope.core.notice import FileNote
 from calliope.core.text import shorten
-from calliope.core.uploads import UploadRecord
-from calliope.store.sessions import Upload
+from calliope.sessions.open_session import OpenSession
+from calliope.sessions.upload_history import load_history
 
 LONGEST_NOTE = 300
+# Characters of notes for each token of the prompt: about a tenth of it.
+SHARE = 0.4
 # The notes whose own lines are shown, and how each line is introduced.
 _QUOTED = {"title_rows": "Above the table", "column_notes": "Under the header", "footnotes": "Under the table"}
 # Their messages quote the totals, which would pass for results.
@@ -24,27 +27,31 @@ _ROUTINE = {
 }
 
 
-def notes_by_variable(
-    uploads: Sequence[Upload], records: Mapping[str, UploadRecord], room: int
-) -> dict[str, list[str]]:
-    """Within `room` characters. Every table gets its first sentence before any gets a second."""
+@dataclass
+class TableNotes:
+    shown: list[str] = field(default_factory=list)
+    left_out: int = 0
+
+
+def notes_by_variable(session: OpenSession, prompt_budget: int) -> dict[str, TableNotes]:
+    """Every table gets its first sentence before any gets a second."""
+    uploads, records = session.sessions.uploads(session.session_id), load_history(session.workspace).present()
+    firsts = {upload.path: upload for upload in reversed(uploads)}
     said = []
     for newness, upload in enumerate(reversed(uploads)):
         notes = records[upload.path].notes if upload.path in records else []
         # A note that names no table is about the whole file, or its first table, and is said once.
-        is_first = upload == next(each for each in uploads if each.path == upload.path)
-        own = [note for note in notes if (note.table == upload.part if note.table and upload.part else is_first)]
+        names = {upload.part, None} if upload is firsts[upload.path] else {upload.part}
+        own = [note for note in notes if upload.part is None or note.table in names]
         said += [(turn, newness, upload.variable, text) for turn, text in enumerate(_sentences(own))]
-    shown, left_out = defaultdict[str, list[str]](list), defaultdict[str, int](int)
+    told, room = defaultdict[str, TableNotes](TableNotes), prompt_budget * SHARE
     for *_, variable, text in sorted(said):
-        if len(text) <= room:
-            room -= len(text)
-            shown[variable].append(text)
+        if (size := len(variable) + len(text)) <= room:
+            room -= size
+            told[variable].shown.append(text)
         else:
-            left_out[variable] += 1
-    for variable, count in left_out.items():
-        shown[variable].append(f"{count} more, which load_table() of the file gives in .attrs['notes'].")
-    return dict(shown)
+            told[variable].left_out += 1
+    return dict(told)
 
 
 def _sentences(notes: Sequence[FileNote]) -> list[str]:
