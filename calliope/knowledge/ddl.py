@@ -24,6 +24,7 @@ _RUN_BY_MYSQL = re.compile(r"/\*M?!\d*(.*?)\*/", re.DOTALL)
 
 
 def check_ddl(text: str) -> None:
+    text = text.removeprefix("\ufeff")  # Python leaves it at the start of a file that Windows tools saved.
     faults = []
     for dialect in ("postgres", "mysql", "sqlite"):  # Each has its own quotes and comments.
         with suppress(sqlglot.errors.TokenError):

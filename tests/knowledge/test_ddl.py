@@ -29,6 +29,7 @@ REAL = [
     "CREATE OR REPLACE TEMP TABLE t (s STRUCT(a INT, b MAP(TEXT, INT)), l INT[3],)",
     "CREATE MACRO plus(a, b := 5) AS a + b",
     # Others
+    "\ufeffCREATE TABLE saved_on_windows (a INT)",
     "SET ANSI_NULLS ON\nGO\nCREATE TABLE [dbo].[t] ([id] [int] IDENTITY(1,1) NOT NULL) ON [PRIMARY]\nGO",
     "create or replace transient table T clone U",
     'CREATE TABLE `p.d.t` (a ARRAY<STRUCT<b INT64>>) PARTITION BY DATE(c) OPTIONS(description="it\'s")',
