@@ -36,7 +36,11 @@ def read_stacked(files: Iterable[tuple[Path, str]], options: ReadOptions, *, wit
     """`files` gives each path with its owner's name for it. Rows from several tables always get a source column."""
     reading, parts = Reading(), list[_Part]()
     for path, name in files:
-        parts += _parts_of(path, name, options, reading)
+        own = _parts_of(path, name, options.within(name) if with_source else options, reading)
+        for part in own:
+            if with_source and isinstance(part.found, Grid):
+                part.found.confine_rows_to(name)
+        parts += own
     if not parts:
         raise InvalidInput("not_a_table", " ".join(note.message for note in reading.notes[:5]))
     grids = [part.found for part in parts if isinstance(part.found, Grid)]

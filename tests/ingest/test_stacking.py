@@ -87,3 +87,13 @@ def test_a_damaged_table_stops_the_stack_and_a_file_of_another_kind_is_told(stac
     assert stack(good | {"b.png": b"\x89PNG"})[1]["not_a_table"].startswith("b.png")
     with pytest.raises(InvalidInput, match=r"^b\.png"):
         stack({"b.png": b"\x89PNG"})
+
+
+def test_a_doubted_row_leaves_its_own_file_only(tmp_path):
+    texts = {"jan.csv": "k,v\na,1\nTotal,9\nb,2\n", "feb.csv": "k,v\nc,10\nd,20\ne,40\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    files = [(tmp_path / name, name) for name in texts]
+    (doubt,) = [note.doubt for note in read_stacked(files, ReadOptions(), with_source=True).notes]
+    reading = read_stacked(files, ReadOptions(skip_rows=doubt.values[-1]), with_source=True)
+    assert reading.tables[0].data["v"].to_pylist() == [1, 2, 10, 20, 40]
