@@ -24,7 +24,7 @@ def fill_group_labels(grid: Grid, totals: npt.NDArray[np.int64], options: ReadOp
     if repeated := [name for name in names if name in (*proven, *options.fill_down)]:
         _fill(grid, repeated)
         message = f"Each label in {listed(repeated)} was repeated in the empty cells under it."
-        grid.note("labels_filled", message, **({"fill_merged": [True, False]} if proven else {}))
+        grid.note("labels_filled", message, (), **({"fill_merged": [True, False]} if proven else {}))
     if doubted:
         message = f"Empty cells in {listed(doubted)} may stand for the label above them. If so, a sum by that label "
         grid.note("labels_once", message + "misses rows: name the column in `fill_down`.", fill_down=[[], doubted])

@@ -88,7 +88,7 @@ class Noted:
         """Makes the rows that the notes offer to skip mean this sheet or file, and not the others too."""
         for index, note in enumerate(self.notes):
             if note.doubt and note.doubt.option == "skip_rows":
-                values = [[f"{part}!{row}" for row in rows] for rows in note.doubt.values]
+                values = [[f"{part}!{row}" for row in rows] for rows in note.doubt.values if isinstance(rows, list)]
                 self.notes[index] = note.model_copy(update={"doubt": Doubt(option="skip_rows", values=values)})
 
     def pass_on(self, notes: Iterable[FileNote], prefix: str, table: str | None = None) -> None:
