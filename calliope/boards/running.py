@@ -107,6 +107,8 @@ class CardRunner:
             results.snapshot(card.principal, table_id, allow_partial=True)  # which waits for its last row
             table = results.get(card.principal, table_id, CARD_ROWS)
         files = [f"It reads {', '.join(recipe.inputs.files)}, as pinned."] if recipe.inputs.files else []
+        is_unworked = recipe.cells and output.queried and printed is None
+        origin = ["The table is what its last query gave, before any Python."] * bool(is_unworked)
         charts = [each | {"figure": _to_store(each["figure"])} for each in output.charts]
         capped = [Notice(code="table_capped", message="Only part of this result is stored.")]
         warnings = [*_standing_warnings(card), *queries.warnings, *output.warnings]
@@ -119,7 +121,7 @@ class CardRunner:
             other_charts=charts[:-1],
             pictures=list(output.pictures.values()),
             stdout=output.stdout,
-            notes=list(dict.fromkeys([*queries.notes, *calendar.notes(recipe), *files])),
+            notes=list(dict.fromkeys([*queries.notes, *calendar.notes(recipe), *files, *origin])),
             warnings=list(dict.fromkeys(warnings + capped * bool(table and table.snapshot == "capped"))),
             parameters=queries.parameter_uses(reads_files=bool(files)),
             refreshed_at=started,

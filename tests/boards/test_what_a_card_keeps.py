@@ -54,6 +54,13 @@ def test_a_result_that_has_become_empty_is_shown_as_empty(start, sales):
     assert rows(server.post(f"{path}/refresh")) == [[]]
 
 
+def test_a_table_that_python_did_not_print_is_said_to_be_the_querys(start):
+    server = start()
+    for printed, is_said in (("every.total.sum()", True), ("every", False)):
+        run = server.execute(server.new_session(), f"every = query('{BY_REGION}')\nprint({printed})")
+        assert ("before any Python" in str(server.get(board_of(server, run))["cards"][0]["notes"])) == is_said
+
+
 def test_an_upload_whose_name_is_only_part_of_anothers_is_not_copied(start):
     server = start()
     session = server.new_session()
