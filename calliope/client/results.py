@@ -47,6 +47,11 @@ class ResultTable(Table, _Remote):
         """`allow_partial` accepts a result that the server capped."""
         return read_frame(self._transport.read(self._route(), format="parquet", allow_partial=allow_partial))
 
+    def count(self) -> int | None:
+        """All of its rows, also where only some are stored. None if the database cannot count them in time."""
+        counted: int | None = self._transport.post(f"{self._route()}/count")["row_count"]
+        return counted
+
     def save(self, path: StrPath, *, allow_partial: bool = False) -> Path:
         """As CSV, XLSX or Parquet, by the suffix."""
         file_format = Path(path).suffix.lower().removeprefix(".")

@@ -103,6 +103,10 @@ class SessionCalls(RunCalls):
         listed = self._transport.every(self._route("files"), "files")
         return [File.of(self._transport, each | {"session_id": self.session_id}) for each in listed]
 
+    def uploads(self) -> list[dict[str, Any]]:
+        """The uploads in the order in which they came, with those that were replaced or deleted."""
+        return self._transport.every(self._route("uploads"), "uploads")
+
     def download(self, path: str, target: StrPath = ".", *, original: bool = False) -> Path:
         """`target` is a file's name, or a folder that exists. `original` gives an upload as it came."""
         fields = {"session_id": self._current_session(), "path": path, "media_type": "", "bytes": 0}

@@ -163,6 +163,15 @@ def test_the_client_covers_every_route(server):
     ] == []
 
 
+def test_a_table_is_counted_and_a_deleted_upload_is_still_listed(server, tmp_path):
+    client = Client(server.url)
+    assert client.run_sql("SELECT id FROM customers").count() == 4
+    (path := tmp_path / "gone.csv").write_text("n\n1\n")
+    client.upload(path)
+    client.delete_file("gone.csv")
+    assert (client.files(), [each["path"] for each in client.uploads()]) == ([], ["gone.csv"])
+
+
 def test_local_starts_one_server_and_then_attaches(tmp_path, monkeypatch):
     with OllamaStandIn() as ollama, socket.create_server(("127.0.0.1", 0)) as taken:
         settings = {"DATA_DIR": tmp_path, "LLM_PROVIDER": "ollama", "OLLAMA_BASE_URL": ollama.url}

@@ -41,11 +41,11 @@ def test_an_earlier_data_folder_opens_whole(archive, serve, tmp_path):
         ["3\n3"],
     )
 
-    if archive.stem >= "format-0010":
+    if has_a_team := archive.stem >= "format-0010":
         holds_what_a_team_keeps(server, sessions)
-    if has_history:  # Its last change deleted a rule.
+    if has_history:  # Its last change, but for a team's correction, deleted a rule.
         assert server.post("/sql/metrics", metrics=["people"])["rows"] == [[4]]
-        server.post(f"/rag/changes/{server.get('/rag/changes')['changes'][0]['id']}/undo")
+        server.post(f"/rag/changes/{server.get('/rag/changes')['changes'][int(has_a_team)]['id']}/undo")
         assert server.post("/sql/metrics", metrics=["people"])["rows"] == [[3]]
 
 

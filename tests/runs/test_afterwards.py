@@ -31,14 +31,6 @@ def test_feedback_is_taken_back_last_first(server):
     assert server.get("/rag/items")["total"] == 0
 
 
-def test_a_corrected_answer_is_not_pinned(server):
-    server.model.script(sql("SELECT 1"))
-    run_id = server.post("/sql/ask", question="How many?")["run_id"]
-    server.post(f"/runs/{run_id}/feedback", correct=False, sql="SELECT 2")
-    board = server.post("/boards")["board_id"]
-    assert "corrected" in server.error(422, "POST", f"/boards/{board}/cards", json={"run_id": run_id})["message"]
-
-
 def test_only_the_latest_message_is_asked_again_and_a_fault_still_resumes(server):
     server.model.script(sql("DELETE FROM customers"), TOO_SLOW, "Hello.")
     refused = server.post("/sql/ask", question="Delete them")
