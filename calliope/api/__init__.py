@@ -60,9 +60,9 @@ def create_api(settings: Settings, services: Services) -> APIFlask:
     monitoring.monitor(app, services.metrics, logging.INFO if settings.api_keys_json else logging.DEBUG)
     protection.protect(app, settings, services.keys)
     errors.handle_errors(app)
-    app.register_blueprint(boards.blueprint, url_prefix="/api")
     training = (rag, importing, curating, questions, reviews, starting)
-    for routes in (health, monitoring, chat, agents, sql, metrics, *training, sessions, files, runs, history, tables):
+    conversations = (sessions, files, runs, history, tables)
+    for routes in (boards, health, monitoring, chat, agents, sql, metrics, *training, *conversations):
         app.register_blueprint(routes.blueprint, url_prefix="/api")
     # With no validator URL, the page sends the spec to nobody.
     page = {"app_name": "Calliope API", "layout": "BaseLayout", "validatorUrl": None}

@@ -16,6 +16,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel
 
 from calliope.core.errors import InvalidInput
+from calliope.knowledge.asking.times import UNIT_OF_TIME
 from calliope.knowledge.asking.wording import NUMBERS
 from calliope.knowledge.metrics.fiscal import Fiscal
 from calliope.knowledge.metrics.periods import DAY, STEPS, Period, read_period
@@ -23,10 +24,9 @@ from calliope.knowledge.metrics.periods import DAY, STEPS, Period, read_period
 Edge = Literal["start", "last", "end", "today", "tomorrow"]
 Back = Literal["none", "length", "year"]
 
-_UNIT = r"(?:(?:fiscal|financial) )?(?:day|week|month|quarter|year)"
 _RELATIVE = re.compile(
-    rf"\b(?:(?:this|current|last|previous|past|next) (?:\d+ )?{_UNIT}s?(?: to date)?"
-    rf"|{_UNIT} to date|f?[ymq]td|today|yesterday)\b"
+    rf"\b(?:(?:this|current|last|previous|past|next) (?:\d+ )?{UNIT_OF_TIME}s?(?: to date)?"
+    rf"|{UNIT_OF_TIME} to date|f?[ymq]td|today|yesterday)\b"
 )
 _SAME_AS = {"prior": "previous", "trailing": "last", "calendar": "", "full": "", "complete": "", "twelve": "12"}
 _MONTHS = "|".join(name for name in month_name[1:] if name != "May")

@@ -44,7 +44,7 @@ def lay_out_tables(
     tables: list[TableSchema],
     ranked: Callable[[], list[TableSchema]],
     described: Collection[str],
-    index: ValueIndex | None,
+    index: ValueIndex,
     asked: Asked,
     room: float,
     *,
@@ -55,8 +55,7 @@ def lay_out_tables(
     Where not all fit, those that the team has described stand for all, unless the question is about another.
     """
     forms: list[Callable[[TableSchema], TableSchema]] = [lambda table: table]
-    if index:
-        forms = [*([] if guided else [partial(index.illustrate, in_full=True)]), index.illustrate, *forms]
+    forms = [*([] if guided else [partial(index.illustrate, in_full=True)]), index.illustrate, *forms]
 
     def whole(some: list[TableSchema]) -> list[TableSchema] | None:
         if tokens_of(some) > room:

@@ -62,7 +62,8 @@ class SessionStore(Store):
         return Session(**found[0])
 
     def owner_of(self, session_id: str) -> str | None:
-        return next(iter(self._values(sa.select(sessions.c.owner).where(sessions.c.id == session_id))), None)
+        owner: str | None = self._value(sa.select(sessions.c.owner).where(sessions.c.id == session_id))
+        return owner
 
     def page(self, principal: Principal, limit: int, offset: int) -> tuple[list[Session], int]:
         newest_first = self._owned(principal).order_by(sessions.c.updated_at.desc())

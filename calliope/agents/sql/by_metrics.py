@@ -18,7 +18,6 @@ from calliope.core.metrics import MetricQuery
 from calliope.knowledge.asking.reader import QuestionReader
 from calliope.sql.checks.doubt import Doubt
 from calliope.sql.engines.base import Datasource
-from calliope.sql.guard import check_query
 from calliope.sql.words import plain
 
 FENCE = "metrics"
@@ -72,9 +71,9 @@ class MetricWriter:
         """The metrics that the question names, and that this query works out from something else."""
         return [name for name in self._named if not self._layer.is_followed_by(name, sql)]
 
-    def passes_them_by(self, sql: str) -> bool:
+    def passes_them_by(self, query: exp.Expr) -> bool:
         """Whether a model's own query adds something up, where the team has said how its figures are worked out."""
-        return self.are_defined and bool(check_query(sql, self.source.dialect).tree.find(exp.AggFunc))
+        return self.are_defined and bool(query.find(exp.AggFunc))
 
     def offer(self, name: str | None = None) -> str:
         """What to tell the user where there is no sound query, or none by this metric's definition."""
@@ -113,7 +112,7 @@ class MetricWriter:
     def _in_english(self) -> str:
         question, vocabulary = self.brief["question"], self._retriever.vocabulary(self.source)
         index, without_values = self._retriever.values(self.source), question
-        for value in index.mentioned_in(question) if index else ():  # A customer's name is in no language.
+        for value in index.mentioned_in(question):  # A customer's name is in no language.
             without_values = without_values.replace(value.words, "")
         return question if vocabulary.is_english(without_values) else self.skills.in_english(question)
 

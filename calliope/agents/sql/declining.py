@@ -55,7 +55,7 @@ class Decliner:
         """The likely reason why there is no sound query. It is too weak a sign to overrule one."""
         index, ranked = self.retriever.values(self.source), self.retriever.rank(self.question, self.source.name)
         for _, name in ranked.tables[:1]:
-            if index and name in index.profiles and index.profiles[name].rows == 0:
+            if name in index.profiles and index.profiles[name].rows == 0:
                 return f"the table that is nearest to the question, {name}, is empty"
         return self._nothing_about(unknown) if (unknown := self._unlike(self._sorted(besides)[1])) else None
 
@@ -86,7 +86,7 @@ class Decliner:
 
     def _sorted(self, explained: Collection[str] = ()) -> tuple[list[Word], list[Word]]:
         vocabulary, index = self.retriever.vocabulary(self.source), self.retriever.values(self.source)
-        values = [each.words for each in index.mentioned_in(self.question)] if index else []
+        values = [each.words for each in index.mentioned_in(self.question)]
         told = [self.told, self.source.name, self.source.description or "", *values, *explained]
         return vocabulary.sort(self.question, told) if vocabulary.is_english(self.question) else ([], [])
 

@@ -121,7 +121,7 @@ class QueryWriter:
         if any(each.ask and each.code == "value_not_found" for each in checked.settled.open):
             # The user is asked about the value itself, so its words are no reason to decline.
             self._decline(lambda: self._decliner.anything_lacking(besides=values_in(checked)))
-        elif self._profile.guided and self._metrics.passes_them_by(checked.sql):
+        elif self._profile.guided and self._metrics.passes_them_by(checked.settled.tree):
             checked.settled.open.append(NOT_FROM_METRICS)
         return draft, checked
 

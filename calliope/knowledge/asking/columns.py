@@ -33,7 +33,7 @@ class Column:
 
     group: Group
     schema: Schema
-    index: ValueIndex | None
+    index: ValueIndex
 
     @cached_property
     def description(self) -> str:
@@ -51,7 +51,7 @@ class Column:
 
     @cached_property
     def profile(self) -> ColumnProfile:
-        profiles = self.index.profiles if self.index else {}
+        profiles = self.index.profiles
         places = (self.group.origin, (self.group.table.name, self.group.column.name))
         known = (profiles[table].columns.get(name) for table, name in places if table in profiles)
         return next(filter(None, known), ColumnProfile())
@@ -87,7 +87,7 @@ class Column:
 
 
 class Columns:
-    def __init__(self, groups: Sequence[Group], schema: Schema, index: ValueIndex | None) -> None:
+    def __init__(self, groups: Sequence[Group], schema: Schema, index: ValueIndex) -> None:
         self.all = [each for group in groups if (each := Column(group, schema, index)).is_a_category]
 
     def named(self, said: Sequence[str], beside: Collection[str] = ()) -> list[Column]:
@@ -106,7 +106,7 @@ class Columns:
         name = self._name_of(column) or self._name_further_off(column)
         if name is None:
             return [column]
-        table = name.index.profiles.get(name.group.origin[0]) if name.index else None
+        table = name.index.profiles.get(name.group.origin[0])
         return [name] if table and table.rows and name.profile.distinct == table.rows else [column, name]
 
     def is_about(self, word: str, column: Column) -> bool:

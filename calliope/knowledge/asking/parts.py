@@ -43,7 +43,7 @@ class Parts:
 class PartsFinder:
     layer: MetricLayer
     schema: Schema
-    index: ValueIndex | None
+    index: ValueIndex
     figures: Figures
     likeness: Likeness
 
@@ -75,7 +75,7 @@ class PartsFinder:
 
     def _take_filters(self, parts: Parts) -> bool:
         """False if a word may be a stored value and may as well not be, as "monthly", "used" and "Rose" may."""
-        wording, mentioned = parts.wording, self.index.mentioned_in(parts.wording.text) if self.index else []
+        wording, mentioned = parts.wording, self.index.mentioned_in(parts.wording.text)
         values = Values(parts.columns.all, [each for each in mentioned if each.is_mistyped], self.likeness)
         for ways in (values.by_spelling, values.by_likeness):
             for span in wording.spans():

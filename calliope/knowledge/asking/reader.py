@@ -37,7 +37,7 @@ Pick = Callable[[str, Mapping[str, str]], str | None]
 class QuestionReader:
     layer: MetricLayer
     schema: Schema
-    index: ValueIndex | None
+    index: ValueIndex
     today: date
     dialect: str
     likeness: Likeness
@@ -166,7 +166,7 @@ class QuestionReader:
         return times.step is None or set(lengths) == {times.step}
 
     def _is_always_filled(self, table: str, column: str) -> bool:
-        profile = self.index.profiles.get(table) if self.index else None
+        profile = self.index.profiles.get(table)
         return bool(profile and column in profile.columns and profile.columns[column].null_share == 0)
 
     def _descends(self, rank: str, metric: str) -> bool | None:

@@ -19,9 +19,9 @@ _YEAR = (
 )
 _PART = rf"(?P<part>[qh][1-4]|(?:{'|'.join(_ORDINALS)}) (?:(?:{_FISCAL}|calendar) )?(?:quarter|half))"
 _MONTH, _DAY = rf"(?P<month>(?:{'|'.join(month_abbr[1:]).lower()})[a-z]*)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_UNIT = r"(?:(?:fiscal|financial) )?(?:day|week|month|quarter|year)"
+UNIT_OF_TIME = r"(?:(?:fiscal|financial) )?(?:day|week|month|quarter|year)"
 _RELATIVE = (
-    rf"(?P<relative>(?:thi|current|last|past) (?:(?:\d+|{'|'.join(NUMBERS)}) )?{_UNIT}|{_UNIT} to date"
+    rf"(?P<relative>(?:thi|current|last|past) (?:(?:\d+|{'|'.join(NUMBERS)}) )?{UNIT_OF_TIME}|{UNIT_OF_TIME} to date"
     "|[ymq]td|today|yesterday)"
 )
 # Longest first. The last two have no year, and take that of the next.
